@@ -1,0 +1,1 @@
+"""Model predictive control that learns what its model gets wrong."""

@@ -1,0 +1,1 @@
+"""References, the cost, the planners and the controller around them."""

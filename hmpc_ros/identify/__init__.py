@@ -1,0 +1,1 @@
+"""Equations of motion from noisy logs, by SINDy-PI."""

@@ -1,0 +1,1 @@
+"""Samples, training, and the gate that admits a new model."""

@@ -1,0 +1,1 @@
+"""What is added to a system's accelerations, and the model file."""

@@ -1,0 +1,68 @@
+"""How a setting is declared: once, with its type, unit, range and help."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from hmpc_ros.errors import HmpcError, did_you_mean
+
+
+class Section(BaseModel):
+    """A frozen group of settings that refuses unknown names and numbers that are not finite."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def setting(default: Any, description: str, unit: str = "", **limits: Any) -> Any:
+    """Declare one setting. `limits` are pydantic's: `gt`, `ge`, `le`, `min_length` and so on."""
+    return Field(default, description=description, json_schema_extra={"unit": unit}, **limits)
+
+
+def declared(section: type[Section], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting under `section`, by its dotted name."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Section):
+            yield from declared(type(field.default), f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", field
+
+
+def validated(section: type[SectionT], values: Any, prefix: str = "") -> SectionT:
+    """`values` as a `section`, or one line about the first thing wrong, under its dotted name."""
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        raise HmpcError(_explain(error.errors()[0], section, prefix)) from None
+
+
+def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str) -> str:
+    # A location also holds list indices and the names of a union's members.
+    path = [part for part in problem["loc"] if isinstance(part, str)]
+    fields = dict(declared(section, prefix))
+    name = prefix + ".".join(path)
+    if problem["type"] == "extra_forbidden":
+        hint = did_you_mean(name, fields) or did_you_mean_in_section(name, fields)
+        return f'There is no setting "{name}".{hint or " The settings are listed by: hmpc fly --help"}'
+    name = next((known for known in fields if name.startswith(f"{known}.") and "[" in name), name)
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
+    if problem["type"] == "model_type":
+        reason = 'it is a group of settings, so give "name: value" lines under it'
+    if problem["type"] == "missing":
+        return f"{name or 'A value'} is incomplete: a required value is missing. Add it."
+    if problem["type"] == "value_error" and isinstance(problem["input"], dict):
+        return f"{name.rstrip('.') or 'Settings'}: {reason}."
+    return f"{name.rstrip('.')} cannot be {problem['input']!r:.60}: {reason}."
+
+
+def did_you_mean_in_section(name: str, dotted_names: Mapping[str, Any]) -> str:
+    """Suggest `planner.horizon` for `horizon`, or for a misspelling of it."""
+    by_leaf = {dotted.rpartition(".")[2]: dotted for dotted in dotted_names}
+    leaf = did_you_mean(name.rpartition(".")[2], by_leaf).partition('"')[2].partition('"')[0]
+    return f' Did you mean "{by_leaf[leaf]}"?' if leaf else ""

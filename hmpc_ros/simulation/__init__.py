@@ -1,0 +1,1 @@
+"""Plants, the in-process closed loop and episodic experiments."""

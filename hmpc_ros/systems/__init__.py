@@ -1,0 +1,1 @@
+"""Each system's dynamics, written once in CasADi."""

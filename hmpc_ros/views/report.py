@@ -1,0 +1,39 @@
+"""Self-contained HTML reports: one file, with its pictures inside, and users' text escaped."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from hmpc_ros.files import write_atomically
+
+
+def plain(text: str) -> str:
+    """`text` for a matplotlib label, which would otherwise read `$...$` as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def embedded(figure: Figure, dpi: int = 100) -> str:
+    """A figure as the `src` of an image."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return data_uri(buffer.getvalue(), "image/png")
+
+
+def write_report(path: Path, template: str, **content: Any) -> None:
+    """Render one of `templates/`, each of which extends `page.html`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hmpc_ros.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    write_atomically(path, environment.get_template(template).render(**content))
