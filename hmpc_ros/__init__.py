@@ -1,1 +1,30 @@
-"""Model predictive control that learns what its model gets wrong."""
+"""Model predictive control that learns what its model gets wrong. This list is the whole public Python API.
+
+Names are imported when first used, so that a node loads only what it needs.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "HmpcError": "errors",
+    "Constants": "schema:Section",
+    "System": "systems.base",
+    "Term": "systems.terms",
+    "Model": "residuals.model",
+    "load_model": "residuals.model_file",
+    "save_model": "residuals.model_file",
+    "symbolic_network": "residuals.network",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hmpc_ros' has no attribute {name!r}")
+    module, _, original = _HOMES[name].partition(":")
+    return getattr(import_module(f"hmpc_ros.{module}"), original or name)
+
+
+def __dir__() -> list[str]:
+    return __all__

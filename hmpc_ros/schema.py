@@ -18,6 +18,7 @@ class Section(BaseModel):
 
 
 SectionT = TypeVar("SectionT", bound=Section)
+Vector3 = tuple[float, float, float]
 
 
 def setting(default: Any, description: str, unit: str = "", **limits: Any) -> Any:

@@ -1,0 +1,108 @@
+"""A whole model: a system's nominal physics, plus what has been learned about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+import casadi as ca
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.residuals.network import (
+    MAX_HIDDEN_LAYERS,
+    MAX_WIDTH,
+    Network,
+    network_features,
+    parameter_count,
+)
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.numeric import Numeric
+
+ResidualKind = Literal["mlp", "sparse", "bias", "none"]
+MAX_DELAY = 0.25  # s, for the delay and for the lag
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """acceleration = nominal + Σ coefficient · term + network.
+
+    Every kind of residual has this one form, so a planner takes any of them as plain numbers.
+    """
+
+    system: System
+    residual: ResidualKind = "none"
+    coefficients: Array = field(default_factory=lambda: np.zeros(0))  # one for each of `system.term_names`
+    network: Network | None = None
+    delay: float = 0.0  # s from a state's stamp until its command reaches the actuators
+    lag: float = 0.0  # s, the actuators' time constant
+    validation: Mapping[str, Any] = field(default_factory=dict)  # how well it did on held-out data
+
+    def __post_init__(self) -> None:
+        if not self.coefficients.size:
+            object.__setattr__(self, "coefficients", np.zeros(len(self.system.term_names)))
+
+    def acceleration(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
+        """Nominal plus residual, for one state or a batch of them. `control` is what the actuators deliver."""
+        states, controls = self._checked(state, control)
+        return self.system.nominal_acceleration(states, controls) + self.correction(states, controls)
+
+    def correction(self, states: Array, controls: Array) -> Array:
+        """The residual alone."""
+        inputs = self.network.inputs if self.network else ()
+        terms, features = _residual_parts(self.system, inputs)(states, controls, self.coefficients)
+        return terms + self.network(features) if self.network else terms
+
+    def _checked(self, state: ArrayLike, control: ArrayLike) -> tuple[Array, Array]:
+        system = self.system
+        states = np.asarray(state, dtype=float)
+        controls = np.atleast_1d(np.asarray(() if control is None else control, dtype=float))
+        for kind, values, names in (
+            ("state", states, system.coordinates + system.velocities),
+            ("control", controls, system.controls),
+        ):
+            if values.ndim not in (1, 2) or values.shape[-1] != len(names):
+                raise HmpcError(f"A {kind} has {len(names)} values ({', '.join(names)}), not shape {values.shape}.")
+        if controls.ndim == 2 and controls.shape[:-1] != states.shape[:-1]:
+            raise HmpcError(f"Got {len(controls)} controls for states of shape {states.shape}. Give one for each.")
+        return states, controls
+
+    def defect(self) -> str | None:
+        """Why these numbers cannot be a model of the system, if they cannot."""
+        if self.coefficients.shape != (len(self.system.term_names),):
+            return f"it has {self.coefficients.size} coefficients for {len(self.system.term_names)} terms"
+        if not (0 <= self.delay <= MAX_DELAY and 0 <= self.lag <= MAX_DELAY):
+            return f"its delay and lag are not both between 0 and {MAX_DELAY} s"
+        if not np.isfinite(self.coefficients).all():
+            return "its coefficients are not finite"
+        if self.network is None:
+            return None
+        sizes = self.network.sizes
+        if not (3 <= len(sizes) <= MAX_HIDDEN_LAYERS + 2 and min(sizes) > 0 and max(sizes) <= MAX_WIDTH):
+            return f"its network must have 1 to {MAX_HIDDEN_LAYERS} hidden layers, at most {MAX_WIDTH} wide"
+        ends = feature_count(self.system, self.network.inputs), len(self.system.velocities)
+        if (sizes[0], sizes[-1]) != ends or self.network.parameters.shape != (parameter_count(sizes),):
+            return f"its network's weights do not lead from {ends[0]} inputs to {ends[1]} outputs"
+        return None if np.isfinite(self.network.parameters).all() else "its network's weights are not finite"
+
+
+def term_matrix(system: System, state: ca.SX, control: ca.SX) -> ca.SX:
+    """Each term's effect as a column: (accelerations, terms)."""
+    return ca.horzcat(ca.SX(len(system.velocities), 0), *(term.effect for term in system.terms(state, control)))
+
+
+@lru_cache(maxsize=32)
+def feature_count(system: System, inputs: Sequence[str]) -> int:
+    return int(network_features(system, inputs, *system.symbols()).numel())
+
+
+@lru_cache(maxsize=32)
+def _residual_parts(system: System, inputs: tuple[str, ...]) -> Numeric:
+    state, control = system.symbols()
+    coefficients = ca.SX.sym("coefficients", len(system.term_names))
+    return Numeric(
+        [state, control, coefficients],
+        [term_matrix(system, state, control) @ coefficients, network_features(system, inputs, state, control)],
+    )

@@ -1,0 +1,132 @@
+"""The model file: JSON with a format version. docs/models.md describes it."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import read_text, write_atomically
+from hmpc_ros.residuals.model import Model, ResidualKind
+from hmpc_ros.residuals.network import Network
+from hmpc_ros.schema import Section, validated
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
+
+FORMAT_VERSION = 1
+MAX_BYTES = 64_000_000
+
+
+class _StoredSystem(Section):
+    name: str
+    constants: dict[str, Any]
+
+
+class _StoredLayer(Section):
+    weights: list[list[float]]
+    biases: list[float]
+
+
+class _StoredNetwork(Section):
+    inputs: tuple[str, ...]
+    layers: list[_StoredLayer]
+
+
+class _StoredResidual(Section):
+    kind: ResidualKind
+    terms: dict[str, float]
+    network: _StoredNetwork | None
+
+
+class _StoredModel(Section):
+    format_version: int
+    system: _StoredSystem
+    residual: _StoredResidual
+    delay: float
+    lag: float
+    validation: dict[str, Any]
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Write `model` atomically."""
+    if defect := model.defect():
+        raise HmpcError(f"{path}: the model was not saved, because {defect}.")
+    system, network = model.system, model.network
+    terms = zip(system.term_names, model.coefficients.tolist(), strict=True)
+    content = {
+        "format_version": FORMAT_VERSION,
+        "system": {"name": system.name, "constants": system.constants.model_dump(mode="json")},
+        "delay": float(model.delay),
+        "lag": float(model.lag),
+        "validation": dict(model.validation),
+        "residual": {
+            "kind": model.residual,
+            "terms": {name: value for name, value in terms if value},
+            "network": network
+            and {
+                "inputs": network.inputs,
+                "layers": [{"weights": w.tolist(), "biases": b.tolist()} for w, b in network.layers],
+            },
+        },
+    }
+    write_atomically(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def load_model(path: str | Path, system: type[System] | None = None) -> Model:
+    """Read a model file. For a system of your own, import its module first, or pass its class as `system`."""
+    if Path(path).is_dir():
+        path = Path(path) / "model.json"
+    text = read_text(path, MAX_BYTES)
+    try:
+        return _model_of(json.loads(text), system)
+    except (ValueError, RecursionError) as error:
+        raise HmpcError(
+            f"{path}: is not a whole JSON model file ({error}). Is it cut short, or another file?"
+        ) from None
+    except HmpcError as error:
+        raise HmpcError(f"{path}: {error}") from None
+
+
+def _model_of(content: Any, kind: type[System] | None) -> Model:
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise HmpcError('has no "format_version", so it is not a model. Use a model.json from fly, fit or identify.')
+    if content["format_version"] != FORMAT_VERSION:
+        version = content["format_version"]
+        raise HmpcError(
+            f"has format version {version!r:.20}, and this release reads {FORMAT_VERSION}. Upgrade hmpc_ros."
+        )
+    stored = validated(_StoredModel, content)
+    system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
+    if unknown := sorted(set(stored.residual.terms) - set(system.term_names)):
+        raise HmpcError(f"has the term {unknown[0]!r}, which {system.name} lacks. Upgrade hmpc_ros, or fit it again.")
+    coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
+    network = _network_of(stored.residual.network) if stored.residual.network else None
+    model = Model(system, stored.residual.kind, coefficients, network, stored.delay, stored.lag, stored.validation)
+    if defect := model.defect():
+        raise HmpcError(f"is damaged: {defect}. Save or fit it again.")
+    return model
+
+
+def _class_of(name: str, given: type[System] | None) -> type[System]:
+    if given is not None and given.name == name:
+        return given
+    # Importing runs code, and a data file must not choose which.
+    module = name.partition(":")[0]
+    if name not in BUILT_IN and module not in sys.modules:
+        raise HmpcError(f"is a model of the system {name!r}. Import {module!r} first, or fly with system:={name}.")
+    return system_class(name)
+
+
+def _network_of(stored: _StoredNetwork) -> Network:
+    layers, width = [], None
+    for layer in stored.layers:
+        lengths = {len(row) for row in layer.weights} | ({width} if width else set())
+        if len(lengths) != 1 or not 0 < len(layer.weights) == len(layer.biases):
+            raise HmpcError("is damaged: its network's layers do not fit together. Save or fit it again.")
+        layers.append((np.array(layer.weights), np.array(layer.biases)))
+        width = len(layer.biases)
+    if not layers:
+        raise HmpcError("is damaged: its network has no layers. Save or fit it again.")
+    return Network.of_layers(stored.inputs, layers)

@@ -1,0 +1,60 @@
+"""A quadrotor as it looks from behind an autopilot, which takes a thrust and body rates."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import casadi as ca
+import numpy as np
+from pydantic import PositiveFloat
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.schema import setting
+from hmpc_ros.systems.quadrotor import Quadrotor, QuadrotorConstants
+from hmpc_ros.systems.terms import Term, along
+
+
+class AutopilotConstants(QuadrotorConstants):
+    rate_response: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = setting(
+        (0.08, 0.08, 0.15), "Time constants of the autopilot's roll, pitch and yaw rate loops.", "s"
+    )
+    max_rates: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = setting(
+        (6.0, 6.0, 2.0), "Largest rates to ask for.", "rad/s"
+    )
+
+
+class QuadrotorBehindAutopilot(Quadrotor):
+    """Controls: thrust from 0 to 1, linear in force, then body rates in rad/s.
+
+    The rate loop is part of the model. So the planner and the learner deal only in what is really sent, and never
+    in rotor forces that the autopilot would not apply.
+    """
+
+    name = "quadrotor-rates"
+    controls = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
+    Constants = AutopilotConstants
+    # The rate loop is fast, and RK4 needs intervals shorter than it is.
+    defaults: ClassVar[Mapping[str, Any]] = {**Quadrotor.defaults, "planner.horizon": 28, "planner.interval": 0.04}
+
+    def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:
+        rates = self.constants.max_rates
+        return [0.0, *(-rate for rate in rates)], [1.0, *rates]
+
+    def full_thrust(self) -> float:
+        """N, at a thrust of 1."""
+        return float(self.constants.mixer()[0].sum() * self.constants.command_max)
+
+    def _driven(self, control: ca.SX) -> ca.SX:
+        lift = control[0] * self.full_thrust() / self.constants.mass
+        return ca.vertcat(0, 0, lift, control[1:] / ca.DM(self.constants.rate_response))
+
+    def _passive_turning(self, rates: ca.SX) -> ca.SX:
+        return -rates / ca.DM(self.constants.rate_response)
+
+    def _actuator_terms(self, control: ca.SX, rates: ca.SX) -> list[Term]:
+        return [Term("control_gain", along(2, 6, self._driven(control)[2]), 1.0, 0.002)]
+
+    def _turning_terms(self, turn: str, row: int, driven: ca.SX, passive: ca.SX) -> list[Term]:
+        return [Term(f"{turn}_authority", along(row, 6, driven[row] + passive[row - 3]), 0.4, 0.002)]
+
+    def acceleration_scale(self) -> Array:
+        return np.array([1.0, 1.0, 1.0, 5.0, 5.0, 2.0])

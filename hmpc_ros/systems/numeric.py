@@ -1,0 +1,59 @@
+"""CasADi expressions as NumPy functions."""
+
+from collections.abc import Callable, Sequence
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+
+_MAX_ROWS = 64  # longer batches go through in pieces, which bounds the buffers that are kept
+
+
+class Numeric:
+    """Evaluates expressions on one row, or on a batch of rows.
+
+    It goes through CasADi's buffers, which cost a tenth of an ordinary call. One object is for one thread.
+    """
+
+    def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX]) -> None:
+        self._shapes = [out.shape[:1] if out.is_column() else out.shape for out in outputs]
+        # CasADi is column-major, so the transposes come out in NumPy's order.
+        self._function = ca.Function("numeric", list(inputs), [ca.densify(ca.vec(out.T)) for out in outputs])
+        self._bound: dict[int, tuple[list[Array], list[Array], Callable[[], None], object]] = {}
+
+    def __call__(self, *arguments: Array) -> list[Array]:
+        """The first argument decides whether this is a batch. The others are broadcast against it."""
+        if np.ndim(arguments[0]) == 1:
+            return [result[0] for result in self._evaluate(1, arguments)]
+        rows = len(arguments[0])
+        if 0 < rows <= _MAX_ROWS:
+            return self._evaluate(rows, arguments)
+        results = [np.empty((rows, *shape)) for shape in self._shapes]
+        for start in range(0, rows, _MAX_ROWS):
+            part = slice(start, start + _MAX_ROWS)
+            piece = [argument[part] if np.ndim(argument) == 2 else argument for argument in arguments]
+            for result, values in zip(results, self._evaluate(len(piece[0]), piece), strict=True):
+                result[part] = values
+        return results
+
+    def _evaluate(self, rows: int, arguments: Sequence[Array]) -> list[Array]:
+        inputs, outputs, evaluate, _ = self._bound.get(rows) or self._bind(rows)
+        for buffer, argument in zip(inputs, arguments, strict=True):
+            buffer[:] = argument
+        evaluate()
+        return [buffer.copy() for buffer in outputs]
+
+    def _bind(self, rows: int) -> tuple[list[Array], list[Array], Callable[[], None], object]:
+        inputs = [np.zeros((rows, self._function.numel_in(i))) for i in range(self._function.n_in())]
+        outputs = [np.zeros((rows, *shape)) for shape in self._shapes]
+        mapped = self._function.map(rows)
+        buffers, evaluate = mapped.buffer()
+        for index, array in enumerate(inputs):
+            if array.size:
+                buffers.set_arg(index, array.data)
+        for index, array in enumerate(outputs):
+            if array.size:
+                buffers.set_res(index, array.data)
+        self._bound[rows] = inputs, outputs, evaluate, (mapped, buffers)
+        return self._bound[rows]

@@ -1,0 +1,76 @@
+"""Systems by name."""
+
+import inspect
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.errors import HmpcError, did_you_mean
+from hmpc_ros.schema import validated
+from hmpc_ros.systems.base import System
+
+BUILT_IN = {
+    "quadrotor": "hmpc_ros.systems.quadrotor:Quadrotor",
+    "quadrotor-rates": "hmpc_ros.systems.autopilot:QuadrotorBehindAutopilot",
+    "planar": "hmpc_ros.systems.planar:PlanarQuadrotor",
+    "pendulum1": "hmpc_ros.systems.pendulum:Pendulum1",
+    "pendulum2": "hmpc_ros.systems.pendulum:Pendulum2",
+    "pendulum3": "hmpc_ros.systems.pendulum:Pendulum3",
+    "identified": "hmpc_ros.systems.identified:Identified",
+}
+
+
+def system_class(name: str) -> type[System]:
+    """A built-in name, or `module:Class` for a module on the Python path or in the working directory."""
+    module_name, _, class_name = BUILT_IN.get(name, name).partition(":")
+    if not (class_name and all(part.isidentifier() for part in module_name.split("."))):
+        raise HmpcError(
+            f'There is no system "{name}".{did_you_mean(name, BUILT_IN)} '
+            "Use quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class for your own."
+        )
+    if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        module = import_module(module_name)
+    except Exception as error:  # the user's module may raise anything
+        raise HmpcError(
+            f'system "{name}": importing {module_name} failed ({error}). Correct it, or put its folder on PYTHONPATH.'
+        ) from None
+    found = getattr(module, class_name, None)
+    if not (inspect.isclass(found) and issubclass(found, System)):
+        raise HmpcError(
+            f'system "{name}": {module_name} has no subclass of hmpc_ros.System called "{class_name}".'
+            f"{did_you_mean(class_name, set(vars(module)) - {class_name})}"
+        )
+    if inspect.isabstract(found):
+        raise HmpcError(f'system "{name}" lacks a method. Write {" and ".join(sorted(found.__abstractmethods__))}.')
+    return found
+
+
+def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = "") -> System:
+    """A checked system. `prefix` is the group that errors name the constants under."""
+    validated(kind.Constants, dict(constants), prefix)
+    system = kind(**constants)
+    try:
+        _check(system)
+    except Exception as error:  # the user's methods may raise anything
+        raise HmpcError(f'system "{kind.name}": {" ".join(str(error).split())[:300]}') from None
+    return system
+
+
+def _check(system: System) -> None:
+    state, control = system.symbols()
+    for method, expression, names in (
+        ("acceleration", system.acceleration(state, control), system.velocities),
+        ("kinematics", system.kinematics(state), system.coordinates),
+    ):
+        if not isinstance(expression, ca.SX) or expression.shape != (len(names), 1):
+            raise ValueError(f"{method} must return casadi.vertcat of {len(names)} values, for {', '.join(names)}.")
+    low, high = system.limits
+    if not (low.shape == high.shape == (len(system.controls),) and np.isfinite([low, high]).all() and all(low <= high)):
+        raise ValueError("control_limits must return the lowest values, then the highest: one finite number a control.")

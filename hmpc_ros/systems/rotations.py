@@ -1,0 +1,38 @@
+"""Quaternions, as (w, x, y, z) from body to world."""
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+
+
+def rotation_matrix(quaternion: ca.SX) -> ca.SX:
+    """The same for `q` and `-q`, and for any length of `q`."""
+    w, x, y, z = ca.vertsplit(quaternion)
+    s = 2 / ca.sumsqr(quaternion)
+    return ca.blockcat(
+        [
+            [1 - s * (y * y + z * z), s * (x * y - w * z), s * (x * z + w * y)],
+            [s * (x * y + w * z), 1 - s * (x * x + z * z), s * (y * z - w * x)],
+            [s * (x * z - w * y), s * (y * z + w * x), 1 - s * (x * x + y * y)],
+        ]
+    )
+
+
+def quaternion_rate(quaternion: ca.SX, body_rates: ca.SX) -> ca.SX:
+    scalar, vector = quaternion[0], quaternion[1:]
+    return 0.5 * ca.vertcat(-ca.dot(vector, body_rates), scalar * body_rates + ca.cross(vector, body_rates))
+
+
+def rotated(quaternion: Array, vectors: Array) -> Array:
+    """Body-frame `vectors` (..., 3) in the world frame. SciPy would do this too, but takes 0.3 s to import."""
+    w, x, y, z = quaternion
+    skew = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+    return vectors @ (np.eye(3) + 2 * (w * skew + skew @ skew)).T
+
+
+def heading_of(w: float, x: float, y: float, z: float) -> float:
+    """The twist about the world's z that is left once the tilt is taken out: rad. Zero for a zero quaternion."""
+    return math.remainder(2 * math.atan2(z, w), math.tau)
