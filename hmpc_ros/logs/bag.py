@@ -1,0 +1,159 @@
+"""rosbag2 recordings as tables: one for each topic, with a column for each number in its messages."""
+
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.bag_storage import Topic, messages
+from hmpc_ros.logs.names import listing, printable
+from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.table import MAX_VALUES, Contents, Table, refuse_past, table_of
+
+MAX_ARRAY_LENGTH = 32  # Longer arrays are images, scans and covariances.
+JOINT_STATE = "sensor_msgs/msg/JointState"
+_NOT_SIGNALS = re.compile(
+    r"visualization_msgs|diagnostic_msgs|rcl_interfaces|rosgraph_msgs|.*/(Path|\w*Image|Point\w+2)$"
+)
+
+
+def read_bag(files: Sequence[Path], source: str, options: LogOptions, notes: list[str]) -> Contents:
+    topics = _decode(files, source, notes)
+    prefix = _vehicle_prefix(topics, options, source)
+    tables = [topic.table(name.removeprefix(prefix), notes) for name, topic in topics.items() if topic.stamps]
+    tables = [table for table in tables if table.headers]
+    tables.sort(key=lambda table: (table.label != "state", -len(table.stamps)))
+    return Contents("rosbag2", tables, _aliases(tables))
+
+
+def _decode(files: Sequence[Path], source: str, notes: list[str]) -> dict[str, "_Decoder"]:
+    topics: dict[str, _Decoder] = {}
+    values = 0
+    for file in files:
+        for topic, arrival, data in messages(file, notes):
+            if not _NOT_SIGNALS.match(topic.type_name):
+                if (decoder := topics.get(topic.name)) is None:
+                    decoder = topics[topic.name] = _Decoder(topic)
+                values += decoder.add(arrival, data)
+                refuse_past(values, MAX_VALUES, "values", source)
+    for name, decoder in topics.items():
+        if decoder.unreadable:
+            notes.append(printable(f"{name}: Left out {decoder.unreadable} messages that cannot be decoded."))
+    return {printable(name).lstrip("/"): decoder for name, decoder in topics.items()}
+
+
+def _vehicle_prefix(topics: dict[str, "_Decoder"], options: LogOptions, source: str) -> str:
+    """The namespace that is left out of the columns' names."""
+    prefixes = [name.removesuffix("state") for name in topics if name.rpartition("/")[2] == "state"]
+    if options.namespace is not None:
+        prefix = f"{options.namespace.strip('/')}/".lstrip("/")
+        if not any(name.startswith(prefix) for name in topics):
+            raise HmpcError(f'{source}: has no namespace "{options.namespace}". It has: {listing(list(topics))}.')
+        return prefix
+    prefixes = [prefix for prefix in prefixes if f"{prefix}command" in topics] or prefixes
+    if len(prefixes) > 1:
+        choices = [prefix.rstrip("/") or "/" for prefix in prefixes]
+        raise HmpcError(f"{source}: holds {listing(choices)}. Choose one with {how_to_say('namespace', choices[0])}.")
+    return prefixes[0] if prefixes else ""
+
+
+def _aliases(tables: Sequence[Table]) -> dict[str, str]:
+    """`cart` for the position of the state's joint of that name, and `force` for the effort of the command's."""
+    aliases: dict[str, str] = {}
+    for table in tables:
+        for header in table.headers:
+            if match := re.fullmatch(r"(?:state|joint_states)\.(.+)\.position|command\.(.+)\.effort", header):
+                if match[1] not in ("pose", "pose.pose"):
+                    aliases.setdefault(match[1] or match[2], header)
+            elif match := re.fullmatch(r"(?:state|joint_states)\.(.+\.velocity)", header):
+                aliases.setdefault(match[1], header)
+    efforts = [header for table in tables if table.label == "command" for header in table.headers]
+    if len(efforts) == 1:
+        aliases.setdefault("command", efforts[0])
+    return aliases
+
+
+def _leaves(message: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The dotted name and the value of each number and each short array of numbers."""
+    for field in fields(message):
+        value = getattr(message, field.name)
+        if field.name.isupper() or field.name in ("header", "layout"):
+            continue
+        if is_dataclass(value):
+            yield from _leaves(value, f"{prefix}{field.name}.")
+        elif isinstance(value, int | float) or (isinstance(value, np.ndarray) and len(value) <= MAX_ARRAY_LENGTH):
+            yield prefix + field.name, value
+
+
+class _Decoder:
+    """Gathers one topic's numbers. Its first message sets the columns."""
+
+    def __init__(self, topic: Topic) -> None:
+        self.stamps = array("d")  # s, in pairs: from the header, and of arrival
+        self.unreadable = 0
+        self._topic, self._values = topic, array("d")
+        self._types = get_typestore(Stores.ROS2_JAZZY)
+        self._columns: list[str] = []
+        self._scalars: list[attrgetter[float]] = []
+        self._arrays: list[tuple[attrgetter[Any], int]] = []
+        self._joints: list[str] = []
+
+    def add(self, arrival_ns: int, data: bytes) -> int:
+        """Returns how many values it now holds more."""
+        try:
+            if self._topic.type_name not in self._types.fielddefs and not self.unreadable:
+                self._types.register(get_types_from_msg(self._topic.definition, self._topic.type_name))
+            message: Any = self._types.deserialize_cdr(data, self._topic.type_name)
+        except Exception:  # An unknown type or damaged bytes, for which rosbags raises many kinds.
+            self.unreadable += 1
+            return 0
+        if not self._columns:
+            self._choose_columns(message)
+            if not self._columns:
+                return 0
+        self._values.extend(self._row(message))
+        stamp = getattr(getattr(message, "header", None), "stamp", None)
+        seconds = 0.0 if stamp is None else stamp.sec + 1e-9 * stamp.nanosec
+        self.stamps.extend((seconds, 1e-9 * arrival_ns))
+        return len(self._columns) + 2
+
+    def table(self, label: str, notes: list[str]) -> Table:
+        stamps, arrivals = np.frombuffer(self.stamps).reshape(-1, 2).T
+        values = np.frombuffer(self._values).reshape(len(stamps), -1)
+        unstamped = np.count_nonzero(stamps) <= len(stamps) / 2
+        if unstamped and label in ("state", "command"):
+            notes.append(f"{label}: The messages have no stamps, so their times of arrival are used.")
+        columns = {printable(f"{label}.{name}"): column for name, column in zip(self._columns, values.T, strict=True)}
+        return table_of(arrivals if unstamped else stamps, columns, label)
+
+    def _choose_columns(self, message: Any) -> None:
+        leaves = dict(_leaves(message))
+        arrays = {name: len(value) for name, value in leaves.items() if isinstance(value, np.ndarray)}
+        self._columns = [name for name in leaves if name not in arrays]
+        self._scalars = [attrgetter(name) for name in self._columns]
+        self._arrays = [(attrgetter(name), length) for name, length in arrays.items() if length]
+        if self._topic.type_name == JOINT_STATE and len(set(message.name)) == len(message.name):
+            self._joints = message.name
+        for name, length in arrays.items():
+            if length == len(self._joints):
+                self._columns += [f"{joint}.{name}" for joint in self._joints]
+            else:
+                self._columns += [f"{name}[{index}]" for index in range(length)]
+
+    def _row(self, message: Any) -> list[float]:
+        row = [get(message) for get in self._scalars]
+        for get, length in self._arrays:
+            values = get(message).tolist()
+            if self._joints and message.name and message.name != self._joints:
+                by_joint = dict(zip(message.name, values, strict=False))
+                values = [by_joint.get(joint, math.nan) for joint in self._joints]
+            row += values if len(values) == length else [math.nan] * length
+        return row

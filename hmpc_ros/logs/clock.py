@@ -1,0 +1,117 @@
+"""From stamps as they were logged to seconds that only increase."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.options import how_to_say
+from hmpc_ros.logs.units import SECONDS
+
+GAP_PERIODS = 4.5  # A longer step is a gap. Up to three lost samples are uneven stamps.
+RESTART_PERIODS = 20  # A longer jump back is a restart, and a shorter one is rows out of order.
+RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
+_UNITS = ("s", "ms", "us", "ns")
+
+
+@dataclass(frozen=True)
+class Clock:
+    time: Array  # (n,) s, strictly increasing
+    rows: Array  # (n,) the row of the table that each stamp belongs to
+    period: float  # s
+    gaps: Array  # (n - 1,) bool, whether data is missing between two stamps
+    shifts: tuple[float, ...]  # s, added to the stamps after each restart
+
+
+def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
+    """The unit of stamps that do not state it, where only one is plausible."""
+    stamps = stamps[np.isfinite(stamps)]
+    steps = np.abs(np.diff(stamps))
+    if not steps.any():
+        return "s"
+    step, size = float(np.median(steps[steps > 0])), float(np.median(stamps))
+    since_1970 = [unit for unit in _UNITS if 1e9 < size * SECONDS[unit] < 4e9 and 1e-5 < step * SECONDS[unit] < 0.9]
+    if 1e-5 < step <= 0.25:
+        return "s"
+    # Steps of exactly one may as well count the samples.
+    usual = [unit for unit in _UNITS if 4.9e-4 < step * SECONDS[unit] < 0.11 and step != 1]
+    if not (plausible := since_1970 or usual):
+        raise HmpcError(
+            f'{source}: the unit of "{column}" is ambiguous, with steps of {step:g}. Say s, ms, us or ns with '
+            f"{how_to_say('time_unit', 'ms')}, or give --rate HZ if it counts samples."
+        )
+    unit = plausible[0]
+    notes.append(
+        f'"{column}" states no unit and is taken to be in {unit}, which gives {1 / step / SECONDS[unit]:.4g} Hz. '
+        "If not, pass --time-unit."
+    )
+    return unit
+
+
+def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None = None) -> Clock:
+    """Order the stamps, and note what that drops. `shifts` are those of another table of the same log."""
+    rows = np.flatnonzero(np.isfinite(stamps))
+    if untimed := len(stamps) - len(rows):
+        notes.append(f"Dropped {untimed} rows without a readable time.")
+    steps = np.diff(stamps[rows])
+    if np.count_nonzero(steps < 0) > 9 * np.count_nonzero(steps > 0):
+        notes.append("The newest row comes first, so the order is reversed.")
+        rows = rows[::-1]
+    long_step = RESTART_PERIODS * _period(np.abs(steps))
+    rows = _without_strays(stamps, rows, long_step, notes)
+    time = stamps[rows]
+    shifts = _shift_restarts(time, long_step, shifts, notes)
+    if late := np.count_nonzero(np.diff(time) < 0):
+        notes.append(f"Sorted {late} rows that were out of order.")
+        order = np.argsort(time, kind="stable")
+        time, rows = time[order], rows[order]
+    first = np.diff(time, prepend=-np.inf) > 0
+    if not first.all():
+        notes.append(f"Dropped {np.count_nonzero(~first)} rows that repeat a time, keeping the first of each.")
+        time, rows = time[first], rows[first]
+    steps = np.diff(time)
+    period = _period(steps)
+    after_untimed = np.diff(np.cumsum(~np.isfinite(stamps))[rows]) != 0
+    gaps = (steps > GAP_PERIODS * period) | (after_untimed & (steps > 1.5 * period))
+    return Clock(time, rows, period, gaps, shifts)
+
+
+def _period(steps: Array) -> float:
+    """The sampling period, whatever the jitter, the lost samples and the gaps."""
+    steps = steps[steps > 0]
+    if not len(steps):
+        return 1.0
+    steps = steps[steps < GAP_PERIODS * np.quantile(steps, 0.9, method="lower")]
+    typical = float(np.median(steps))
+    periods = np.round(steps / typical)
+    on_a_grid = np.median(np.abs(steps / typical - periods)) < 0.05 and typical > 0.6 * steps.mean()
+    return float(steps.sum() / periods.sum() if on_a_grid else steps.mean())
+
+
+def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[str]) -> Array:
+    """Drop each lone stamp that is far from both of its neighbours, such as a zero before the clock was set."""
+    time = stamps[rows]
+    far = np.abs(np.diff(time)) > long_step
+    stray = np.append(True, far) & np.append(far, True)
+    if len(rows) < 10 or not 0 < stray.sum() < 0.1 * len(rows):
+        return rows
+    notes.append(f"Dropped {stray.sum()} rows whose time is far from that of their neighbours.")
+    return rows[~stray]
+
+
+def _shift_restarts(
+    time: Array, long_step: float, given: tuple[float, ...] | None, notes: list[str]
+) -> tuple[float, ...]:
+    """Move each run that starts again at an earlier time to after the one before it, in place."""
+    starts = np.flatnonzero(np.diff(time) < -long_step) + 1
+    if not len(starts) or len(starts) > 0.05 * len(time):  # So many are a shuffle.
+        return ()
+    runs = np.split(time, starts)
+    if given is None or len(given) != len(starts):
+        pause = max(RESTART_PAUSE, long_step)
+        given = tuple(np.cumsum([runs[i].max() + pause - run.min() for i, run in enumerate(runs[1:])]))
+    for run, shift in zip(runs[1:], given, strict=True):
+        run += shift
+    notes.append(f"Time jumps back {len(starts)} times. The runs are put one after another, with gaps between.")
+    return given

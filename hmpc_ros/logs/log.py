@@ -1,0 +1,187 @@
+"""A log of any format: columns by name, time in seconds, and notes on what was dropped or assumed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs import names, resample
+from hmpc_ros.logs.clock import Clock, make_clock
+from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.resample import Segment, Signal
+from hmpc_ros.logs.table import MAX_VALUES, Contents, refuse_past
+from hmpc_ros.logs.units import TO_RADIANS, TO_SI, known_unit, split_unit
+
+
+class Log:
+    """Angles and their rates come in radians. Every other column keeps the log's own unit, unless asked for in SI.
+
+    Columns are read when they are first asked for, and `notes` grows then: show it last.
+    """
+
+    def __init__(self, source: str, contents: Contents, options: LogOptions, notes: list[str]) -> None:
+        self.source, self.kind, self.facts, self.options = source, contents.kind, contents.facts, options
+        self._notes, self._tables, self._aliases = notes, contents.tables, contents.aliases
+        self._table_of = {header: index for index, table in enumerate(self._tables) for header in table.headers}
+        self._clocks: dict[int, Clock] = {}
+        self._columns: dict[str, Array] = {}
+        self._origin = 0.0
+        if not self._tables or len(self.time) < 2:
+            limited = " Check --start and --end." if options.start or options.end else " Is it the right file?"
+            raise HmpcError(f"{source}: holds fewer than two samples with different times.{limited}")
+        self._units = {self.find(name): known_unit(unit) for name, unit in options.units.items()}
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._aliases, *self._table_of]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(self._notes))
+
+    @property
+    def time(self) -> Array:
+        """Seconds from the first sample, increasing. Where topics have their own stamps, those of the main one."""
+        return self._clock(0).time
+
+    def note(self, text: str) -> None:
+        self._notes.append(text)
+
+    def has(self, *wanted: str) -> bool:
+        return all(len(names.matches(name, self.names)) == 1 for name in wanted)
+
+    def find(self, name: str) -> str:
+        """The header that `name` stands for, whatever its letter case or unit."""
+        found = name if name in self._table_of else names.find(name, self.names, self.source)
+        return self._aliases.get(found, found)
+
+    def unit(self, name: str) -> str:
+        """The unit that the column was logged in, or "" where nothing says."""
+        header = self.find(name)
+        return self._units.get(header) or (split_unit(header)[1] if self.kind in ("text", "matlab") else "")
+
+    def times(self, name: str) -> Array:
+        """The times of a column's samples. They are `time` itself in a log of one table."""
+        return self._clock(self._table_of[self.find(name)]).time
+
+    def column(self, name: str, si: bool = False) -> Array:
+        """The samples at `times(name)`, NaN where one is missing."""
+        header, unit = self.find(name), self.unit(name)
+        self.load([header])
+        factor = (TO_SI if si else TO_RADIANS).get(unit, 1.0)
+        if factor != 1:
+            self.note(f'"{header}" is converted from {unit} to {"radians" if unit in TO_RADIANS else "SI units"}.')
+            return self._columns[header] * factor
+        if TO_SI.get(unit, 1.0) != 1 or (unit and unit not in TO_SI):
+            self.note(f'"{header}" is not converted: it stays in {unit}, and so does what is computed from it.')
+        return self._columns[header]
+
+    def load(self, wanted: Sequence[str]) -> None:
+        """Read several columns in one pass over the file."""
+        headers = [header for header in dict.fromkeys(map(self.find, wanted)) if header not in self._columns]
+        rows = sum(len(self._tables[self._table_of[header]].stamps) for header in [*self._columns, *headers])
+        refuse_past(rows, MAX_VALUES, "values in the columns used", self.source)
+        for index in {self._table_of[header] for header in headers}:
+            chosen = [header for header in headers if self._table_of[header] == index]
+            loaded = list(self._tables[index].load(chosen))
+            for header in chosen:
+                values = loaded.pop(0)[self._clock(index).rows].astype(float, copy=False)
+                values[np.isinf(values)] = np.nan
+                self._columns[header] = values
+
+    def signal(self, name: str, *, angle: bool = False, held: bool = False, si: bool = False) -> Signal:
+        """A column without its missing values, which leave gaps. An angle is unwrapped."""
+        header = self.find(name)
+        clock, values = self._clock(self._table_of[header]), self.column(header, si)
+        time, gaps = clock.time, clock.gaps
+        present = np.flatnonzero(np.isfinite(values))
+        if missing := len(values) - len(present):
+            if not len(present):
+                raise HmpcError(f'{self.source}: "{header}" holds no numbers. Choose another column.')
+            self.note(f'"{header}" is empty or NaN in {missing} of {len(values)} rows, which are left out.')
+            time, values, gaps = time[present], values[present], (np.diff(present) > 1) | gaps[present[:-1]]
+        if self.options.max_gap is not None:
+            bridged = gaps & (np.diff(time) <= self.options.max_gap)
+            gaps = np.diff(time) > max(self.options.max_gap, 1.5 * clock.period)
+            if bridged.any():
+                self.note(f'"{header}" is interpolated across {bridged.sum()} gaps, as --max-gap allows.')
+        if angle:
+            values = self._unwrapped(header, values, clock.period)
+        return Signal(time, values, gaps, held)
+
+    def segments(
+        self,
+        columns: Sequence[str],
+        *,
+        angles: Collection[str] = (),
+        held: Collection[str] = (),
+        si: bool = False,
+        min_samples: int = 2,
+    ) -> list[Segment]:
+        """`columns`, in that order, at the first one's rate, wherever none has a gap or a missing value.
+
+        Those of them in `angles` are unwrapped. Those in `held` are commands, which stay in force until the next.
+        """
+        self.load(columns)
+        signals = [self.signal(name, angle=name in angles, held=name in held, si=si) for name in columns]
+        return self.resampled(signals, self.period(columns[0]), min_samples)
+
+    def period(self, name: str) -> float:
+        return self._clock(self._table_of[self.find(name)]).period
+
+    def resampled(self, signals: Sequence[Signal], period: float, min_samples: int = 2) -> list[Segment]:
+        found = resample.segments(signals, period, min_samples)
+        lead = signals[0]
+        if not found:
+            raise HmpcError(
+                f"{self.source}: has no {min_samples} samples in a row without a gap or a missing value. Record for "
+                f"longer, or allow interpolation across short gaps with {how_to_say('max_gap', f'{10 * period:.2g}')}."
+            )
+        if np.any(np.abs(np.diff(lead.time)[~lead.gaps] - period) > 2 * resample.ON_GRID * period):
+            self.note(f"The stamps are uneven, so the samples are interpolated to {1 / period:.5g} Hz.")
+        kept, span = sum(len(segment.time) for segment in found) * period, np.ptp(lead.time) + period
+        if len(found) > 1 or kept < 0.99 * span:
+            self.note(f"Gaps leave {len(found)} unbroken stretches, with {kept:.4g} s of the {span:.4g} s.")
+        return found
+
+    def _unwrapped(self, header: str, angle: Array, period: float) -> Array:
+        if not self.unit(header) and _looks_like_degrees(angle, period):
+            name = split_unit(header)[0]
+            raise HmpcError(
+                f'{self.source}: "{header}" reaches {np.abs(angle).max():.4g} and states no unit, so it may be in '
+                f"degrees. Say deg or rad with {how_to_say('units', f'{name}=deg')}."
+            )
+        if not np.any(np.abs(np.diff(angle)) > np.pi):
+            return angle
+        self.note(f'"{header}" wraps around, and is unwrapped.')
+        return np.unwrap(angle)
+
+    def _clock(self, index: int) -> Clock:
+        if index not in self._clocks:
+            table = self._tables[index]
+            notes: list[str] = []
+            clock = make_clock(table.stamps, notes, self._clock(0).shifts if index else None)
+            self._notes += [f"{table.label}: {note}" if table.label else note for note in notes]
+            if index == 0 and len(clock.time):
+                self._origin = clock.time[0]
+            time, end = clock.time - self._origin, self.options.end or np.inf
+            first, last = np.searchsorted(time, [self.options.start or -np.inf, end + 1e-9])
+            self._clocks[index] = replace(
+                clock, time=time[first:last], rows=clock.rows[first:last], gaps=clock.gaps[first : max(last - 1, 0)]
+            )
+        return self._clocks[index]
+
+
+def _looks_like_degrees(angle: Array, period: float) -> bool:
+    """Radians pass a turn only by spinning there, and at a speed that a mechanism can have."""
+    if np.abs(angle).max() < 2 * np.pi + 1:
+        return False
+    lag = max(1, min(round(0.02 / period), len(angle) - 1))
+    speed = np.quantile(np.abs(angle[lag:] - angle[:-lag]), 0.9) / (lag * period)
+    within_a_turn = np.abs(angle).max() < 370
+    swings = np.count_nonzero(np.diff(np.sign(angle[::lag] - np.median(angle)))) > 6
+    reach = np.quantile(np.abs(angle - np.median(angle)), 0.5)
+    fast_swing = swings and reach > 3 and np.count_nonzero(np.diff(angle[::lag] > 0)) > 0.8 * len(angle) * period
+    return bool(speed > 60 or (within_a_turn and (abs(angle[0]) > 4 * np.pi or fast_swing)))

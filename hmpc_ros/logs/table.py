@@ -1,0 +1,47 @@
+"""What each format's reader gives: tables of columns that share their stamps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.clock import time_unit
+from hmpc_ros.logs.options import LogOptions
+from hmpc_ros.logs.units import SECONDS, split_unit
+
+MAX_ROWS = 10_000_000
+MAX_VALUES = 60_000_000  # held in memory at once, at 8 bytes each
+
+
+@dataclass(frozen=True)
+class Table:
+    stamps: Array  # (rows,) s, in the file's order, NaN where unreadable
+    headers: Sequence[str]
+    load: Callable[[Sequence[str]], Sequence[Array]]  # some of the columns, each (rows,)
+    label: str = ""  # the topic or variable, where a log has several tables
+
+
+@dataclass(frozen=True)
+class Contents:
+    kind: str  # "text", "rosbag2", "ulog" or "matlab"
+    tables: Sequence[Table]  # the one that sets the log's time comes first
+    aliases: Mapping[str, str] = field(default_factory=dict)  # short names, and the headers they stand for
+    facts: Mapping[str, object] = field(default_factory=dict)  # such as a ULog's parameters
+
+
+def table_of(stamps: Array, columns: Mapping[str, Array], label: str = "") -> Table:
+    return Table(stamps, list(columns), lambda headers: [columns[header] for header in headers], label)
+
+
+def in_seconds(stamps: Array, header: str, options: LogOptions, source: str, notes: list[str]) -> Array:
+    """A time column by the unit of the options, else of its header, else the only plausible one."""
+    stated = split_unit(header)[1]
+    unit = options.time_unit or (stated if stated in SECONDS else time_unit(stamps, header, source, notes))
+    return np.asarray(stamps, float) * SECONDS[unit]
+
+
+def refuse_past(amount: float, limit: float, what: str, source: str) -> None:
+    if amount > limit:
+        raise HmpcError(f"{source}: is over the limit of {limit:,.0f} {what}. Split it, or leave out what is unused.")

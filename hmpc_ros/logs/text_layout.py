@@ -1,0 +1,179 @@
+"""How a text table is laid out, judged from its beginning: encoding, delimiter, header and decimal mark."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs import cells
+from hmpc_ros.logs.names import distinct
+from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.table import refuse_past
+from hmpc_ros.logs.units import known_unit
+
+HEAD_BYTES = 1_000_000
+HEAD_LINES = 500
+MAX_COLUMNS = 2000
+COMMENT_MARKS = ("#", "%", "//")
+_DELIMITERS = ("\t", ";", ",", "|", None)  # None is any run of white space.
+
+
+@dataclass(frozen=True)
+class Layout:
+    encoding: str
+    delimiter: str | None
+    decimal: str
+    headers: list[str]
+    skip: int  # lines above the data
+    widths: frozenset[int]  # how many cells a whole row has
+    dated: frozenset[int]  # the columns of dates or times of day
+
+
+def split(line: str, delimiter: str | None) -> list[str]:
+    if '"' not in line:
+        return line.rstrip("\n").split(delimiter)
+    try:
+        return next(csv.reader([line.strip("\n ")], delimiter=delimiter or " ", skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def is_comment(line: str) -> bool:
+    line = line.lstrip(' \t"')
+    return line.startswith(COMMENT_MARKS) and not line.startswith(("#N/A", "#VALUE", "#DIV", "#NUM"))
+
+
+def find_layout(path: Path, options: LogOptions, notes: list[str]) -> Layout:
+    encoding, lines = _head(path)
+    sample = [line for line in lines if line.strip(" \t,;") and not is_comment(line)][-30:]
+    delimiter = max(_DELIMITERS, key=lambda candidate: _share_of_numbers(sample, candidate))
+    rows = [split(line, delimiter) for line in lines]
+    data = [index for index, row in enumerate(rows) if _is_data(row) and not is_comment(lines[index])]
+    if not data:
+        raise HmpcError(
+            f"{path}: has no rows of numbers in its first {HEAD_LINES} lines. "
+            "Give a CSV or TSV table, a rosbag2 recording, a PX4 .ulg or a MATLAB .mat file."
+        )
+    width = Counter(len(rows[index]) for index in data).most_common(1)[0][0]
+    refuse_past(width, MAX_COLUMNS, "columns", str(path))
+    data = [index for index in data if len(rows[index]) == width]
+    used = max(_used_width(rows[index]) for index in data)
+    numeric = sum(map(_is_value, rows[data[len(data) // 2]]))
+    headers, skip = _header(lines, data[len(data) // 2], delimiter, numeric, used)
+    headers = _named(headers, options, used, path)
+    skip = skip or data[0]
+    body = [rows[index] for index in data if index >= skip]
+    decimal = options.decimal or _decimal(body, skip, path)
+    dated = frozenset(column for row in body[:5] for column, cell in enumerate(row) if cells.moment(cell) is not None)
+    if above := sum(_is_data(row) for row in rows[:skip]):
+        notes.append(f"Skipped {above} lines with numbers above the header.")
+    return Layout(encoding, delimiter, decimal, distinct(headers), skip, frozenset({width, len(headers)}), dated)
+
+
+def _head(path: Path) -> tuple[str, list[str]]:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif head[:200].count(0) > len(head[:200]) / 3:
+        encoding = "utf-16-le" if head[0] else "utf-16-be"
+    else:
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(head)
+            encoding = "utf-8-sig"
+        except UnicodeDecodeError:
+            encoding = "cp1252"
+    lines = re.split(r"\r\n|\r|\n", head.decode(encoding, errors="replace"), maxsplit=HEAD_LINES)
+    return encoding, lines[:-1] if len(lines) > HEAD_LINES or len(head) == HEAD_BYTES else lines
+
+
+def _is_value(cell: str) -> bool:
+    return any(map(str.isdigit, cell)) and (cells.number(cell, ".") is not None or _is_other_value(cell))
+
+
+def _is_other_value(cell: str) -> bool:
+    return cells.number(cell, ",") is not None or cells.moment(cell) is not None
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    return sum(map(_is_value, row[:50])) >= min(2, max(len(row), 1))
+
+
+def _used_width(row: Sequence[str]) -> int:
+    return max((index for index, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _share_of_numbers(lines: Sequence[str], delimiter: str | None) -> float:
+    rows = [row[:50] for line in lines if len(row := split(line, delimiter)) > 1]
+    filled = [cell for row in rows for cell in row if cell.strip()]
+    # A rare character in a title must not win over the one that splits every row.
+    return sum(map(_is_value, filled)) / max(len(filled), 1) * len(rows) / max(len(lines), 1)
+
+
+def _header(
+    lines: Sequence[str], inside_data: int, delimiter: str | None, numeric: int, used: int
+) -> tuple[list[str], int]:
+    """The names, with the units of a row beneath them, and how many lines they and all above them take."""
+    rows = {}
+    for index, line in enumerate(lines[:inside_data]):
+        row = [cell.strip() for cell in split(re.sub(r"^\s*(#+|%+|//)\s*", "", line), delimiter)]
+        if delimiter is None:  # "x [m]" is one name.
+            row = re.findall(r"\S+(?: [(\[]\S*[)\]])?", " ".join(row))
+        words = sum(cells.number(cell, ".") is None and not _is_value(cell) for cell in row)
+        if words and sum(map(_is_value, row)) < words / 2 and (words >= numeric - 1 or _is_units(row)):
+            rows[index] = row
+    named = [index for index, row in rows.items() if not _is_units(row)] or list(rows)[:1]
+    if not named:
+        return [], 0
+    first_data = next(
+        i for i in range(named[0], inside_data + 1) if i == inside_data or _whole(lines[i], delimiter, used)
+    )
+    best = max(named, key=lambda i: (_used_width(rows[i]) >= used, i < first_data, not is_comment(lines[i]), i))
+    units = rows.get(best + 1, [])
+    if not _is_units(units):
+        return rows[best], best + 1
+    units = [unit.strip("()[] ") for unit in units] + [""] * len(rows[best])
+    return [
+        f"{name} [{unit}]" if name and unit else name for name, unit in zip(rows[best], units, strict=False)
+    ], best + 2
+
+
+def _whole(line: str, delimiter: str | None, used: int) -> bool:
+    row = split(line, delimiter)
+    return _is_data(row) and _used_width(row) == used and not is_comment(line) and any(map(_is_value, row[:1]))
+
+
+def _is_units(row: Sequence[str]) -> bool:
+    filled = [cell for cell in row if cell]
+    units = [cell for cell in filled if known_unit(cell) or re.fullmatch(r"[(\[].*[)\]]|units?", cell)]
+    return len(units) > 0.6 * len(filled)
+
+
+def _named(headers: list[str], options: LogOptions, used: int, path: Path) -> list[str]:
+    if options.names:
+        if len(options.names) != used:
+            raise HmpcError(f"{path}: has {used} columns, but --names gives {len(options.names)}. Name each one.")
+        return list(options.names)
+    if not headers:
+        raise HmpcError(f"{path}: has no header line. Name its {used} columns with {how_to_say('names', 't,x,theta')}.")
+    if len(headers) < used:
+        raise HmpcError(
+            f"{path}: the header names {len(headers)} columns, but the rows have {used}. Complete the header, or if "
+            "commas are also the decimal mark, save the file with semicolons between the columns."
+        )
+    return headers[: max(used, _used_width(headers))]
+
+
+def _decimal(body: Sequence[Sequence[str]], skip: int, path: Path) -> str:
+    values = [cell for row in body for cell in row[:50]]
+    if mark := cells.decimal_mark(values):
+        return mark
+    example = next(cell for cell in values if "," in cell and _is_value(cell))
+    raise HmpcError(
+        f'{path}: numbers such as "{example}" after line {skip} are ambiguous. If the comma is the decimal mark, pass '
+        "--decimal , and if it separates thousands, --decimal ."
+    )
