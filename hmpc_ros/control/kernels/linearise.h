@@ -1,0 +1,64 @@
+/* One RK4 step, its sensitivities and its Gauss-Newton cost, for LANES intervals at once, in single precision.
+ * Its NumPy twin is control/rti_numpy.py. `features`, `flow` and `quadratic_cost` are generated from control/rti_parts.py.
+ *
+ * Jacobians are row-major, and their columns are those of riccati.h: controls, states, then the constant. */
+#pragma once
+
+struct block {
+  /* in */
+  lanes state[NX], control[NU], midpoint[NX], setpoint[NR], duration, weights[2];
+  /* out: `increment` is the step's change of state in column NW, and its Jacobian before that */
+  lanes increment[NX][COLUMNS], cost[NW][COLUMNS];
+  /* scratch */
+  lanes jacobian[NX][NW], stage_slope[2][NX][NW], offset[NA], slope[NZ + 1][NA];
+  struct network_memory network;
+};
+
+/* Near this point, the network is offset + slope' features. */
+static void linearise_network(const struct model *model, struct block *block, const lanes *state) {
+  lanes inputs[NZ + 1];
+  features(model->numbers, state, block->control, inputs);
+  network_linearised(model, &block->network, inputs, block->offset, block->slope);
+  for (int i = 0; i < NZ; i++) UNROLL for (int a = 0; a < NA; a++) block->offset[a] -= block->slope[i][a] * inputs[i];
+}
+
+/* The chain rule through one stage, whose state lies `reach` seconds along the last stage's rate. */
+static void chain_stage(struct block *block, lanes reach, lanes share, lanes (*last)[NW], lanes (*slope)[NW]) {
+  for (int i = 0; i < NX; i++) {
+    lanes sum[NW];
+    UNROLL for (int j = 0; j < NW; j++) sum[j] = block->jacobian[i][j];
+    for (int entry = ROW_STARTS[i]; entry < ROW_STARTS[i + 1]; entry++) {
+      const int m = STATES_IN_ROW[entry];
+      const lanes factor = reach * block->jacobian[i][NU + m];
+      UNROLL for (int j = 0; j < NW; j++) sum[j] += factor * last[m][j];
+    }
+    UNROLL for (int j = 0; j < NW; j++) slope[i][j] = sum[j], block->increment[i][j] += share * sum[j];
+  }
+}
+
+static void linearise_block(const struct model *model, struct block *block, int network_at_every_stage) {
+  static const float reaches[] = {0, 0.5f, 0.5f, 1}, shares[] = {1.f / 6, 1.f / 3, 1.f / 3, 1.f / 6};
+  lanes state[NX], rate[NX] = {0};
+  if (!model->layers) memset(block->offset, 0, sizeof block->offset), memset(block->slope, 0, sizeof block->slope);
+  else if (!network_at_every_stage) linearise_network(model, block, block->midpoint);
+  for (int s = 0; s < 4; s++) {
+    const lanes reach = reaches[s] * block->duration, share = shares[s] * block->duration;
+    for (int i = 0; i < NX; i++) state[i] = block->state[i] + reach * rate[i];
+    if (model->layers && network_at_every_stage) linearise_network(model, block, state);
+    flow(model->numbers, state, block->control, model->coefficients, block->offset, *block->slope, rate, *block->jacobian);
+    if (s) {
+      chain_stage(block, reach, share, block->stage_slope[(s - 1) % 2], block->stage_slope[s % 2]);
+      for (int i = 0; i < NX; i++) block->increment[i][NW] += share * rate[i];
+      continue;
+    }
+    quadratic_cost(model->numbers, state, block->control, rate + NX - NA, block->jacobian[NX - NA], block->setpoint,
+                   block->weights, *block->cost);
+    for (int i = 0; i < NX; i++) {
+      UNROLL for (int j = 0; j < NW; j++) {
+        block->stage_slope[0][i][j] = block->jacobian[i][j];
+        block->increment[i][j] = share * block->jacobian[i][j];
+      }
+      block->increment[i][NW] = share * rate[i];
+    }
+  }
+}

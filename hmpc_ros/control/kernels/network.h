@@ -1,0 +1,83 @@
+/* The network and its Jacobian, on lanes. Its NumPy twin is residuals/network.py.
+ *
+ * `parameters` holds, for each layer in turn, the (outputs, inputs) weights row by row and then the biases. Layer sizes
+ * are run-time data, up to MAX_LAYERS and MAX_WIDTH. The network has NZ inputs and NA outputs. */
+#pragma once
+
+struct model {
+  const float *numbers;      /* the generated functions' table */
+  const float *coefficients; /* of the system's terms */
+  const float *parameters;
+  int layers; /* 0 without a network */
+  int sizes[MAX_LAYERS + 1];
+};
+
+struct network_memory {
+  lanes hidden[MAX_LAYERS - 1][MAX_WIDTH];
+  lanes adjoint[2][MAX_WIDTH][NA]; /* d output / d a hidden layer's input, for two neighbouring layers */
+};
+
+/* As many sums as fit in the registers are kept going at once. */
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define ADJOINT_BLOCK 4
+#else
+#define ADJOINT_BLOCK 2
+#endif
+
+INLINE void affine_rows(int count, const float *weights, const float *biases, int inputs, const lanes *in, lanes *out) {
+  lanes sum[8];
+  UNROLL for (int row = 0; row < count; row++) sum[row] = splat(biases[row]);
+  for (int i = 0; i < inputs; i++) UNROLL for (int row = 0; row < count; row++) sum[row] += weights[row * inputs + i] * in[i];
+  UNROLL for (int row = 0; row < count; row++) out[row] = sum[row];
+}
+
+/* Returns where the last layer's weights start. */
+static const float *network_value(const struct model *model, struct network_memory *memory, const lanes *in, lanes *out) {
+  const float *weights = model->parameters;
+  for (int layer = 0; layer < model->layers - 1; layer++) {
+    const int inputs = model->sizes[layer], outputs = model->sizes[layer + 1];
+    const float *biases = weights + inputs * outputs;
+    lanes *hidden = memory->hidden[layer];
+    int row = 0;
+    for (; row + 8 <= outputs; row += 8) affine_rows(8, weights + row * inputs, biases + row, inputs, in, hidden + row);
+    for (; row < outputs; row++) affine_rows(1, weights + row * inputs, biases + row, inputs, in, hidden + row);
+    for (row = 0; row < outputs; row++) hidden[row] = lanes_tanh(hidden[row]);
+    in = hidden;
+    weights = biases + outputs;
+  }
+  const int inputs = model->sizes[model->layers - 1];
+  UNROLL for (int row = 0; row < NA; row += 8)
+    affine_rows(NA - row < 8 ? NA - row : 8, weights + row * inputs, weights + NA * inputs + row, inputs, in, out + row);
+  return weights;
+}
+
+INLINE void adjoint_columns(int count, const float *weights, int inputs, int outputs, lanes (*from)[NA], lanes (*to)[NA]) {
+  lanes sum[ADJOINT_BLOCK][NA];
+  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA; a++) sum[i][a] = splat(0);
+  for (int row = 0; row < outputs; row++)
+    UNROLL for (int a = 0; a < NA; a++) UNROLL for (int i = 0; i < count; i++) sum[i][a] += weights[row * inputs + i] * from[row][a];
+  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA; a++) to[i][a] = sum[i][a];
+}
+
+/* `slope[i][a]` is d output a / d input i, by one reverse sweep for all outputs together. */
+static __attribute__((unused)) void network_linearised(const struct model *model, struct network_memory *memory,
+                                                       const lanes *in, lanes *out, lanes (*slope)[NA]) {
+  const float *weights = network_value(model, memory, in, out);
+  int layer = model->layers - 1;
+  lanes(*from)[NA] = memory->adjoint[layer % 2];
+  for (int i = 0; i < model->sizes[layer]; i++)
+    UNROLL for (int a = 0; a < NA; a++) from[i][a] = splat(weights[a * model->sizes[layer] + i]);
+  while (layer--) {
+    const int inputs = model->sizes[layer], outputs = model->sizes[layer + 1];
+    for (int row = 0; row < outputs; row++) {
+      const lanes tanh_slope = 1 - memory->hidden[layer][row] * memory->hidden[layer][row];
+      UNROLL for (int a = 0; a < NA; a++) from[row][a] *= tanh_slope;
+    }
+    weights -= (inputs + 1) * outputs;
+    lanes(*to)[NA] = layer ? memory->adjoint[layer % 2] : slope;
+    int i = 0;
+    for (; i + ADJOINT_BLOCK <= inputs; i += ADJOINT_BLOCK) adjoint_columns(ADJOINT_BLOCK, weights + i, inputs, outputs, from, to + i);
+    for (; i < inputs; i++) adjoint_columns(1, weights + i, inputs, outputs, from, to + i);
+    from = to;
+  }
+}

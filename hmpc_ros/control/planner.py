@@ -1,0 +1,95 @@
+"""The one interface of all planners: state, reference and model in; a plan and an outcome out."""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.problem import Problem
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.residuals.model import Model
+
+
+class Outcome(Enum):
+    SOLVED = "solved"
+    UNFINISHED = "the solver stopped early, so the plan is usable but not optimal"
+    FAILED = "the plan diverged, so the planner has been reset"
+
+
+class Plan(NamedTuple):
+    """The arrays are the planner's own, and its next call overwrites them. The controls are always within limits."""
+
+    states: Array  # (horizon + 1, state size)
+    controls: Array  # (horizon, control size)
+    outcome: Outcome
+
+    @property
+    def first_control(self) -> Array:
+        return self.controls[0]
+
+
+class Planner(ABC):
+    """Holds the last plan, which warm-starts the next."""
+
+    slow_path: str | None = None  # why this planner is not on its tuned path, if it is not
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        system, horizon = problem.system, problem.settings.horizon
+        self.states = np.zeros((horizon + 1, system.state_size))
+        self.controls = np.zeros((horizon, len(system.controls)))
+        self._rest_control = system.rest_control()
+        self._model: Model | None = None
+        self._warm = False
+
+    def plan(self, state: Array, setpoints: Array, model: Model, elapsed: float | None = None) -> Plan:
+        """Plan from `state`, along `setpoints`: the reference sampled at `problem.times`.
+
+        `elapsed` is the time since the last call, by default one period. With 0, calls iterate on the same problem.
+        """
+        if model is not self._model:
+            self.load(model)
+        if not self._warm:
+            self._restart(state)
+            self._warm, elapsed = True, 0.0
+        outcome = self._improve(state, setpoints, self.problem.period if elapsed is None else elapsed)
+        if outcome is Outcome.FAILED:
+            self._restart(state)
+            self._warm = False
+        return Plan(self.states, self.controls, outcome)
+
+    def load(self, model: Model) -> None:
+        """Take a model's weights now, so that the next `plan` need not."""
+        if model.network is not None and model.network.inputs != self.problem.inputs:
+            raise HmpcError(
+                f"The model's network takes {list(model.network.inputs)}, and the planner was built for "
+                f"{list(self.problem.inputs)}. Set learner.inputs to match."
+            )
+        self._load(model)
+        self._model = model
+
+    def reset(self) -> None:
+        """Forget the last plan."""
+        self._warm = False
+
+    def _restart(self, state: Array) -> None:
+        self.states[:] = state
+        self.controls[:] = self._rest_control
+
+    def _shift(self, elapsed: float) -> None:
+        """Move the last plan on by `elapsed` seconds, holding its end."""
+        for values in (self.states, self.controls):
+            times = self.problem.times[: len(values)]
+            place = np.interp(times + elapsed, times, np.arange(len(values)))
+            before = np.minimum(place.astype(int), len(values) - 2)
+            values[:] = values[before] + (place - before)[:, None] * (values[before + 1] - values[before])
+
+    @abstractmethod
+    def _load(self, model: Model) -> None:
+        """Copy the model's numbers to wherever `_improve` reads them."""
+
+    @abstractmethod
+    def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
+        """Shift `states` and `controls` by `elapsed`, and improve them in place."""
