@@ -1,0 +1,50 @@
+"""Stage 8: the equations that were found, solved for the accelerations and exported."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.identify.recording import Recording
+from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.products import Product, Values, implicit_form
+
+DIGITS = 6  # coefficients are rounded to what is printed, so the printed equations are the simulated ones
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.{DIGITS}g}")
+
+
+@dataclass(frozen=True)
+class Equations:
+    """For each coordinate, pairs of coefficient and term that add up to zero. The first is its own acceleration."""
+
+    rows: list[list[tuple[float, Product]]]
+
+    def implicit(self, at: Values) -> tuple[Array, Array]:
+        """`M` as (sample, row, column) and `h` as (sample, row), of `M q̈ + h = 0`."""
+        mass, rest = implicit_form(self.rows, at)
+        zero = np.zeros(at.positions.shape[1])
+        return (
+            np.array([[entry + zero for entry in row] for row in mass]).transpose(2, 0, 1),
+            np.array([entry + zero for entry in rest]).T,
+        )
+
+    def accelerations(self, at: Values) -> Array:
+        """As (coordinate, sample)."""
+        mass, rest = self.implicit(at)
+        return np.linalg.solve(mass, -rest[..., None])[..., 0].T
+
+    def system(self, recording: Recording) -> Identified:
+        """The same equations in CasADi, as a system that the model file stores and every planner controls."""
+        inputs = [np.concatenate(recording.column(name)) for name in recording.inputs]
+        return Identified(
+            positions=recording.positions,
+            angles=recording.angles,
+            inputs=[
+                {"name": name, "low": float(values.min()), "high": float(values.max())}
+                for name, values in zip(recording.inputs, inputs, strict=True)
+            ],
+            equations=[[{"coefficient": value, "factors": term} for value, term in row] for row in self.rows],
+        )

@@ -1,0 +1,109 @@
+"""Whether a log can tell us its equations at all. Each refusal and warning says what to record instead."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.identify.energies import TermEvidence
+from hmpc_ros.identify.notation import Notation
+from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.spectra import MIN_SEGMENT, Spectrum
+from hmpc_ros.systems.products import Values
+
+MIN_SAMPLES = 200
+MIN_BLOCKS = 8
+MIN_ROWS = 60
+MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 1 to within a percent
+MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
+MAX_ERROR, DOUBTFUL_ERROR = 0.35, 0.1  # of the held-out accelerations
+SURE = 0.8  # the inclusion from which a term counts as found
+ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
+
+
+def check_length(recording: Recording) -> None:
+    if sum(length for length in recording.lengths if length >= MIN_SEGMENT) < MIN_SAMPLES:
+        raise too_short(recording)
+
+
+def too_short(recording: Recording) -> HmpcError:
+    stretches = f" in {len(recording.segments)} stretches between gaps" if len(recording.segments) > 1 else ""
+    return HmpcError(
+        f"The log is too short for its motion: {recording.duration:.3g} s, {sum(recording.lengths)} samples"
+        f"{stretches}. {ADVICE}, without gaps."
+    )
+
+
+def check_spectra(recording: Recording, spectra: Mapping[str, Spectrum]) -> None:
+    for name in recording.coordinates:
+        if not any(np.ptp(part) for part in recording.column(name)):
+            raise HmpcError(f'"{name}" never moves, so the log is not excited. Leave it out, or record it moving.')
+        if not spectra[name].band:
+            raise HmpcError(
+                f'"{name}" is only noise: no motion rises above its noise floor, so it is hardly excited. '
+                f"{ADVICE}, or leave the column out."
+            )
+
+
+def check_motion(recording: Recording, spectra: Mapping[str, Spectrum], motion: Values) -> None:
+    ranges = dict(zip(recording.coordinates, np.ptp(motion.positions, axis=1), strict=True))
+    for name, extent in ranges.items():
+        if extent < MIN_SIGNAL_TO_NOISE * spectra[name].noise:
+            raise HmpcError(
+                f'"{name}" is hardly excited: it moves by {extent:.2g}, with noise of {spectra[name].noise:.2g}. '
+                f"{ADVICE}."
+            )
+    if recording.angles and (swing := max(ranges[name] for name in recording.angles)) < MIN_SWING:
+        raise HmpcError(
+            f"The log is hardly excited: no angle swings over more than {swing:.2g} rad, too little to show its "
+            "nonlinear terms. Record swings of 1 rad or more, or list the angles under --positions for a linear model."
+        )
+
+
+def check_inputs(recording: Recording, states: Array, inputs: Array) -> None:
+    """Refuse an input that the state explains. Both arrays are filtered columns, as (row, column)."""
+    states = states / np.maximum(np.linalg.norm(states, axis=0), 1e-300)
+    left = inputs - states @ np.linalg.lstsq(states, inputs, rcond=None)[0]
+    for name, values, rest in zip(recording.inputs, inputs.T, left.T, strict=True):
+        if varies(recording, name) and np.linalg.norm(rest) < 0.03 * np.linalg.norm(values):
+            raise HmpcError(
+                f'The log is hardly excited: "{name}" follows from the motion, as under pure feedback or one steady '
+                "sine, so its effect cannot be told apart. Record with a random signal added to it."
+            )
+
+
+def varies(recording: Recording, name: str) -> bool:
+    return bool(np.ptp(np.concatenate(recording.column(name))))
+
+
+def check_error(recording: Recording, errors: Array) -> None:
+    if errors.max() > MAX_ERROR:
+        raise HmpcError(
+            f'No equation explains "{recording.coordinates[np.argmax(errors)]}": the best misses its held-out '
+            f"acceleration by {errors.max():.0%}. The log may be noise, hardly excited, or in degrees, or it may lack "
+            f"a coordinate or an input. {ADVICE}, with every one of them."
+        )
+
+
+def doubts(recording: Recording, motion: Values, errors: Array, found: Sequence[Sequence[TermEvidence]]) -> list[str]:
+    """What the user should know before trusting the equations."""
+    notation, notes = Notation(recording.coordinates, recording.inputs), []
+    for index, (name, terms) in enumerate(zip(recording.coordinates, found, strict=True)):
+        if name in recording.angles and (swing := np.ptp(motion.positions[index])) < 2 * np.pi:
+            notes.append(
+                f'"{name}" never went over the top: it covers {swing:.2g} rad of a turn, and elsewhere the equations '
+                "extrapolate. Record full turns before balancing with them."
+            )
+        if errors[index] > DOUBTFUL_ERROR:
+            notes.append(
+                f'The held-out acceleration of "{name}" is missed by {errors[index]:.0%}, from noise or a missing '
+                "term. Record stronger motion, or add the term with --term."
+            )
+        if unsure := [notation.term(each.term) for each in terms if each.inclusion < SURE]:
+            notes.append(f'In the equation of "{name}", the log hardly excites {", ".join(unsure)}. Record for longer.')
+    used = {factor.index for terms in found for each in terms for factor in each.term if factor.kind == "input"}
+    for index, name in enumerate(recording.inputs):
+        if index not in used:
+            notes.append(f'The input "{name}" is hardly excited or has no effect, so no equation holds it. Vary it.')
+    return notes

@@ -1,0 +1,93 @@
+"""Climbs the ladder of libraries, and ranks the models that its rungs give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.identify.columns import ColumnFilter
+from hmpc_ros.identify.equations import Equations
+from hmpc_ros.identify.library import Form, Library, complexity
+from hmpc_ros.identify.regression import MAX_EFFECTIVE_ROWS, RESOLUTION
+from hmpc_ros.identify.selection import Fit, select
+from hmpc_ros.identify.signals import joined
+from hmpc_ros.identify.validation import filtered_accelerations, is_solvable
+from hmpc_ros.systems.products import Factor, Product, Values, acceleration_in
+
+HELD_OUT_EVERY = 5  # blocks
+TERM_COST = 12.0  # in twice the log-likelihood, plus twice the logarithm of the number of rivals
+SPECULATION = {"nonlinear forces": 1.5, "wide": 1.5}  # among hundreds of terms, some always fit the noise
+
+
+@dataclass(frozen=True)
+class Candidate:
+    library: Library
+    fits: list[Fit]
+    equations: Equations
+    score: float  # lower is better; infinite if the mass matrix is singular somewhere
+    held_out_error: Array  # for each coordinate, the RMS error of its acceleration relative to that acceleration
+
+
+def held_out(blocks: int) -> Array:
+    """The blocks that take no part in choosing terms or fitting them."""
+    return np.arange(blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
+
+
+def term_costs(libraries: Sequence[Library]) -> dict[Product, float]:
+    costs: dict[Product, float] = {}
+    for library in libraries:
+        cost = (TERM_COST + 2 * math.log(len(library.terms))) * SPECULATION.get(library.name, 1.0)
+        costs = {term: cost + 0.3 * complexity(term) for term in library.terms} | costs
+    return costs
+
+
+@dataclass(frozen=True)
+class Search:
+    libraries: Sequence[Library]
+    column_filter: ColumnFilter
+    angles: Sequence[int]
+    form: Form
+
+    def candidates(self, segments: Sequence[Values]) -> list[Candidate]:
+        """One model for each library, the best first."""
+        terms, costs = self.libraries[-1].terms, term_costs(self.libraries)
+        columns = self.column_filter.terms(terms, segments)
+        columns, where = columns[~held_out(len(columns))], {term: index for index, term in enumerate(terms)}
+        found: list[Candidate] = []
+        for library in self.libraries:
+            fits: list[Fit] = []
+            for coordinate in range(len(segments[0].positions)):
+                allowed = _without_commanded(library.for_equation(coordinate, self.form), fits)
+                allowed = [(Factor("acceleration", coordinate),), *allowed]
+                start = found[-1].fits[coordinate].chosen if found else []
+                fits.append(select(columns[..., [where[term] for term in allowed]], allowed, costs, start))
+            found.append(self._judged(library, fits, segments, costs))
+        return sorted(found, key=lambda candidate: candidate.score)
+
+    def _judged(
+        self, library: Library, fits: list[Fit], segments: Sequence[Values], costs: dict[Product, float]
+    ) -> Candidate:
+        equations = Equations([fit.row() for fit in fits])
+        if not is_solvable(equations, joined(segments), self.angles):
+            return Candidate(library, fits, equations, math.inf, np.full(len(fits), np.inf))
+        measured, predicted = filtered_accelerations(equations, segments, self.column_filter)
+        squares, unseen = (measured - predicted) ** 2, held_out(len(measured))
+        by_bin = squares.mean(axis=0) + RESOLUTION**2 * np.mean(measured**2, axis=(0, 1))
+        misfit = min(squares[..., 0].size, MAX_EFFECTIVE_ROWS) * np.log(by_bin).mean(axis=0).sum()
+        price = sum(costs[term] for fit in fits for term in fit.chosen)
+        error = np.sqrt(squares[unseen].sum(axis=(0, 1)) / np.sum(measured[unseen] ** 2, axis=(0, 1)))
+        # The margin keeps the smaller library when both give the same terms.
+        margin = TERM_COST * self.libraries.index(library)
+        return Candidate(library, fits, equations, float(misfit + price + margin), error)
+
+
+def _without_commanded(terms: list[Product], fits: Sequence[Fit]) -> list[Product]:
+    """An acceleration that simply equals an input is that input's twin, and the input stands in for it."""
+    commanded = {
+        coordinate
+        for coordinate, fit in enumerate(fits)
+        if [[factor.kind for factor in term] for term in fit.chosen[1:]] == [["input"]]
+    }
+    return [term for term in terms if acceleration_in(term) not in commanded]

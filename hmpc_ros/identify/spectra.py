@@ -1,0 +1,72 @@
+"""Stage 1a: where each signal ends and its noise begins, from its power spectral density."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, signal
+
+from hmpc_ros.arrays import Array
+
+ABOVE_NOISE = 4.0  # a signal is kept while its density is this many times the noise floor
+WELL_ABOVE_NOISE = 15.0  # and is regressed on while it is this many times
+MIN_SEGMENT = 64  # samples
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    frequencies: Array  # Hz
+    density: Array  # unit² / Hz
+    floor: float  # the density of the white noise
+    cutoff: float  # Hz; the signal sinks into the noise here. Zero if it never rises out of it
+    band: float  # Hz; the acceleration is strong and clean below this
+    typical: float  # Hz; half of the rate's power lies below this
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the white noise."""
+        return float(np.sqrt(self.floor * self.frequencies[-1]))
+
+
+def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
+    """Welch's estimate over all segments of at least `MIN_SEGMENT` samples, and the frequencies that it suggests."""
+    frequencies, density = _density(segments, period)
+    smooth = ndimage.uniform_filter1d(density, 3, mode="nearest") if len(density) > 64 else density
+    floor = float(np.median(density[len(density) // 2 :]))
+    power = np.where(smooth > ABOVE_NOISE * floor, density, 0)
+    power[_end_of_signal(smooth > ABOVE_NOISE * floor) :] = 0
+    if not power.any():
+        return Spectrum(frequencies, density, floor, 0.0, 0.0, 0.0)
+
+    def holding(share: float, derivative: int) -> float:
+        cumulative = np.cumsum(power * frequencies ** (2 * derivative))
+        return float(frequencies[np.searchsorted(cumulative, share * cumulative[-1])])
+
+    clean = frequencies[max(_end_of_signal(smooth > WELL_ABOVE_NOISE * floor) - 1, 0)]
+    # Without noise the floor is no guide, so the bulk of the power bounds both frequencies.
+    band = min(float(clean), max(holding(0.995, 1), 3 * holding(0.5, 1)))
+    return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), 6 * band), band, holding(0.5, 1))
+
+
+def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
+    usable = [segment for segment in segments if len(segment) >= MIN_SEGMENT]
+    lengths = np.array([len(segment) for segment in usable])
+    typical_length = np.median(np.repeat(lengths, lengths // MIN_SEGMENT))
+    size = int(max(MIN_SEGMENT - 1, min(typical_length - 1, lengths.sum() / 12)))
+    total, weight = 0.0, 0
+    for segment in usable:
+        if len(segment) > size:
+            # Differencing keeps a drift from leaking over the whole spectrum.
+            frequencies, part = signal.welch(np.diff(segment), 1 / period, "blackmanharris", size, 2 * size // 3)
+            total, weight = total + part * len(segment), weight + len(segment)
+    density = np.asarray(total)[1:] / weight / (2 * np.sin(np.pi * frequencies[1:] * period)) ** 2
+    return frequencies[1:], density
+
+
+def _end_of_signal(above: Array) -> int:
+    """One past the last bin of the signal. A line over two octaves beyond the rest is taken for interference."""
+    bins = np.flatnonzero(above) + 1
+    if not len(bins):
+        return 0
+    leaps = np.flatnonzero((bins[1:] > 4 * bins[:-1]) & (bins[:-1] > 8))
+    return int(bins[leaps[0] if len(leaps) else -1])

@@ -1,0 +1,85 @@
+"""Stage 9: does a model predict what it was not fitted to, can it be solved everywhere, and does it stay bounded?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.identify.columns import ColumnFilter
+from hmpc_ros.identify.equations import Equations
+from hmpc_ros.identify.signals import part
+from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.products import Values
+from hmpc_ros.systems.rollout import Rollout
+
+POSES = 4096
+MIN_DETERMINANT = 1e-3  # of its largest value, over all poses
+ENDURANCE = 20.0  # s
+RUNAWAY = 30.0  # times the fastest rate in the log
+
+
+def determinant_range(equations: Equations, motion: Values, angles: Sequence[int]) -> tuple[float, float]:
+    """The extremes of the mass matrix's determinant, over all angles and beyond the positions that the log saw."""
+    random = np.random.default_rng(0)
+    at = part(motion, random.integers(motion.positions.shape[1], size=POSES))
+    low, high = motion.positions.min(axis=1), motion.positions.max(axis=1)
+    low, high = low - (high - low) / 10, high + (high - low) / 10
+    low[list(angles)], high[list(angles)] = -np.pi, np.pi
+    poses = random.uniform(low, high, (POSES, len(low))).T
+    seen = np.linalg.det(equations.implicit(at._replace(positions=poses))[0])
+    # A narrow dip can hide between random poses, so the search closes in on the smallest values.
+    for reach in (0.05, 0.01):
+        nearest = np.tile(poses[:, np.argsort(np.abs(seen[-POSES:]))[:16]], POSES // 16)
+        poses = np.clip(nearest.T + reach * (high - low) * random.standard_normal(poses.T.shape), low, high).T
+        seen = np.append(seen, np.linalg.det(equations.implicit(at._replace(positions=poses))[0]))
+    return float(seen.min()), float(seen.max())
+
+
+def is_solvable(equations: Equations, motion: Values, angles: Sequence[int]) -> bool:
+    """Whether the denominator of the explicit equations keeps clear of zero."""
+    low, high = determinant_range(equations, motion, angles)
+    return low * high > 0 and min(abs(low), abs(high)) > MIN_DETERMINANT * max(abs(low), abs(high))
+
+
+def filtered_accelerations(
+    equations: Equations, segments: Sequence[Values], column_filter: ColumnFilter
+) -> tuple[Array, Array]:
+    """The measured and the predicted accelerations through the same low-pass, each as (block, bin, coordinate)."""
+    both = column_filter.apply(lambda at: np.vstack([at.accelerations, equations.accelerations(at)]), segments)
+    measured, predicted = np.split(both, 2, axis=-1)
+    return measured, predicted
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Simulates a model from the log's own states, under the log's own inputs."""
+
+    rollout: Rollout
+    period: float
+
+    @classmethod
+    def of(cls, system: Identified, period: float, band: float) -> "Replay":
+        return cls(Rollout(system, period, math.ceil(40 * band * period)), period)
+
+    def run(self, motion: Values, first: int, steps: int) -> Array:
+        """States as (step, state). The inputs repeat if the log is too short."""
+        inputs = np.take(motion.inputs, first + np.arange(steps + 1), axis=1, mode="wrap").T
+        start = np.concatenate([motion.positions[:, first], motion.rates[:, first]])
+        return self.rollout(start, (inputs[:-1] + inputs[1:]) / 2)[0]
+
+    def restarted(self, motion: Values, steps: int) -> Array:
+        """The positions as (coordinate, sample), put back on the log every `steps` samples, as chaos demands."""
+        size, samples = motion.positions.shape
+        runs = [self.run(motion, first, min(steps, samples - first)) for first in range(0, samples, steps)]
+        return np.concatenate(runs)[:, :size].T
+
+    def endures(self, motion: Values) -> bool:
+        """Whether the model stays bounded for `ENDURANCE` seconds, from the log's start and from its wildest moment."""
+        fastest = np.abs(motion.rates).max(axis=1)
+        wildest = int(np.argmax(np.sum((motion.rates.T / fastest) ** 2, axis=1)))
+        steps = min(math.ceil(ENDURANCE / self.period), 20_000)
+        # A free mass gathers speed under an input that no longer steers it, and that is no blow-up.
+        bound = RUNAWAY * fastest + np.abs(motion.accelerations).max(axis=1) * steps * self.period / 10
+        return all((np.abs(self.run(motion, first, steps)[:, len(fastest) :]) < bound).all() for first in (0, wildest))

@@ -1,0 +1,96 @@
+"""Logs to identify from: a system swinging freely or shaken by a bounded random walk, then measured with noise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import casadi as ca
+import numpy as np
+from scipy import signal
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.pendulum import MAX_CART_ACCELERATION, Pendulum
+from hmpc_ros.systems.rollout import Rollout
+
+Drive = Literal["walk", "none"]
+MAX_SAMPLES = 5_000_000
+MAX_STEP = 0.002  # s, of the integrator
+WALK_MEMORY = 0.1  # s; the walk is drawn back to zero with this time constant
+CART_SHAKE = 14.0  # m/s² RMS, enough to throw the links over the top
+CART_STIFFNESS, CART_DAMPING = 16.0, 5.0  # 1/s² and 1/s: the pull that keeps the cart near the origin
+CONTROL_SHAKE = 0.1  # of each control's range, RMS, for systems other than pendulums
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    system: System
+    period: float  # s
+    states: Array  # (sample, state)
+    controls: Array  # (sample, control), each held until the next sample
+
+    def measured(self, noise: float = 0.0, input_noise: float = 0.0, seed: int = 0) -> dict[str, Array]:
+        """The coordinates and the controls by name. Angles get noise of σ = `noise` rad, the rest a tenth of that."""
+        random, system = np.random.default_rng([seed, 1]), self.system
+        deviations = [noise if name in system.angles else noise / 10 for name in system.coordinates]
+        deviations += [input_noise] * len(system.controls)
+        values = np.hstack([self.states[:, : len(system.coordinates)], self.controls])
+        values += np.array(deviations) * random.standard_normal(values.shape)
+        return dict(zip(system.coordinates + system.controls, values.T, strict=True))
+
+
+def simulate(
+    system: System,
+    duration: float = 60.0,
+    rate: float = 500.0,
+    drive: Drive = "walk",
+    seed: int = 0,
+    start: Array | None = None,
+    strength: float = 1.0,
+) -> Trajectory:
+    """Run `system` from `start`. By default that is rest, or random angles if there is no drive."""
+    substeps = math.ceil(1 / (rate * MAX_STEP))
+    samples = round(duration * rate)
+    if not 2 <= samples <= MAX_SAMPLES // substeps:
+        raise HmpcError(
+            f"{duration:g} s at {rate:g} Hz is outside the limits of 2 samples and {MAX_SAMPLES:,} integration steps. "
+            "Change the duration or the rate."
+        )
+    random = np.random.default_rng([seed, 0])
+    if start is None:
+        start = system.rest_state((0.0, 0.0, 0.0))
+        for name in system.angles if drive == "none" else ():
+            start[system.coordinates.index(name)] = random.uniform(1.5, 3.0)
+    if drive == "walk":
+        signals, policy = strength * random_walk(random, samples, len(system.controls), 1 / rate), _shaker(system)
+    else:
+        signals, policy = np.zeros((samples, len(system.controls))), None
+    states, controls = Rollout(system, 1 / rate, substeps, policy)(start, signals)
+    if not np.isfinite(states).all():
+        moment = np.argmin(np.isfinite(states).all(axis=1)) / rate
+        raise HmpcError(f"The simulation diverged at {moment:.3g} s. Raise the rate, or check the constants.")
+    return Trajectory(system, 1 / rate, states, controls)
+
+
+def random_walk(random: np.random.Generator, samples: int, channels: int, period: float) -> Array:
+    """An Ornstein-Uhlenbeck process of unit variance, as (sample, channel)."""
+    kept = math.exp(-period / WALK_MEMORY)
+    steps = random.standard_normal((samples, channels))
+    return np.asarray(signal.lfilter([math.sqrt(1 - kept**2)], [1, -kept], steps, axis=0))
+
+
+def _shaker(system: System) -> Callable[[ca.SX, ca.SX], ca.SX]:
+    low, high = (ca.DM(limit) for limit in system.limits)
+
+    def shake_cart(state: ca.SX, walk: ca.SX) -> ca.SX:
+        wanted = CART_SHAKE * walk - CART_STIFFNESS * state[0] - CART_DAMPING * state[system.velocity_part][0]
+        wanted = ca.fmin(ca.fmax(wanted, -MAX_CART_ACCELERATION), MAX_CART_ACCELERATION)
+        drift, driven = (system.acceleration(state, ca.SX(push))[0] for push in (0, 1))
+        return ca.fmin(ca.fmax((wanted - drift) / (driven - drift), low), high)
+
+    def shake_controls(_: ca.SX, walk: ca.SX) -> ca.SX:
+        return ca.fmin(ca.fmax(ca.DM(system.rest_control()) + CONTROL_SHAKE * (high - low) * walk, low), high)
+
+    return shake_cart if isinstance(system, Pendulum) else shake_controls
