@@ -1,6 +1,6 @@
 """A log of any format: columns by name, time in seconds, and notes on what was dropped or assumed."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,8 @@ from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.resample import Segment, Signal
 from hmpc_ros.logs.table import MAX_VALUES, Contents, refuse_past
 from hmpc_ros.logs.units import TO_RADIANS, TO_SI, known_unit, split_unit
+
+_FREE_FORM = ("text", "matlab")  # The other formats prescribe SI units.
 
 
 class Log:
@@ -31,7 +33,8 @@ class Log:
         if not self._tables or len(self.time) < 2:
             limited = " Check --start and --end." if options.start or options.end else " Is it the right file?"
             raise HmpcError(f"{source}: holds fewer than two samples with different times.{limited}")
-        self._units = {self.find(name): known_unit(unit) for name, unit in options.units.items()}
+        self._units: dict[str, str | None] = {}
+        self.set_units(options.units)
 
     @property
     def names(self) -> list[str]:
@@ -49,6 +52,9 @@ class Log:
     def note(self, text: str) -> None:
         self._notes.append(text)
 
+    def set_units(self, units: Mapping[str, str]) -> None:
+        self._units |= {self.find(name): known_unit(unit) for name, unit in units.items()}
+
     def has(self, *wanted: str) -> bool:
         return all(len(names.matches(name, self.names)) == 1 for name in wanted)
 
@@ -60,7 +66,7 @@ class Log:
     def unit(self, name: str) -> str:
         """The unit that the column was logged in, or "" where nothing says."""
         header = self.find(name)
-        return self._units.get(header) or (split_unit(header)[1] if self.kind in ("text", "matlab") else "")
+        return self._units.get(header) or (split_unit(header)[1] if self.kind in _FREE_FORM else "")
 
     def times(self, name: str) -> Array:
         """The times of a column's samples. They are `time` itself in a log of one table."""
@@ -93,23 +99,27 @@ class Log:
 
     def signal(self, name: str, *, angle: bool = False, held: bool = False, si: bool = False) -> Signal:
         """A column without its missing values, which leave gaps. An angle is unwrapped."""
-        header = self.find(name)
-        clock, values = self._clock(self._table_of[header]), self.column(header, si)
-        time, gaps = clock.time, clock.gaps
-        present = np.flatnonzero(np.isfinite(values))
-        if missing := len(values) - len(present):
-            if not len(present):
+        header, values = self.find(name), self.column(name, si)
+        if missing := np.count_nonzero(np.isnan(values)):
+            if missing == len(values):
                 raise HmpcError(f'{self.source}: "{header}" holds no numbers. Choose another column.')
             self.note(f'"{header}" is empty or NaN in {missing} of {len(values)} rows, which are left out.')
+        signal = replace(self.derived_signal(header, values), held=held)
+        return replace(signal, values=self._unwrapped(header, signal.values)) if angle else signal
+
+    def derived_signal(self, name: str, values: Array) -> Signal:
+        """`values`, which were computed for `times(name)`, with gaps where they are NaN."""
+        clock = self._clock(self._table_of[self.find(name)])
+        time, gaps = clock.time, clock.gaps
+        present = np.flatnonzero(np.isfinite(values))
+        if len(present) < len(values):
             time, values, gaps = time[present], values[present], (np.diff(present) > 1) | gaps[present[:-1]]
         if self.options.max_gap is not None:
-            bridged = gaps & (np.diff(time) <= self.options.max_gap)
-            gaps = np.diff(time) > max(self.options.max_gap, 1.5 * clock.period)
-            if bridged.any():
-                self.note(f'"{header}" is interpolated across {bridged.sum()} gaps, as --max-gap allows.')
-        if angle:
-            values = self._unwrapped(header, values, clock.period)
-        return Signal(time, values, gaps, held)
+            too_long = np.diff(time) > max(self.options.max_gap, 1.5 * clock.period)
+            if bridged := np.count_nonzero(gaps & ~too_long):
+                self.note(f"Interpolated across {bridged} gaps, as --max-gap allows.")
+            gaps = too_long
+        return Signal(time, values, gaps)
 
     def segments(
         self,
@@ -143,11 +153,11 @@ class Log:
             self.note(f"The stamps are uneven, so the samples are interpolated to {1 / period:.5g} Hz.")
         kept, span = sum(len(segment.time) for segment in found) * period, np.ptp(lead.time) + period
         if len(found) > 1 or kept < 0.99 * span:
-            self.note(f"Gaps leave {len(found)} unbroken stretches, with {kept:.4g} s of the {span:.4g} s.")
+            self.note(f"Stretches without a gap: {len(found)}, with {kept:.4g} s of the {span:.4g} s.")
         return found
 
-    def _unwrapped(self, header: str, angle: Array, period: float) -> Array:
-        if not self.unit(header) and _looks_like_degrees(angle, period):
+    def _unwrapped(self, header: str, angle: Array) -> Array:
+        if self.kind in _FREE_FORM and not self.unit(header) and _looks_like_degrees(angle, self.period(header)):
             name = split_unit(header)[0]
             raise HmpcError(
                 f'{self.source}: "{header}" reaches {np.abs(angle).max():.4g} and states no unit, so it may be in '
@@ -180,8 +190,8 @@ def _looks_like_degrees(angle: Array, period: float) -> bool:
         return False
     lag = max(1, min(round(0.02 / period), len(angle) - 1))
     speed = np.quantile(np.abs(angle[lag:] - angle[:-lag]), 0.9) / (lag * period)
-    within_a_turn = np.abs(angle).max() < 370
-    swings = np.count_nonzero(np.diff(np.sign(angle[::lag] - np.median(angle)))) > 6
-    reach = np.quantile(np.abs(angle - np.median(angle)), 0.5)
-    fast_swing = swings and reach > 3 and np.count_nonzero(np.diff(angle[::lag] > 0)) > 0.8 * len(angle) * period
-    return bool(speed > 60 or (within_a_turn and (abs(angle[0]) > 4 * np.pi or fast_swing)))
+    starts_far_out = abs(angle[0]) > 4 * np.pi
+    # Whole turns forth and back, every few seconds.
+    swings = np.count_nonzero(np.diff(angle[::lag] > np.median(angle))) / (len(angle) * period)
+    swings_widely = swings > 0.5 and np.median(np.abs(angle - np.median(angle))) > 2 * np.pi
+    return bool(speed > 60 or (np.abs(angle).max() < 370 and (starts_far_out or swings_widely)))

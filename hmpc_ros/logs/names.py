@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.logs.units import split_unit
 
-_TIME_NAMES = ("t", "time", "timestamp", "timestamps", "stamp", "times", "tout", "elapsed", "elapsedtime", "datetime")
-_TIME_NAMES += ("seconds", "sec", "secs", "millis", "micros", "zeit", "temps", "tiempo", "date")
+_TIME_NAMES = (
+    *("t", "time", "timestamp", "timestamps", "stamp", "times", "tout", "elapsed", "elapsedtime", "datetime"),
+    *("seconds", "sec", "secs", "millis", "micros", "zeit", "temps", "tiempo", "date"),
+)
 
 
 def printable(text: str) -> str:
@@ -16,6 +19,7 @@ def printable(text: str) -> str:
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
 
 
+@lru_cache(maxsize=8192)
 def _folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 

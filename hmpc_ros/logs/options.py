@@ -84,13 +84,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "voltage": "pwr_pm_vbat",
         "accelerometer": "imu_acc_x,imu_acc_y,imu_acc_z",
         "units": "imu_acc_x=g,imu_acc_y=g,imu_acc_z=g",
+        "axes": "enu",
         "min_height": 0.3,
     },
     "px4": {"axes": "ned", "quaternion_order": "wxyz", "velocity_frame": "world"},
 }
 
 
-def load_options(source: str | None = None, **overrides: Any) -> LogOptions:
+def load_options(source: str | None = None, /, **overrides: Any) -> LogOptions:
     """Options from a preset's name or a YAML file, and then from `overrides`."""
     if source is None:
         values = {}

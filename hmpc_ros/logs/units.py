@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 _DEGREE = math.pi / 180
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
@@ -50,6 +51,7 @@ def known_unit(text: str) -> str | None:
     return unit if unit in TO_SI else None
 
 
+@lru_cache(maxsize=8192)
 def split_unit(header: str) -> tuple[str, str]:
     """`Theta [deg]`, `theta (°)` and `theta_deg` as the name and "deg". The unit is "" where there is none."""
     if match := _BRACKETED.fullmatch(header[:200]):

@@ -1,0 +1,137 @@
+"""Which columns of a log hold a quadrotor's state and commands."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.log import Log
+from hmpc_ros.logs.names import listing
+from hmpc_ros.logs.options import LogOptions, how_to_say, load_options, over
+
+_POSITIONS = ("{}", "p{}", "pos_{}", "position_{}", "position.{}", "{}_pos")
+_QUATERNIONS = ("q{}", "quat_{}", "quaternion_{}", "orientation_{}", "orientation.{}")
+_VELOCITIES = ("v{}", "vel_{}", "velocity_{}", "u{}")
+_RATES = ("w{}", "omega_{}", "gyro_{}", "rate_{}", "angular_velocity_{}")
+_COMMANDS = ("rotor{}", "motor{}", "m{}", "c{}", "u{}", "f{}", "force{}", "thrust{}", "cmd{}", "pwm{}", "rpm{}")
+
+
+def recognise(log: Log) -> tuple[str, LogOptions]:
+    """Where the log is from, and the user's options completed with what that implies."""
+    nanobench = load_options("nanobench")
+    if log.kind == "ulog":
+        origin, known = "px4", _px4(log)
+    elif log.kind == "rosbag2":
+        origin, known = "recording", _recording(log)
+    elif log.has(*nanobench.position, *nanobench.quaternion, *nanobench.commands, *nanobench.accelerometer):
+        origin, known = "nanobench", nanobench
+        log.note("The columns are those of NanoBench's Crazyflie flights, and are read as --format nanobench.")
+        log.set_units({name: unit for name, unit in known.units.items() if not log.unit(name)})
+    else:
+        origin, known = "table", _by_usual_names(log)
+    return origin, over(_without_replaced(known, log.options), log.options)
+
+
+def _without_replaced(known: LogOptions, chosen: LogOptions) -> LogOptions:
+    """What is known of a column says nothing of the one that the user chose instead."""
+    stale: dict[str, Any] = {}
+    if chosen.euler or chosen.quaternion:
+        stale |= {"quaternion": (), "euler": (), "quaternion_order": None}
+    if chosen.velocity:
+        stale |= {"velocity_frame": None}
+    if chosen.command_kind not in (None, known.command_kind):
+        stale |= {"command_range": None}
+    return known.model_copy(update=stale)
+
+
+def _first_present(log: Log, patterns: Sequence[str], *suffixes: str) -> tuple[str, ...]:
+    candidates = (tuple(map(pattern.format, letters)) for letters in suffixes for pattern in patterns)
+    return next((names for names in candidates if log.has(*names)), ())
+
+
+def _by_usual_names(log: Log) -> LogOptions:
+    found = {
+        "position": _first_present(log, _POSITIONS, "xyz"),
+        "quaternion": _first_present(log, _QUATERNIONS, "wxyz"),
+        "euler": ("roll", "pitch", "yaw") if log.has("roll", "pitch", "yaw") else (),
+        "velocity": _first_present(log, _VELOCITIES, "xyz"),
+        "body_rates": _first_present(log, _RATES, "xyz") or _first_present(log, ["{}"], "pqr"),
+        "commands": _first_present(log, _COMMANDS, "0123", "1234"),
+    }
+    if found["quaternion"] or not found["euler"]:
+        found |= {"euler": (), "quaternion": found["quaternion"] or _first_present(log, _QUATERNIONS, "0123", "1234")}
+    replaced = {"quaternion", "euler"} if log.options.quaternion or log.options.euler else set()
+    guessed = {role: names for role, names in found.items() if not getattr(log.options, role) and role not in replaced}
+    if said := "; ".join(f"{role.replace('_', ' ')} {','.join(names)}" for role, names in guessed.items() if names):
+        log.note(f"Columns chosen by their names: {said}.")
+    return load_options(**guessed)
+
+
+def _recording(log: Log) -> LogOptions:
+    ending = ".pose.pose.position.x"
+    topics = [name.removesuffix(ending) for name in log.names if name.endswith(ending)]
+    values: dict[str, Any] = {"axes": "enu"}
+    if topics:
+        state = "state" if "state" in topics else topics[0]
+        if state != "state" and not log.options.position:
+            log.note(f'There is no topic "state", so the odometry of "{state}" is read.')
+        values["position"] = _first_present(log, [f"{state}.pose.pose.position.{{}}"], "xyz")
+        values["quaternion"] = _first_present(log, [f"{state}.pose.pose.orientation.{{}}"], "wxyz")
+        values["velocity"] = _first_present(log, [f"{state}.twist.twist.linear.{{}}"], "xyz")
+        values["body_rates"] = _first_present(log, [f"{state}.twist.twist.angular.{{}}"], "xyz")
+        values["velocity_frame"] = "body"
+    if not log.options.commands:
+        efforts = [name for name in log.names if re.fullmatch(r"command\.(.+\.effort|effort\[\d+\])", name)]
+        values |= {"commands": efforts, "command_kind": "force"}
+    return load_options(**values)
+
+
+def _px4(log: Log) -> LogOptions:
+    values: dict[str, Any] = {
+        "position": _first_present(log, ["vehicle_local_position.{}"], "xyz"),
+        "velocity": _first_present(log, ["vehicle_local_position.v{}"], "xyz"),
+        "quaternion": _first_present(log, ["vehicle_attitude.q[{}]"], "0123"),
+        "body_rates": _first_present(log, ["vehicle_angular_velocity.xyz[{}]", "sensor_combined.gyro_rad[{}]"], "012"),
+        "accelerometer": _first_present(log, ["sensor_combined.accelerometer_m_s2[{}]"], "012"),
+        "voltage": "battery_status.voltage_v" if log.has("battery_status.voltage_v") else None,
+    }
+    if not log.options.commands:
+        values |= _px4_commands(log)
+    return load_options("px4", **values)
+
+
+def _px4_commands(log: Log) -> dict[str, Any]:
+    if motors := _first_present(log, ["actuator_motors.control[{}]"], "0123"):
+        fifth = "actuator_motors.control[4]"
+        if log.has(fifth) and (log.column(fifth) > 0).any():
+            log.note("The vehicle drives more than four motors, and only the first four are read.")
+        return {"commands": motors, "command_kind": "normalised", "command_range": (0, 1)}
+    parameters: Any = log.facts
+    functions = {parameters.get(f"PWM_MAIN_FUNC{pin}"): pin for pin in range(1, 17)}
+    pins = [functions[motor] for motor in (101, 102, 103, 104) if motor in functions]
+    if len(pins) != 4:
+        lift_motors = str(parameters.get("VT_MOT_ID", 0))  # a VTOL's, one digit each
+        pins = [int(digit) for digit in lift_motors] if re.fullmatch(r"[1-9]{4}", lift_motors) else [1, 2, 3, 4]
+    outputs = [f"actuator_outputs.output[{pin - 1}]" for pin in pins]
+    if not log.has(*outputs):
+        return {}
+    limits = [
+        next(value for value in values if value > 0)
+        for values in (
+            (parameters.get(f"PWM_MAIN_{end}{pins[0]}", 0), parameters.get(f"PWM_{end}", 0), usual)
+            for end, usual in (("MIN", 1000), ("MAX", 2000))
+        )
+    ]
+    log.note(f"The motors are taken to be {', '.join(outputs)}, with PWM from {limits[0]} to {limits[1]}.")
+    return {"commands": outputs, "command_kind": "normalised", "command_range": limits}
+
+
+def required(log: Log, names: Sequence[str], option: str, example: str, counts: Sequence[int] = ()) -> list[str]:
+    """The headers of `names`, which must be as many as those of `example`."""
+    wanted = counts or [example.count(",") + 1]
+    if len(names) not in wanted:
+        found = f"has {len(names)} columns for {option}, not {wanted[0]}" if names else f"has no known {option} columns"
+        raise HmpcError(
+            f"{log.source}: {found}. Name them with {how_to_say(option, example)}. It has: {listing(log.names)}."
+        )
+    return [log.find(name) for name in names]

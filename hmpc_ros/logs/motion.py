@@ -1,0 +1,121 @@
+"""Logged velocities, checked against how the pose moves, or derived from it where there are none."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import savgol_filter
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.attitude import rotation_of
+from hmpc_ros.logs.log import Log
+from hmpc_ros.logs.options import LogOptions, how_to_say
+
+POSITION, ATTITUDE, VELOCITY, RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
+DERIVATIVE_WINDOW = 0.05  # s
+MIN_SAMPLES = 5  # what a derivative needs
+_CHECK_WINDOW = 0.2  # s. Averaging over this keeps noise out of the comparisons.
+_CHECK_SAMPLES = 200_000
+_BLOCK = 100_000  # rows rotated at a time, to bound the memory
+
+
+def _derivative(values: Array, period: float) -> Array:
+    window = min(max(round(DERIVATIVE_WINDOW / period), MIN_SAMPLES), len(values) - 1) | 1
+    return savgol_filter(values, window, 3, deriv=1, delta=period, axis=0)
+
+
+def _world_velocity(states: Array, period: float) -> Array:
+    return _derivative(states[:, POSITION], period)
+
+
+def _body_rates(states: Array, period: float) -> Array:
+    """ω = 2 q* ⊗ q̇"""
+    attitude = states[:, ATTITUDE]
+    change = _derivative(attitude, period)
+    return 2 * (
+        attitude[:, :1] * change[:, 1:] - change[:, :1] * attitude[:, 1:] - np.cross(attitude[:, 1:], change[:, 1:])
+    )
+
+
+def _in_body(states: Array, world: Array) -> Array:
+    blocks = (slice(start, start + _BLOCK) for start in range(0, len(states), _BLOCK))
+    return np.concatenate([rotation_of(states[rows, ATTITUDE]).apply(world[rows], inverse=True) for rows in blocks])
+
+
+def complete_motion(log: Log, columns: LogOptions, pieces: Sequence[Array], period: float) -> None:
+    """Put the body velocity and the body rates into each (n, 13) piece, in place of what was logged."""
+    longest = max(pieces, key=len)
+    sample = longest[max(0, (len(longest) - _CHECK_SAMPLES) // 2) :][:_CHECK_SAMPLES]
+    _refuse_implausible_speed(log, columns, sample, period)
+    velocity_frame = _velocity_frame(log, columns, sample, period) if columns.velocity else "world"
+    if not columns.velocity:
+        log.note("There is no velocity, so it is differentiated from the position.")
+    if not columns.body_rates:
+        log.note("There is no angular velocity, so it is differentiated from the attitude.")
+    for states in pieces:
+        if not columns.velocity:
+            states[:, VELOCITY] = _world_velocity(states, period)
+        if velocity_frame == "world":
+            states[:, VELOCITY] = _in_body(states, states[:, VELOCITY])
+        if not columns.body_rates:
+            states[:, RATES] = _body_rates(states, period)
+        elif columns.rates_frame == "world":
+            states[:, RATES] = _in_body(states, states[:, RATES])
+    if columns.body_rates:
+        _check_rates(log, columns, sample, period)
+
+
+def _size(values: Array, period: float) -> float:
+    """The RMS of the norm of the slow part."""
+    slow = uniform_filter1d(values, max(round(_CHECK_WINDOW / period), 1), axis=0)
+    return float(np.sqrt(np.mean(np.sum(slow**2, axis=1))))
+
+
+def _refuse_implausible_speed(log: Log, columns: LogOptions, states: Array, period: float) -> None:
+    speed = np.median(np.linalg.norm(_world_velocity(states, period), axis=1))
+    if speed > 80 and not log.unit(columns.position[0]):
+        units = ",".join(f"{name}=mm" for name in columns.position)
+        raise HmpcError(
+            f"{log.source}: the position moves by {speed:.0f} a second, so it is hardly in metres. "
+            f"Give its unit with {how_to_say('units', units)}, or check --time-unit."
+        )
+
+
+def _velocity_frame(log: Log, columns: LogOptions, states: Array, period: float) -> str:
+    moved, logged = _world_velocity(states, period), states[:, VELOCITY]
+    errors = {"world": _size(logged - moved, period), "body": _size(logged - _in_body(states, moved), period)}
+    best, other = sorted(errors, key=errors.__getitem__)
+    frame = columns.velocity_frame or best
+    if errors[frame] > 0.5 * _size(moved, period) + 0.1:
+        fix = f"--velocity-frame {best}" if frame != best else "its unit, its columns and the quaternion's order"
+        problem = f"velocity differs from the position's rate of change by {errors[frame]:.2g} m/s RMS. Check {fix}."
+        if columns.velocity_frame is None:
+            raise HmpcError(f"{log.source}: the {problem} To use it anyway, pass --velocity-frame world or body.")
+        log.note(f"The {problem}")
+    elif frame != best and errors[frame] > 3 * errors[best] + 0.02:
+        log.note(
+            f"The velocity is read in the {frame} frame, but fits the {best} frame better. Check --velocity-frame."
+        )
+    elif columns.velocity_frame is None:
+        log.note(
+            f"The velocity is taken to be in the {best} frame, where it is within {errors[best]:.2g} m/s RMS of the "
+            f"position's rate of change ({other}: {errors[other]:.2g}). If not, pass --velocity-frame {other}."
+        )
+    return frame
+
+
+def _check_rates(log: Log, columns: LogOptions, states: Array, period: float) -> None:
+    turned, logged = _body_rates(states, period), states[:, RATES]
+    size = _size(turned, period)
+    if _size(logged, period) > 20 * size + 0.2 and not log.unit(columns.body_rates[0]):
+        units = ",".join(f"{name}=deg/s" for name in columns.body_rates)
+        raise HmpcError(
+            f"{log.source}: the angular velocity is far larger than the attitude's rate of change, so it is hardly in "
+            f"rad/s. Give its unit with {how_to_say('units', units)}."
+        )
+    if (error := _size(logged - turned, period)) > 0.5 * size + 0.05:
+        log.note(
+            f"The angular velocity differs from the attitude's rate of change by {error:.2g} rad/s RMS. "
+            "Check the units, --rates-frame and --quaternion-order."
+        )
