@@ -44,22 +44,22 @@ def _without_replaced(known: LogOptions, chosen: LogOptions) -> LogOptions:
     return known.model_copy(update=stale)
 
 
-def _first_present(log: Log, patterns: Sequence[str], *suffixes: str) -> tuple[str, ...]:
+def first_present(log: Log, patterns: Sequence[str], *suffixes: str) -> tuple[str, ...]:
     candidates = (tuple(map(pattern.format, letters)) for letters in suffixes for pattern in patterns)
     return next((names for names in candidates if log.has(*names)), ())
 
 
 def _by_usual_names(log: Log) -> LogOptions:
     found = {
-        "position": _first_present(log, _POSITIONS, "xyz"),
-        "quaternion": _first_present(log, _QUATERNIONS, "wxyz"),
+        "position": first_present(log, _POSITIONS, "xyz"),
+        "quaternion": first_present(log, _QUATERNIONS, "wxyz"),
         "euler": ("roll", "pitch", "yaw") if log.has("roll", "pitch", "yaw") else (),
-        "velocity": _first_present(log, _VELOCITIES, "xyz"),
-        "body_rates": _first_present(log, _RATES, "xyz") or _first_present(log, ["{}"], "pqr"),
-        "commands": _first_present(log, _COMMANDS, "0123", "1234"),
+        "velocity": first_present(log, _VELOCITIES, "xyz"),
+        "body_rates": first_present(log, _RATES, "xyz") or first_present(log, ["{}"], "pqr"),
+        "commands": first_present(log, _COMMANDS, "0123", "1234"),
     }
     if found["quaternion"] or not found["euler"]:
-        found |= {"euler": (), "quaternion": found["quaternion"] or _first_present(log, _QUATERNIONS, "0123", "1234")}
+        found |= {"euler": (), "quaternion": found["quaternion"] or first_present(log, _QUATERNIONS, "0123", "1234")}
     replaced = {"quaternion", "euler"} if log.options.quaternion or log.options.euler else set()
     guessed = {role: names for role, names in found.items() if not getattr(log.options, role) and role not in replaced}
     if said := "; ".join(f"{role.replace('_', ' ')} {','.join(names)}" for role, names in guessed.items() if names):
@@ -75,10 +75,10 @@ def _recording(log: Log) -> LogOptions:
         state = "state" if "state" in topics else topics[0]
         if state != "state" and not log.options.position:
             log.note(f'There is no topic "state", so the odometry of "{state}" is read.')
-        values["position"] = _first_present(log, [f"{state}.pose.pose.position.{{}}"], "xyz")
-        values["quaternion"] = _first_present(log, [f"{state}.pose.pose.orientation.{{}}"], "wxyz")
-        values["velocity"] = _first_present(log, [f"{state}.twist.twist.linear.{{}}"], "xyz")
-        values["body_rates"] = _first_present(log, [f"{state}.twist.twist.angular.{{}}"], "xyz")
+        values["position"] = first_present(log, [f"{state}.pose.pose.position.{{}}"], "xyz")
+        values["quaternion"] = first_present(log, [f"{state}.pose.pose.orientation.{{}}"], "wxyz")
+        values["velocity"] = first_present(log, [f"{state}.twist.twist.linear.{{}}"], "xyz")
+        values["body_rates"] = first_present(log, [f"{state}.twist.twist.angular.{{}}"], "xyz")
         values["velocity_frame"] = "body"
     if not log.options.commands:
         efforts = [name for name in log.names if re.fullmatch(r"command\.(.+\.effort|effort\[\d+\])", name)]
@@ -88,11 +88,11 @@ def _recording(log: Log) -> LogOptions:
 
 def _px4(log: Log) -> LogOptions:
     values: dict[str, Any] = {
-        "position": _first_present(log, ["vehicle_local_position.{}"], "xyz"),
-        "velocity": _first_present(log, ["vehicle_local_position.v{}"], "xyz"),
-        "quaternion": _first_present(log, ["vehicle_attitude.q[{}]"], "0123"),
-        "body_rates": _first_present(log, ["vehicle_angular_velocity.xyz[{}]", "sensor_combined.gyro_rad[{}]"], "012"),
-        "accelerometer": _first_present(log, ["sensor_combined.accelerometer_m_s2[{}]"], "012"),
+        "position": first_present(log, ["vehicle_local_position.{}"], "xyz"),
+        "velocity": first_present(log, ["vehicle_local_position.v{}"], "xyz"),
+        "quaternion": first_present(log, ["vehicle_attitude.q[{}]"], "0123"),
+        "body_rates": first_present(log, ["vehicle_angular_velocity.xyz[{}]", "sensor_combined.gyro_rad[{}]"], "012"),
+        "accelerometer": first_present(log, ["sensor_combined.accelerometer_m_s2[{}]"], "012"),
         "voltage": "battery_status.voltage_v" if log.has("battery_status.voltage_v") else None,
     }
     if not log.options.commands:
@@ -101,7 +101,7 @@ def _px4(log: Log) -> LogOptions:
 
 
 def _px4_commands(log: Log) -> dict[str, Any]:
-    if motors := _first_present(log, ["actuator_motors.control[{}]"], "0123"):
+    if motors := first_present(log, ["actuator_motors.control[{}]"], "0123"):
         fifth = "actuator_motors.control[4]"
         if log.has(fifth) and (log.column(fifth) > 0).any():
             log.note("The vehicle drives more than four motors, and only the first four are read.")

@@ -1,0 +1,47 @@
+"""The track of the vehicle in a log, which needs only its pose."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.logs.flight import pose_from_ned, pose_signals
+from hmpc_ros.logs.flight_columns import first_present, recognise
+from hmpc_ros.logs.log import Log
+from hmpc_ros.logs.track import Track, planar_poses
+
+_TARGETS = ("target.pose.position.{}", "target_{}", "sp_ctrltarget_{}", "vehicle_local_position_setpoint.{}")
+
+
+def track_of(log: Log) -> Track | None:
+    """None for a log of something other than a quadrotor."""
+    _, columns = recognise(log)
+    if columns.position and (columns.quaternion or columns.euler):
+        stretches = log.resampled(pose_signals(log, columns), log.period(columns.position[0]))
+        poses = [stretch.values for stretch in stretches]
+    elif log.kind != "rosbag2" and log.has("x", "y", "theta"):
+        stretches = log.segments(["x", "y", "theta"], angles=["theta"], si=True)
+        poses = [planar_poses(stretch.values) for stretch in stretches]
+    else:
+        return None
+    if columns.axes == "ned":
+        for part in poses:
+            pose_from_ned(part)
+    time = np.concatenate([np.append(part.time, part.time[-1] + part.period / 2) for part in stretches])[:-1]
+    rows = np.concatenate([np.vstack([part, np.full(7, np.nan)]) for part in poses])[:-1]
+    target = _target(log, time)
+    if target is not None and columns.axes == "ned":
+        target = target[:, [1, 0, 2]] * [1, 1, -1]
+    return Track(time, rows[:, :3], rows[:, 3:], target, Path(log.source).stem)
+
+
+def _target(log: Log, time: Array) -> Array | None:
+    """The latest target at each time."""
+    names = first_present(log, _TARGETS, "xyz", "xy")
+    if not names:
+        return None
+    log.load(names)
+    parts = [
+        np.append(np.nan, log.column(name, si=True))[np.searchsorted(log.times(name), time + 1e-9)] for name in names
+    ]
+    return np.column_stack(parts if len(parts) == 3 else [parts[0], np.zeros(len(time)), parts[1]])

@@ -1,0 +1,159 @@
+"""A plain-text log of states that a view can follow while it is written. docs/views.md gives the format."""
+
+import math
+import os
+from array import array
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.names import printable
+from hmpc_ros.logs.track import Caption, Track, planar_poses
+
+SIGNATURE = "# hmpc state log"
+MAX_BYTES = 500_000_000
+MAX_SHOWN = 20_000  # states in a track. More are thinned.
+_ROW = 11  # time, position, quaternion, target
+
+
+class StateLogWriter:
+    """Each line is on disk when its call returns. Use it in a `with` block, or call `close`."""
+
+    def __init__(self, path: str | Path, overwrite: bool = False) -> None:
+        try:
+            self._file = Path(path).open("w" if overwrite else "x", buffering=1, encoding="utf-8")  # noqa: SIM115
+        except OSError as error:
+            raise HmpcError(f"{path}: cannot be written ({error.strerror}). Choose another name.") from None
+        self._file.write(f"{SIGNATURE}\n")
+
+    def state(self, time: float, state: Iterable[float]) -> None:
+        """The planar quadrotor's (x, y, θ), or a position and a quaternion (w, x, y, z). Velocities may follow."""
+        self._numbers(f"state {time:.6f}", state, (3, 6, 7, 13))
+
+    def target(self, position: Iterable[float]) -> None:
+        """(x, y) in the plane, or (x, y, z)."""
+        self._numbers("target", position, (2, 3))
+
+    def title(self, text: str) -> None:
+        self._file.write(f"title {printable(text)}\n")
+
+    def message(self, text: str) -> None:
+        self._file.write(f"message {printable(text)}\n")
+
+    def close(self) -> None:
+        """Tell whoever follows the log that nothing more will come."""
+        if not self._file.closed:
+            with self._file:
+                self._file.write("end\n")
+
+    def __enter__(self) -> "StateLogWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _numbers(self, command: str, values: Iterable[float], counts: tuple[int, ...]) -> None:
+        words = [f"{value:.9g}" for value in values]
+        if len(words) not in counts:
+            raise HmpcError(f"A {command.split()[0]} has {' or '.join(map(str, counts))} values, not {len(words)}.")
+        self._file.write(f"{command} {' '.join(words)}\n")
+
+
+def is_state_log(path: Path) -> bool:
+    """By its signature, or by a line of state near its beginning."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(4096)
+    except OSError:
+        return False
+    lines = head.decode("utf-8-sig", errors="replace").lower().splitlines()
+    states = (line.split() for line in lines)
+    return SIGNATURE in lines[:1] or any(words[:1] == ["state"] and len(_floats(words[1:])) > 3 for words in states)
+
+
+def _floats(words: list[str]) -> list[float]:
+    try:
+        return [float(word) for word in words]
+    except ValueError:
+        return []
+
+
+class StateLogReader:
+    """Reads on from where it stopped. A line counts only once its newline is there."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._start_over(None)
+
+    def _start_over(self, identity: int | None) -> None:
+        self.finished = False
+        self._identity, self._offset, self._last_line, self._lines = identity, 0, b"", 0
+        self._rows, self._target = array("d"), [math.nan] * 3
+        self._captions: dict[str, list[Caption]] = {"title": [], "message": []}
+        self._skipped, self._first_skipped = 0, 0
+        self._now, self._shift, self._step = -math.inf, 0.0, 0.01
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = f"Skipped {self._skipped} lines that cannot be read, the first being line {self._first_skipped}."
+        return [skipped] if self._skipped else []
+
+    def poll(self) -> bool:
+        """Take in the new lines, and say whether there were any. A file that was rewritten is read afresh."""
+        try:
+            with self.path.open("rb") as file:
+                status = os.fstat(file.fileno())
+                if status.st_size > MAX_BYTES:
+                    raise HmpcError(f"{self.path}: is over the limit of {MAX_BYTES / 1e6:g} MB. Split it.")
+                file.seek(self._offset - len(self._last_line))
+                if status.st_ino != self._identity or file.read(len(self._last_line)) != self._last_line:
+                    self._start_over(status.st_ino)
+                start = file.seek(self._offset)
+                while (line := file.readline()).endswith(b"\n") or line.strip() == b"end":
+                    self._offset, self._last_line, self._lines = self._offset + len(line), line, self._lines + 1
+                    self._obey(line.decode("utf-8-sig", errors="replace").strip())
+                return self._offset > start
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise HmpcError(f"{self.path}: cannot be read ({error.strerror}). Check the path.") from None
+
+    def track(self) -> Track | None:
+        """Everything so far, or None before the first state."""
+        rows = np.frombuffer(self._rows).reshape(-1, _ROW)
+        if not len(rows):
+            return None
+        keep = np.isnan(rows[:, 1])
+        keep[:: -(len(rows) // MAX_SHOWN + 1)] = True
+        rows = rows[keep]
+        rows[-1, 8:] = self._target
+        titles, messages = (tuple(self._captions[kind]) for kind in ("title", "message"))
+        return Track(rows[:, 0], rows[:, 1:4], rows[:, 4:8], rows[:, 8:], self.path.stem, titles, messages)
+
+    def _obey(self, line: str) -> None:
+        if not line or line.startswith("#"):
+            return
+        command, *words = line.split()
+        command, values = command.lower(), _floats(words)
+        count = len(values) if all(map(math.isfinite, values)) else 0
+        self.finished = command == "end"
+        if command in self._captions:
+            self._captions[command].append((self._now, printable(" ".join(words))[:200]))
+        elif command == "target" and count in (2, 3):
+            self._target = values if count == 3 else [values[0], 0.0, values[1]]
+        elif command == "state" and count - 1 in (3, 6, 7, 13):
+            self._add(values[0], values[1:8] if count > 7 else planar_poses(np.array(values[1:])).tolist())
+        elif not self.finished:
+            self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or self._lines
+
+    def _add(self, time: float, pose: list[float]) -> None:
+        step = time + self._shift - self._now
+        if step < 0:  # A new episode goes on where the last one stopped, after a break in the trail.
+            self._rows.extend([self._now + self._step / 2, *[math.nan] * (_ROW - 1)])
+            self._shift += self._step - step
+        elif 0 < step < math.inf:
+            self._step = step
+        self._now = time + self._shift
+        self._rows.extend([self._now, *pose, *self._target])

@@ -1,0 +1,172 @@
+"""Flights drawn on a matplotlib figure, at any moment of their time."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.logs.track import Track, caption_at
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
+INK, FAINT = "#1c2430", "#d5dae1"
+MAX_POINTS = 3000  # in one line
+
+
+class Scene(Protocol):
+    figure: Figure
+    start: float  # s
+    end: float
+
+    def draw(self, time: float) -> Sequence[Artist]:
+        """Move everything that moves, and return it."""
+
+
+def tidy(axes: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color=FAINT, linewidth=0.5)
+    axes.tick_params(labelsize=8)
+
+
+class FlightScene:
+    """The vehicles with their trails and targets, and beside them the distance to the target, if there is one."""
+
+    def __init__(self, figure: Figure, tracks: Sequence[Track], title: str = "", flat: bool | None = None) -> None:
+        self.figure, self._tracks, self._title = figure, tracks, title
+        self.start = min(float(track.time[0]) for track in tracks)
+        self.end = max(float(track.time[-1]) for track in tracks)
+        self._flat = all(track.is_planar for track in tracks) if flat is None else flat
+        self._distances = [np.hypot.reduce(track.position - track.targets, axis=1) for track in tracks]
+        has_target = any(np.isfinite(distance).any() for distance in self._distances)
+        centre, span = _extent(tracks)
+        self._arm = 0.07 * span.max()  # Vehicles are drawn large enough to be seen, not to scale.
+        self._axes = self._space(0.52 if has_target else 0.87, centre, span + 3 * self._arm)
+        self._chart = self._distance_chart() if has_target else None
+        self._lines = [self._lines_of(COLOURS[index % len(COLOURS)]) for index in range(len(tracks))]
+        self._heading = figure.text(0.02, 0.97, "", va="top", color=INK, weight="bold", parse_math=False)
+        self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
+        self._message = figure.text(0.02, 0.01, "", va="bottom", color=INK, size=8, parse_math=False)
+        if len(tracks) > 1:
+            self._legend()
+
+    def draw(self, time: float) -> Sequence[Artist]:
+        for track, lines, distance in zip(self._tracks, self._lines, self._distances, strict=True):
+            row = track.row_at(time)
+            past = thinned(track.position[: row + 1, 0])
+            self._place(lines["trail"], track.position[past])
+            self._place(lines["path"], track.targets[past])
+            self._place(lines["target"], track.targets[row : row + 1])
+            frame, thrust = self._vehicle(track.position[row], track.body_axes(row))
+            self._place(lines["frame"], frame)
+            self._place(lines["thrust"], thrust)
+            if "distance" in lines:
+                lines["distance"].set_data(track.time[past], distance[past])
+        first = self._tracks[0]
+        self._heading.set_text(self._title or caption_at(first.titles, time) or first.label * (len(self._tracks) == 1))
+        self._message.set_text(caption_at(first.messages, time))
+        self._clock.set_text(f"{time:.1f} s")
+        lines_in_order = sorted((line for lines in self._lines for line in lines.values()), key=Artist.get_zorder)
+        return [*lines_in_order, self._heading, self._clock, self._message]
+
+    def _space(self, width: float, centre: Array, span: Array) -> Any:
+        axes: Any
+        if self._flat:
+            axes = self.figure.add_axes((0.09, 0.15, width, 0.67), xlabel="x (m)", ylabel="height (m)")
+            inches = self.figure.get_size_inches() * [width, 0.67]
+            span = np.insert(inches * max(span[::2] / inches), 1, 0)
+            tidy(axes)
+        else:
+            with rc_context({"grid.color": FAINT, "grid.linewidth": 0.5}):
+                axes = self.figure.add_axes((0.0, 0.1, width + 0.05, 0.8), projection="3d", computed_zorder=False)
+            span = np.maximum(span, 0.45 * span.max())
+            axes.set_box_aspect(tuple(span))
+            axes.view_init(elev=24, azim=-58)
+            axes.tick_params(labelsize=7, pad=-2)
+            for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), "xyz", strict=True):
+                axis.set_pane_color("white")
+                axis.set_major_locator(MaxNLocator(4))
+                axis.set_label_text(f"{name} (m)", size=8)
+                axis.labelpad = -5
+        limits = np.column_stack([centre - span / 2, centre + span / 2])
+        axes.set(**dict(zip(("xlim", "ylim", "zlim"), limits[::2] if self._flat else limits, strict=False)))
+        return axes
+
+    def _distance_chart(self) -> Any:
+        chart = self.figure.add_axes((0.72, 0.15, 0.26, 0.67), xlabel="time (s)", ylabel="distance to the target (m)")
+        distances = np.concatenate(self._distances)
+        distances = distances[np.isfinite(distances)]
+        top = min(max(1.3 * distances.max(), 0.01), 40 * self._arm)
+        bottom = np.clip(np.quantile(distances, 0.05) / 2, top / 1e4, top / 10)
+        chart.set(yscale="log", ylim=(bottom, top), xlim=(self.start, max(self.end, self.start + 1e-3)))
+        chart.yaxis.set_major_formatter("{x:g}")
+        chart.minorticks_off()
+        tidy(chart)
+        return chart
+
+    def _lines_of(self, colour: str) -> dict[str, Any]:
+        styles: dict[str, dict[str, Any]] = {
+            "path": {"color": "#8a94a3", "linewidth": 0.8, "linestyle": "--"},
+            "trail": {"color": colour, "linewidth": 1.3, "alpha": 0.75},
+            "target": {"color": INK, "marker": "x", "markersize": 8, "markeredgewidth": 1.5, "linestyle": ""},
+            "thrust": {"color": colour, "linewidth": 1.0},
+            "frame": {"color": colour, "linewidth": 1.8 if self._flat else 1.4, "solid_capstyle": "round"},
+        }
+        nothing: list[list[float]] = [[]] * (2 if self._flat else 3)
+        lines = {
+            name: self._axes.plot(*nothing, zorder=3 + order, **style)[0]
+            for order, (name, style) in enumerate(styles.items())
+        }
+        if self._chart is not None:
+            (lines["distance"],) = self._chart.plot([], [], color=colour, linewidth=1.3)
+        return lines
+
+    def _legend(self) -> None:
+        handles, labels = [lines["frame"] for lines in self._lines], [track.label for track in self._tracks]
+        legend = self.figure.legend(
+            handles, labels, loc="upper left", bbox_to_anchor=(0.01, 0.925), ncol=4, frameon=False, fontsize=8
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+
+    def _vehicle(self, position: Array, axes: Array) -> tuple[Array, Array]:
+        """The frame with its rotors, and the thrust's axis, as lines that NaN breaks."""
+        lift = np.full((1, 3), np.nan)
+        if self._flat:
+            hubs, turn = np.array([[1.0, 0, 0], [-1.0, 0, 0]]), np.array([0, np.pi])
+        else:
+            hubs, turn = np.array([[1.0, 0, 0], [-1.0, 0, 0], [0, 1.0, 0], [0, -1.0, 0]]), np.linspace(0, 2 * np.pi, 13)
+        rotor = np.column_stack([0.4 * np.cos(turn), 0.4 * np.sin(turn), np.full(len(turn), 0.2)])
+        parts = [np.vstack([np.zeros(3), hub, hub + np.array([0, 0, 0.2]), lift, hub + rotor, lift]) for hub in hubs]
+        frame, thrust = np.vstack(parts), np.array([[0, 0, 0], [0, 0, 1.1]])
+        return position + self._arm * frame @ axes, position + self._arm * thrust @ axes
+
+    def _place(self, line: Any, points: Array) -> None:
+        if self._flat:
+            line.set_data(points[:, 0], points[:, 2])
+        else:
+            line.set_data_3d(*points.T)
+
+
+def thinned(values: Array) -> Array:
+    """The rows to draw of a long line: evenly spread, with the last one and those where it breaks."""
+    keep = np.diff(np.isnan(values), prepend=False)
+    keep[:: -(len(values) // MAX_POINTS + 1)] = True
+    return np.flatnonzero(keep)
+
+
+def _extent(tracks: Sequence[Track]) -> tuple[Array, Array]:
+    """The centre and the size of what is shown. A flight that diverges leaves the picture rather than shrinking it."""
+    flown = np.vstack([track.position for track in tracks])
+    starts = [track.position[np.isfinite(track.position).all(axis=1)][:1] for track in tracks]
+    meant = np.vstack([track.targets for track in tracks])
+    meant, flown = (points[(np.abs(points) < 1e9).all(axis=1)] for points in (meant, flown))
+    if len(meant):
+        meant = np.vstack([meant, *starts])
+        reach = max(np.ptp(meant, axis=0).max(), 3.0)
+        flown = np.clip(flown, meant.min(axis=0) - reach, meant.max(axis=0) + reach)
+    points = np.vstack([flown, meant]) if len(flown) else np.zeros((1, 3))
+    return (points.min(axis=0) + points.max(axis=0)) / 2, np.maximum(np.ptp(points, axis=0), 0.5)
