@@ -2,7 +2,11 @@
 
 from typing import Literal
 
+from hmpc_ros.control.cem import Cem
+from hmpc_ros.control.cem_kernel import CompiledRollouts
+from hmpc_ros.control.cem_rollouts import ArrayRollouts
 from hmpc_ros.control.compiler import KernelUnavailable
+from hmpc_ros.control.ipopt import Ipopt
 from hmpc_ros.control.planner import Planner
 from hmpc_ros.control.problem import Problem
 from hmpc_ros.control.rti import CompiledRti
@@ -13,7 +17,13 @@ PlannerName = Literal["casadi", "ipopt", "cem"]
 
 def make_planner(name: PlannerName, problem: Problem, seed: int = 0) -> Planner:
     """The compiled form where that can be had. Otherwise the planner's `slow_path` says why not."""
+    if name == "ipopt":
+        return Ipopt(problem)
     try:
-        return CompiledRti(problem)
+        return Cem(CompiledRollouts(problem), seed) if name == "cem" else CompiledRti(problem)
     except KernelUnavailable as reason:
-        return NumpyRti(problem, str(reason))
+        if name != "cem":
+            return NumpyRti(problem, str(reason))
+        planner = Cem(ArrayRollouts(problem), seed)
+        planner.slow_path = f"The planner is on its slow path, about 40 times slower, because {reason}."
+        return planner

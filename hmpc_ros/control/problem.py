@@ -6,6 +6,7 @@ from functools import cached_property
 
 import casadi as ca
 import numpy as np
+from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.residuals.model import term_matrix
@@ -13,6 +14,26 @@ from hmpc_ros.residuals.network import network_features
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint
+
+
+class IpoptSettings(Section):
+    iterations: int = setting(25, "Most iterations for one state. They bound the step's time.", ge=1, le=10_000)
+    tolerance: float = setting(1e-3, "IPOPT's tolerance on the optimality error.", ge=1e-12, le=1)
+
+
+class CemSettings(Section):
+    samples: int = setting(256, "Control sequences rolled out in each iteration.", ge=8, le=20_000)
+    elites: int = setting(32, "How many of the best samples set the next mean.", ge=1)
+    iterations: int = setting(2, "Rounds of sampling for each state.", ge=1, le=200)
+    min_spread: float = setting(0.002, "Floor under the noise, as the root of its cost a control.", gt=0, le=1)
+    correlation: float = setting(0.15, "Time over which the noise is correlated.", "s", ge=0, le=100)
+    exploration: float = setting(0.125, "Share of the samples that range over the controls' limits.", ge=0, le=0.5)
+
+    @model_validator(mode="after")
+    def _check_elites(self) -> "CemSettings":
+        if 2 * self.elites > self.samples:
+            raise ValueError(f"elites must be at most half of samples, so lower it to {self.samples // 2} or less")
+        return self
 
 
 class PlannerSettings(Section):
@@ -26,6 +47,8 @@ class PlannerSettings(Section):
     network_at_every_stage: bool = setting(
         False, "casadi: linearise the network at all four RK4 stages, not once an interval. Exact, and slower."
     )
+    ipopt: IpoptSettings = IpoptSettings()
+    cem: CemSettings = CemSettings()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,105 @@
+"""The `cem` planner: the cross-entropy method, on whole control sequences.
+
+A sample is stored as its offsets from the plan, (horizon, control size), with the sample as the last axis.
+"""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.cem_rollouts import Course, Rollouts
+from hmpc_ros.control.cem_shape import Shape, shape_along
+from hmpc_ros.control.planner import Outcome, Planner
+from hmpc_ros.residuals.model import Model
+
+# The moves that are tried after each round, as multiples of the elites' mean and of the best sample.
+_ALONG_MEAN = np.array([0, 0.25, 0.5, 1, 1.5, 2.2, 3.3, 5, 8, 13, 25, 60], np.float32)
+_ALONG_BEST = np.array([0.25, 0.5, 1, 2], np.float32)
+_USUAL_MOVE = 3.0  # the spread adapts until this multiple of the mean is the best
+_FIRST_SPREAD, _MAX_SPREAD = 0.3, 10.0
+_CARRIED_SHARE = 0.125  # of the elites
+
+
+class Cem(Planner):
+    def __init__(self, rollouts: Rollouts, seed: int = 0) -> None:
+        problem = rollouts.problem
+        super().__init__(problem)
+        self._rollouts, self._settings = rollouts, problem.settings.cem
+        self._random = np.random.default_rng(seed)
+        settings, (horizon, width) = self._settings, self.controls.shape
+        self._offsets = np.zeros((horizon, width, settings.samples), np.float32)
+        carried = int(np.ceil(_CARRIED_SHARE * settings.elites))
+        pairs = int(settings.samples * (1 - settings.exploration) - carried) // 2
+        self._carried, self._drawn, self._mirrored, self._broad = np.split(
+            self._offsets, np.cumsum([carried, pairs, pairs]), axis=2
+        )
+        self._memory = _memory(problem.intervals, settings.correlation)
+        low, high = problem.system.limits
+        self._broad_scales = np.outer(high - low, np.geomspace(0.01, 0.5, self._broad.shape[2])).astype(np.float32)
+        self._paths = np.zeros((horizon + 1, width + self.states.shape[1], len(_ALONG_MEAN) + len(_ALONG_BEST)), "f")
+        self.spread = _FIRST_SPREAD
+        self.cost = np.inf  # of the plan
+
+    def _load(self, model: Model) -> None:
+        self._rollouts.load(model)
+
+    def _restart(self, state: Array) -> None:
+        super()._restart(state)
+        self._carried[:] = 0
+        self.spread = _FIRST_SPREAD
+
+    def _shift(self, elapsed: float) -> None:
+        super()._shift(elapsed)
+        starts = self.problem.times[:-1]
+        self._carried[:] = self._carried[np.searchsorted(starts, starts + elapsed + 1e-9) - 1]
+
+    def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
+        self._shift(elapsed)
+        with np.errstate(all="ignore"):  # a sample that blows up just loses
+            try:
+                shape = shape_along(self._rollouts, self.states, self.controls, setpoints)
+            except np.linalg.LinAlgError:
+                return Outcome.FAILED
+            for _ in range(self._settings.iterations):
+                self._rollouts.follow(Course(state, setpoints, self.states, self.controls, shape.gains))
+                self._sample(shape)
+                self._move(self._elites())
+                if not np.isfinite(self.cost):
+                    return Outcome.FAILED
+        self.states[0] = state
+        return Outcome.SOLVED
+
+    def _sample(self, shape: Shape) -> None:
+        """Mirrored pairs, whose curvature cancels in the ranking; and a few that ignore the shape and look far."""
+        np.matmul(self.spread * shape.noise, self._correlated_noise(self._drawn.shape), out=self._drawn)
+        np.negative(self._drawn, out=self._mirrored)
+        np.multiply(self._broad_scales, self._correlated_noise(self._broad.shape), out=self._broad)
+
+    def _correlated_noise(self, size: tuple[int, ...]) -> Array:
+        white = self._random.standard_normal((size[0], size[1] * size[2]), np.float32)
+        return (self._memory @ white).reshape(size)
+
+    def _elites(self) -> Array:
+        """The best first. NaN sorts last."""
+        return self._offsets[:, :, np.argsort(self._rollouts.run(self._offsets))[: self._settings.elites]]
+
+    def _move(self, elites: Array) -> None:
+        """Move the plan toward the elites, as far as helps. Staying put is a choice, so the plan never gets worse."""
+        moves = np.concatenate([elites.mean(2, keepdims=True) * _ALONG_MEAN, elites[:, :, :1] * _ALONG_BEST], axis=2)
+        costs = self._rollouts.run(moves, self._paths)
+        best, width = np.argsort(costs, kind="stable")[0], self.controls.shape[1]
+        self.cost = float(costs[best])
+        self.states[:] = self._paths[:, width:, best]
+        np.clip(self._paths[:-1, :width, best], *self.problem.system.limits, out=self.controls)
+        self._carried[:] = elites[:, :, : self._carried.shape[2]] - moves[:, :, best, None]
+        if best < len(_ALONG_MEAN):
+            growth = (max(float(_ALONG_MEAN[best]), 0.25) / _USUAL_MOVE) ** 0.5
+            self.spread = min(max(self.spread * growth, self._settings.min_spread), _MAX_SPREAD)
+
+
+def _memory(intervals: Array, correlation: float) -> Array:
+    """The matrix that turns white noise into unit noise whose correlation decays over `correlation` seconds."""
+    matrix = np.eye(len(intervals))
+    for k in range(1, len(intervals)):
+        kept = np.exp(-intervals[k - 1] / max(correlation, 1e-9))
+        matrix[k] = kept * matrix[k - 1] + np.sqrt(1 - kept**2) * matrix[k]
+    return np.where(matrix > 1e-6, matrix, 0).astype(np.float32)

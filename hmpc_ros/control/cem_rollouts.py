@@ -1,0 +1,111 @@
+"""What CEM asks of the model, and its form without a C compiler. The sample is always an array's last axis."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.problem import Problem, rk4_step
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.numeric import Numeric
+
+
+class Course(NamedTuple):
+    """What all samples share. A sample's control is  controls[k] + gains[k] (state − states[k]) + its offset[k]."""
+
+    start: Array  # (state size,)
+    setpoints: Array  # (horizon + 1, SETPOINT_SIZE)
+    states: Array  # (horizon + 1, state size)
+    controls: Array  # (horizon, control size)
+    gains: Array  # (horizon, control size, state size)
+
+
+class Rollouts(ABC):
+    def __init__(self, problem: Problem) -> None:
+        self.problem, system = problem, problem.system
+        state, control = system.symbols()
+        coefficients, setpoint = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("setpoint", SETPOINT_SIZE)
+        output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
+        errors = problem.errors(state, control, acceleration, setpoint)
+        node = {"state": state, "control": control}
+        self.expressions = {
+            "features": (node, problem.features(state, control)),
+            "state_rate": (
+                node | {"coefficients": coefficients, "output": output},
+                problem.state_rate(state, control, coefficients, output),
+            ),
+            "errors": (node | {"acceleration": acceleration, "setpoint": setpoint}, ca.vertcat(*errors)),
+        }
+        self.error_counts = [ca.SX(part).numel() for part in errors]
+        self.durations = np.append(problem.intervals, 0.0)
+        self.node_weights = np.column_stack([problem.state_weights, problem.effort_weights])
+        self.error_weights = np.repeat(self.node_weights, self.error_counts, axis=1)  # (horizon + 1, errors)
+
+    @abstractmethod
+    def load(self, model: Model) -> None:
+        """Take a model's numbers."""
+
+    @abstractmethod
+    def advance(self, points: Array) -> Array:
+        """From rows of (control, state, setpoint, duration) to rows of (an RK4 step's change of state, errors)."""
+
+    @abstractmethod
+    def follow(self, course: Course) -> None:
+        """Set what the next calls of `run` share."""
+
+    @abstractmethod
+    def run(self, offsets: Array, paths: Array | None = None) -> Array:
+        """Each sample's cost, for `offsets` of (horizon, control size, samples).
+
+        `paths`, if given, takes every node's (control, state): (horizon + 1, control size + state size, samples).
+        """
+
+
+class ArrayRollouts(Rollouts):
+    """The slow path, and the twin that the kernel is tested against. The physics runs in CasADi's interpreter."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._features, self._rate, self._errors = (
+            Numeric([*inputs.values()], [output]) for inputs, output in self.expressions.values()
+        )
+
+    def load(self, model: Model) -> None:
+        self._model = model
+
+    def advance(self, points: Array) -> Array:
+        system = self.problem.system
+        ends = np.cumsum([len(system.controls), system.state_size, SETPOINT_SIZE])
+        controls, states, setpoints, durations = np.split(points.T.astype(float), ends, axis=1)
+        return np.hstack(self._step(states, controls, setpoints, durations)).T
+
+    def follow(self, course: Course) -> None:
+        self._course = course
+
+    def run(self, offsets: Array, paths: Array | None = None) -> Array:
+        course, count = self._course, offsets.shape[2]
+        states, costs = np.tile(course.start, (count, 1)), np.zeros(count)
+        for k, duration in enumerate(self.durations):
+            if k < len(offsets):
+                wished = course.controls[k] + (states - course.states[k]) @ course.gains[k].T + offsets[k].T
+                controls = np.clip(wished, *self.problem.system.limits)
+            if paths is not None:
+                paths[k] = np.hstack([controls, states]).T
+            change, errors = self._step(states, controls, course.setpoints[k], duration)
+            costs += errors**2 @ self.error_weights[k]
+            states = states + change
+        return costs
+
+    def _step(self, states: Array, controls: Array, setpoints: Array, durations: Array) -> tuple[Array, Array]:
+        network, rates = self._model.network, []
+
+        def rate(points: Array) -> Array:
+            output = network(self._features(points, controls)[0]) if network else np.zeros(1)
+            rates.append(self._rate(points, controls, self._model.coefficients, output)[0])
+            return rates[-1]
+
+        change = rk4_step(rate, states, durations) - states
+        return change, self._errors(states, controls, rates[0][:, self.problem.system.velocity_part], setpoints)[0]

@@ -1,0 +1,80 @@
+"""The `ipopt` planner: the full nonlinear program, solved to convergence from the last plan."""
+
+from typing import Any
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.ipopt_program import Program
+from hmpc_ros.control.planner import Outcome, Planner
+from hmpc_ros.control.problem import IpoptSettings, Problem
+from hmpc_ros.residuals.model import Model
+
+_MAX_REACH = 1e4  # a plan whose states lie further than this from the first has diverged
+_BROKEN = ("Invalid_Number_Detected", "Diverging_Iterates")
+
+
+class Ipopt(Planner):
+    """Keeps one solver for each shape of network that it has met. New weights only change its parameters."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._program = Program(problem)
+        self._solvers: dict[tuple[int, ...], ca.Function] = {}
+        self._width = width = self.controls.shape[1]
+        self._low = np.full((len(self.states), width + self.states.shape[1]), -np.inf)
+        self._high = -self._low
+        self._low[:, :width], self._high[:, :width] = problem.system.limits
+        self._low[-1, :width] = self._high[-1, :width] = self._rest_control
+        self._multipliers: dict[str, ca.DM] = {}
+        self.iterations = 0  # in the last solve
+
+    def _load(self, model: Model) -> None:
+        sizes = model.network.sizes if model.network else ()
+        if sizes not in self._solvers:
+            self._solvers[sizes] = self._program.solver(sizes, _options(self.problem.settings.ipopt))
+        self._solver = self._solvers[sizes]
+        self._numbers = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
+
+    def _restart(self, state: Array) -> None:
+        super()._restart(state)
+        self._multipliers = {}
+
+    def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
+        parameters = np.concatenate([setpoints.ravel(), self._numbers])
+        if not (np.isfinite(state).all() and np.isfinite(parameters).all()):
+            return Outcome.FAILED
+        self._shift(elapsed)
+        self.states[0] = self._low[0, self._width :] = self._high[0, self._width :] = state
+        guess = np.hstack([np.vstack([self.controls, self._rest_control]), self.states])
+        found = self._solver(
+            x0=guess.ravel(), p=parameters, lbx=self._low.ravel(), ubx=self._high.ravel(), lbg=0, ubg=0,
+            **self._multipliers,
+        )  # fmt: skip
+        statistics = self._solver.stats()
+        self.iterations = statistics["iter_count"]
+        solution = np.clip(found["x"].full().reshape(guess.shape), self._low, self._high)
+        self.controls[:], self.states[:] = solution[:-1, : self._width], solution[:, self._width :]
+        if statistics["return_status"] in _BROKEN or not np.abs(solution - solution[0]).max() < _MAX_REACH:
+            return Outcome.FAILED
+        self._multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
+        return Outcome.SOLVED if statistics["success"] else Outcome.UNFINISHED
+
+
+def _options(settings: IpoptSettings) -> dict[str, Any]:
+    ipopt = {
+        "max_iter": settings.iterations,
+        "tol": settings.tolerance,
+        "print_level": 0,
+        "sb": "yes",
+        "option_file_name": "",  # or a stray ipopt.opt in the working directory would change the results
+        # The last plan is nearly optimal, so start close to it and with a small barrier.
+        "warm_start_init_point": "yes",
+        "warm_start_bound_push": 1e-4,
+        "warm_start_mult_bound_push": 1e-4,
+        "mu_init": 1e-4,
+    }
+    quiet = {"print_time": False, "show_eval_warnings": False, "error_on_fail": False}
+    # Without these, CasADi would differentiate the whole program once more, for results that are not used.
+    return {"ipopt": ipopt, **quiet, "calc_lam_p": False, "no_nlp_grad": True}
