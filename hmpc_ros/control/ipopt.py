@@ -66,14 +66,23 @@ def _options(settings: IpoptSettings) -> dict[str, Any]:
     ipopt = {
         "max_iter": settings.iterations,
         "tol": settings.tolerance,
+        "compl_inf_tol": settings.tolerance,
+        "constr_viol_tol": settings.tolerance / 10,
         "print_level": 0,
         "sb": "yes",
         "option_file_name": "",  # or a stray ipopt.opt in the working directory would change the results
         # The last plan is nearly optimal, so start close to it and with a small barrier.
         "warm_start_init_point": "yes",
-        "warm_start_bound_push": 1e-4,
-        "warm_start_mult_bound_push": 1e-4,
-        "mu_init": 1e-4,
+        "warm_start_bound_push": 1e-3,
+        "warm_start_mult_bound_push": 1e-3,
+        "mu_init": 1e-3,
+        # The linear systems are small and banded, and preparing them would cost more than solving them.
+        "nlp_scaling_method": "none",
+        "mumps_permuting_scaling": 0,
+        "mumps_scaling": 0,
+        "mumps_pivot_order": 0,
+        "mumps_mem_percent": 100,
+        "min_refinement_steps": 0,
     }
     quiet = {"print_time": False, "show_eval_warnings": False, "error_on_fail": False}
     # Without these, CasADi would differentiate the whole program once more, for results that are not used.

@@ -16,118 +16,107 @@ from hmpc_ros.control.problem import Problem, rk4_step
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
-_STAGES = 4  # of RK4
-
 
 class Program:
     """Builds the physics once, so that a solver for another shape of network is quick to make."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, system = problem, problem.system
-        self._nodes = nodes = problem.settings.horizon + 1
-        state, control = system.symbols()
-        coefficients = ca.SX.sym("coefficients", len(system.term_names))
-        output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
-        setpoint, weights = ca.SX.sym("setpoint", SETPOINT_SIZE), ca.SX.sym("weights", 2)
-        errors = problem.errors(state, control, acceleration, setpoint)
-        weighted = ca.vertcat(weights[0] * errors.of_state, weights[1] * errors.of_effort)
-
-        self._features = _function("features", [state, control], [problem.features(state, control)])
-        rate = problem.state_rate(state, control, coefficients, output)
-        self._rate = _function("rate", [state, control, coefficients, output], [rate])
-        self._errors = _function("errors", [state, control, acceleration, setpoint, weights], [weighted])
-        self._linearised = self._linearised_node().map(nodes)
+        self._system, self._nodes = problem.system, problem.settings.horizon + 1
+        self._node = _Node(problem)
         self._durations = ca.DM(np.append(problem.intervals, 0.0)).T
-        self._weights = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
+        self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
     def solver(self, sizes: Sequence[int], options: dict[str, Any]) -> ca.Function:
         """IPOPT, for a network of these sizes or for none. Its parameters: setpoints, coefficients, then weights."""
-        system, nodes, width = self._problem.system, self._nodes, len(self._problem.system.controls)
+        system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
         unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
         ends = np.cumsum([0, SETPOINT_SIZE * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
         parameters = ca.MX.sym("parameters", ends[-1])
         setpoints, coefficients, weights = ca.vertsplit(parameters, ends)
         setpoints, columns = ca.reshape(setpoints, -1, nodes), ca.reshape(unknowns, -1, nodes)
         controls, states = columns[:width, :], columns[width:, :]
-        network, tangent = self._network(sizes)
-        features, rates = [], []
+        features, outputs = [], []
 
         def rate(points: ca.MX) -> ca.MX:
-            features.append(self._features.map(nodes)(points, controls))
-            output = network(features[-1], weights)
-            rates.append(self._rate.map(nodes)(points, controls, coefficients, output))
-            return rates[-1]
+            features.append(node.features.map(nodes)(points, controls))
+            zeros = ca.MX.zeros(len(system.velocities), nodes)
+            outputs.append(symbolic_network(features[-1], weights, sizes) if sizes else zeros)
+            return node.rate.map(nodes)(points, controls, coefficients, outputs[-1])
 
         reached = rk4_step(rate, states, ca.repmat(self._durations, system.state_size, 1))
         gaps = ca.vec(reached[:, :-1] - states[:, 1:])
-        errors = self._errors.map(nodes)(states, controls, rates[0][system.velocity_part, :], setpoints, self._weights)
-        cost = ca.sumsqr(errors)
+        cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, setpoints, self._scales, outputs[0]))
 
+        tangent = self._tangent(sizes)
         tangents = [tangent(stage, weights) for stage in features]
-        slopes, gradient, hessian = self._linearised(
-            columns, coefficients, setpoints, self._weights, self._durations, *tangents
-        )
-        given = [unknowns, parameters]
-        factors = [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", gaps.numel())]
+        slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
+        hessians = node.hessian.map(nodes)(columns, coefficients, setpoints, self._scales, tangents[0])
+        given, factors = [unknowns, parameters], [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", gaps.numel())]
         derivatives = {
-            "grad_f": ca.Function("grad_f", given, [cost, ca.densify(ca.vec(gradient))]),
             "jac_g": ca.Function("jac_g", given, [gaps, self._gap_jacobian(slopes)]),
-            "hess_lag": ca.Function("hess_lag", given + factors, [factors[0] * _block_diagonal(hessian, nodes)]),
+            "hess_lag": ca.Function("hess_lag", given + factors, [factors[0] * self._block_diagonal(hessians)]),
         }
         return ca.nlpsol("plan", "ipopt", {"x": unknowns, "p": parameters, "f": cost, "g": gaps}, options | derivatives)
 
-    def _network(self, sizes: Sequence[int]) -> tuple[ca.Function, ca.Function]:
-        """From every node's features to the network's values; and to its values stacked on its Jacobians' rows."""
-        inputs, outputs = self._features.numel_out(0), len(self._problem.system.velocities)
+    def _tangent(self, sizes: Sequence[int]) -> ca.Function:
+        """From every node's features to the network's values, stacked on the rows of its Jacobians."""
+        inputs, outputs = self._node.features.numel_out(0), len(self._system.velocities)
         features, weights = ca.MX.sym("features", inputs, self._nodes), ca.MX.sym("weights", parameter_count(sizes))
         value = symbolic_network(features, weights, sizes) if sizes else ca.MX.zeros(outputs, self._nodes)
         # Nodes do not affect one another, so one reverse sweep gives an output's gradient at all of them.
-        seeds = [[ca.repmat(ca.DM.eye(outputs)[:, row], 1, self._nodes)] for row in range(outputs)]
+        seeds = [[ca.repmat(ca.DM(np.eye(outputs)[row]), 1, self._nodes)] for row in range(outputs)]
         rows = [row for (row,) in ca.reverse([value], [features], seeds)]
-        return (
-            ca.Function("network", [features, weights], [value]),
-            ca.Function("tangent", [features, weights], [ca.densify(ca.vertcat(value, *rows))]),
-        )
-
-    def _linearised_node(self) -> ca.Function:
-        """One node's step Jacobian, cost gradient and Hessian, given the network's tangent at each RK4 stage."""
-        system = self._problem.system
-        state, control = system.symbols()
-        unknowns = ca.vertcat(control, state)
-        inputs, outputs = self._features.numel_out(0), len(system.velocities)
-        coefficients, setpoint = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("setpoint", SETPOINT_SIZE)
-        weights, duration = ca.SX.sym("weights", 2), ca.SX.sym("duration")
-        tangents = [ca.SX.sym("tangent", outputs * (1 + inputs)) for _ in range(_STAGES)]
-        rates: list[ca.SX] = []
-        anchors, features = [], []
-
-        def rate(point: ca.SX) -> ca.SX:
-            value, slope = ca.vertsplit(tangents[len(rates)], [0, outputs, outputs * (1 + inputs)])
-            anchors.append(ca.SX.sym("anchor", inputs))
-            features.append(self._features(point, control))
-            output = value + ca.reshape(slope, inputs, outputs).T @ (features[-1] - anchors[-1])
-            rates.append(self._rate(point, control, coefficients, output))
-            return rates[-1]
-
-        slope = ca.jacobian(rk4_step(rate, state, duration), unknowns)
-        errors = self._errors(state, control, rates[0][system.velocity_part], setpoint, weights)
-        rows = ca.jacobian(errors, unknowns)
-        # A tangent is anchored at its own stage's features, which is put in only after differentiating.
-        results = [slope, 2 * rows.T @ errors, ca.triu(2 * rows.T @ rows)]
-        for anchor, value in zip(anchors[::-1], features[::-1], strict=True):
-            results = ca.substitute(results, [anchor], [value])
-        return _function("node", [unknowns, coefficients, setpoint, weights, duration, *tangents], results)
+        return ca.Function("tangent", [features, weights], [ca.densify(ca.vertcat(value, *rows))])
 
     def _gap_jacobian(self, slopes: ca.MX) -> ca.MX:
-        size, width = slopes.size1(), slopes.size2() // self._nodes
-        next_state = ca.horzcat(ca.DM(size, width - size), ca.DM.eye(size))
-        following = ca.kron(ca.DM.eye(self._nodes)[1:, :], next_state)
-        return _block_diagonal(slopes, self._nodes)[:-size, :] - following
+        size = self._system.state_size
+        next_state = ca.horzcat(ca.DM(size, len(self._system.controls)), ca.DM.eye(size))
+        return self._block_diagonal(slopes)[:-size, :] - ca.kron(ca.DM.eye(self._nodes)[1:, :], next_state)
+
+    def _block_diagonal(self, side_by_side: ca.MX) -> ca.MX:
+        return ca.diagcat(*ca.horzsplit_n(side_by_side, self._nodes))
 
 
-def _function(name: str, inputs: list[ca.SX], outputs: list[ca.SX]) -> ca.Function:
-    return ca.Function(name, inputs, outputs, {"cse": True})
+class _Node:
+    """The functions of one node. They see the network only as its output, or as its tangent."""
+
+    def __init__(self, problem: Problem) -> None:
+        system = problem.system
+        state, control = system.symbols()
+        unknowns, coefficients = ca.vertcat(control, state), ca.SX.sym("coefficients", len(system.term_names))
+        output, setpoint = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("setpoint", SETPOINT_SIZE)
+        scales, duration = ca.SX.sym("scales", 2), ca.SX.sym("duration")
+        features, rate = problem.features(state, control), problem.state_rate(state, control, coefficients, output)
+        of_state, of_effort = problem.errors(state, control, rate[system.velocity_part], setpoint)
+        errors = ca.vertcat(scales[0] * of_state, scales[1] * of_effort)
+        self.features = _function("features", [state, control], features)
+        self.rate = _function("rate", [state, control, coefficients, output], rate)
+        self.cost = _function("cost", [unknowns, coefficients, setpoint, scales, output], ca.sumsqr(errors))
+
+        tangent = ca.SX.sym("tangent", output.numel() * (1 + features.numel()))
+        value, slope = tangent[: output.numel()], ca.reshape(tangent[output.numel() :], -1, output.numel()).T
+
+        def jacobian(of: ca.SX) -> ca.SX:
+            through_network = ca.jacobian(of, output) @ (slope @ ca.jacobian(features, unknowns))
+            return ca.substitute(ca.jacobian(of, unknowns) + through_network, output, value)
+
+        rows = jacobian(errors)
+        hessian = ca.triu(2 * rows.T @ rows)
+        self.hessian = _function("hessian", [unknowns, coefficients, setpoint, scales, tangent], hessian)
+
+        # RK4 on the state together with its sensitivities is the exact derivative of RK4.
+        flow = ca.horzcat(ca.substitute(rate, output, value), jacobian(rate))
+        stage, tangents = _function("stage", [state, control, coefficients, tangent], flow), []
+        of_control, of_state = ca.vertsplit(ca.SX.eye(unknowns.numel()), [0, control.numel(), unknowns.numel()])
+
+        def joint_rate(joint: ca.SX) -> ca.SX:
+            tangents.append(ca.SX.sym("tangent", tangent.numel()))
+            here = stage(joint[:, 0], control, coefficients, tangents[-1])
+            return ca.horzcat(here[:, 0], here[:, 1:] @ ca.vertcat(of_control, joint[:, 1:]))
+
+        step_slope = rk4_step(joint_rate, ca.horzcat(state, of_state), duration)[:, 1:]
+        self.step_slope = _function("step_slope", [unknowns, coefficients, duration, *tangents], step_slope)
 
 
-def _block_diagonal(side_by_side: ca.MX, count: int) -> ca.MX:
-    return ca.diagcat(*ca.horzsplit_n(side_by_side, count))
+def _function(name: str, inputs: list[ca.SX], output: ca.SX) -> ca.Function:
+    return ca.Function(name, inputs, [output], {"cse": True})

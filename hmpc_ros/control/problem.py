@@ -18,7 +18,7 @@ from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint
 
 class IpoptSettings(Section):
     iterations: int = setting(25, "Most iterations for one state. They bound the step's time.", ge=1, le=10_000)
-    tolerance: float = setting(1e-3, "IPOPT's tolerance on the optimality error.", ge=1e-12, le=1)
+    tolerance: float = setting(1e-2, "IPOPT's tolerance on the optimality error.", ge=1e-12, le=1)
 
 
 class CemSettings(Section):
