@@ -14,10 +14,10 @@ from hmpc_ros.systems.products import Values
 
 MIN_SAMPLES = 200
 MIN_BLOCKS = 8
-MIN_ROWS = 60
+MIN_ROWS, FEW_ROWS = 60, 90
 MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 1 to within a percent
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
-MAX_ERROR, DOUBTFUL_ERROR = 0.35, 0.1  # of the held-out accelerations
+MAX_ERROR, DOUBTFUL_ERROR = 0.35, 0.15  # of the held-out accelerations
 SURE = 0.8  # the inclusion from which a term counts as found
 ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
 
@@ -51,8 +51,8 @@ def check_motion(recording: Recording, spectra: Mapping[str, Spectrum], motion: 
     for name, extent in ranges.items():
         if extent < MIN_SIGNAL_TO_NOISE * spectra[name].noise:
             raise HmpcError(
-                f'"{name}" is hardly excited: it moves by {extent:.2g}, with noise of {spectra[name].noise:.2g}. '
-                f"{ADVICE}."
+                f'"{name}" is hardly excited, or only noise: it moves by {extent:.2g}, with noise of '
+                f"{spectra[name].noise:.2g}. {ADVICE}."
             )
     if recording.angles and (swing := max(ranges[name] for name in recording.angles)) < MIN_SWING:
         raise HmpcError(
@@ -91,8 +91,9 @@ def doubts(recording: Recording, motion: Values, errors: Array, found: Sequence[
     notation, notes = Notation(recording.coordinates, recording.inputs), []
     for index, (name, terms) in enumerate(zip(recording.coordinates, found, strict=True)):
         if name in recording.angles and (swing := np.ptp(motion.positions[index])) < 2 * np.pi:
+            verdict = "never went over the top" if swing > 1 else "is hardly excited, so its terms may be wrong"
             notes.append(
-                f'"{name}" never went over the top: it covers {swing:.2g} rad of a turn, and elsewhere the equations '
+                f'"{name}" {verdict}: it covers {swing:.2g} rad of a turn, and elsewhere the equations '
                 "extrapolate. Record full turns before balancing with them."
             )
         if errors[index] > DOUBTFUL_ERROR:

@@ -19,6 +19,8 @@ ONE: Product = ()
 class Library:
     name: str
     terms: list[Product]
+    positions: int = 0  # how many of the coordinates are not angles
+    speculative: bool = False  # whether the terms that it adds are rare in real systems
     varying_inertia: bool = False  # whether an equation's own acceleration may have a factor that varies
 
     def for_equation(self, coordinate: int, form: Form = "coupled") -> list[Product]:
@@ -27,12 +29,23 @@ class Library:
 
     def _allows(self, term: Product, coordinate: int, form: Form) -> bool:
         held = acceleration_in(term)
+        if not self.varying_inertia and coordinate >= self.positions and not _reaches(term, coordinate):
+            return False
         if held is None:
             return True
         if held == coordinate:
-            return self.varying_inertia and len(term) > 1
+            # Turning a link changes no mass that slides, unless the link's own acceleration has been eliminated.
+            slides = form == "coupled" and coordinate < self.positions and any(each.multipliers for each in term)
+            return self.varying_inertia and len(term) > 1 and not slides
         # With another plain acceleration allowed, any sum of true equations fits, so only wide libraries allow one.
         return form == "coupled" and (self.varying_inertia or len(term) > 1)
+
+
+def _reaches(term: Product, angle: int) -> bool:
+    """Whether a linkage can carry `term` to the link at `angle`: another body's inertia acts through that angle."""
+    inertial = [each for each in term if each.kind == "acceleration" or (each.kind == "rate" and each.power == 2)]
+    through = any(each.multipliers and each.multipliers[angle] for each in term)
+    return not inertial or (through and inertial[0].index != angle)
 
 
 @dataclass(frozen=True)
@@ -97,7 +110,8 @@ def ladder(
     libraries, terms = [], []
     for name, added in rungs:
         terms += sorted(added, key=complexity)
-        libraries.append(Library(name, list(dict.fromkeys(terms)), varying_inertia=name == "wide"))
+        rare = name == "nonlinear forces" or (name == "wide" and form == "coupled" and trigonometry == "sums")
+        libraries.append(Library(name, list(dict.fromkeys(terms)), len(variables.positions), rare, name == "wide"))
     return libraries
 
 

@@ -95,13 +95,18 @@ def identify(recording: Recording, options: Options | None = None) -> Discovery:
     kept = set(remove_twins(libraries[-1].terms, len(recording.coordinates), len(recording.inputs)).kept)
     lean = [replace(each, terms=[term for term in each.terms if term in kept]) for each in libraries]
     search = Search(lean, column_filter, variables.angles, options.form)
-    first_terms = [fit.chosen for fit in search.candidates(segments)[0].fits]
+    first = replace(search, libraries=lean[:-1]).candidates(segments)[0]
+    if first.held_out_error.max() > excitation.DOUBTFUL_ERROR:
+        first = search.candidates(segments)[0]
+    first_terms = [fit.chosen for fit in first.fits]
     smoothing = retuned(recording, smoothing, column_filter, first_terms, keep_cutoff=bool(options.cutoff))
     segments = smoothing.apply(recording)
     candidates = search.candidates(segments)
 
     chosen, equations, found = _first_sound(candidates, recording, search, segments, smoothing)
     warnings = excitation.doubts(recording, joined(segments), chosen.held_out_error, found)
+    if chosen.fits[0].weights.size < excitation.FEW_ROWS:
+        warnings.append(f"The log is short, so weak terms such as friction may be missing. {excitation.ADVICE}.")
     if chosen is not candidates[0]:
         warnings.append("A model that fits better was rejected, since it blows up. Record larger motion.")
     if lost := len(given.segments) - len(recording.segments):
@@ -134,17 +139,11 @@ def _long_enough(recording: Recording, smoothing: Smoothing, column_filter: Colu
 
 def _variables(recording: Recording, motion: Values) -> Variables:
     count, size = len(recording.positions), len(recording.coordinates)
-
-    def is_bounded(angle: int) -> bool:
-        # A wrapped angle has lost its count of turns, so only a periodic term can hold it.
-        logged = np.concatenate([segment[recording.coordinates[angle]] for segment in recording.segments])
-        return bool(np.ptp(logged) < 1.5 * np.pi)
-
     return Variables(
         positions=range(count),
         angles=range(count, size),
         inputs=[index for index, name in enumerate(recording.inputs) if excitation.varies(recording, name)],
-        bounded_angles=[angle for angle in range(count, size) if is_bounded(angle)],
+        bounded_angles=[angle for angle in range(count, size) if np.abs(motion.positions[angle]).max() < np.pi],
         friction_widths=[float(f"{0.02 * spread:.1g}") for spread in motion.rates.std(axis=1)],
     )
 

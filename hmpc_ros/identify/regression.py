@@ -9,7 +9,7 @@ from hmpc_ros.arrays import Array
 
 # A log is never modelled perfectly. Counting more rows than this would make every imperfection significant.
 MAX_EFFECTIVE_ROWS = 600
-RESOLUTION = 5e-4  # a relative error this small counts as a perfect fit
+RESOLUTION = 1.5e-3  # a relative error this small counts as a perfect fit
 COLLINEAR = 1e-9
 THRESHOLDS = tuple(np.geomspace(0.002, 0.5, 8))
 

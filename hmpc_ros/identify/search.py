@@ -18,7 +18,7 @@ from hmpc_ros.systems.products import Factor, Product, Values, acceleration_in
 
 HELD_OUT_EVERY = 5  # blocks
 TERM_COST = 12.0  # in twice the log-likelihood, plus twice the logarithm of the number of rivals
-SPECULATION = {"nonlinear forces": 1.5, "wide": 1.5}  # among hundreds of terms, some always fit the noise
+SPECULATION = 0.15  # a rare term must also remove about this share of the error, since some always fit a rig's quirks
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Candidate:
     fits: list[Fit]
     equations: Equations
     score: float  # lower is better; infinite if the mass matrix is singular somewhere
-    held_out_error: Array  # for each coordinate, the RMS error of its acceleration relative to that acceleration
+    held_out_error: Array  # for each coordinate, the RMS error of its acceleration over that one's RMS in the log
 
 
 def held_out(blocks: int) -> Array:
@@ -35,11 +35,15 @@ def held_out(blocks: int) -> Array:
     return np.arange(blocks) % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
 
 
-def term_costs(libraries: Sequence[Library]) -> dict[Product, float]:
-    costs: dict[Product, float] = {}
+def term_costs(libraries: Sequence[Library], coordinate: int, form: Form, rows: int) -> dict[Product, float]:
+    """What each term must gain to enter an equation. It is priced by the smallest library that offers it."""
+    costs: dict[Product, float] = {(Factor("acceleration", coordinate),): 0.0}
     for library in libraries:
-        cost = (TERM_COST + 2 * math.log(len(library.terms))) * SPECULATION.get(library.name, 1.0)
-        costs = {term: cost + 0.3 * complexity(term) for term in library.terms} | costs
+        terms = library.for_equation(coordinate, form)
+        cost = TERM_COST + 2 * math.log(len(terms))
+        if library.speculative:
+            cost += SPECULATION * min(rows, MAX_EFFECTIVE_ROWS)
+        costs = {term: cost + 0.3 * complexity(term) for term in terms} | costs
     return costs
 
 
@@ -52,23 +56,24 @@ class Search:
 
     def candidates(self, segments: Sequence[Values]) -> list[Candidate]:
         """One model for each library, the best first."""
-        terms, costs = self.libraries[-1].terms, term_costs(self.libraries)
+        terms, size = self.libraries[-1].terms, len(segments[0].positions)
         columns = self.column_filter.terms(terms, segments)
         columns, where = columns[~held_out(len(columns))], {term: index for index, term in enumerate(terms)}
+        costs = [term_costs(self.libraries, index, self.form, columns[..., 0].size) for index in range(size)]
         found: list[Candidate] = []
         for library in self.libraries:
             fits: list[Fit] = []
-            for coordinate in range(len(segments[0].positions)):
+            for coordinate in range(size):
                 allowed = _without_commanded(library.for_equation(coordinate, self.form), fits)
                 allowed = [(Factor("acceleration", coordinate),), *allowed]
                 start = found[-1].fits[coordinate].chosen if found else []
-                fits.append(select(columns[..., [where[term] for term in allowed]], allowed, costs, start))
-            found.append(self._judged(library, fits, segments, costs))
+                own_columns = columns[..., [where[term] for term in allowed]]
+                fits.append(select(own_columns, allowed, costs[coordinate], start))
+            if not found or [fit.chosen for fit in fits] != [fit.chosen for fit in found[-1].fits]:
+                found.append(self._judged(library, fits, segments))
         return sorted(found, key=lambda candidate: candidate.score)
 
-    def _judged(
-        self, library: Library, fits: list[Fit], segments: Sequence[Values], costs: dict[Product, float]
-    ) -> Candidate:
+    def _judged(self, library: Library, fits: list[Fit], segments: Sequence[Values]) -> Candidate:
         equations = Equations([fit.row() for fit in fits])
         if not is_solvable(equations, joined(segments), self.angles):
             return Candidate(library, fits, equations, math.inf, np.full(len(fits), np.inf))
@@ -76,11 +81,9 @@ class Search:
         squares, unseen = (measured - predicted) ** 2, held_out(len(measured))
         by_bin = squares.mean(axis=0) + RESOLUTION**2 * np.mean(measured**2, axis=(0, 1))
         misfit = min(squares[..., 0].size, MAX_EFFECTIVE_ROWS) * np.log(by_bin).mean(axis=0).sum()
-        price = sum(costs[term] for fit in fits for term in fit.chosen)
-        error = np.sqrt(squares[unseen].sum(axis=(0, 1)) / np.sum(measured[unseen] ** 2, axis=(0, 1)))
-        # The margin keeps the smaller library when both give the same terms.
-        margin = TERM_COST * self.libraries.index(library)
-        return Candidate(library, fits, equations, float(misfit + price + margin), error)
+        price = sum(fit.regression.costs[list(fit.support)].sum() for fit in fits)
+        error = np.sqrt(squares[unseen].mean(axis=(0, 1)) / np.mean(measured**2, axis=(0, 1)))
+        return Candidate(library, fits, equations, float(misfit + price), error)
 
 
 def _without_commanded(terms: list[Product], fits: Sequence[Fit]) -> list[Product]:

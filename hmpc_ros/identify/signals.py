@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, signal, special
+from scipy import fft, special
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.recording import Recording
 from hmpc_ros.systems.products import Values
 
 # A zero-phase low-pass, as its gain at given frequencies for a given cut-off, both in cycles a sample.
+# It must be closed by three times the cut-off.
 LowPass = Callable[[Array, float], Array]
 
 
@@ -21,14 +22,13 @@ def fft_low_pass(frequencies: Array, cutoff: float) -> Array:
 
 def flat_top_kernel(frequencies: Array, cutoff: float) -> Array:
     """A symmetric sinc kernel under a flat-top window, flat up to `cutoff`."""
+    from scipy.signal import firwin  # slow to import, and the default low-pass does not need it
+
     half = int(np.ceil(5 / cutoff))
-    taps = signal.firwin(2 * half + 1, min(1.5 * cutoff, 0.499), window="flattop", fs=1)
+    taps = firwin(2 * half + 1, min(1.5 * cutoff, 0.499), window="flattop", fs=1)
     # The cosine series of a symmetric kernel is a Chebyshev series in cos(2πf).
     series = np.concatenate([taps[half : half + 1], 2 * taps[half + 1 :]])
-    gain = np.zeros(len(frequencies))
-    open_band = frequencies < 3 * cutoff
-    gain[open_band] = np.polynomial.chebyshev.chebval(np.cos(2 * np.pi * frequencies[open_band]), series)
-    return gain
+    return np.asarray(np.polynomial.chebyshev.chebval(np.cos(2 * np.pi * frequencies), series))
 
 
 LOW_PASSES: dict[str, LowPass] = {"fft": fft_low_pass, "kernel": flat_top_kernel}
@@ -39,17 +39,25 @@ def derivatives(
 ) -> list[Array]:
     """Spectral derivatives of the low-passed `samples`, one for each of `orders`. Order 0 is the smoothed signal.
 
-    A log is not periodic. Less the line through its ends and mirrored about them, it is, and so is its slope.
+    A log is not periodic. So the line through its ends is taken out, and the rest is mirrored about them.
     """
     count = len(samples)
-    line = np.linspace(samples[0], samples[-1], count)
+    reach = int(np.clip(0.25 / (cutoff * period), 3, count))
+    first, last = (np.polyfit(np.arange(reach), end[:reach], 2)[-1] for end in (samples, samples[::-1]))
+    line = np.linspace(first, last, count)
     rest = samples - line
-    mirrored = np.concatenate([rest, -rest[-2:0:-1]])
-    frequencies = fft.rfftfreq(len(mirrored))
-    passed = fft.rfft(mirrored) * low_pass(frequencies, cutoff * period)
-    of_line = {0: line, 1: (samples[-1] - samples[0]) / ((count - 1) * period)}
+    # The mirror images fade out over the filter's reach, so that the transform can have any quick length.
+    pad = int(min(count - 1, 12 / (cutoff * period)))
+    fade = special.erfc(np.linspace(-4, 4, pad)) / 2
+    mirrored = np.concatenate([(-rest[1 : pad + 1] * fade)[::-1], rest, -rest[::-1][1 : pad + 1] * fade])
+    size = fft.next_fast_len(len(mirrored), real=True)
+    frequencies = fft.rfftfreq(size)
+    frequencies = frequencies[frequencies <= 3 * cutoff * period]
+    passed = fft.rfft(mirrored, size)[: len(frequencies)] * low_pass(frequencies, cutoff * period)
+    of_line = {0: line, 1: (last - first) / ((count - 1) * period)}
     return [
-        fft.irfft(passed * (2j * np.pi * frequencies / period) ** order, len(mirrored))[:count] + of_line.get(order, 0)
+        fft.irfft(passed * (2j * np.pi * frequencies / period) ** order, size)[pad : pad + count]
+        + of_line.get(order, 0)
         for order in orders
     ]
 
@@ -78,8 +86,14 @@ class Smoothing:
     def _segment(self, recording: Recording, columns: dict[str, Array]) -> Values:
         length = len(columns[recording.coordinates[0]])
 
-        def smooth(name: str, *orders: int) -> list[Array]:
-            found = derivatives(columns[name], recording.period, self.cutoff, orders, self.low_pass)
+        def delayed(frequencies: Array, cutoff: float) -> Array:
+            # Up to half a period of delay is a held value, which also softens the input a little.
+            samples = self.delay / recording.period
+            hold = np.sinc(frequencies * np.clip(2 * samples, 0, 1))
+            return np.asarray(self.low_pass(frequencies, cutoff) * hold * np.exp(-2j * np.pi * frequencies * samples))
+
+        def smooth(name: str, *orders: int, low_pass: LowPass = self.low_pass) -> list[Array]:
+            found = derivatives(columns[name], recording.period, self.cutoff, orders, low_pass)
             return [each[self.kept(length)].copy() for each in found]
 
         motion = []
@@ -92,8 +106,7 @@ class Smoothing:
             motion.append((position, rate, acceleration))
         inputs = np.empty((len(recording.inputs), len(motion[0][0])))
         for row, name in enumerate(recording.inputs):
-            value, slope, curvature = smooth(name, 0, 1, 2)
-            inputs[row] = value - self.delay * slope + self.delay**2 / 2 * curvature
+            (inputs[row],) = smooth(name, 0, low_pass=delayed)
         positions, rates, accelerations = np.array(motion).transpose(1, 0, 2)
         return Values(positions, rates, accelerations, inputs)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, signal
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft, ndimage
 
 from hmpc_ros.arrays import Array
 
@@ -53,14 +54,17 @@ def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
     lengths = np.array([len(segment) for segment in usable])
     typical_length = np.median(np.repeat(lengths, lengths // MIN_SEGMENT))
     size = int(max(MIN_SEGMENT - 1, min(typical_length - 1, lengths.sum() / 12)))
-    total, weight = 0.0, 0
+    # Importing scipy.signal for this would take longer than identifying a small system does.
+    window, total, count = np.kaiser(size, 12), 0.0, 0
     for segment in usable:
         if len(segment) > size:
             # Differencing keeps a drift from leaking over the whole spectrum.
-            frequencies, part = signal.welch(np.diff(segment), 1 / period, "blackmanharris", size, 2 * size // 3)
-            total, weight = total + part * len(segment), weight + len(segment)
-    density = np.asarray(total)[1:] / weight / (2 * np.sin(np.pi * frequencies[1:] * period)) ** 2
-    return frequencies[1:], density
+            pieces = sliding_window_view(np.diff(segment), size)[:: size // 3]
+            transforms = fft.rfft((pieces - pieces.mean(axis=1, keepdims=True)) * window)[:, 1:]
+            total, count = total + np.sum(np.abs(transforms) ** 2, axis=0), count + len(pieces)
+    frequencies = fft.rfftfreq(size, period)[1:]
+    of_differences = 2 * period * np.asarray(total) / (count * np.sum(window**2))
+    return frequencies, of_differences / (2 * np.sin(np.pi * frequencies * period)) ** 2
 
 
 def _end_of_signal(above: Array) -> int:

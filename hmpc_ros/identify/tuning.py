@@ -33,7 +33,7 @@ def first_filters(
     band = min(band or float(np.mean([each.band for each in motions])), cutoff)
     stride = max(1, int(1 / (8 * cutoff * period)))
     # A sampled input is most often held until the next sample, which delays it by half a period.
-    smoothing = Smoothing(cutoff, stride, math.ceil(2 / (cutoff * period)), period / 2, low_pass)
+    smoothing = Smoothing(cutoff, stride, math.ceil(2.5 / (cutoff * period)), period / 2, low_pass)
     lengths = np.array([len(range(length)[smoothing.kept(length)]) for length in recording.lengths])
     samples_a_bin = 1 / (2 * band * stride * period)
     # Blocks shrink to fit a short log, or the stretches between its gaps.

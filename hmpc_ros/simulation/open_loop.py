@@ -17,6 +17,7 @@ from hmpc_ros.systems.rollout import Rollout
 
 Drive = Literal["walk", "none"]
 MAX_SAMPLES = 5_000_000
+MIN_RATE = 5.0  # Hz
 MAX_STEP = 0.002  # s, of the integrator
 WALK_MEMORY = 0.1  # s; the walk is drawn back to zero with this time constant
 CART_SHAKE = 14.0  # m/s² RMS, enough to throw the links over the top
@@ -51,12 +52,12 @@ def simulate(
     strength: float = 1.0,
 ) -> Trajectory:
     """Run `system` from `start`. By default that is rest, or random angles if there is no drive."""
-    substeps = math.ceil(1 / (rate * MAX_STEP))
+    substeps = math.ceil(1 / (max(rate, MIN_RATE) * MAX_STEP))
     samples = round(duration * rate)
-    if not 2 <= samples <= MAX_SAMPLES // substeps:
+    if rate < MIN_RATE or not 2 <= samples <= MAX_SAMPLES // substeps:
         raise HmpcError(
-            f"{duration:g} s at {rate:g} Hz is outside the limits of 2 samples and {MAX_SAMPLES:,} integration steps. "
-            "Change the duration or the rate."
+            f"{duration:g} s at {rate:g} Hz is outside the limits: at least 2 samples and {MIN_RATE:g} Hz, and at "
+            f"most {MAX_SAMPLES:,} integration steps. Change the duration or the rate."
         )
     random = np.random.default_rng([seed, 0])
     if start is None:

@@ -1,0 +1,120 @@
+"""Discover equations of motion from a log of positions, and write DIR/model.json and DIR/report.html.
+
+  hmpc identify log.csv --positions x --angles theta1,theta2 --input force --out found
+
+The defaults choose the filters, the library and the number of terms. See docs/identification.md.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import claim_folder, dated_folder
+from hmpc_ros.identify.pipeline import Discovery, Options, identify
+from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.signals import LOW_PASSES
+from hmpc_ros.logs.names import listing
+from hmpc_ros.logs.reader import Log, read_log
+from hmpc_ros.logs.units import split_unit
+from hmpc_ros.residuals.model_file import save_model
+from hmpc_ros.views.identify_report import write_identify_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="A CSV, TSV, MATLAB, rosbag2 or ULog file")
+    for flags, description in (
+        (["--positions"], "Coordinates that are no angles, in any unit"),
+        (["--angles"], "Angles, wrapped or not"),
+        (["--input", "--inputs"], "Inputs, such as a force or a commanded acceleration"),
+        (["--rates"], "Measured rates, as COORDINATE=COLUMN"),
+        (["--accelerations"], "Measured accelerations, as COORDINATE=COLUMN"),
+    ):
+        parser.add_argument(*flags, nargs="*", action="extend", default=[], metavar="A,B", help=description)
+    parser.add_argument("--out", metavar="DIR", help="The output folder (default: a new one under runs/)")
+    parser.add_argument("--overwrite", action="store_true", help="Write into a folder that already holds files")
+    parser.add_argument("--explicit", action="store_true", help="Also print each acceleration solved for, by SymPy")
+    group = parser.add_argument_group("overriding the method")
+    group.add_argument(
+        "--form", choices=("coupled", "classic"), default="coupled", help="classic: one acceleration in each equation"
+    )
+    group.add_argument(
+        "--trigonometry", choices=("sums", "monomials"), default="sums", help="sin(a - 2*b), or sin(a)*cos(b)^2"
+    )
+    group.add_argument("--term", action="append", default=[], help='Add a candidate, such as "x^2*sin(3*a)"')
+    group.add_argument("--filter", choices=LOW_PASSES, default="fft", help="An FFT low-pass or a flat-top kernel")
+    group.add_argument("--cutoff", type=float, metavar="HZ", help="The signals' cut-off")
+    group.add_argument("--band", type=float, metavar="HZ", help="The cut-off of the library's columns")
+    add_log_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    log = read_log(arguments.log, log_options(arguments))
+    recording = _recording(log, arguments)
+    folder = claim_folder(arguments.out or dated_folder("identify"), arguments.overwrite)
+    print_notes(log.source, log.notes)
+    low_pass = LOW_PASSES[arguments.filter]
+    options = Options(
+        arguments.form, arguments.trigonometry, arguments.term, low_pass, arguments.cutoff, arguments.band
+    )
+    try:
+        discovery = identify(recording, options)
+    except HmpcError as error:
+        raise HmpcError(f"{log.source}: {error}") from None
+    save_model(discovery.model(), folder / "model.json")
+    _show(discovery, arguments.explicit)
+    write_identify_report(folder / "report.html", discovery, Path(log.source).name, log.notes)
+    print(f"Wrote {folder / 'model.json'} and {folder / 'report.html'}")
+    return 0
+
+
+def _recording(log: Log, arguments: argparse.Namespace) -> Recording:
+    def headers(words: Sequence[str]) -> list[str]:
+        return [log.find(name) for name in _names(log, words)]
+
+    def measured(words: Sequence[str]) -> dict[str, str]:
+        pairs = [word.partition("=") for word in _names(log, words)]
+        if not all(column for _, _, column in pairs):
+            raise HmpcError("Give measured rates and accelerations as COORDINATE=COLUMN, such as x=vx.")
+        return {log.find(coordinate): log.find(column) for coordinate, _, column in pairs}
+
+    positions, angles, inputs = headers(arguments.positions), headers(arguments.angles), headers(arguments.input)
+    rates, accelerations = measured(arguments.rates), measured(arguments.accelerations)
+    if not positions + angles:
+        raise HmpcError(
+            f"{log.source}: name the coordinates with --positions or --angles. It has: {listing(log.names)}."
+        )
+    used = [*positions, *angles, *inputs, *rates.values(), *accelerations.values()]
+    # Equations name a column without its unit, unless only the unit tells two apart.
+    bare = {header: split_unit(header)[0] for header in [*used, *rates, *accelerations]}
+    name = bare if len(set(bare.values())) == len(bare) else {header: header for header in bare}
+    segments = log.segments(used, angles=angles, held=inputs)
+    return Recording(
+        segments[0].period,
+        [{name[header]: values for header, values in zip(used, each.values.T, strict=True)} for each in segments],
+        positions=[name[header] for header in positions],
+        angles=[name[header] for header in angles],
+        inputs=[name[header] for header in inputs],
+        rates={name[coordinate]: name[column] for coordinate, column in rates.items()},
+        accelerations={name[coordinate]: name[column] for coordinate, column in accelerations.items()},
+    )
+
+
+def _names(log: Log, words: Sequence[str]) -> list[str]:
+    """Names are split at commas, unless the comma is part of a header."""
+    pieces = (piece for word in words for piece in ([word] if log.has(word) else word.split(",")))
+    return [piece.strip() for piece in pieces if piece.strip()]
+
+
+def _show(discovery: Discovery, explicit: bool) -> None:
+    names = discovery.recording.coordinates
+    print(*discovery.text(), sep="\n")
+    if explicit:
+        for name, solved in zip(names, discovery.notation.sympy(discovery.equations)[0], strict=True):
+            print(f"\n{name}'' = {solved}")
+    errors = (f"{name} {error:.1%}" for name, error in zip(names, discovery.chosen.held_out_error, strict=True))
+    print(f"\nHeld-out acceleration error, noise included: {', '.join(errors)}", flush=True)
+    for warning in discovery.warnings:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -1,0 +1,110 @@
+"""The identification report: what each stage saw, from the spectra to the simulated model."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.image import imsave
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.identify.consensus import normalised
+from hmpc_ros.identify.pipeline import Discovery
+from hmpc_ros.identify.ratios import inertia_ratios, meaning
+from hmpc_ros.identify.selection import Fit
+from hmpc_ros.identify.twins import correlation, remove_twins
+from hmpc_ros.views import identify_figures as figures
+from hmpc_ros.views.report import data_uri, embedded, write_report
+
+MAX_MATRIX = 200  # terms in the correlation matrices
+MAX_CLUSTERS = 6
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """A pixel for each cell. The page scales it up and sets the labels as text, so they stay sharp at any size."""
+
+    image: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+
+    @classmethod
+    def of(cls, values: Array, rows: Sequence[str], columns: Sequence[str], signed: bool = False) -> "Heatmap":
+        """`values` run from 0 to 1, or from −1 if `signed`."""
+        buffer = io.BytesIO()
+        imsave(buffer, values, vmin=-int(signed), vmax=1, cmap="RdBu_r" if signed else "Blues", format="png")
+        return cls(data_uri(buffer.getvalue(), "image/png"), rows, columns)
+
+
+def write_identify_report(path: Path, discovery: Discovery, source: str, notes: Sequence[str] = ()) -> None:
+    """`notes` say what the reader of the log dropped or assumed."""
+    names = discovery.recording.coordinates
+    write_report(
+        path,
+        "identify.html",
+        title=f"Equations of {source}",
+        discovery=discovery,
+        notes=notes,
+        equations=[_equation(discovery, index) for index in range(len(names))],
+        inertias=[(names[j], names[i], ratio) for (i, j), ratio in inertia_ratios(discovery.equations).items()],
+        twins=_twins(discovery),
+        spectra=embedded(figures.spectra_figure(discovery)),
+        signals=embedded(figures.signals_figure(discovery)),
+        accelerations=embedded(figures.accelerations_figure(discovery)),
+        animation=data_uri(figures.animation(discovery), "image/gif"),
+        restart=figures.restart_steps(discovery) * discovery.period,
+    )
+
+
+def _twins(discovery: Discovery) -> dict[str, Any]:
+    recording, write = discovery.recording, discovery.notation.term
+    terms = discovery.libraries[-1].terms[:MAX_MATRIX]
+    twins = remove_twins(terms, len(recording.coordinates), len(recording.inputs))
+    cosines = correlation(discovery.column_filter.terms(terms, discovery.segments).reshape(-1, len(terms)).T)
+    labels, kept = [write(term) for term in terms], [terms.index(term) for term in twins.kept]
+    return {
+        "before": Heatmap.of(cosines, labels, labels, signed=True),
+        "after": Heatmap.of(cosines[np.ix_(kept, kept)], [labels[i] for i in kept], [labels[i] for i in kept], True),
+        "pairs": [(write(dropped), write(twin)) for dropped, twin in twins.pairs],
+        "identities": [write(term) for term in twins.identities],
+    }
+
+
+def _equation(discovery: Discovery, index: int) -> dict[str, Any]:
+    found, write = discovery.evidence[index], discovery.notation.term
+    smallest_one = normalised(np.array([each.coefficient for each in found]))
+    return {
+        "name": discovery.recording.coordinates[index],
+        "error": discovery.chosen.held_out_error[index],
+        "terms": [
+            {"text": write(each.term), "meaning": meaning(each.term, index), "scaled": scaled, "found": each}
+            for each, scaled in zip(found, smallest_one, strict=True)
+        ],
+        "sweep": _sweep(discovery, discovery.chosen.fits[index]),
+    }
+
+
+def _sweep(discovery: Discovery, fit: Fit) -> dict[str, Any] | None:
+    """Every solution, cluster by cluster, and the best clusters."""
+    agreed, labels = fit.consensus, [discovery.notation.term(term) for term in fit.terms]
+    if not agreed.solutions:
+        return None
+    ranked = [(rank, member) for rank, cluster in enumerate(agreed.clusters, 1) for member in cluster.members]
+    order, used = [member for _, member in ranked], np.flatnonzero(agreed.activations.any(axis=0))
+    rows = [
+        f"{rank}: {labels[agreed.solutions[member].guess]}, {agreed.solutions[member].threshold:.2g}"
+        for rank, member in ranked
+    ]
+    shades = 0.55 * agreed.activations
+    shades[range(len(shades)), [solution.guess for solution in agreed.solutions]] = 1
+    distances = agreed.distances[np.ix_(order, order)]
+    return {
+        "activations": Heatmap.of(shades[np.ix_(order, used)], rows, [labels[column] for column in used]),
+        "distances": Heatmap.of(1 - distances / max(distances.max(), 1), rows, [str(rank) for rank, _ in ranked]),
+        "clusters": [
+            (cluster, ", ".join(labels[column] for column in (0, *cluster.support)))
+            for cluster in agreed.clusters[:MAX_CLUSTERS]
+        ],
+    }
