@@ -23,14 +23,14 @@ class Cem(Planner):
     def __init__(self, rollouts: Rollouts, seed: int = 0) -> None:
         problem = rollouts.problem
         super().__init__(problem)
-        self._rollouts, self._settings = rollouts, problem.settings.cem
+        self.rollouts, self._settings = rollouts, problem.settings.cem
         self._random = np.random.default_rng(seed)
         settings, (horizon, width) = self._settings, self.controls.shape
-        self._offsets = np.zeros((horizon, width, settings.samples), np.float32)
+        self.offsets = np.zeros((horizon, width, settings.samples), np.float32)
         carried = int(np.ceil(_CARRIED_SHARE * settings.elites))
         pairs = int(settings.samples * (1 - settings.exploration) - carried) // 2
         self._carried, self._drawn, self._mirrored, self._broad = np.split(
-            self._offsets, np.cumsum([carried, pairs, pairs]), axis=2
+            self.offsets, np.cumsum([carried, pairs, pairs]), axis=2
         )
         self._memory = _memory(problem.intervals, settings.correlation)
         low, high = problem.system.limits
@@ -40,7 +40,7 @@ class Cem(Planner):
         self.cost = np.inf  # of the plan
 
     def _load(self, model: Model) -> None:
-        self._rollouts.load(model)
+        self.rollouts.load(model)
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
@@ -56,11 +56,11 @@ class Cem(Planner):
         self._shift(elapsed)
         with np.errstate(all="ignore"):  # a sample that blows up just loses
             try:
-                shape = shape_along(self._rollouts, self.states, self.controls, setpoints)
+                shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
             except np.linalg.LinAlgError:
                 return Outcome.FAILED
             for _ in range(self._settings.iterations):
-                self._rollouts.follow(Course(state, setpoints, self.states, self.controls, shape.gains))
+                self.rollouts.follow(Course(state, setpoints, self.states, self.controls, shape.gains))
                 self._sample(shape)
                 self._move(self._elites())
                 if not np.isfinite(self.cost):
@@ -80,12 +80,12 @@ class Cem(Planner):
 
     def _elites(self) -> Array:
         """The best first. NaN sorts last."""
-        return self._offsets[:, :, np.argsort(self._rollouts.run(self._offsets))[: self._settings.elites]]
+        return self.offsets[:, :, np.argsort(self.rollouts.run(self.offsets))[: self._settings.elites]]
 
     def _move(self, elites: Array) -> None:
         """Move the plan toward the elites, as far as helps. Staying put is a choice, so the plan never gets worse."""
         moves = np.concatenate([elites.mean(2, keepdims=True) * _ALONG_MEAN, elites[:, :, :1] * _ALONG_BEST], axis=2)
-        costs = self._rollouts.run(moves, self._paths)
+        costs = self.rollouts.run(moves, self._paths)
         best, width = np.argsort(costs, kind="stable")[0], self.controls.shape[1]
         self.cost = float(costs[best])
         self.states[:] = self._paths[:, width:, best]

@@ -22,7 +22,7 @@ class IpoptSettings(Section):
 
 
 class CemSettings(Section):
-    samples: int = setting(256, "Control sequences rolled out in each iteration.", ge=8, le=20_000)
+    samples: int = setting(128, "Control sequences rolled out in each iteration.", ge=8, le=20_000)
     elites: int = setting(32, "How many of the best samples set the next mean.", ge=1)
     iterations: int = setting(2, "Rounds of sampling for each state.", ge=1, le=200)
     min_spread: float = setting(0.002, "Floor under the noise, as the root of its cost a control.", gt=0, le=1)

@@ -1,0 +1,166 @@
+"""Our CEM step, beside the same step with its rollouts in batched NumPy and in batched torch."""
+
+import time
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.control.cem import Cem
+from hmpc_ros.control.cem_rollouts import Course, Rollouts
+from hmpc_ros.control.planners import make_planner
+from hmpc_ros.control.problem import CemSettings, Problem, rk4_step
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.goals import POSITION, VELOCITY
+from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
+from hmpc_ros.systems.rotations import rotation_matrix
+
+SOLVERS = ("hmpc-cem", "numpy-cem", "torch-cem")
+_ROLLOUT_REPEATS = 9
+
+
+class CemRow(NamedTuple):
+    solver: str
+    samples: int
+    horizon: int
+    median_ms: float  # of a whole step
+    p99_ms: float
+    setup_s: float
+    rms_m: float
+    rollouts_ms: float  # of one batch of rollouts alone
+
+
+def cem_speed(
+    samples: int = 200,
+    horizon: int = 20,
+    steps: int = 40,
+    hidden: Sequence[int] = (32, 32),
+    solvers: Sequence[str] = SOLVERS,
+) -> list[CemRow]:
+    """A row for each solver, from a flight of the benchmark problem. NumPy's BLAS must have started with one thread."""
+    problem = cem_problem(samples, horizon)
+    flight, rows = Flight(problem, random_network(problem, hidden), steps), []
+    for solver in solvers:
+        started = time.perf_counter()
+        planner = _planner(solver, problem)
+        setup = time.perf_counter() - started
+        flown = flight.fly(planner)
+        median, p99 = np.percentile(1e3 * flown.seconds, [50, 99]).tolist()
+        rows.append(CemRow(solver, samples, horizon, median, p99, setup, flown.rms, _rollouts_ms(planner)))
+    return rows
+
+
+def cem_problem(samples: int, horizon: int) -> Problem:
+    problem = benchmark_problem(horizon)
+    settings = problem.settings.model_copy(update={"cem": CemSettings(samples=samples, elites=max(samples // 6, 1))})
+    return Problem(problem.system, settings, problem.cost, problem.period, problem.inputs)
+
+
+def _planner(solver: str, problem: Problem) -> Cem:
+    if solver == "numpy-cem":
+        return Cem(BatchedQuadrotor(problem, np))
+    if solver == "torch-cem":
+        import torch
+
+        torch.set_num_threads(1)
+        return Cem(BatchedQuadrotor(problem, torch))
+    planner = make_planner("cem", problem)
+    assert isinstance(planner, Cem)
+    return planner
+
+
+def _rollouts_ms(planner: Cem) -> float:
+    seconds = []
+    for _ in range(_ROLLOUT_REPEATS):
+        started = time.perf_counter()
+        planner.rollouts.run(planner.offsets)
+        seconds.append(time.perf_counter() - started)
+    return 1e3 * float(np.median(seconds))
+
+
+class BatchedQuadrotor(Rollouts):
+    """The benchmark problem, written by hand for an array library: NumPy or torch, in single precision.
+
+    Small array operations are slow, so there are as few as can be: the rigid body's equations become two outer
+    products, one matrix product and one rotation.
+    """
+
+    def __init__(self, problem: Problem, library: ModuleType) -> None:
+        super().__init__(problem)
+        self._library, system = library, problem.system
+        self._join = np.concatenate if library is np else library.cat
+        state, control = system.symbols()
+        rate = ca.vertcat(system.kinematics(state), system.acceleration(state, control))
+        quadratic = Numeric([state, control], [ca.vertcat(rotation_matrix(state[ATTITUDE]).T[:], rate[3:])])
+        # The equations lie in the monomials' span, so a fit at random points gives their exact coefficients.
+        states, controls = np.split(np.random.default_rng(0).normal(size=(200, 17)), [13], axis=1)
+        monomials = np.vstack([*_monomials(states.T, controls.T), np.ones(len(states))])
+        fitted = np.linalg.lstsq(monomials.T, quadratic(states, controls)[0], rcond=None)[0].T.round(10)
+        self._physics, self._constant = self._array(fitted[:, :-1]), self._array(fitted[:, -1:])
+
+        self._scales = np.sqrt(np.repeat([50, 5, 1, 0.1, 0.1], [3, 4, 3, 3, 4]))  # of (state, control)
+        self._cost_weights = self._array(self.error_weights * self._scales**2)
+        self._low, self._high = (self._array(limit[:, None]) for limit in system.limits)
+        self._rest = np.concatenate([system.rest_state((0, 0, 0)), system.rest_control()])
+
+    def load(self, model: Model) -> None:
+        assert model.network is not None
+        self._layers = [(self._array(weights), self._array(bias[:, None])) for weights, bias in model.network.layers]
+
+    def advance(self, points: Array) -> Array:
+        control, state, setpoints, duration = np.split(points, [4, 17, len(points) - 1])
+        held, start = self._array(control), self._array(state)
+        change = np.asarray(rk4_step(lambda at: self._rate(at, held), start, self._array(duration)) - start)
+        return np.vstack([change, self._scales[:, None] * (np.vstack([state, control]) - self._goals(setpoints.T).T)])
+
+    def follow(self, course: Course) -> None:
+        self._start, self._gains = self._array(course.start[:, None]), self._array(course.gains)
+        self._feedforward = self._array(course.controls[:, :, None] - course.gains @ course.states[:-1, :, None])
+        self._targets = self._array(self._goals(course.setpoints)[:, :, None])
+
+    def run(self, offsets: Array, paths: Array | None = None) -> Array:
+        wished = self._array(offsets) + self._feedforward
+        state = self._library.tile(self._start, (1, offsets.shape[2]))
+        costs = 0
+        for k, duration in enumerate(self.durations.tolist()):
+            if duration:
+                control = self._library.clip(self._gains[k] @ state + wished[k], self._low, self._high)
+            if paths is not None:
+                paths[k] = np.asarray(self._join([control, state]))
+            error = self._join([state, control]) - self._targets[k]
+            costs = costs + self._cost_weights[k] @ (error * error)
+            if duration:
+                state = rk4_step(lambda at, held=control: self._rate(at, held), state, duration)  # type: ignore[misc]
+        return np.asarray(costs)
+
+    def _rate(self, state: Any, control: Any) -> Any:
+        value = self._join([state, control])
+        for weights, biases in self._layers[:-1]:
+            value = weights @ value
+            value += biases
+            self._library.tanh(value, out=value)
+        weights, biases = self._layers[-1]
+        terms = self._physics @ self._join(_monomials(state, control))
+        terms += self._constant
+        terms[-6:] += weights @ value + biases
+        velocity = (terms[:9].reshape(3, 3, -1) * state[BODY_VELOCITY]).sum(1)
+        return self._join([velocity, terms[9:]])
+
+    def _goals(self, setpoints: Array) -> Array:
+        goals = np.tile(self._rest, (len(setpoints), 1))
+        goals[:, :3], goals[:, BODY_VELOCITY] = setpoints[:, POSITION], setpoints[:, VELOCITY]
+        return goals
+
+    def _array(self, values: Array) -> Any:
+        return self._library.asarray(np.ascontiguousarray(values, np.float32))
+
+
+def _monomials(state: Any, control: Any) -> list[Any]:
+    attitude = state[ATTITUDE]
+    pairs = (attitude[:, None] * attitude).reshape(16, -1)
+    return [control, pairs / pairs[::5].sum(0), (state[3:, None] * state[BODY_RATES]).reshape(30, -1)]
