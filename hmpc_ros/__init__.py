@@ -15,6 +15,13 @@ _HOMES = {
     "load_model": "residuals.model_file",
     "save_model": "residuals.model_file",
     "symbolic_network": "residuals.network",
+    "Target": "control.references",
+    "Trajectory": "control.references",
+    "Waypoints": "control.references",
+    "make_settings": "arguments",
+    "fly": "simulation.closed_loop",
+    "Flight": "simulation.closed_loop",
+    "ClosedLoop": "simulation.closed_loop",
 }
 __all__ = list(_HOMES)
 

@@ -28,6 +28,7 @@ class System(ABC):
     controls: tuple[str, ...]
     angles: tuple[str, ...] = ()  # the coordinates that wrap at 2π
     network_inputs: tuple[str, ...] = ("attitude", "velocity")  # the default choice among `features`
+    timing_axes: tuple[int, ...] | None = None  # the accelerations that show the actuators' delay best; None is all
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that suit this system, by dotted name
 
     class Constants(Section):
@@ -146,6 +147,10 @@ class System(ABC):
         """The direction that the system faces: rad about the world's z."""
         return 0.0
 
+    def resting(self, states: Array) -> Array:
+        """Which of a batch of states may be held up by the ground, whose force is nothing to learn."""
+        return np.zeros(len(states), dtype=bool)
+
     def outline(self, state: Array) -> Array:
         """How to draw the system: (lines, 2, 3) m, world frame."""
         arms = 0.1 * np.eye(3)
@@ -186,6 +191,10 @@ class System(ABC):
     def limits(self) -> tuple[Array, Array]:
         low, high = self.control_limits()
         return np.array(low, dtype=float), np.array(high, dtype=float)
+
+    @cached_property
+    def error_scale(self) -> Array:
+        return self.acceleration_scale()
 
     @cached_property
     def term_names(self) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ class PlanarQuadrotor(Rotorcraft):
     velocities = ("vx", "vy", "omega")
     controls = ("rotor1", "rotor2")
     angles = ("theta",)
+    timing_axes = (2,)
     Constants: Any = PlanarConstants
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:

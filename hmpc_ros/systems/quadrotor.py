@@ -84,6 +84,7 @@ class Quadrotor(Rotorcraft):
     coordinates = ("x", "y", "z", "qw", "qx", "qy", "qz")
     velocities = ("vx", "vy", "vz", "wx", "wy", "wz")
     controls: tuple[str, ...] = ("rotor1", "rotor2", "rotor3", "rotor4")
+    timing_axes = (3, 4)
     Constants: Any = QuadrotorConstants
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:

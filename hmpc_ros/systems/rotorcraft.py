@@ -35,6 +35,11 @@ class Rotorcraft(System):
     def world_force(self, state: Array, acceleration: Array) -> Array:
         """The force that adds `acceleration` to the system's: (3,) N, world frame."""
 
+    def resting(self, states: Array) -> Array:
+        # Near z = 0 and still. A vehicle that hovers there is taken to rest too, which costs it at most 2 cm.
+        near_ground = np.abs(self.locate(states)[:, 2]) < 0.02
+        return near_ground & (np.abs(states[:, self.velocity_part]).max(axis=1) < 0.1)
+
     def outline(self, state: Array) -> Array:
         body = self.to_rigid_body(state)
         hubs = rotated(body[3:7], self.rotor_hubs())

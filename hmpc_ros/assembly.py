@@ -1,0 +1,82 @@
+"""Builds the core objects from settings. The nodes and the in-process loop both come here."""
+
+from dataclasses import replace
+
+from hmpc_ros.control.controller import Controller
+from hmpc_ros.control.planners import make_planner
+from hmpc_ros.control.problem import Problem
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.learning.online import OnlineLearner
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.model_file import load_model
+from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.settings import Settings
+from hmpc_ros.simulation.plant import Plant
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.registry import make_system, system_class
+
+_MASS_FACTORS = {"none": 1.0, "slight": 1.25, "large": 0.25}
+
+
+def _chosen_class(settings: Settings) -> type[System]:
+    return system_class("quadrotor-rates" if settings.output == "rates" else settings.system)
+
+
+def first_model(settings: Settings) -> Model:
+    """What the controller starts with: the model file, or else the nominal system."""
+    kind = _chosen_class(settings)
+    model = _stored_model(settings, kind) if settings.model else Model(make_system(kind, settings.nominal, "nominal."))
+    delay, lag = settings.learner.delay, settings.learner.lag
+    return replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)
+
+
+def _stored_model(settings: Settings, kind: type[System]) -> Model:
+    model = load_model(settings.model, kind)
+    system = model.system
+    if system.name != kind.name:
+        fix = "output:=rates" if system.name == "quadrotor-rates" else f"system:={system.name}"
+        raise HmpcError(f"{settings.model}: is a model of {system.name}, not of {kind.name}. Fly it with {fix}.")
+    if settings.nominal:
+        constants = system.constants.model_dump()
+        wanted = make_system(kind, constants | settings.nominal, "nominal.").constants.model_dump()
+        if changed := [name for name in constants if constants[name] != wanted[name]]:
+            raise HmpcError(
+                f"{settings.model}: was learned with {changed[0]} = {constants[changed[0]]}, and holds only with that. "
+                f"Leave out nominal.{changed[0]}, or the model."
+            )
+    if reason := implausibility(model, system.rest_state(settings.sim.start), system.rest_control()):
+        raise HmpcError(f"{settings.model}: is not safe to fly, because {reason}. Fit it again, on livelier flight.")
+    return model
+
+
+def true_system(settings: Settings, model: Model) -> System:
+    """The simulated plant's system: the model's, changed by the mismatch preset and then by `actual`."""
+    nominal = model.system
+    gusty = settings.mismatch == "gusty"
+    constants = nominal.gusty_constants() if gusty else nominal.scaled_constants(_MASS_FACTORS[settings.mismatch])
+    return make_system(type(nominal), constants | settings.actual, "actual.")
+
+
+def network_inputs(settings: Settings, model: Model) -> tuple[str, ...]:
+    chosen = settings.learner.inputs
+    if model.network and chosen not in (None, model.network.inputs):
+        raise HmpcError(f"{settings.model}: its network sees {list(model.network.inputs)}. Leave out learner.inputs.")
+    return model.network.inputs if model.network else chosen or model.system.network_inputs
+
+
+def make_problem(settings: Settings, model: Model) -> Problem:
+    return Problem(model.system, settings.planner, settings.cost, 1 / settings.rate, network_inputs(settings, model))
+
+
+def make_controller(settings: Settings, model: Model) -> Controller:
+    return Controller(
+        make_planner(settings.controller, make_problem(settings, model), settings.seed), model, settings.safety
+    )
+
+
+def make_learner(settings: Settings, model: Model) -> OnlineLearner:
+    return OnlineLearner(model, settings.residual, network_inputs(settings, model), settings.learner, settings.seed)
+
+
+def make_plant(settings: Settings, model: Model) -> Plant:
+    return Plant(true_system(settings, model), settings.sim, settings.seed)

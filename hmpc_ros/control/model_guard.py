@@ -1,0 +1,85 @@
+"""The controller's own check on the models that it is given. It does not take the learner's word."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.systems.actuation import MEMORY, History, delivered
+
+_WINDOW = 0.3  # s of the latest flight that a model is scored on
+_PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
+_WORSE, _MARGIN = 1.5, 0.5  # a model is bad when its error is over this factor, plus this, of its rival's
+_CHECK_PERIOD = 0.1  # s
+
+
+class ModelGuard:
+    def __init__(self, model: Model, history: History) -> None:
+        self.model = model  # the one to plan with
+        self.error = self.nominal_error = 0.0  # RMS over the window, in units of the system's acceleration scale
+        self._trusted, self._trust = model, 1.0
+        self._history = history
+        self._checked = -np.inf
+
+    @property
+    def doubting(self) -> bool:
+        return self._trust < 1
+
+    def offer(self, model: Model) -> str | None:
+        """Take `model`, or say why not."""
+        system = self.model.system
+        if defect := model.defect():
+            return defect
+        times, states, commands = self._history.since(np.inf)
+        near = (states[0], commands[0]) if len(times) else (system.rest_state((0, 0, 1)), system.rest_control())
+        if reason := implausibility(model, *near):
+            return reason
+        if len(times) and (errors := self._errors(times[0], model)):
+            nominal_error, error = errors
+            if not error <= _WORSE * nominal_error + _MARGIN:
+                return f"it predicts the last moments worse than the nominal model ({error:.2g} to {nominal_error:.2g})"
+            # The learner's next model may well be a little worse on the past, but not many times.
+            if error > 3 * self.error + 4 * _MARGIN and error > 3 * (self._errors(times[0], self.model) or errors)[1]:
+                return "it predicts the last moments far worse than the model in use"
+            self.nominal_error, self.error, self._checked = nominal_error, error, times[0]
+        self.model, self._trusted, self._trust = model, model, 1.0
+        return None
+
+    def review(self, time: float) -> None:
+        """Fade the residual out while it predicts worse than none, and back in when it recovers."""
+        if abs(time - self._checked) < _CHECK_PERIOD or not (errors := self._errors(time, self._trusted)):
+            return
+        self._checked, (self.nominal_error, self.error) = time, errors
+        if not self.error <= _WORSE * self.nominal_error + _MARGIN:
+            self._set_trust(max(self._trust - 0.5, 0.0))
+        elif self._trust < 1 and self.error < self.nominal_error + 0.1 * _MARGIN:
+            self._set_trust(min(self._trust + 0.25, 1.0))
+
+    def distrust(self) -> None:
+        self._set_trust(0.0)
+
+    def _set_trust(self, trust: float) -> None:
+        model, network = self._trusted, self._trusted.network
+        if network:
+            parameters = network.parameters.copy()
+            parameters[-(network.sizes[-2] + 1) * network.sizes[-1] :] *= trust
+            network = replace(network, parameters=parameters)
+        self._trust, self.model = trust, replace(model, coefficients=trust * model.coefficients, network=network)
+
+    def _errors(self, time: float, model: Model) -> tuple[float, float] | None:
+        """Of the nominal model, and of `model`. There are none before there is a window, or on the ground."""
+        system = model.system
+        stamps, states, commands = self._history.since(time - _WINDOW - MEMORY / 2)
+        count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), 60) // _PARTS * _PARTS
+        times, states = stamps[-count - 1 :] - time, states[-count - 1 :]
+        if count <= 0 or times[0] > -_WINDOW / 3 or system.resting(states).any():
+            return None
+        controls = delivered(stamps - time, commands, times, model.delay, model.lag)
+        spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
+        changes = (states[1:] - states[:-1])[:, system.velocity_part]
+        missed = changes - system.nominal_acceleration(middles, controls) * spans
+        both = np.array([missed, missed - model.correction(middles, controls) * spans])
+        parts = both.reshape(2, _PARTS, count // _PARTS, -1).sum(axis=2) / spans.reshape(_PARTS, -1, 1).sum(axis=1)
+        nominal_error, error = np.sqrt(np.square(parts / system.error_scale).sum(axis=(1, 2)) / _PARTS)
+        return float(nominal_error), float(error)

@@ -1,0 +1,70 @@
+"""The endless figure-eight and circle, handed out piece by piece."""
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Waypoints
+from hmpc_ros.schema import Section, setting
+from hmpc_ros.systems.base import System
+
+_PIECE, _RENEWAL, _SPACING = 40.0, 20.0, 0.05  # s
+_RAMP = 3.0  # s from rest to full speed
+
+
+class PatternSettings(Section):
+    speed: float = setting(3.0, "Top speed of the figure-eight or the circle.", "m/s", gt=0, le=20)
+    size: float = setting(2.0, "Half the figure-eight's length, or the circle's radius.", "m", gt=0, le=1000)
+    wait: float = setting(0.0, "How long to hover before it begins.", "s", ge=0)
+
+
+class Pattern:
+    """Starts from rest at `origin`. It is level, unless the system cannot move sideways."""
+
+    def __init__(
+        self,
+        shape: Literal["figure8", "circle"],
+        settings: PatternSettings,
+        system: System,
+        origin: Array,
+        start: float,
+    ) -> None:
+        self._shape, self._settings, self._origin, self._start = shape, settings, origin, start
+        sideways = system.locate(system.rest_state((0.0, 1.0, 0.0)))[1] != 0
+        self._axes = np.eye(3)[[0, 1 if sideways else 2]]
+        self._piece: int | None = None
+
+    def piece_due(self, time: float) -> tuple[Waypoints, float] | None:
+        """The next piece and its start, when it is time for one. Pieces overlap and agree."""
+        self._start = min(self._start, time)  # a clock that went back starts the pattern again
+        piece = int((time - self._start) // _RENEWAL)
+        if piece == self._piece:
+            return None
+        self._piece = piece
+        offset = max(piece * _RENEWAL - 1, 0)
+        return self.waypoints(offset, _PIECE), self._start + offset
+
+    def resend(self) -> None:
+        self._piece = None
+
+    def waypoints(self, offset: float, duration: float) -> Waypoints:
+        times = np.arange(round(duration / _SPACING) + 1) * _SPACING
+        step = 1e-3
+        before, now, after = (self._position(offset + times + shift) for shift in (-step, 0.0, step))
+        return Waypoints(times, now, (after - before) / (2 * step), (after - 2 * now + before) / step**2)
+
+    def _position(self, times: Array) -> Array:
+        size, speed = self._settings.size, self._settings.speed
+        flown = np.maximum(times - self._settings.wait, 0)
+        ramp = np.minimum(flown / _RAMP, 1)
+        eased = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)
+        paced = _RAMP * ramp**4 * (2.5 - 3 * ramp + ramp**2) + np.maximum(flown - _RAMP, 0)  # the integral of `eased`
+        if self._shape == "circle":
+            phase = speed / size * paced
+            return self._origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ self._axes
+        phase = speed / (math.sqrt(2) * size) * paced
+        # An upright figure rises by its own half height, so that it never dips below where it began.
+        across = np.sin(2 * phase) / 2 + self._axes[1, 2] * eased / 2
+        return self._origin + size * np.column_stack([np.sin(phase), across]) @ self._axes

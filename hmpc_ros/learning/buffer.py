@@ -1,0 +1,41 @@
+"""A bounded store of samples that differ from each other."""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.samples import Samples
+
+_NEAR = 0.05  # in units of the features' typical sizes
+
+
+class DiverseBuffer:
+    """A new sample replaces its nearest neighbour if that is near, or if the buffer is full.
+
+    So a hover only ever replaces a hover, and what is known about a place is the latest.
+    """
+
+    def __init__(self, capacity: int, feature_scale: Array) -> None:
+        self._capacity, self._scale = capacity, feature_scale
+        self._places = np.zeros((capacity, len(feature_scale)))
+        self._rows: Array | None = None
+        self._layout: Samples | None = None
+        self._count = 0
+        self.novelties = 0  # how many samples were ever unlike all that were kept
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, sample: Samples) -> None:
+        place, (row,) = sample.features[0] / self._scale, sample.flat()
+        if self._rows is None:
+            self._rows, self._layout = np.zeros((self._capacity, len(row))), sample
+        offsets = self._places[: self._count] - place
+        distances = np.einsum("ij,ij->i", offsets, offsets)
+        novel = distances.min(initial=np.inf) > _NEAR**2
+        self.novelties += novel
+        slot = self._count if novel and self._count < self._capacity else int(distances.argmin())
+        self._places[slot], self._rows[slot], self._count = place, row, max(self._count, slot + 1)
+
+    def samples(self) -> Samples:
+        assert self._layout is not None and self._rows is not None
+        return self._layout.like(self._rows[: self._count].copy())

@@ -1,0 +1,101 @@
+"""The fast half of learning: recursive updates of the weights that the prediction is linear in."""
+
+from typing import Protocol
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.priors import LinearPart
+from hmpc_ros.learning.samples import Samples
+from hmpc_ros.learning.sparse import significant_terms, without_others
+from hmpc_ros.residuals.model import Model
+
+_SURPRISE = 25.0  # a squared, normalised error above this means that the vehicle has changed
+_RESELECTION = 0.5  # s between choices of the sparse terms
+
+
+class Estimator(Protocol):
+    def update(self, sample: Samples, duration: float, noise: Array) -> None:
+        """Learn from one sample that stands for `duration` seconds, whose targets have standard deviation `noise`."""
+
+    def model(self) -> Model: ...
+
+
+class BiasObserver:
+    """A first-order disturbance observer on the system's bias terms."""
+
+    def __init__(self, model: Model, time_constant: float) -> None:
+        self._part, self._time_constant = LinearPart(model, with_network=False), time_constant
+        self._weights = self._part.start.copy()
+
+    def update(self, sample: Samples, duration: float, noise: Array) -> None:
+        (design,), (target,) = self._part.regression(sample)
+        step = np.linalg.lstsq(design[:, self._part.is_bias], target - design @ self._weights, rcond=1e-3)[0]
+        self._weights[self._part.is_bias] -= np.expm1(-duration / self._time_constant) * step
+
+    def model(self) -> Model:
+        return self._part.model_with(self._weights)
+
+
+class KalmanFilter:
+    """Recursive least squares in which each weight has its own prior and its own rate of drift.
+
+    The prior keeps what is not excited near the nominal model, and no variance ever grows past it.
+    """
+
+    def __init__(self, model: Model, drift: float, with_network: bool = True) -> None:
+        self.part, self.drift = LinearPart(model, with_network), drift
+        self.weights = self.part.start.copy()
+        self.covariance = np.diag(self.part.spreads**2)
+        self.squared_error = 0.0  # of predicting the last sample, before learning from it
+
+    def update(self, sample: Samples, duration: float, noise: Array) -> None:
+        (design,), (target,) = self.part.regression(sample)
+        error = target - design @ self.weights
+        self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
+        self._widen((self.drift * self.part.drifts) ** 2 * duration)
+        shared, inverse = self._spread_of(design, noise)
+        if (surprise := error @ inverse @ error) > _SURPRISE:
+            # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
+            reopened = np.zeros(len(self.weights))
+            reopened[: self.part.terms] = (
+                self.part.spreads[: self.part.terms] ** 2 * min(surprise / _SURPRISE - 1, 50) * 2e-4
+            )
+            self._widen(reopened * (self.part.drifts > 0))
+            shared, inverse = self._spread_of(design, noise)
+        gain = shared @ inverse
+        self.weights += gain @ error
+        self.covariance -= gain @ shared.T
+        self.covariance = (self.covariance + self.covariance.T) / 2
+
+    def model(self) -> Model:
+        return self.part.model_with(self.weights)
+
+    def _spread_of(self, design: Array, noise: Array) -> tuple[Array, Array]:
+        shared = self.covariance @ design.T
+        return shared, np.linalg.inv(design @ shared + np.diag(noise**2))
+
+    def _widen(self, variances: Array) -> None:
+        diagonal = np.einsum("ii->i", self.covariance)
+        diagonal += np.minimum(variances, np.maximum(self.part.spreads**2 - diagonal, 0))
+
+
+class SparseFilter(KalmanFilter):
+    """Estimates every term, and keeps only those that the data insists on."""
+
+    def __init__(self, model: Model, drift: float) -> None:
+        super().__init__(model, drift, with_network=False)
+        self._kept = np.ones(len(self.weights), dtype=bool)
+        self._age = self._selected_at = 0.0
+
+    def update(self, sample: Samples, duration: float, noise: Array) -> None:
+        super().update(sample, duration, noise)
+        self._age += duration
+        if self._age - self._selected_at > min(_RESELECTION, self._selected_at / 4):
+            self._kept, self._selected_at = (
+                significant_terms(self.weights, self.covariance, self.part.is_bias),
+                self._age,
+            )
+
+    def model(self) -> Model:
+        return self.part.model_with(without_others(self.weights, self.covariance, self._kept))

@@ -1,0 +1,85 @@
+"""What is believed before any data: a network that adds nothing, and how far each weight may stray."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.samples import Samples
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.network import Network, network_features
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.numeric import Numeric
+
+# The typical size of each feature group, in SI units.
+_FEATURE_SCALES = {"position": 5.0, "attitude": 0.8, "velocity": 2.5, "rates": 3.0, "height": 1.0, "state": 3.0}
+_OUTPUT_SPREAD, _OUTPUT_DRIFT = 0.8, 0.005  # of the network's whole output, in units of the acceleration scale
+MAX_LINEAR_WEIGHTS = 1600  # the filter's time grows with the square of this
+
+
+def feature_scaling(system: System, inputs: tuple[str, ...]) -> tuple[Array, Array]:
+    """The centre and the typical size of each network input."""
+    state, control = system.symbols()
+    groups = system.features(state, control)
+    (centre,) = Numeric([state, control], [network_features(system, inputs, state, control)])(
+        system.rest_state((0.0, 0.0, 0.0)), system.rest_control()
+    )
+    low, high = system.limits
+    sizes = [
+        (high - low) / 2 + 1e-9 if name == "controls" else np.full(groups[name].numel(), _FEATURE_SCALES.get(name, 1.0))
+        for name in inputs
+    ]
+    return centre, np.concatenate(sizes)
+
+
+def blank_network(system: System, inputs: tuple[str, ...], hidden: tuple[int, ...], seed: int) -> Network:
+    """Random hidden layers, and a last layer of zeros."""
+    random = np.random.default_rng(seed)
+    centre, scale = feature_scaling(system, inputs)
+    layers = [
+        (random.normal(0, 1.3 / np.sqrt(max(fan_in, 1)), (width, fan_in)), random.normal(0, 0.4, width))
+        for fan_in, width in pairwise((len(centre), *hidden))
+    ]
+    weights, biases = layers[0]
+    layers[0] = weights / scale, biases - weights @ (centre / scale)
+    outputs = len(system.velocities)
+    return Network.of_layers(inputs, [*layers, (np.zeros((outputs, hidden[-1])), np.zeros(outputs))])
+
+
+class LinearPart:
+    """The weights that a model's prediction is linear in: the terms' coefficients, then the network's last layer."""
+
+    def __init__(self, model: Model, with_network: bool) -> None:
+        system = model.system
+        terms = system.terms(*system.symbols())
+        self.model, self.terms = model, len(terms)
+        self.is_bias = np.array([term.is_bias for term in terms], dtype=bool)
+        self.spreads = np.array([term.spread for term in terms])
+        self.drifts = np.array([term.drift for term in terms])
+        self.start = model.coefficients.copy()
+        self._network = model.network if with_network else None
+        if self._network:
+            last = self._network.layers[-1][0]
+            scales = np.repeat(system.error_scale, last.shape[1]) / np.sqrt(last.shape[1])
+            self.spreads = np.append(self.spreads, _OUTPUT_SPREAD * scales)
+            self.drifts = np.append(self.drifts, _OUTPUT_DRIFT * scales)
+            self.start = np.append(self.start, last)
+
+    def regression(self, samples: Samples) -> tuple[Array, Array]:
+        """(design, targets), such that a right model has targets = design @ weights."""
+        network = self.model.network
+        if self._network is None:
+            return samples.effects, samples.targets - network(samples.features) if network else samples.targets
+        hidden = self._network.hidden(samples.features)
+        count, outputs = samples.targets.shape
+        by_output = (np.eye(outputs)[:, :, None] * hidden[:, None, None, :]).reshape(count, outputs, -1)
+        return np.concatenate([samples.effects, by_output], axis=2), samples.targets - self._network.layers[-1][1]
+
+    def model_with(self, weights: Array) -> Model:
+        network = self.model.network
+        if self._network:
+            parameters, outputs = self._network.parameters.copy(), self._network.sizes[-1]
+            parameters[self.terms - len(weights) - outputs : -outputs] = weights[self.terms :]
+            network = replace(self._network, parameters=parameters)
+        return replace(self.model, coefficients=weights[: self.terms].copy(), network=network)

@@ -1,0 +1,96 @@
+"""Training samples: what the vehicle did that the nominal model does not explain."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.residuals.model import Model, term_matrix
+from hmpc_ros.residuals.network import network_features
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.numeric import Numeric
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A right model has  targets = effects @ coefficients + network(features)."""
+
+    targets: Array  # (n, accelerations): measured minus nominal
+    effects: Array  # (n, accelerations, terms)
+    features: Array  # (n, network inputs)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: slice | Array) -> "Samples":
+        return Samples(self.targets[rows], self.effects[rows], self.features[rows])
+
+    def errors(self, model: Model) -> Array:
+        """What `model` leaves unexplained."""
+        left = self.targets - self.effects @ model.coefficients
+        return left - model.network(self.features) if model.network else left
+
+    def flat(self) -> Array:
+        """One row a sample, so that one filter treats the measured and the modelled side alike."""
+        return np.hstack([self.targets, self.effects.reshape(len(self), -1), self.features])
+
+    def like(self, flat: Array) -> "Samples":
+        """The inverse of `flat`, for any number of rows."""
+        _, outputs, terms = self.effects.shape
+        end = outputs * (1 + terms)
+        return Samples(flat[:, :outputs], flat[:, outputs:end].reshape(len(flat), outputs, terms), flat[:, end:])
+
+    @staticmethod
+    def joined(parts: Iterable["Samples"]) -> "Samples":
+        columns = zip(*((part.targets, part.effects, part.features) for part in parts), strict=True)
+        return Samples(*(np.concatenate(column) for column in columns))
+
+
+class Sampler:
+    """Compares each change of velocity with the model's mean acceleration over the same interval.
+
+    The mean is Simpson's, about a Hermite midpoint, so that a long interval does not pass for a model error.
+    """
+
+    def __init__(self, system: System, inputs: tuple[str, ...]) -> None:
+        state, control = system.symbols()
+        rate = ca.vertcat(system.kinematics(state), system.acceleration(state, control))
+        parts = ca.Function("parts", [state, control], [rate, term_matrix(system, state, control)])
+        first, last, span = ca.SX.sym("first", state.numel()), ca.SX.sym("last", state.numel()), ca.SX.sym("span")
+        ends = parts(first, control), parts(last, control)
+        middle = system.normalised((first + last) / 2 + span / 8 * (ends[0][0] - ends[1][0]))
+        mean_rate, effects = (
+            (a + 4 * m + b) / 6 for a, m, b in zip(ends[0], parts(middle, control), ends[1], strict=True)
+        )
+        target = ((last - first) / span - mean_rate)[system.velocity_part]
+        features = ca.substitute(network_features(system, inputs, state, control), state, middle)
+        self._evaluate = Numeric([first, last, control, span], ca.cse([target, ca.vec(effects.T), features]))
+
+    def __call__(self, times: Array, states: Array, controls: Array) -> Samples:
+        """A sample for each interval. `controls` are what the actuators delivered in each, so there is one fewer."""
+        targets, effects, features = self._evaluate(states[:-1], states[1:], controls, np.diff(times)[:, None])
+        return Samples(targets, effects.reshape(*targets.shape, -1), features)
+
+
+class LowPass:
+    """First-order stages in series, on rows that need not be evenly spaced."""
+
+    def __init__(self, *time_constants: float) -> None:
+        self._time_constants = np.maximum(time_constants, 1e-9)
+        self._stages: list[Array] = []
+
+    def reset(self) -> None:
+        self._stages = []
+
+    def __call__(self, rows: Array, spans: Array) -> Array:
+        self._stages = self._stages or [rows[0].copy() for _ in self._time_constants]
+        filtered = np.empty_like(rows)
+        for index, gains in enumerate((-np.expm1(-spans[:, None] / self._time_constants)).tolist()):
+            value = rows[index]
+            for stage, gain in zip(self._stages, gains, strict=True):
+                stage += gain * (value - stage)
+                value = stage
+            filtered[index] = value
+        return filtered

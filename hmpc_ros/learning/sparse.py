@@ -1,0 +1,31 @@
+"""Chooses a few terms out of many, given a Gaussian belief about their coefficients."""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+
+_THRESHOLD = 4.0  # standard deviations from zero
+
+
+def significant_terms(mean: Array, covariance: Array, always: Array) -> Array:
+    """Sequential thresholding: drop the least certain term, refit the rest, and repeat.
+
+    Dropping one at a time lets one of two twin terms take over the other's work.
+    """
+    kept = np.ones(len(mean), dtype=bool)
+    while (candidates := np.flatnonzero(kept & ~always)).size:
+        scores = mean[candidates] ** 2 / np.maximum(covariance[candidates, candidates], 1e-30)
+        if scores.min() > _THRESHOLD**2:
+            break
+        weakest = candidates[scores.argmin()]
+        gain = covariance[weakest] / max(covariance[weakest, weakest], 1e-30)
+        mean, covariance = mean - gain * mean[weakest], covariance - np.outer(gain, covariance[weakest])
+        kept[weakest] = False
+    return kept
+
+
+def without_others(mean: Array, covariance: Array, kept: Array) -> Array:
+    """The most likely coefficients, given that those not `kept` are zero."""
+    dropped = ~kept
+    shift = covariance[:, dropped] @ np.linalg.solve(covariance[np.ix_(dropped, dropped)], mean[dropped])
+    return np.where(kept, mean - shift, 0.0)

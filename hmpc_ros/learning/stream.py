@@ -1,0 +1,126 @@
+"""Turns a stream of states and commands into smoothed samples, one for each stretch of flight."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.samples import LowPass, Sampler, Samples
+from hmpc_ros.learning.settings import LearnerSettings
+from hmpc_ros.learning.timing import TimingEstimator
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.actuation import MEMORY, History, delivered
+from hmpc_ros.systems.screen import StateScreen, Verdict
+
+_MAX_JUMP = 0.5  # m
+_MAX_GAP = 0.11  # s between states, or three of the usual intervals if that is longer
+_MAX_SILENCE = 0.3  # s without a command, after which nobody knows what the actuators do
+_MODEL_ERROR = 0.04  # in units of the acceleration scale: what no residual is expected to explain
+_TIMING_ERROR = 0.15  # of the change in the controls' effect within a stretch
+_NOISE_KEPT = 0.07  # of the noise of one interval, once filtered
+
+
+class Stretch(NamedTuple):
+    sample: Samples  # one row
+    duration: float  # s
+    noise: Array  # the standard deviation of its targets
+
+
+class SampleStream:
+    def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
+        system = self._system = model.system
+        self._settings, self._sampler = settings, Sampler(system, inputs)
+        self.screen = StateScreen(system, _MAX_JUMP)
+        self.timing = TimingEstimator(model, settings)
+        self._history = History(system.state_size, len(system.controls), capacity=4000)
+        self._low_pass = LowPass(settings.smoothing, settings.smoothing)
+        self._roughness: deque[Array] = deque(maxlen=25)
+        self._sensor_noise = np.zeros(len(system.velocities))
+        self.command = system.rest_control()
+        self._rest_control = self.command
+        self._commanded = -math.inf  # when
+        self._began = self._taken = 0.0  # the times of this unbroken run's first state, and of the last one used
+        self._interval = math.inf
+
+    @property
+    def age(self) -> float:
+        """Seconds of unbroken flight."""
+        return self.screen.time - self._began
+
+    def add(self, time: float, state: Array, command: Array | None) -> bool:
+        """Returns whether a stretch is now complete. Without a `command`, the last one stays in force."""
+        verdict = self.screen.check(time, state)
+        if verdict not in (Verdict.GOOD, Verdict.BREAK):
+            return False
+        if command is not None and np.isfinite(command).all():
+            self.command, self._commanded = np.clip(command, *self._system.limits), time
+        elapsed, state = self.screen.elapsed, self.screen.state
+        blind = not 0 <= time - self._commanded <= _MAX_SILENCE or self._system.resting(state[None])[0]
+        if blind or verdict is Verdict.BREAK or elapsed > max(_MAX_GAP, 3 * self._interval):
+            self._history.clear()
+        self._interval = elapsed
+        if blind:
+            return False
+        if not len(self._history):
+            self._began = self._taken = time
+            self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
+            self._low_pass.reset()
+            self.timing.reset_filters()
+        self._history.append(time, state, self.command)
+        return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
+
+    def retime(self) -> bool:
+        """Let the complete stretch inform the delay and the lag. Returns whether they changed."""
+        stamps, commands, times, states = self._window(self._taken, self.screen.time)
+        self._measure_noise()
+        return self.timing.estimating and self.timing.update(stamps, commands, times, states, self._sensor_noise)
+
+    def take(self) -> Stretch | None:
+        """The complete stretch, unless what the actuators did in it is unknown."""
+        start, self._taken = self._taken, self.screen.time
+        return self._stretch(start, self._taken)
+
+    def replay(self) -> Iterator[Stretch]:
+        """The stretches of this unbroken run that were already taken, timed as is now believed."""
+        self._low_pass.reset()
+        times = self._history.since(self._began)[0]
+        start = times[0]
+        for end in times[times <= self._taken]:
+            if end == self._taken > start or end - start > 0.9 * self._settings.period:
+                if stretch := self._stretch(start, end):
+                    yield stretch
+                start = end
+
+    def _window(self, start: float, end: float) -> tuple[Array, Array, Array, Array]:
+        """The stamps and commands that bear on an interval; and its own times and states. Times count from `end`."""
+        stamps, states, commands = self._history.since(start - MEMORY)
+        first, last = stamps.searchsorted([start, end])
+        stamps = stamps[: last + 1] - end
+        return stamps, commands[: last + 1], stamps[first:], states[first : last + 1]
+
+    def _stretch(self, start: float, end: float) -> Stretch | None:
+        delay, lag = self.timing.delay, self.timing.lag
+        if start < self._began + delay + 2 * lag:
+            return None
+        stamps, commands, times, states = self._window(start, end)
+        controls, spans = delivered(stamps, commands, times, delay, lag), np.diff(times)
+        raw = self._sampler(times, states, controls)
+        sample = raw.like(spans[None] @ self._low_pass(raw.flat(), spans) / (end - start))
+        # Where the controls change fast, a small error in their timing would pass for a large one in the model.
+        before_and_after = self._system.nominal_acceleration(states[[-1, -1]], commands[[-len(times) - 1, -2]])
+        mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
+        noise = np.hypot(
+            _MODEL_ERROR * self._system.error_scale, _NOISE_KEPT * self._sensor_noise * spans.mean() / 0.01
+        )
+        return Stretch(sample, end - start, np.hypot(noise, mistimed))
+
+    def _measure_noise(self) -> None:
+        """From the fourth difference of the velocities, in which smooth flight leaves almost nothing."""
+        times, states, _ = self._history.since(max(self._taken - 4.5 * self._interval, self._began))
+        if len(times) > 4 and self._interval < 0.025:
+            roughness = np.abs(np.diff(states[:, self._system.velocity_part], 4, axis=0)).mean(axis=0)
+            self._roughness.append(roughness * math.sqrt(math.pi / 70) / np.diff(times).mean())
+            self._sensor_noise = np.sort(self._roughness, axis=0)[(len(self._roughness) - 1) // 2]

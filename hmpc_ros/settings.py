@@ -1,0 +1,45 @@
+"""Every setting of a flight. YAML files, ROS parameters, launch arguments, help and docs all come from here."""
+
+from typing import Any, Literal
+
+from hmpc_ros.control.patterns import PatternSettings
+from hmpc_ros.control.planners import PlannerName
+from hmpc_ros.control.problem import PlannerSettings
+from hmpc_ros.control.supervisor import SafetySettings
+from hmpc_ros.learning.settings import LearnerSettings
+from hmpc_ros.residuals.model import ResidualKind
+from hmpc_ros.schema import Section, Vector3, setting
+from hmpc_ros.simulation.settings import SimSettings
+from hmpc_ros.systems.goals import CostSettings
+
+
+class Settings(Section):
+    """Build these with `make_settings`, which also applies the config file and the system's own defaults."""
+
+    system: str = setting("quadrotor", "quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class.")
+    controller: PlannerName = setting("casadi", "The planner. casadi is the real-time iteration.")
+    residual: ResidualKind = setting("mlp", "What is learned in flight. none is plain MPC.")
+    mismatch: Literal["slight", "none", "large", "gusty"] = setting("slight", "How the simulated plant differs.")
+    plant: Literal["sim", "external"] = setting("sim", "With external, something else publishes state.")
+    reference: Literal["goal", "hold", "figure8", "circle"] = setting(
+        "goal", "What to fly until a target comes. With plant:=external, the default is hold."
+    )
+    config: str = setting("", "A YAML file of settings, or the name of one in config/. Arguments win over it.")
+    model: str = setting("", "A model file to start from.")
+    out: str = setting("", "A new folder for the recording, the last model and the picture.")
+    duration: float = setting(0.0, "Flight time. 0 runs until Ctrl-C.", "s", ge=0)
+    rviz: bool | Literal["auto"] = setting("auto", "auto opens rviz2 where it is installed and there is a display.")
+    namespace: str = setting("", "The namespace of the nodes, topics and services.")
+    seed: int = setting(0, "Seeds the gusts, the noise, the network and CEM.", ge=0)
+    goal: Vector3 = setting((1.0, 0.0, 0.0), "The point for reference:=goal.", "m")
+    output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
+    rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
+    lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")
+    nominal: dict[str, Any] = setting({}, "The model's constants, such as nominal.mass, or just mass.")
+    actual: dict[str, Any] = setting({}, "The simulated plant's constants, on top of the mismatch.")
+    pattern: PatternSettings = PatternSettings()
+    planner: PlannerSettings = PlannerSettings()
+    cost: CostSettings = CostSettings()
+    learner: LearnerSettings = LearnerSettings()
+    safety: SafetySettings = SafetySettings()
+    sim: SimSettings = SimSettings()

@@ -1,0 +1,90 @@
+"""A whole flight in one process, in lock-step, with the same objects that the nodes run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.assembly import first_model, make_controller, make_learner, make_plant
+from hmpc_ros.control.patterns import Pattern
+from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.settings import Settings
+
+
+@dataclass(frozen=True)
+class Flight:
+    """The truth at each step, and the last model."""
+
+    times: Array  # (n,) s
+    states: Array  # (n, state size)
+    commands: Array  # (n, controls), in force from each time
+    positions: Array  # (n, 3) m
+    setpoints: Array  # (n, 3) m, where the reference was
+    model: Model
+    touched_floor: bool
+
+    @property
+    def errors(self) -> Array:
+        """(n,) m from the reference."""
+        return np.linalg.norm(self.positions - self.setpoints, axis=1)
+
+    def rms(self, after: float = 0.0) -> float:
+        """The RMS of `errors`, from a time on."""
+        return float(np.sqrt(np.mean(self.errors[self.times >= after] ** 2)))
+
+
+class ClosedLoop:
+    """A plant, a controller and a learner. Step it yourself to do something in mid-flight."""
+
+    def __init__(self, settings: Settings, reference: Reference | None = None) -> None:
+        model = first_model(settings)
+        self.plant = make_plant(settings, model)
+        self.controller = make_controller(settings, model)
+        self.learner = make_learner(settings, model)
+        self.period = 1 / settings.rate
+        self._offered = self.learner.version
+        self._pattern: Pattern | None = None
+        system = self.plant.system
+        if reference is None and settings.reference == "goal":
+            reference = Target(system.locate(system.rest_state(settings.goal)))
+        if reference is not None:
+            self.controller.supervisor.follow(reference)
+        elif settings.reference in ("figure8", "circle"):
+            self._pattern = Pattern(settings.reference, settings.pattern, system, system.locate(self.plant.state), 0.0)
+
+    def step(self) -> None:
+        plant, controller, learner = self.plant, self.controller, self.learner
+        if self._pattern and (piece := self._pattern.piece_due(plant.time)) and controller.supervisor.takes_orders:
+            controller.supervisor.follow(Trajectory(*piece))
+        command = None
+        if (state := plant.measure()) is not None:
+            command = controller.command(plant.time, state)
+            controller.review()
+            learner.observe(plant.time, state, command)
+        if learner.version != self._offered:
+            self._offered = learner.version
+            controller.offer(learner.admitted_model())
+        plant.step(command, self.period)
+
+    def run(self, duration: float) -> Flight:
+        """Fly on for `duration` seconds."""
+        plant, controller, steps = self.plant, self.controller, round(duration / self.period)
+        times, setpoints = np.zeros(steps), np.zeros((steps, 3))
+        states, commands = np.zeros((steps, len(plant.state))), np.zeros((steps, len(controller.last_command)))
+        for step in range(steps):
+            times[step], states[step] = plant.time, plant.state
+            self.step()
+            commands[step], setpoints[step] = controller.last_command, controller.setpoint
+            if controller.screen.time != times[step] and (reference := controller.supervisor.reference):
+                setpoints[step] = reference.at(times[step : step + 1])[0, :3]
+        positions = plant.system.locate(states)
+        return Flight(times, states, commands, positions, setpoints, self.learner.admitted_model(), plant.touched_floor)
+
+
+def fly(settings: Settings, reference: Reference | None = None) -> Flight:
+    """Fly for `settings.duration`, as fast as the machine allows. `reference` replaces `settings.reference`."""
+    if settings.duration * settings.rate < 1:
+        raise HmpcError("A flight in one process needs an end. Set duration, in seconds.")
+    return ClosedLoop(settings, reference).run(settings.duration)

@@ -1,0 +1,85 @@
+"""The imperfect parts around a simulated body: its command link, its autopilot, its sensors and the air."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.simulation.settings import NoiseSettings, SimSettings
+from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.quadrotor import BODY_RATES
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+
+class CommandLink:
+    """Delays commands, loses some, and switches off when they stop."""
+
+    def __init__(self, settings: SimSettings, random: np.random.Generator, first: Array, idle: Array) -> None:
+        self._settings, self._random, self._idle = settings, random, idle
+        self._pending: deque[tuple[float, Array]] = deque()
+        self._in_force, self._expires = first, settings.timeout + settings.delay
+        self.timed_out = False
+
+    def send(self, time: float, command: Array) -> None:
+        settings = self._settings
+        if settings.command_loss and self._random.random() < settings.command_loss:
+            return
+        arrival = time + settings.delay + (settings.jitter and self._random.uniform(0, settings.jitter))
+        self._pending.append((max(arrival, self._pending[-1][0]) if self._pending else arrival, command))
+
+    def in_force(self, time: float) -> tuple[Array, float]:
+        """The command at `time`, and the time at which the next one arrives."""
+        while self._pending and self._pending[0][0] <= time + 1e-9:
+            arrival, self._in_force = self._pending.popleft()
+            self._expires = arrival + self._settings.timeout
+        self.timed_out = time > self._expires
+        return self._idle if self.timed_out else self._in_force, self._pending[0][0] if self._pending else math.inf
+
+
+class RateLoop:
+    """An autopilot's proportional-integral rate loop and mixer. It knows its vehicle's inertia, but no weak rotor."""
+
+    _INTEGRAL_TIME = 1.0  # s
+
+    def __init__(self, vehicle: QuadrotorBehindAutopilot) -> None:
+        self._constants = vehicle.constants
+        ideal = self._constants.model_copy(update={"rotor_strength": (1.0,) * 4, "centre_of_mass": (0.0, 0.0)})
+        unmixer = np.linalg.inv(ideal.mixer())
+        self._per_rate_error = unmixer[:, 1:] @ np.array(ideal.inertia) / ideal.rate_response
+        self._integral = np.zeros(3)
+
+    def rotor_commands(self, command: Array, state: Array, duration: float) -> Array:
+        if command[0] <= 0 and not command[1:].any():
+            self._integral[:] = 0
+            return np.zeros(4)
+        error = command[1:] - state[BODY_RATES]
+        self._integral = (self._integral + error * duration / self._INTEGRAL_TIME).clip(-2, 2)
+        low, high = self._constants.command_min, self._constants.command_max
+        return (command[0] * high + self._per_rate_error @ (error + self._integral)).clip(low, high)
+
+
+class Air:
+    """The mean wind, plus gusts: sinusoids of random phase, with periods from 2 s to 20 s."""
+
+    def __init__(self, settings: SimSettings, random: np.random.Generator) -> None:
+        self.mean = np.array(settings.wind)
+        self._frequencies = np.exp(random.uniform(math.log(math.tau / 20), math.log(math.tau / 2), (8, 3)))
+        self._phases = random.uniform(0, math.tau, (8, 3))
+        amplitudes = 1 / np.sqrt(self._frequencies)  # slow gusts are the strong ones
+        self._amplitudes = settings.gusts * amplitudes / np.sqrt((amplitudes**2).sum(axis=0) / 2) * [1, 1, 0.5]
+
+    def wind(self, time: float) -> Array:
+        return self.mean + (self._amplitudes * np.sin(self._frequencies * time + self._phases)).sum(axis=0)
+
+
+def noise_spreads(system: System, noise: NoiseSettings) -> Array:
+    """The standard deviation of each measured value of the state."""
+    turning = [name in system.angles for name in system.coordinates]
+    coordinates = [noise.attitude if angle else noise.position for angle in turning]
+    if isinstance(system, Rotorcraft) and not system.angles:  # a quaternion holds half the angle
+        return np.repeat([noise.position, noise.attitude / 2, noise.velocity, noise.rates], [3, 4, 3, 3])
+    if len(system.velocities) != len(turning):
+        turning = [False] * len(system.velocities)
+    return np.array(coordinates + [noise.rates if angle else noise.velocity for angle in turning])

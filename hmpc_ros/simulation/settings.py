@@ -1,0 +1,45 @@
+"""How rough the simulated plant is."""
+
+from typing import Literal
+
+from hmpc_ros.schema import Section, Vector3, setting
+
+
+class Event(Section):
+    """Something that happens to the plant in flight. Each factor multiplies what was there before."""
+
+    at: float = setting(..., "When.", "s", ge=0)
+    mass: float = setting(1.0, "Factor on the mass, as when a payload is picked up or dropped.", gt=0)
+    actuator: int = setting(1, "Which rotor, or other actuator, counting from 1.", ge=1)
+    strength: float = setting(1.0, "Factor on that actuator's output.", ge=0)
+    wind: Vector3 | None = setting(None, "The new mean wind.", "m/s")
+
+
+class NoiseSettings(Section):
+    position: float = setting(0.0, "Standard deviation of the measured position.", "m", ge=0)
+    attitude: float = setting(0.0, "The same for angles.", "rad", ge=0)
+    velocity: float = setting(0.0, "The same for the velocity.", "m/s", ge=0)
+    rates: float = setting(0.0, "The same for angular rates.", "rad/s", ge=0)
+
+
+class SimSettings(Section):
+    start: Vector3 = setting((0.0, 0.0, 0.0), "Where the plant starts, at rest.", "m")
+    start_state: tuple[float, ...] | None = setting(None, "The whole first state, in place of start.")
+    floor: float | None = setting(None, "Height of the ground, or null for none. Quadrotors only.", "m")
+    integrator: Literal["rk4", "euler"] = setting("rk4", "euler is the semi-implicit one.")
+    substep: float = setting(0.005, "Longest integration step.", "s", ge=1e-4, le=1)
+    timeout: float = setting(0.6, "Without a command for this long, the actuators switch off.", "s", gt=0)
+    lag: float = setting(0.0, "The actuators' time constant.", "s", ge=0, le=1)
+    delay: float = setting(0.0, "Time for a command to reach the actuators.", "s", ge=0, le=1)
+    jitter: float = setting(0.0, "Each command is later by up to this much more.", "s", ge=0, le=1)
+    noise: NoiseSettings = NoiseSettings()
+    state_loss: float = setting(0.0, "Share of the states that are lost.", ge=0, lt=1)
+    command_loss: float = setting(0.0, "Share of the commands that are lost.", ge=0, lt=1)
+    wind: Vector3 = setting((0.0, 0.0, 0.0), "Mean wind. It acts through the plant's drag.", "m/s")
+    gusts: float = setting(0.0, "Standard deviation of level gusts. Upward ones are half as strong.", "m/s", ge=0)
+    battery_sag: float = setting(0.0, "Share of the actuators' strength that is lost in the end.", ge=0, lt=1)
+    battery_time: float = setting(60.0, "Time constant of that loss.", "s", gt=0)
+    ground_effect: float = setting(0.0, "Share of extra thrust on the floor. It halves at 0.2 m.", ge=0, le=1)
+    events: tuple[Event, ...] = setting(
+        (), "A list such as [{at: 10, mass: 1.3}, {at: 15, actuator: 2, strength: 0.7}, {at: 20, wind: [3, 0, 0]}]."
+    )

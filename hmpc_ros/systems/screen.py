@@ -1,0 +1,48 @@
+"""Decides whether a measured state can be believed. The controller and the learner apply the same rules."""
+
+import math
+from enum import Enum
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.systems.base import System
+
+MAX_VALUE = 1e5  # beyond this, in SI units, single precision no longer resolves a centimetre
+_RESTART = 0.5  # s; a stamp further back than this is a restarted clock, not a late message
+_PATIENCE = 3  # so many doubtful states in a row are the new truth
+
+
+class Verdict(Enum):
+    GOOD = "the state is good"
+    BREAK = "the state or its clock jumped, so the plan was reset"
+    REPEATED = "a state was repeated"
+    LATE = "a state came out of order"
+    JUMPED = "a state jumped, and was ignored"
+    INVALID = "a state held a NaN, a zero quaternion or a value over 100000, and was dropped"
+
+
+class StateScreen:
+    def __init__(self, system: System, max_jump: float) -> None:
+        self._system, self._max_jump = system, max_jump
+        self.time = -math.inf  # of the last state believed
+        self.state = system.rest_state((0.0, 0.0, 0.0))  # that state, continuous with those before it
+        self.position = [0.0, 0.0, 0.0]
+        self.elapsed = 0.0  # s between the last two
+        self._doubts = 0
+
+    def check(self, time: float, state: Array) -> Verdict:
+        """On GOOD and on BREAK, the state has been taken."""
+        if not math.hypot(*state.tolist()) < MAX_VALUE:
+            return Verdict.INVALID
+        elapsed = time - self.time
+        position = self._system.locate(state).tolist()
+        if elapsed == 0:
+            return Verdict.REPEATED
+        late = -_RESTART < elapsed < 0
+        # 50 m/s is more than any vehicle of ours covers between two states.
+        jumped = elapsed > 0 and math.dist(position, self.position) > self._max_jump + 50 * max(elapsed - 0.01, 0)
+        if (late or jumped) and self._doubts < _PATIENCE * (1 + 3 * late):
+            self._doubts += 1
+            return Verdict.LATE if late else Verdict.JUMPED
+        self.time, self.elapsed, self.position, self._doubts = time, elapsed, position, 0
+        self.state = self._system.aligned(state, self.state)
+        return Verdict.BREAK if jumped or elapsed < 0 else Verdict.GOOD
