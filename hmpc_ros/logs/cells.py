@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import datetime, timezone
 from functools import lru_cache
@@ -11,11 +12,12 @@ from dateutil import parser as dates
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "?", "#value!", "#div/0!", "#num!"]
 )
-_PLAIN = str.maketrans({"−": "-", "–": "-", " ": None, "\u00a0": None, "\u202f": None, "'": None, "’": None})
+_PLAIN = str.maketrans({"−": "-", "–": "-", " ": None, "'": None, "’": None})
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_ACCOUNTING = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")  # negative numbers
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _MOMENT = re.compile(r"(.{0,32}?)(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)\s*([ap]m)?\s*(z|utc|[-+]\d\d(?::?\d\d)?)?", re.I)
 _MINUTES = re.compile(r"(\d{1,3}):(\d\d[.,]\d+)")
@@ -26,7 +28,9 @@ def number(cell: str, decimal: str) -> float | None:
     cell = cell.strip().removeprefix("=").strip('"')
     if cell.lower() in MISSING:
         return math.nan
-    cell = cell.translate(_PLAIN)
+    cell = unicodedata.normalize("NFKC", cell).translate(_PLAIN)
+    if cell.endswith((")", "-")) and (negative := _ACCOUNTING.fullmatch(cell)):
+        cell = f"-{negative[1] or negative[2]}"
     if _GROUPED[decimal].fullmatch(cell):
         cell = cell.replace("," if decimal == "." else ".", "")
     try:
@@ -38,7 +42,7 @@ def number(cell: str, decimal: str) -> float | None:
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most cells prove, or None where commas could as well be separating thousands."""
     votes, doubtful_commas = {".": 0, ",": 0}, False
-    for cell in (cell.strip().translate(_PLAIN) for cell in cells):
+    for cell in ("".join(cell.split()).translate(_PLAIN) for cell in cells):
         marks = re.findall(r"[.,]", cell)
         if _AMBIGUOUS.fullmatch(cell):
             doubtful_commas |= marks == [","]

@@ -1,6 +1,7 @@
 """From stamps as they were logged to seconds that only increase."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,10 +33,10 @@ def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
         return "s"
     step, size = float(np.median(steps[steps > 0])), float(np.median(stamps))
     since_1970 = [unit for unit in _UNITS if 1e9 < size * SECONDS[unit] < 4e9 and 1e-5 < step * SECONDS[unit] < 0.9]
-    if 1e-5 < step <= 0.25:
+    if 1e-5 < step < 0.099:
         return "s"
     # Steps of exactly one may as well count the samples.
-    usual = [unit for unit in _UNITS if 4.9e-4 < step * SECONDS[unit] < 0.11 and step != 1]
+    usual = [unit for unit in _UNITS if 4.9e-4 < step * SECONDS[unit] < 0.26 and step != 1]
     if not (plausible := since_1970 or usual):
         raise HmpcError(
             f'{source}: the unit of "{column}" is ambiguous, with steps of {step:g}. Say s, ms, us or ns with '
@@ -60,8 +61,8 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
         rows = rows[::-1]
     long_step = RESTART_PERIODS * _period(np.abs(steps))
     rows = _without_strays(stamps, rows, long_step, notes)
-    time = stamps[rows]
-    shifts = _shift_restarts(time, long_step, shifts, notes)
+    time, shifts = _without_restarts(stamps[rows], long_step, shifts, notes)
+    rows = rows[: len(time)]
     if late := np.count_nonzero(np.diff(time) < 0):
         notes.append(f"Sorted {late} rows that were out of order.")
         order = np.argsort(time, kind="stable")
@@ -100,18 +101,19 @@ def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[st
     return rows[~stray]
 
 
-def _shift_restarts(
-    time: Array, long_step: float, given: tuple[float, ...] | None, notes: list[str]
-) -> tuple[float, ...]:
-    """Move each run that starts again at an earlier time to after the one before it, in place."""
+def _without_restarts(
+    time: Array, long_step: float, shifts: tuple[float, ...] | None, notes: list[str]
+) -> tuple[Array, tuple[float, ...]]:
+    """Move each run that starts again at an earlier time to after the one before it."""
     starts = np.flatnonzero(np.diff(time) < -long_step) + 1
     if not len(starts) or len(starts) > 0.05 * len(time):  # So many are a shuffle.
-        return ()
+        return time, ()
     runs = np.split(time, starts)
-    if given is None or len(given) != len(starts):
+    if shifts is None:
         pause = max(RESTART_PAUSE, long_step)
-        given = tuple(np.cumsum([runs[i].max() + pause - run.min() for i, run in enumerate(runs[1:])]))
-    for run, shift in zip(runs[1:], given, strict=True):
-        run += shift
+        shifts = tuple(np.cumsum([before.max() + pause - run.min() for before, run in pairwise(runs)]))
+    if len(shifts) != len(starts):
+        notes.append("Time jumps back, but not together with the main topic's. Only the first run is read.")
+        return runs[0], ()
     notes.append(f"Time jumps back {len(starts)} times. The runs are put one after another, with gaps between.")
-    return given
+    return np.concatenate([run + shift for run, shift in zip(runs, (0.0, *shifts), strict=True)]), shifts

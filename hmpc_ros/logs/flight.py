@@ -115,6 +115,8 @@ def _command_meaning(
             f"Say force, speed or normalised with {how_to_say('command_kind', 'force')}."
         )
     if kind != "normalised":
+        if (unit := log.unit(commands[0])) and _KIND_OF_UNIT.get(unit) != kind:
+            raise HmpcError(f'{log.source}: "{commands[0]}" is no {kind} in {unit}. Convert it to N, rad/s or rpm.')
         return kind, None
     limits = columns.command_range or (0.0, 1.0)
     if limits[0] >= limits[1]:
@@ -180,7 +182,7 @@ def _airborne(log: Log, origin: str, columns: LogOptions, pieces: Sequence[Fligh
         masks = [piece.states[:, 2] > columns.min_height for piece in pieces]
     elif log.has(landed):
         rule, times, flags = "airborne by PX4's land detector", log.times(landed), np.append(1, log.column(landed))
-        masks = [flags[np.searchsorted(times, piece.time, "right")] == 0 for piece in pieces]
+        masks = [flags[np.searchsorted(times, piece.time + 1e-7)] == 0 for piece in pieces]
     else:
         if origin != "recording":
             log.note("Every sample is taken to be airborne. If the log includes the ground, pass --min-height.")

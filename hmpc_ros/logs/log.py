@@ -87,15 +87,14 @@ class Log:
     def load(self, wanted: Sequence[str]) -> None:
         """Read several columns in one pass over the file."""
         headers = [header for header in dict.fromkeys(map(self.find, wanted)) if header not in self._columns]
-        rows = sum(len(self._tables[self._table_of[header]].stamps) for header in [*self._columns, *headers])
-        refuse_past(rows, MAX_VALUES, "values in the columns used", self.source)
+        count = sum(len(self._tables[self._table_of[header]].stamps) for header in [*self._columns, *headers])
+        refuse_past(count, MAX_VALUES, "values in the columns used", self.source)
         for index in {self._table_of[header] for header in headers}:
             chosen = [header for header in headers if self._table_of[header] == index]
-            loaded = list(self._tables[index].load(chosen))
+            loaded, rows = list(self._tables[index].load(chosen)), _as_slice(self._clock(index).rows)
             for header in chosen:
-                values = loaded.pop(0)[self._clock(index).rows].astype(float, copy=False)
-                values[np.isinf(values)] = np.nan
-                self._columns[header] = values
+                values = loaded.pop(0)[rows].astype(float, copy=False)
+                self._columns[header] = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
     def signal(self, name: str, *, angle: bool = False, held: bool = False, si: bool = False) -> Signal:
         """A column without its missing values, which leave gaps. An angle is unwrapped."""
@@ -157,7 +156,8 @@ class Log:
         return found
 
     def _unwrapped(self, header: str, angle: Array) -> Array:
-        if self.kind in _FREE_FORM and not self.unit(header) and _looks_like_degrees(angle, self.period(header)):
+        unstated = self.kind in _FREE_FORM and self.unit(header) not in TO_RADIANS
+        if unstated and _looks_like_degrees(angle, self.period(header)):
             name = split_unit(header)[0]
             raise HmpcError(
                 f'{self.source}: "{header}" reaches {np.abs(angle).max():.4g} and states no unit, so it may be in '
@@ -182,6 +182,11 @@ class Log:
                 clock, time=time[first:last], rows=clock.rows[first:last], gaps=clock.gaps[first : max(last - 1, 0)]
             )
         return self._clocks[index]
+
+
+def _as_slice(rows: Array) -> Array | slice:
+    """Consecutive rows as a slice, which takes them without a copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
 
 
 def _looks_like_degrees(angle: Array, period: float) -> bool:

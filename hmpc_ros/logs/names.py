@@ -58,12 +58,14 @@ def find(name: str, headers: Sequence[str], source: str) -> str:
 
 
 def distinct(headers: Sequence[str]) -> list[str]:
-    """Headers that can be told apart: an unnamed one is `column3`, and a repeated `x` is `x [#1]` and `x [#2]`."""
+    """Headers that can be told apart: an unnamed one is `column3`, and a repeated `x` is `x #1` and `x #2`."""
     names = [printable(header) or f"column{number}" for number, header in enumerate(headers, 1)]
-    return [
-        f"{name} [#{names[: index + 1].count(name)}]" if names.count(name) > 1 else name
-        for index, name in enumerate(names)
-    ]
+
+    def numbered(index: int) -> str:
+        name, unit = split_unit(names[index])
+        return f"{name} #{names[: index + 1].count(names[index])}" + (f" [{unit}]" if unit else "")
+
+    return [numbered(index) if names.count(name) > 1 else name for index, name in enumerate(names)]
 
 
 def time_header(headers: Sequence[str]) -> str | None:

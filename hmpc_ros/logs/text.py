@@ -58,6 +58,8 @@ class _TextFile:
         columns = [self.layout.headers.index(header) for header in headers]
         stores = [array("d") for _ in columns]
         self._problems.clear()
+        if not self.path.is_file():
+            raise HmpcError(f"{self.path}: was removed while it was being read. Run again once it is back.")
         for first_line, lines in self._blocks():
             block = self._clean_block(lines, columns)
             if block is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs import cells
-from hmpc_ros.logs.names import distinct
+from hmpc_ros.logs.names import distinct, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.table import refuse_past
 from hmpc_ros.logs.units import known_unit
@@ -54,8 +54,9 @@ def find_layout(path: Path, options: LogOptions, notes: list[str]) -> Layout:
     rows = [split(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row) and not is_comment(lines[index])]
     if not data:
+        where = f" in its first {HEAD_LINES} lines" if len(lines) == HEAD_LINES else ""
         raise HmpcError(
-            f"{path}: has no rows of numbers in its first {HEAD_LINES} lines. "
+            f"{path}: has no rows of numbers{where}. "
             "Give a CSV or TSV table, a rosbag2 recording, a PX4 .ulg or a MATLAB .mat file."
         )
     width = Counter(len(rows[index]) for index in data).most_common(1)[0][0]
@@ -124,7 +125,7 @@ def _header(
         if delimiter is None:  # "x [m]" is one name.
             row = re.findall(r"\S+(?: [(\[]\S*[)\]])?", " ".join(row))
         words = sum(cells.number(cell, ".") is None and not _is_value(cell) for cell in row)
-        if words and sum(map(_is_value, row)) < words / 2 and (words >= numeric - 1 or _is_units(row)):
+        if words and sum(map(_is_value, row)) < words / 2 and (words >= numeric / 2 or _is_units(row)):
             rows[index] = row
     named = [index for index, row in rows.items() if not _is_units(row)] or list(rows)[:1]
     if not named:
@@ -132,7 +133,12 @@ def _header(
     first_data = next(
         i for i in range(named[0], inside_data + 1) if i == inside_data or _whole(lines[i], delimiter, used)
     )
-    best = max(named, key=lambda i: (_used_width(rows[i]) >= used, i < first_data, not is_comment(lines[i]), i))
+
+    def likeness(index: int) -> tuple[int, ...]:
+        width, timed = _used_width(rows[index]), time_header(rows[index]) is not None
+        return width >= used, index < first_data, not is_comment(lines[index]), width == used, timed, index
+
+    best = max(named, key=likeness)
     units = rows.get(best + 1, [])
     if not _is_units(units):
         return rows[best], best + 1

@@ -62,7 +62,7 @@ class Track:
 def planar_poses(states: Array) -> Array:
     """(x, y, θ) as a position and a quaternion. The plane's y is the world's z, so θ turns about the world's −y."""
     x, y, half = states[..., 0], states[..., 1], states[..., 2] / 2
-    zero = np.zeros_like(half)
+    half, zero = np.where(np.isinf(half), np.nan, half), np.zeros_like(half)
     return np.stack([x, zero, y, np.cos(half), zero, -np.sin(half), zero], axis=-1)
 
 

@@ -14,7 +14,7 @@ _RATES = ("", "/s", "/s2")
 TO_RADIANS = {unit + rate: factor for unit, factor in _ANGLES.items() for rate in _RATES} | {"rpm": math.tau / 60}
 TO_SI = (
     TO_RADIANS
-    | SECONDS
+    | dict.fromkeys(SECONDS, 1.0)  # Only a time column is converted: elsewhere, `_ms` often means m/s.
     | {unit + rate: factor for unit, factor in _LENGTHS.items() for rate in _RATES}
     | {"km/h": 1 / 3.6, "g": 9.80665, "n": 1.0, "mn": 1e-3, "nm": 1.0, "v": 1.0, "mv": 1e-3, "%": 0.01, "-": 1.0}
 )
@@ -55,7 +55,9 @@ def known_unit(text: str) -> str | None:
 def split_unit(header: str) -> tuple[str, str]:
     """`Theta [deg]`, `theta (°)` and `theta_deg` as the name and "deg". The unit is "" where there is none."""
     if match := _BRACKETED.fullmatch(header[:200]):
-        return match[1], known_unit(match[2]) or match[2].strip()
+        return match[1], known_unit(match[2]) or known_unit(re.split(r",| since | from ", match[2])[0]) or match[
+            2
+        ].strip()
     for separator in _SEPARATOR.finditer(header, 1):
         suffix = header[separator.end() :]
         # Without brackets these are more often an index or a word, as in `gyro_g` and `force_in`.

@@ -1,0 +1,116 @@
+import argparse
+
+import numpy as np
+import pytest
+from log_samples import write_csv
+
+from hmpc_ros.cli.log_options import add_log_options, log_options
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.options import load_options
+from hmpc_ros.logs.reader import read_log
+
+TIME = np.arange(500) * 0.01
+
+
+def read(tmp_path, columns, **options):
+    return read_log(write_csv(tmp_path / "log.csv", columns), load_options(**options))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_uneven_repeated_and_swapped_stamps_give_the_signal_on_a_grid(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    time = np.delete(TIME + random.uniform(-0.003, 0.003, len(TIME)), random.choice(np.arange(5, 495, 3), 20))
+    time[[50, 51]] = time[[51, 50]]
+    time = np.insert(time, 100, time[99])
+    log = read(tmp_path, {"t": time, "x": np.sin(3 * time)})
+    (segment,) = log.segments(["x"])
+    np.testing.assert_allclose(np.diff(segment.time), segment.period)
+    np.testing.assert_allclose(segment.values[:, 0], np.sin(3 * (segment.time + time[0])), atol=3e-4)
+    assert all(word in " ".join(log.notes) for word in ("out of order", "repeat a time", "uneven"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_segments_hold_exactly_the_runs_of_whole_rows(tmp_path, seed):
+    values = np.random.default_rng(seed).normal(size=(len(TIME), 2))
+    values[values > 2] = np.nan
+    whole = np.isfinite(values).all(axis=1)
+    segments = read(tmp_path, {"t": TIME, "a": values[:, 0], "b": values[:, 1]}).segments(["a", "b"], min_samples=1)
+    np.testing.assert_array_equal(np.vstack([segment.values for segment in segments]), values[whole])
+    assert len(segments) == np.count_nonzero(np.diff(whole.astype(int), prepend=0) == 1)
+
+
+def test_a_gap_splits_unless_the_user_allows_bridging_it(tmp_path):
+    time = np.delete(TIME, range(200, 210))
+    assert [len(part.time) for part in read(tmp_path, {"t": time, "x": time}).segments(["x"])] == [200, 290]
+    (segment,) = read(tmp_path, {"t": time, "x": time}, max_gap=0.2).segments(["x"])
+    np.testing.assert_allclose(segment.values[:, 0], TIME, atol=1e-9)
+
+
+def test_runs_that_restart_their_clock_are_never_mixed(tmp_path):
+    log = read(tmp_path, {"t": np.tile(TIME, 2), "x": np.repeat([1.0, 2.0], len(TIME))})
+    assert [segment.values[:, 0].tolist() for segment in log.segments(["x"])] == [[1] * 500, [2] * 500]
+    assert "jumps back" in log.notes[0]
+
+
+def test_a_stray_stamp_is_dropped(tmp_path):
+    log = read(tmp_path, {"t": np.where(np.arange(500) == 7, 1174.0, TIME), "x": TIME})
+    assert log.time[-1] == pytest.approx(4.99)
+    np.testing.assert_allclose(log.column("x"), log.time)
+
+
+def test_start_and_end_choose_a_part(tmp_path):
+    np.testing.assert_allclose(read(tmp_path, {"t": TIME + 9, "x": TIME}, start=1, end=2).column("x")[[0, -1]], [1, 2])
+
+
+def test_a_command_is_held_rather_than_interpolated(tmp_path):
+    log = read(tmp_path, {"t": np.delete(TIME, 100), "u": np.delete(TIME > 0.995, 100)})
+    np.testing.assert_allclose(log.segments(["u"], held=["u"])[0].values[98:103, 0], [0, 0, 0, 1, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize("header", ["theta [deg]", "Theta (°)", "theta_deg", "theta in degrees", "theta/deg"])
+def test_wrapped_degrees_come_back_as_unwrapped_radians(tmp_path, header):
+    log = read(tmp_path, {"t": TIME, header: (np.degrees(4 * TIME) + 180) % 360 - 180})
+    np.testing.assert_allclose(log.segments(["theta"], angles=["theta"])[0].values[:, 0], 4 * TIME, atol=1e-9)
+
+
+@pytest.mark.parametrize("degrees", [180 + 3 * np.sin(5 * TIME), 40 * np.sin(5 * TIME), 15 * np.sin(3 * TIME)])
+def test_degrees_without_a_unit_are_not_taken_for_radians(tmp_path, degrees):
+    with pytest.raises(HmpcError, match="--units a=deg"):
+        read(tmp_path, {"t": TIME, "a": degrees}).segments(["a"], angles=["a"])
+    np.testing.assert_allclose(
+        read(tmp_path, {"t": TIME, "a": degrees}, units="a=deg").column("a"), np.radians(degrees)
+    )
+
+
+def test_radians_that_spin_through_many_turns_are_accepted(tmp_path):
+    assert read(tmp_path, {"t": TIME, "a": 25 * TIME}).segments(["a"], angles=["a"])[0].values.max() == 25 * TIME[-1]
+
+
+def test_lengths_keep_their_unit_and_say_so(tmp_path):
+    log = read(tmp_path, {"t": TIME, "x [mm]": 1000 * TIME})
+    assert log.column("x")[100] == 1000
+    assert "stays in mm" in log.notes[0]
+    assert log.column("x", si=True)[100] == 1
+
+
+def parse(*words):
+    parser = argparse.ArgumentParser()
+    add_log_options(parser, flight=True)
+    return log_options(parser.parse_args(words))
+
+
+def test_the_command_line_wins_over_the_format_file(tmp_path):
+    (tmp_path / "rig.yaml").write_text("time_unit: ms\nmax_gap: 1e-2\nunits: {a: deg}\nposition: [x, y, z]\n")
+    options = parse("--format", str(tmp_path / "rig.yaml"), "--time-unit", "us", "--units", "b=mm")
+    assert (options.time_unit, options.max_gap, options.position) == ("us", 0.01, ("x", "y", "z"))
+    assert options.units == {"a": "deg", "b": "mm"}
+
+
+def test_a_wrong_option_names_the_fix(tmp_path):
+    (tmp_path / "rig.yaml").write_text("time_units: ms\n")
+    with pytest.raises(HmpcError, match='Did you mean "time_unit"'):
+        parse("--format", str(tmp_path / "rig.yaml"))
+    with pytest.raises(HmpcError, match="nanobench, px4"):
+        parse("--format", "crazy")
+    with pytest.raises(HmpcError, match="theta=deg"):
+        parse("--units", "a=furlong")
