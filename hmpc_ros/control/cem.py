@@ -32,7 +32,7 @@ class Cem(Planner):
         self._carried, self._drawn, self._mirrored, self._broad = np.split(
             self.offsets, np.cumsum([carried, pairs, pairs]), axis=2
         )
-        self._memory = _memory(problem.intervals, settings.correlation)
+        self._memory = 12**0.5 * _memory(problem.intervals, settings.correlation)
         low, high = problem.system.limits
         self._broad_scales = np.outer(high - low, np.geomspace(0.01, 0.5, self._broad.shape[2])).astype(np.float32)
         self._paths = np.zeros((horizon + 1, width + self.states.shape[1], len(_ALONG_MEAN) + len(_ALONG_BEST)), "f")
@@ -75,7 +75,9 @@ class Cem(Planner):
         np.multiply(self._broad_scales, self._correlated_noise(self._broad.shape), out=self._broad)
 
     def _correlated_noise(self, size: tuple[int, ...]) -> Array:
-        white = self._random.standard_normal((size[0], size[1] * size[2]), np.float32)
+        # Uniform numbers cost a fifth of normal ones, and their sums over time are nearly normal.
+        white = self._random.random((size[0], size[1] * size[2]), np.float32)
+        white -= 0.5
         return (self._memory @ white).reshape(size)
 
     def _elites(self) -> Array:

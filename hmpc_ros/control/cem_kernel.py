@@ -34,6 +34,7 @@ class CompiledRollouts(Rollouts):
         library.rollout_memory_size.restype = ctypes.c_long
         library.rollout_samples.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 3)
         library.rollout_points.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 2)
+        library.rollout_factor.argtypes = (ctypes.c_int, *[ctypes.c_void_p] * 4)
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
         size, width, nodes = system.state_size, len(system.controls), horizon + 1
         shapes = size, (nodes, SETPOINT_SIZE), (nodes, size), (horizon, width), (horizon, width, size)
@@ -62,6 +63,13 @@ class CompiledRollouts(Rollouts):
             ctypes.addressof(self._job), count, offsets.ctypes.data, costs.ctypes.data, recorded
         )
         return costs
+
+    def factor(self, dynamics: Array, curvatures: Array) -> tuple[Array, Array]:
+        horizon, size, width = len(dynamics) - 1, dynamics.shape[1], len(self.problem.system.controls)
+        gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
+        arrays = np.ascontiguousarray(dynamics, float), np.ascontiguousarray(curvatures, float), gains, covariances
+        self._library.rollout_factor(horizon, *(array.ctypes.data for array in arrays))
+        return gains, covariances
 
     def _generate(self) -> LaneCode:
         system = self.problem.system

@@ -63,6 +63,19 @@ class Rollouts(ABC):
         `paths`, if given, takes every node's (control, state): (horizon + 1, control size + state size, samples).
         """
 
+    def factor(self, dynamics: Array, curvatures: Array) -> tuple[Array, Array]:
+        """A Riccati sweep over each node's Jacobian and Hessian: each interval's feedback gains and covariance."""
+        horizon, size, width = len(dynamics) - 1, dynamics.shape[1], len(self.problem.system.controls)
+        gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
+        to_go = curvatures[-1, width:, width:]
+        for k in reversed(range(horizon)):
+            total = curvatures[k] + dynamics[k].T @ to_go @ dynamics[k]
+            covariances[k] = np.linalg.inv(total[:width, :width])
+            gains[k] = -covariances[k] @ total[:width, width:]
+            to_go = total[width:, width:] + total[:width, width:].T @ gains[k]
+            to_go = (to_go + to_go.T) / 2
+        return gains, covariances
+
 
 class ArrayRollouts(Rollouts):
     """The slow path, and the twin that the kernel is tested against. The physics runs in CasADi's interpreter."""

@@ -23,19 +23,12 @@ class Shape(NamedTuple):
 
 def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> Shape:
     """Raises `numpy.linalg.LinAlgError` for a plan so wild that it has no curvature to speak of."""
-    (horizon, width), size = controls.shape, states.shape[1]
+    width = controls.shape[1]
     dynamics, curvatures = _linearised(rollouts, states, controls, setpoints)
     low, high = rollouts.problem.system.limits
     # Without this, a control that has no effect would be sampled infinitely widely.
     curvatures[:, :width, :width] += np.diag(1e-2 / np.maximum(high - low, 1e-6) ** 2)
-    gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
-    to_go = curvatures[-1, width:, width:]
-    for k in reversed(range(horizon)):
-        total = curvatures[k] + dynamics[k].T @ to_go @ dynamics[k]
-        covariances[k] = np.linalg.inv(total[:width, :width])
-        gains[k] = -covariances[k] @ total[:width, width:]
-        to_go = total[width:, width:] + total[:width, width:].T @ gains[k]
-        to_go = (to_go + to_go.T) / 2
+    gains, covariances = rollouts.factor(dynamics, curvatures)
     return Shape(gains, np.linalg.cholesky(covariances).astype(np.float32))
 
 

@@ -5,12 +5,17 @@
  * Python owns all memory. Arrays are row-major floats. Those that differ between samples have the sample as their last
  * axis, `count` long. `memory` is rollout_memory_size() bytes on a 64-byte boundary. */
 #include "network.h"
+#include "shape.h"
 
 #define NE (STATE_ERRORS + EFFORT_ERRORS)
 
+struct memory {
+  lanes hidden[2][MAX_WIDTH];
+};
+
 struct job {
   const struct model *model;
-  struct network_memory *memory;
+  struct memory *memory;
   const float *durations, *weights; /* (horizon + 1) and (horizon + 1, 2): on the state's and the effort's errors */
   const float *low, *high;          /* (NU) */
   const float *start;               /* (NX) */
@@ -35,27 +40,70 @@ INLINE void store(float *to, const lanes *from, int rows, long first, long count
   }
 }
 
+/* Written lane by lane, this becomes the CPU's own minimum and maximum. A NaN passes through. */
+INLINE lanes clamped(lanes x, float low, float high) {
+  float values[LANES];
+  memcpy(values, &x, sizeof x);
+  for (int lane = 0; lane < LANES; lane++) values[lane] = low > values[lane] ? low : values[lane];
+  for (int lane = 0; lane < LANES; lane++) values[lane] = high < values[lane] ? high : values[lane];
+  memcpy(&x, values, sizeof x);
+  return x;
+}
+
+/* A minimax ratio of polynomials, within 2e-6. It takes half the time of lanes_tanh, whose last digit no ranking needs. */
+INLINE lanes quick_tanh(lanes x) {
+  x = clamped(x, -7, 7);
+  const lanes s = x * x;
+  return x * (0.999995687f + s * (0.123021669f + s * (2.27697466e-3f + s * 3.92994539e-6f))) /
+         (1 + s * (0.456340151f + s * (2.10721132e-2f + s * 1.42349296e-4f)));
+}
+
+/* `count` neighbouring units of a layer, kept in registers from their first product to their activation. */
+INLINE void units(int count, int hidden, const float *weights, const float *biases, int inputs, const lanes *in, lanes *out) {
+  lanes sum[8];
+  UNROLL for (int row = 0; row < count; row++) sum[row] = splat(biases[row]);
+  for (int i = 0; i < inputs; i++) UNROLL for (int row = 0; row < count; row++) sum[row] += weights[row * inputs + i] * in[i];
+  UNROLL for (int row = 0; row < count; row++) out[row] = hidden ? quick_tanh(sum[row]) : sum[row];
+}
+
+static void forward(const struct model *model, struct memory *memory, const lanes *in, lanes *out) {
+  const float *weights = model->parameters;
+  for (int layer = 0; layer < model->layers - 1; layer++) {
+    const int inputs = model->sizes[layer], outputs = model->sizes[layer + 1];
+    const float *biases = weights + inputs * outputs;
+    lanes *hidden = memory->hidden[layer % 2];
+    int row = 0;
+    for (; row + 8 <= outputs; row += 8) units(8, 1, weights + row * inputs, biases + row, inputs, in, hidden + row);
+    for (; row < outputs; row++) units(1, 1, weights + row * inputs, biases + row, inputs, in, hidden + row);
+    in = hidden;
+    weights = biases + outputs;
+  }
+  const int inputs = model->sizes[model->layers - 1];
+  UNROLL for (int row = 0; row < NA; row += 8)
+    units(NA - row < 8 ? NA - row : 8, 0, weights + row * inputs, weights + NA * inputs + row, inputs, in, out + row);
+}
+
 static void whole_rate(const struct job *job, const lanes *state, const lanes *control, lanes *rate) {
   const struct model *model = job->model;
   lanes inputs[NZ + 1], output[NA];
   if (model->layers) {
     features(model->numbers, state, control, inputs);
-    network_value(model, job->memory, inputs, output);
+    forward(model, job->memory, inputs, output);
   } else {
     UNROLL for (int a = 0; a < NA; a++) output[a] = splat(0);
   }
   state_rate(model->numbers, state, control, model->coefficients, output, rate);
 }
 
-/* The errors at a node, and the change of state over one RK4 step from it. */
+/* The errors at a node, and the change of state over one RK4 step from it. The last node, which never `moves`, skips that. */
 static void advance(const struct job *job, const lanes *state, const lanes *control, const lanes *setpoint,
-                    lanes duration, lanes *change, lanes *error) {
+                    lanes duration, int moves, lanes *change, lanes *error) {
   static const float reaches[] = {0.5f, 0.5f, 1}, shares[] = {1.f / 3, 1.f / 3, 1.f / 6};
   lanes rate[NX], point[NX];
   whole_rate(job, state, control, rate);
   errors(job->model->numbers, state, control, rate + NX - NA, setpoint, error);
   UNROLL for (int i = 0; i < NX; i++) change[i] = duration * (1.f / 6) * rate[i];
-  for (int stage = 0; stage < 3; stage++) {
+  for (int stage = 0; moves && stage < 3; stage++) {
     UNROLL for (int i = 0; i < NX; i++) point[i] = state[i] + reaches[stage] * duration * rate[i];
     whole_rate(job, point, control, rate);
     UNROLL for (int i = 0; i < NX; i++) change[i] += shares[stage] * duration * rate[i];
@@ -72,7 +120,7 @@ static void steer(const struct job *job, int k, const lanes *state, lanes *contr
     control[u] = lanes_min(lanes_max(control[u] + job->controls[k * NU + u], splat(job->low[u])), splat(job->high[u]));
 }
 
-long rollout_memory_size(void) { return sizeof(struct network_memory); }
+long rollout_memory_size(void) { return sizeof(struct memory); }
 
 /* `offsets` is (horizon, NU, count). `paths`, unless null, takes each node's (control, state): (horizon + 1, NU + NX, count). */
 void rollout_samples(const struct job *job, long count, const float *offsets, float *costs, float *paths) {
@@ -84,7 +132,7 @@ void rollout_samples(const struct job *job, long count, const float *offsets, fl
       if (k < job->horizon) load(control, offsets + k * NU * count, NU, first, count), steer(job, k, state, control);
       if (paths) store(paths + k * (NU + NX) * count, node, NU + NX, first, count);
       for (int i = 0; i < NR; i++) setpoint[i] = splat(job->setpoints[k * NR + i]);
-      advance(job, state, control, setpoint, splat(job->durations[k]), change, error);
+      advance(job, state, control, setpoint, splat(job->durations[k]), k < job->horizon, change, error);
       lanes sums[2] = {splat(0), splat(0)};
       UNROLL for (int e = 0; e < NE; e++) sums[e >= STATE_ERRORS] += error[e] * error[e];
       cost += job->weights[2 * k] * sums[0] + job->weights[2 * k + 1] * sums[1];
@@ -101,7 +149,7 @@ void rollout_points(const struct job *job, long count, const float *points, floa
   for (long first = 0; first < count; first += LANES) {
     lanes point[NU + NX + NR + 1], result[NX + NE];
     load(point, points, NU + NX + NR + 1, first, count);
-    advance(job, point + NU, point, point + NU + NX, point[NU + NX + NR], result, result + NX);
+    advance(job, point + NU, point, point + NU + NX, point[NU + NX + NR], 1, result, result + NX);
     store(results, result, NX + NE, first, count);
   }
   restore_subnormals(mode);
