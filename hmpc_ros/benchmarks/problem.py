@@ -1,0 +1,134 @@
+"""The problem that every planner is timed on, and the closed-loop flight that times it."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.planner import Outcome, Planner
+from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.residuals.model import Model, feature_count
+from hmpc_ros.residuals.network import Network
+from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, CostSettings, Errors, Setpoint
+from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY, Quadrotor
+
+PERIOD = 0.05  # s, of the closed loop and of each interval
+SPEED = 3.0  # m/s, at the figure-eight's crossing
+_REACH = np.array([3.0, 1.5, 0.0])  # m
+_KICK = np.array([1.5, -1.5, -2.0, 6.0, -6.0, 2.0])  # m/s and rad/s, body frame: enough to saturate the rotors
+_WOBBLE = 0.01  # each weight moves by up to this share of itself from step to step
+
+
+class DiagonalCostQuadrotor(Quadrotor):
+    """The default quadrotor under plain least squares about level flight, which every peer can express."""
+
+    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
+        hover = self.constants.mass * self.constants.gravity / 4
+        return Errors(
+            of_state=ca.vertcat(
+                math.sqrt(50) * (state[:3] - goal.position),
+                math.sqrt(5) * (state[ATTITUDE] - ca.DM([1, 0, 0, 0])),
+                state[BODY_VELOCITY] - goal.velocity,
+                math.sqrt(0.1) * state[BODY_RATES],
+            ),
+            of_effort=math.sqrt(0.1) * (control - hover),
+        )
+
+
+def benchmark_problem(horizon: int = 20) -> Problem:
+    settings = PlannerSettings(horizon=horizon, interval=PERIOD, growth=1)
+    return Problem(DiagonalCostQuadrotor(), settings, CostSettings(terminal=2), PERIOD, ("state", "controls"))
+
+
+def random_network(problem: Problem, hidden: Sequence[int] = (32, 32), seed: int = 0) -> Network:
+    """A network that adds accelerations of about 1 m/s² and 1 rad/s²."""
+    random = np.random.default_rng(seed)
+    sizes = (feature_count(problem.system, problem.inputs), *hidden, len(problem.system.velocities))
+    layers = [
+        (random.normal(0, 1 / math.sqrt(inputs), (outputs, inputs)), random.normal(0, 0.1, outputs))
+        for inputs, outputs in pairwise(sizes)
+    ]
+    layers[0][0][:] /= 2  # the inputs are a few units large, and should not saturate the first layer
+    return Network.of_layers(problem.inputs, layers)
+
+
+def figure_eight(times: Array) -> Array:
+    """Setpoints, one row for each time."""
+    frequencies = np.array([1.0, 2.0, 0.0])
+    frequencies *= SPEED / np.linalg.norm(_REACH * frequencies)
+    setpoints = np.zeros((len(times), SETPOINT_SIZE))
+    for order, part in enumerate((POSITION, VELOCITY, ACCELERATION, JERK)):
+        setpoints[:, part] = _REACH * frequencies**order * np.sin(np.outer(times, frequencies) + order * math.pi / 2)
+    setpoints[:, 2] += 2.0
+    return setpoints
+
+
+class Flown(NamedTuple):
+    seconds: Array  # (steps,) that each call of the planner took
+    errors: Array  # (steps,) m from the reference
+    controls: Array  # (steps, controls)
+    failures: int
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.mean(self.errors**2)))
+
+
+@dataclass
+class Flight:
+    """A figure-eight with a kick halfway. The vehicle obeys `network`; the planner gets new weights at every step."""
+
+    problem: Problem
+    network: Network
+    steps: int
+
+    def __post_init__(self) -> None:
+        system = self.problem.system
+        state, control = system.symbols()
+        residual = ca.SX.sym("residual", len(system.velocities))
+        self._features = Numeric([state, control], [self.problem.features(state, control)])
+        end = rk4_step(
+            lambda at: ca.vertcat(system.kinematics(at), system.acceleration(at, control) + residual),
+            state,
+            self.problem.period / 2,
+        )
+        self._half_step = Numeric([state, control, residual], [system.normalised(end)])
+        self._phases = np.random.default_rng(0).uniform(0, math.tau, self.network.parameters.size)
+
+    def fly(self, planner: Planner) -> Flown:
+        problem, system = self.problem, self.problem.system
+        start = figure_eight(np.zeros(1))[0]
+        state = system.rest_state(start[POSITION])
+        state[BODY_VELOCITY] = start[VELOCITY]
+        seconds, errors, controls, failures = [], [], [], 0
+        planner.reset()
+        for step in range(self.steps):
+            if step == self.steps // 2:
+                state[system.velocity_part] += _KICK
+            setpoints, model = figure_eight(step * problem.period + problem.times), self._model(step)
+            started = time.perf_counter()
+            plan = planner.plan(state, setpoints, model)
+            control = plan.first_control
+            seconds.append(time.perf_counter() - started)
+            errors.append(math.dist(state[:3], setpoints[0, POSITION]))
+            controls.append(control.copy())
+            failures += plan.outcome is Outcome.FAILED
+            state = self._advanced(state, control)
+        return Flown(np.array(seconds), np.array(errors), np.array(controls), failures)
+
+    def _model(self, step: int) -> Model:
+        network = self.network
+        parameters = network.parameters * (1 + _WOBBLE * np.sin(self._phases + step))
+        return Model(self.problem.system, "mlp", network=Network(network.inputs, network.sizes, parameters))
+
+    def _advanced(self, state: Array, control: Array) -> Array:
+        for _ in range(2):
+            (state,) = self._half_step(state, control, self.network(self._features(state, control)[0]))
+        return state
