@@ -18,7 +18,7 @@ _FENCE_MARGIN = 0.3  # m inside the fence that a stray vehicle returns to
 
 class SafetySettings(Section):
     wait_for_arm: bool = setting(False, "Send no command until the arm service is called.")
-    reach: float = setting(2.0, "A reference further away than this is approached as if it were this far.", "m", gt=0)
+    reach: float = setting(1.0, "A reference further away than this is approached as if it were this far.", "m", gt=0)
     stale_after: float = setting(0.05, "Without a state for this long, play out the last plan.", "s", gt=0)
     max_jump: float = setting(0.5, "A state that is this far from the last one is doubted.", "m", gt=0)
     fence_min: Vector3 = setting((-1e4, -1e4, -1e4), "The geofence's lowest corner.", "m")

@@ -36,7 +36,11 @@ class Gate:
 
     def consider(self, candidate: Model, held_out: Samples, to_beat: float, state: Array, control: Array) -> None:
         """Admit `candidate` if it is sound, and predicts `held_out` with a squared error under `to_beat`."""
-        if not self._squared(held_out.errors(candidate)) < to_beat or candidate.defect() or implausibility(candidate, state, control):
+        if (
+            not self._squared(held_out.errors(candidate)) < to_beat
+            or candidate.defect()
+            or implausibility(candidate, state, control)
+        ):
             self.refusals += 1
         else:
             self.admit(candidate)

@@ -28,6 +28,8 @@ class LearnerSettings(Section):
     training_steps: int = setting(
         2, "Gradient steps on the hidden layers at each update. 0 freezes them.", ge=0, le=100
     )
-    bias_time: float = setting(0.25, "residual:=bias: the observer's time constant.", "s", gt=0)
+    bias_time: float = setting(
+        0.15, "residual:=bias: the observer's time constant. Faster ones crash on large.", "s", gt=0
+    )
     delay: _Seconds | Literal["auto"] = setting("auto", "The vehicle's delay. auto estimates it in flight.", "s")
     lag: _Seconds | Literal["auto"] = setting("auto", "Its actuators' time constant. auto estimates it too.", "s")

@@ -59,7 +59,12 @@ class Training:
             with torch.no_grad():
                 adam(
                     *(self._parameters, gradients, *self._moments, [], self._counts),
-                    foreach=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.99, eps=1e-8,
+                    foreach=True,
+                    amsgrad=False,
+                    maximize=False,
+                    beta1=0.9,
+                    beta2=0.99,
+                    eps=1e-8,
                     lr=rate,
                     weight_decay=_WEIGHT_DECAY,
                 )

@@ -28,11 +28,11 @@ class Setpoint(NamedTuple):
 class CostSettings(Section):
     """Weights on squared errors, and soft limits."""
 
-    position: float = setting(100.0, "Weight on the position error.", "1/m²", gt=0, le=1e6)
-    velocity: float = setting(6.0, "Weight on the velocity error.", "s²/m²", ge=0, le=1e6)
-    acceleration: float = setting(0.5, "Weight on the acceleration error.", "s⁴/m²", gt=0, le=1e6)
+    position: float = setting(400.0, "Weight on the position error.", "1/m²", gt=0, le=1e6)
+    velocity: float = setting(8.0, "Weight on the velocity error.", "s²/m²", ge=0, le=1e6)
+    acceleration: float = setting(0.3, "Weight on the acceleration error.", "s⁴/m²", gt=0, le=1e6)
     angle: float = setting(10.0, "Weight on the heading error, or on a pendulum's angles.", "1/rad²", ge=0, le=1e6)
-    rates: float = setting(1.2, "Weight on the error of the angular rates.", "s²/rad²", ge=0, le=1e6)
+    rates: float = setting(0.6, "Weight on the error of the angular rates.", "s²/rad²", ge=0, le=1e6)
     angular_acceleration: float = setting(
         0.025, "Weight on angular acceleration. More is gentler, and tolerates more delay.", "s⁴/rad²", gt=0, le=1e6
     )
