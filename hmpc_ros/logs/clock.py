@@ -12,6 +12,7 @@ from hmpc_ros.logs.units import SECONDS
 
 GAP_PERIODS = 4.5  # A longer step is a gap. Up to three lost samples are uneven stamps.
 RESTART_PERIODS = 20  # A longer jump back is a restart, and a shorter one is rows out of order.
+BUNCHED = 0.2  # of a period. Stamps this close tell when samples arrived, not when they were taken.
 RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
 _UNITS = ("s", "ms", "us", "ns")
 
@@ -28,7 +29,8 @@ class Clock:
 def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
     """The unit of stamps that do not state it, where only one is plausible."""
     stamps = stamps[np.isfinite(stamps)]
-    steps = np.abs(np.diff(stamps))
+    steps = np.diff(stamps)
+    steps = np.diff(np.sort(stamps)) if np.count_nonzero(steps < 0) > 0.05 * len(steps) else np.abs(steps)
     if not steps.any():
         return "s"
     step, size = float(np.median(steps[steps > 0])), float(np.median(stamps))
@@ -73,6 +75,8 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
         time, rows = time[first], rows[first]
     steps = np.diff(time)
     period = _period(steps)
+    if np.count_nonzero(~first) + np.count_nonzero(steps < BUNCHED * period) > 0.2 * len(first):
+        notes.append("The stamps come in bunches. If the samples were taken evenly, give their rate with --rate HZ.")
     after_untimed = np.diff(np.cumsum(~np.isfinite(stamps))[rows]) != 0
     gaps = (steps > GAP_PERIODS * period) | (after_untimed & (steps > 1.5 * period))
     return Clock(time, rows, period, gaps, shifts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.logs.clock import BUNCHED
 
 ON_GRID = 0.01  # of a period. Samples this close to the grid are taken as they are.
 
@@ -73,9 +74,10 @@ def _on_grid(signal: Signal, grid: Array, period: float) -> Array:
         return values
     if signal.held:
         return _mean_in_force(time, values, grid, period)
-    if len(time) < 5:
+    steps = np.diff(time)
+    if len(time) < 5 or steps.min() < BUNCHED * steps.mean():  # A cubic would overshoot there.
         return np.interp(grid, time, values)
-    from scipy.interpolate import Akima1DInterpolator  # Unlike a spline, it does not ring where stamps bunch.
+    from scipy.interpolate import Akima1DInterpolator  # Unlike a spline, it does not ring after a step.
 
     return Akima1DInterpolator(time, values)(np.clip(grid, time[0], time[-1]))
 

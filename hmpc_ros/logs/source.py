@@ -9,6 +9,9 @@ from hmpc_ros.logs.reader import Log, LogOptions, read_log
 from hmpc_ros.logs.state_log import StateLogReader, is_state_log
 from hmpc_ros.logs.track import Track
 
+ABANDONED_AFTER = 60.0  # s without a write
+BARELY_BEGUN = 20_000  # bytes
+
 
 class Source:
     """After `poll`, it has a `track`, or only a `log` of something other than a quadrotor, or as yet neither.
@@ -25,8 +28,9 @@ class Source:
 
     @property
     def is_growing(self) -> bool:
-        """Only a state log says so."""
-        return self._states is not None and not self._states.finished
+        """Whether it is a state log without its end, whose writer may well be alive."""
+        unfinished = self._states is not None and not self._states.finished
+        return unfinished and time.time() - self.path.stat().st_mtime < ABANDONED_AFTER
 
     @property
     def is_finished(self) -> bool:
@@ -58,7 +62,7 @@ class Source:
             self.log = read_log(self.path, self._options)
             self.track = track_of(self.log) if self._wants_track else None
         except HmpcError:
-            if patient and size < 20_000:
+            if patient and size < BARELY_BEGUN:
                 return False
             raise
         self._rest_until = time.monotonic() + 3 * (time.monotonic() - started)  # Leaves the writer most of the CPU.

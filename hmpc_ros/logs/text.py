@@ -19,6 +19,7 @@ from hmpc_ros.logs.text_layout import Layout, find_layout, is_comment, split
 
 BLOCK_CHARACTERS = 250_000
 MAX_LINE_CHARACTERS = 1_000_000
+MAX_CELL_LINES = 100  # that a quoted cell may span
 
 
 def read_text_table(path: Path, options: LogOptions, notes: list[str]) -> Contents:
@@ -86,9 +87,10 @@ class _TextFile:
                 text += (rest := file.readline(MAX_LINE_CHARACTERS))
                 if len(rest) == MAX_LINE_CHARACTERS and rest.strip("\0"):
                     raise HmpcError(f"{self.path}: has an endless line after line {number}. Is it a table?")
-                for _ in range(100):  # A quoted cell may span lines.
-                    if text.count('"') % 2:
-                        text += file.readline(MAX_LINE_CHARACTERS)
+                for _ in range(MAX_CELL_LINES):
+                    if text.count('"') % 2 == 0:
+                        break
+                    text += file.readline(MAX_LINE_CHARACTERS)
                 *lines, unended = text.split("\n")
                 if unended := unended.strip("\0\x1a"):
                     if _looks_cut(unended, (previous + lines)[-20:], self.layout.delimiter):
@@ -134,7 +136,7 @@ class _TextFile:
                 continue
             row = split(line, delimiter)
             if line.count('"') % 2 and delimiter:
-                reader = csv.reader(lines[index - 1 : index + 100], delimiter=delimiter, strict=True)
+                reader = csv.reader(lines[index - 1 : index + MAX_CELL_LINES], delimiter=delimiter, strict=True)
                 with suppress(csv.Error):
                     row = next(reader)
                     index += reader.line_num - 1

@@ -53,6 +53,8 @@ def find_layout(path: Path, options: LogOptions, notes: list[str]) -> Layout:
     delimiter = max(_DELIMITERS, key=lambda candidate: _share_of_numbers(sample, candidate))
     rows = [split(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row) and not is_comment(lines[index])]
+    if not data:  # The measurements may stay empty for a while, beside a clock that runs.
+        data = [index for index, row in enumerate(rows) if row and _is_value(row[0])]
     if not data:
         where = f" in its first {HEAD_LINES} lines" if len(lines) == HEAD_LINES else ""
         raise HmpcError(

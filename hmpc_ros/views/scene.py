@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.track import Track, caption_at
@@ -88,7 +88,7 @@ class FlightScene:
             axes.tick_params(labelsize=7, pad=-2)
             for axis, name in zip((axes.xaxis, axes.yaxis, axes.zaxis), "xyz", strict=True):
                 axis.set_pane_color("white")
-                axis.set_major_locator(MaxNLocator(4))
+                axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="both"))
                 axis.set_label_text(f"{name} (m)", size=8)
                 axis.labelpad = -5
         limits = np.column_stack([centre - span / 2, centre + span / 2])
@@ -102,6 +102,7 @@ class FlightScene:
         top = min(max(1.3 * distances.max(), 0.01), 40 * self._arm)
         bottom = np.clip(np.quantile(distances, 0.05) / 2, top / 1e4, top / 10)
         chart.set(yscale="log", ylim=(bottom, top), xlim=(self.start, max(self.end, self.start + 1e-3)))
+        chart.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 200 * bottom else (1,)))
         chart.yaxis.set_major_formatter("{x:g}")
         chart.minorticks_off()
         tidy(chart)

@@ -1,3 +1,4 @@
+import os
 import time
 
 import matplotlib
@@ -63,6 +64,13 @@ def test_a_growing_log_is_followed_until_it_ends(tmp_path, capsys, monkeypatch):
     assert view(tmp_path / "states.log", "--terminal") == 0
     shown = capsys.readouterr().out
     assert shown.index("5.00 m from T") < shown.index("Arrived") < shown.index("1.00 m from T")
+
+
+def test_a_log_whose_writer_died_long_ago_is_not_waited_for(tmp_path, capsys):
+    (tmp_path / "states.log").write_text("state 0 0 0 0\nstate 1 2 0 0\nstate 2 5 0 0.1")
+    os.utime(tmp_path / "states.log", (0, 0))
+    assert view(tmp_path / "states.log", "--terminal") == 0
+    assert "x 2.00 m" in capsys.readouterr().out
 
 
 def test_without_a_display_the_error_offers_the_other_ways(recording, capsys):

@@ -39,6 +39,25 @@ def test_segments_hold_exactly_the_runs_of_whole_rows(tmp_path, seed):
     assert len(segments) == np.count_nonzero(np.diff(whole.astype(int), prepend=0) == 1)
 
 
+def test_shuffled_rows_are_sorted(tmp_path):
+    time = np.random.default_rng(0).permutation(TIME)
+    log = read(tmp_path, {"t": time, "x": time})
+    np.testing.assert_allclose([log.time, log.column("x")], [TIME, TIME])
+
+
+def test_stamps_that_come_in_bunches_cause_no_overshoot_and_are_noted(tmp_path):
+    log = read(tmp_path, {"t": np.repeat(TIME[::4], 4) + np.tile(np.arange(4) * 1e-5, 125), "x": TIME}, time_unit="s")
+    (segment,) = log.segments(["x"])
+    np.testing.assert_allclose(segment.values[:, 0], segment.time, atol=0.03)
+    assert "--rate" in log.notes[0]
+
+
+def test_a_long_stretch_of_nan_at_the_start_is_left_out(tmp_path):
+    time = np.arange(1000) * 0.01
+    (segment,) = read(tmp_path, {"t": time, "x": np.where(time < 7, np.nan, time)}).segments(["x"])
+    np.testing.assert_allclose(segment.values[:, 0], time[700:])
+
+
 def test_a_gap_splits_unless_the_user_allows_bridging_it(tmp_path):
     time = np.delete(TIME, range(200, 210))
     assert [len(part.time) for part in read(tmp_path, {"t": time, "x": time}).segments(["x"])] == [200, 290]
