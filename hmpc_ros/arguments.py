@@ -43,7 +43,7 @@ def make_settings(values: Mapping[str, Any] | None = None, **more: Any) -> Setti
 
     Later wins: the defaults, the system's defaults, the `config` file, then these.
     """
-    given = dict(_flattened({**(values or {}), **more}))
+    given = dict(flattened({**(values or {}), **more}))
     if not given.get("config"):
         return _resolved(given)
     path = _config_path(str(given["config"]))
@@ -69,7 +69,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     if len(content) == 1 and isinstance(only := next(iter(content.values())), dict) and "ros__parameters" in only:
         content = only["ros__parameters"] or {}  # a ROS parameter file
     try:
-        saved = dict(_flattened(content))
+        saved = dict(flattened(content))
     except HmpcError as error:
         raise HmpcError(f"{path}: {error}") from None
     if saved.pop("config", ""):
@@ -79,7 +79,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested values under their dotted names, with typed lists and nulls read."""
     fields = dict(declared(Settings))
     if not isinstance(values, Mapping):
         raise HmpcError('Settings must be lines of the form "name: value".')
@@ -91,7 +92,7 @@ def _flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
             value = parse_yaml(value, name) if value.lstrip().startswith(("[", "{")) else value.strip()
             value = None if value == "null" else value
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{name}.")
+            yield from flattened(value, f"{name}.")
         elif value is None and (
             is_text or name in ("nominal", "actual") or any(f.startswith(f"{name}.") for f in fields)
         ):
