@@ -18,6 +18,7 @@ from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, CostSettings, Errors, Setpoint
 from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY, Quadrotor
+from hmpc_ros.systems.terms import Term
 
 PERIOD = 0.05  # s, of the closed loop and of each interval
 SPEED = 3.0  # m/s, at the figure-eight's crossing
@@ -28,6 +29,9 @@ _WOBBLE = 0.01  # each weight moves by up to this share of itself from step to s
 
 class DiagonalCostQuadrotor(Quadrotor):
     """The default quadrotor under plain least squares about level flight, which every peer can express."""
+
+    def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
+        return []  # the residual is the network alone, for us as for the peers
 
     def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
         hover = self.constants.mass * self.constants.gravity / 4

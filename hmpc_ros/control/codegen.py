@@ -104,7 +104,8 @@ class LaneCode:
             elif op == ca.OP_OUTPUT:
                 self._lines.append(f"  {writes[targets[0]][targets[1]]} = {use(sources[0])};")
             elif op in _TEMPLATES:
-                self._lines.append(f"  const lanes t{step} = {_TEMPLATES[op].format(*map(use, sources))};")
-                held[targets[0]] = f"t{step}"
+                name = f"t{len(self._lines)}"
+                self._lines.append(f"  const lanes {name} = {_TEMPLATES[op].format(*map(use, sources))};")
+                held[targets[0]] = name
             else:
                 raise KernelUnavailable(f"the system uses CasADi operation {op}, which has no compiled form")

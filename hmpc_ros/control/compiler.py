@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
@@ -18,6 +17,8 @@ from hmpc_ros.files import write_atomically
 KERNELS = Path(__file__).parent / "kernels"
 # No -ffast-math: the kernels must be able to see a NaN.
 _FLAGS = ("-O2", "-ftree-vectorize", "-fno-math-errno", "-ffp-contract=fast", "-fPIC", "-shared", "-Wno-psabi")
+_AVX2 = ("-mavx2", "-mfma")
+_VECTOR_FLAGS = ((), _AVX2, (*_AVX2, "-mavx512f", "-mavx512vl", "-mavx512dq"))
 _loaded: dict[str, ctypes.CDLL] = {}
 
 
@@ -31,25 +32,25 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hmpc_ros"
 
 
-@cache
-def cpu_features() -> str:
-    """The instruction sets of this CPU, or nothing where they cannot be read."""
-    with suppress(OSError):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        return " ".join(sorted({line for line in lines if line.startswith(("flags", "Features", "CPU part"))}))
-    return ""
+def vector_level() -> int:
+    """0 for the architecture's baseline, 1 for AVX2, 2 for AVX-512."""
+    return int(_load("cpu", "", ()).vector_level())
 
 
 def load_kernel(name: str, generated: str) -> ctypes.CDLL:
     """`kernels/<name>.c`, after the `generated` source, as a loaded library."""
-    source = f'{generated}#include "{name}.c"\n'
-    # The key holds the CPU's features, so a cache shared between machines never gives one another's instructions.
-    machine = (platform.system(), platform.machine(), *platform.libc_ver(), cpu_features())
-    files = (path.read_text() for path in sorted(KERNELS.glob("*.[ch]")))
-    key = hashlib.sha256("\0".join([source, *files, *_FLAGS, *machine]).encode()).hexdigest()[:24]
+    return _load(name, generated, _VECTOR_FLAGS[vector_level()])
+
+
+def _load(name: str, generated: str, vector_flags: tuple[str, ...]) -> ctypes.CDLL:
+    source, flags = f'{generated}#include "{name}.c"\n', (*_FLAGS, *vector_flags)
+    # The key holds the instruction set, so a cache shared between machines never gives one another's instructions.
+    machine = (platform.system(), platform.machine(), *platform.libc_ver())
+    files = (path.read_text("utf-8") for path in sorted(KERNELS.glob("*.[ch]")))
+    key = hashlib.sha256("\0".join([source, *files, *flags, *machine]).encode()).hexdigest()[:24]
     cached = cache_folder() / f"{name}-{key}.so"
     if str(cached) not in _loaded:
-        _loaded[str(cached)] = _open_cached(cached) or _build(source, cached)
+        _loaded[str(cached)] = _open_cached(cached) or _build(source, flags, cached)
     return _loaded[str(cached)]
 
 
@@ -61,7 +62,7 @@ def _open_cached(path: Path) -> ctypes.CDLL | None:
     return None
 
 
-def _compiler() -> list[str]:
+def find_compiler() -> list[str]:
     chosen = os.environ.get("CC")
     for command in [shlex.split(chosen)] if chosen else [["cc"], ["gcc"], ["clang"]]:
         if command and shutil.which(command[0]):
@@ -69,19 +70,17 @@ def _compiler() -> list[str]:
     raise KernelUnavailable(f"no C compiler was found{f' (CC is {chosen})' if chosen else ''}; install gcc or clang")
 
 
-def _build(source: str, cached: Path) -> ctypes.CDLL:
-    compiler = _compiler()
-    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+def _build(source: str, flags: tuple[str, ...], cached: Path) -> ctypes.CDLL:
+    compiler = find_compiler()
     try:
         with tempfile.TemporaryDirectory(prefix="hmpc-kernel-") as folder:
             code, library = Path(folder) / "kernel.c", Path(folder) / cached.name
             code.write_text(source)
-            for tuning in ([native], []) if cpu_features() else ([],):
-                command = [*compiler, *_FLAGS, *tuning, f"-I{KERNELS}", str(code), "-o", str(library), "-lm"]
-                result = subprocess.run(command, capture_output=True, text=True, check=False)
-                if result.returncode == 0:
-                    _keep(library.read_bytes(), cached)
-                    return _open_cached(cached) or ctypes.CDLL(str(library))
+            command = [*compiler, *flags, f"-I{KERNELS}", str(code), "-o", str(library), "-lm"]
+            result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+            if result.returncode == 0:
+                _keep(library.read_bytes(), cached)
+                return _open_cached(cached) or ctypes.CDLL(str(library))
     except OSError as error:
         raise KernelUnavailable(f"the kernel could not be built or loaded ({error})") from None
     complaint = next((line for line in result.stderr.splitlines() if "error" in line), f"exit {result.returncode}")

@@ -81,10 +81,7 @@ class Planner(ABC):
     def _shift(self, elapsed: float) -> None:
         """Move the last plan on by `elapsed` seconds, holding its end."""
         for values in (self.states, self.controls):
-            times = self.problem.times[: len(values)]
-            place = np.interp(times + elapsed, times, np.arange(len(values)))
-            before = np.minimum(place.astype(int), len(values) - 2)
-            values[:] = values[before] + (place - before)[:, None] * (values[before + 1] - values[before])
+            shift_rows(values, self.problem.times, elapsed)
 
     @abstractmethod
     def _load(self, model: Model) -> None:
@@ -93,3 +90,11 @@ class Planner(ABC):
     @abstractmethod
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
         """Shift `states` and `controls` by `elapsed`, and improve them in place."""
+
+
+def shift_rows(values: Array, times: Array, elapsed: float) -> None:
+    """Replace each row, which belongs to one of `times`, by what the rows hold `elapsed` seconds later."""
+    times = times[: len(values)]
+    place = np.interp(times + elapsed, times, np.arange(len(values)))
+    before = np.minimum(place.astype(int), len(values) - 2)
+    values[:] = values[before] + (place - before)[:, None] * (values[before + 1] - values[before])

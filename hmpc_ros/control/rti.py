@@ -16,6 +16,7 @@ from hmpc_ros.control.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
+MAX_SWEEPS = 24  # of the Riccati solver, before DAQP takes over
 _ARRAYS = "states controls measured setpoints times state_weights effort_weights low high damping memory"
 _DIVERGED, _UNSETTLED = -1, 0
 
@@ -80,7 +81,7 @@ class CompiledRti(Planner):
         start, stride, columns = layout
         size = self.states.shape[1]
         unknowns = size + self.controls.shape[1]
-        stages = self._memory.view(float)[start:].reshape(-1, stride)[:, : (size + unknowns) * columns]
+        stages = self._memory.view(float)[start:].reshape(-1, stride)[: len(self.states), : (size + unknowns) * columns]
         rows = stages.reshape(len(stages), -1, columns)[:, :, : unknowns + 1]
         cost = np.zeros((len(rows), unknowns + 1, unknowns + 1))
         cost[:, :-1] = np.triu(rows[:, size:])
@@ -100,17 +101,27 @@ def generate(problem: Problem) -> LaneCode:
         NZ=features.outputs["inputs"].numel(),
         NR=SETPOINT_SIZE,
         MAX_CHANGE=int(rti_parts.MAX_CHANGE),
+        MAX_SWEEPS=MAX_SWEEPS,
         **NETWORK_LIMITS,
     )
     row_starts, states_in_row = jacobian[:, controls:].sparsity().get_crs()
     code.add_table("ROW_STARTS", row_starts)
     code.add_table("STATES_IN_ROW", states_in_row)
     code.add_function("features", *features)
-    code.add_function("flow", *flow, shared={"coefficients"})
+    even_row = unknowns // 2 * 2 + 2  # the ROW of linearise.h
+    outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
+    code.add_function("flow", flow.inputs, outputs, shared={"coefficients"})
 
-    errors, weights = rti_parts.errors_part(problem, jacobian.sparsity())
+    errors, weights = rti_parts.errors_part(problem, outputs["jacobian"].sparsity())
     rows = errors.outputs["rows"]
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
-    padded = ca.horzcat(cost, ca.SX(unknowns, -(unknowns + 1) % 4))  # to the COLUMNS of riccati.h
-    code.add_function("quadratic_cost", errors.inputs, {"cost": padded})
+    columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h
+    code.add_function("quadratic_cost", errors.inputs, {"cost": _padded(cost, columns)})
+    # Only groups of four entries that can be other than zero are copied into the QP. Damping fills the diagonal.
+    filled = [*zip(*cost.sparsity().get_triplet(), strict=True), *((i, i) for i in range(unknowns))]
+    code.add_table("COST_QUADS", sorted({row * columns + column // 4 * 4 for row, column in filled}))
     return code
+
+
+def _padded(matrix: ca.SX, columns: int) -> ca.SX:
+    return ca.horzcat(matrix, ca.SX(matrix.size1(), columns - matrix.size2()))

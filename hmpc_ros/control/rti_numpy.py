@@ -1,4 +1,10 @@
-"""The real-time iteration without a C compiler: the slow path, and the twin that the kernel is tested against."""
+"""The real-time iteration without a C compiler: the slow path, and the twin that the kernel is tested against.
+
+CasADi's interpreter takes each interval's RK4 step and the Jacobians at its four stages, in one call for the whole
+horizon. Everything dense (the network, the chain rule, the QP) is left to BLAS.
+"""
+
+from collections.abc import Sequence
 
 import casadi as ca
 import numpy as np
@@ -6,71 +12,155 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control import rti_parts
 from hmpc_ros.control.condensed_qp import CondensedQp
-from hmpc_ros.control.planner import Outcome, Planner
+from hmpc_ros.control.planner import Outcome, Planner, shift_rows
 from hmpc_ros.control.problem import Problem
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.numeric import Numeric
 
-_LATER_STAGES = ((0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6))  # of RK4: (reach, share)
+_REACHES = np.array([0.5, 0.5, 1.0, 1.0])  # how far along each RK4 stage's rate the next stage lies
+_SHARES = np.array([1, 2, 2, 1]) / 6
+
+
+class _Interpreted:
+    """Expressions evaluated in place at every node: fill `given`, call `run`, read `found`."""
+
+    def __init__(self, inputs: dict[str, ca.SX], outputs: Sequence[ca.SX], nodes: int) -> None:
+        self.given = {name: np.zeros((nodes, symbol.numel())) for name, symbol in inputs.items()}
+        flat = [ca.vec(output.T) for output in outputs]
+        function = ca.Function("node", [*inputs.values()], [ca.vertcat(*flat)], {"cse": True})
+        self._buffers, self._evaluate = function.map(nodes).buffer()
+        for index, array in enumerate(self.given.values()):
+            if array.size:
+                self._buffers.set_arg(index, array.data)
+        # Only the entries that can be other than zero are computed, and `_places` says where each belongs.
+        ends = nodes * np.cumsum([0, *(part.numel() for part in flat)])
+        self._dense = np.zeros(ends[-1])
+        places = np.split(np.arange(ends[-1]), ends[1:-1])
+        self._places = np.hstack([at.reshape(nodes, -1)[:, part.row()] for at, part in zip(places, flat, strict=True)])
+        self._places, self._sparse = self._places.ravel(), np.zeros(self._places.size)
+        self._buffers.set_res(0, self._sparse.data)
+        parts = zip(np.split(self._dense, ends[1:-1]), outputs, strict=True)
+        self.found = [part.reshape(nodes, *output.shape) for part, output in parts]
+
+    def run(self) -> None:
+        self._evaluate()
+        self._dense[self._places] = self._sparse
 
 
 class NumpyRti(Planner):
     def __init__(self, problem: Problem, reason: str = "it was asked for") -> None:
         super().__init__(problem)
-        self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."
-        features, flow = rti_parts.features_part(problem), rti_parts.flow_part(problem)
-        errors, weights = rti_parts.errors_part(problem, flow.outputs["jacobian"].sparsity())
-        self._features = Numeric([*features.inputs.values()], [*features.outputs.values()])
-        self._flow = Numeric([*flow.inputs.values()], [ca.horzcat(flow.outputs["jacobian"], flow.outputs["rate"])])
-        self._errors = Numeric([*errors.inputs.values()], [errors.outputs["rows"], weights])
-        self._weights = np.column_stack([problem.state_weights, problem.effort_weights])
+        self.slow_path = f"The planner is on its slow path, about 15 times slower, because {reason}."
+        nodes, size = self.states.shape
+        self._every_stage = problem.settings.network_at_every_stage
+        features = rti_parts.features_part(problem)
+        self._features = _Interpreted(features.inputs, [*features.outputs.values()], nodes)
+        self._node = _Interpreted(*_node_expressions(problem), nodes)
+        self._node.given["duration"][:-1, 0] = problem.intervals
+        self._node.given["weights"][:] = np.sqrt(np.column_stack([problem.state_weights, problem.effort_weights]))
         self._damping = problem.state_weights[:, None, None] * np.diag(np.append(rti_parts.damping(problem), 0.0))
-        self._durations = np.append(problem.intervals, 0.0)[:, None, None]
+        self._steps = problem.intervals[:, None, None] * _REACHES[:, None, None, None]
+        self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1))
+        self._identity = np.tile(np.eye(*self._slopes.shape[2:], self.controls.shape[1]), (nodes - 1, 1, 1))
+        self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
         self._qp = CondensedQp(problem)
 
     def _load(self, model: Model) -> None:
-        self._coefficients, self._network = model.coefficients, model.network
+        self._node.given["coefficients"][:] = model.coefficients
+        self._network = model.network
+        if model.network is None:
+            self._node.given["network"][:] = 0
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        self._shift(elapsed)
-        self.states[0] = state
+        self._node.given["setpoint"][:] = setpoints
         with np.errstate(all="ignore"):  # a diverged plan is reported as an outcome
+            self._shift(elapsed)
+            self.states[0] = state
             for _ in range(self.problem.settings.iterations):
-                if not self._qp.step(*self._linearise(setpoints), self.states, self.controls):
+                if not self._qp.step(*self._linearise(), self.states, self.controls):
                     return Outcome.FAILED
         return Outcome.SOLVED
 
-    def _linearise(self, setpoints: Array) -> tuple[Array, Array]:
-        states, width, durations = self.states, self.controls.shape[1], self._durations
-        controls = np.concatenate([self.controls, self.controls[-1:]])  # the last node has none of its own
-        every_stage = self.problem.settings.network_at_every_stage
-        midpoints = (states + np.concatenate([states[1:], states[-1:]])) / 2
-        network = self._linearised_network(states if every_stage else midpoints, controls)
+    def _shift(self, elapsed: float) -> None:
+        if elapsed != self._shifted_by:  # shifting is linear, and mostly by the same time
+            self._shifted_by, self._shifts = elapsed, [np.eye(len(shift)) for shift in self._shifts]
+            for shift in self._shifts:
+                shift_rows(shift, self.problem.times, elapsed)
+        self.states[:], self.controls[:] = self._shifts[0] @ self.states, self._shifts[1] @ self.controls
 
-        (stage,) = self._flow(states, controls, self._coefficients, *network)  # rows of (Jacobian, rate)
-        acceleration = stage[:, self.problem.system.velocity_part]
-        slope = acceleration[:, :, :-1].reshape(len(states), -1)
-        rows, weights = self._errors(states, controls, acceleration[:, :, -1], slope, setpoints, self._weights)
-        cost = (rows * weights[:, :, None]).transpose(0, 2, 1) @ rows + self._damping
-
-        mean = stage / 6
-        for reach, share in _LATER_STAGES:
-            moved = stage * (reach * durations)
-            point = states + moved[:, :, -1]
-            if every_stage:
-                network = self._linearised_network(point, controls)
-            (stage,) = self._flow(point, controls, self._coefficients, *network)
-            moved[:, :, -1] = 0
-            stage += stage[:, :, width:-1] @ moved
-            mean += share * stage
-        dynamics = (mean * durations)[:-1]
-        dynamics[:, :, width:-1] += np.eye(states.shape[1])
-        dynamics[:, :, -1] += states[:-1] - states[1:]
+    def _linearise(self) -> tuple[Array, Array]:
+        states, width, given = self.states, self.controls.shape[1], self._node.given
+        given["state"][:] = states
+        given["control"][:-1], given["control"][-1] = self.controls, self.controls[-1]  # the last node has none
+        self._evaluate_nodes()
+        rows, increment, *jacobians = self._node.found[:6]
+        slopes = self._slopes  # of each stage's move, with a spare column for the constant
+        for stage, jacobian in enumerate(jacobians):
+            np.multiply(jacobian[:-1], self._steps[stage], out=slopes[stage])
+            if stage:
+                slopes[stage] += slopes[stage, :, :, width:-1] @ slopes[stage - 1]
+        dynamics = (_SHARES / _REACHES @ slopes.reshape(4, -1)).reshape(slopes.shape[1:])
+        dynamics += self._identity
+        dynamics[:, :, -1] = increment[:-1, :, 0] + states[:-1] - states[1:]
+        cost = rows.transpose(0, 2, 1).copy() @ rows
+        cost += self._damping
         return dynamics, cost
 
-    def _linearised_network(self, states: Array, controls: Array) -> tuple[Array, Array]:
+    def _evaluate_nodes(self) -> None:
         if self._network is None:
-            return np.zeros(1), np.zeros(1)
-        (features,) = self._features(states, controls)
-        value, slope = self._network.linearised(features)
-        return value - (slope @ features[:, :, None])[:, :, 0], slope.transpose(0, 2, 1).reshape(len(states), -1)
+            self._node.run()
+        elif self._every_stage:
+            # Each pass finds the next stage's state, where the network is linearised in turn.
+            for stage, states in enumerate([self.states[:, :, None], *self._node.found[6:]]):
+                self._linearise_network(states[:, :, 0], stage)
+                self._node.run()
+        else:
+            midpoints = self.states.copy()
+            midpoints[:-1] += 0.5 * (midpoints[1:] - midpoints[:-1])
+            self._linearise_network(midpoints, 0)
+            self._node.run()
+
+    def _linearise_network(self, states: Array, stage: int) -> None:
+        assert self._network is not None
+        self._features.given["state"][:], self._features.given["control"][:] = states, self._node.given["control"]
+        self._features.run()
+        (features,) = self._features.found
+        value, slope = self._network.linearised(features[:, :, 0])
+        affine = self._node.given["network"].reshape(len(value), -1, value.shape[1], slope.shape[2] + 1)[:, stage]
+        affine[:, :, :-1], affine[:, :, -1] = slope, value - (slope @ features)[:, :, 0]
+
+
+def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
+    """The inputs and outputs of one node.
+
+    Outputs: the weighted errors as rows of (Jacobian, value), the step's change of state, the Jacobian at each stage
+    with a column of zeros, and, where the network is linearised at every stage, the later stages' states.
+    """
+    every_stage = problem.settings.network_at_every_stage
+    flow = rti_parts.flow_part(problem)
+    errors, row_weights = rti_parts.errors_part(problem, flow.outputs["jacobian"].sparsity())
+    state, control, coefficients, offset, slope = flow.inputs.values()
+    outputs, duration = offset.numel(), ca.SX.sym("duration")
+    network = ca.SX.sym("network", slope.numel() // outputs + 1, outputs * (4 if every_stage else 1))
+
+    points, rates, jacobians = [state], [], []
+    evaluate_flow = _function(flow)
+    for stage, reach in enumerate(_REACHES):
+        affine = ca.horzsplit(network, outputs)[stage if every_stage else 0].T  # rows of (slope, offset)
+        rate, jacobian = evaluate_flow(points[-1], control, coefficients, affine[:, -1], ca.vec(affine[:, :-1]))
+        points.append(state + reach * duration * rate)
+        rates.append(rate)
+        jacobians.append(jacobian)
+
+    setpoint, weights, moving = errors.inputs["setpoint"], errors.inputs["weights"], problem.system.velocity_part
+    rows = _function(errors)(state, control, rates[0][moving], ca.vec(jacobians[0][moving, :].T), setpoint, weights)
+    inputs = {"state": state, "control": control, "coefficients": coefficients, "network": ca.vec(network)}
+    return {**inputs, "duration": duration, "setpoint": setpoint, "weights": weights}, [
+        ca.diag(row_weights) @ rows,
+        duration * (ca.horzcat(*rates) @ _SHARES),
+        *(ca.horzcat(jacobian, ca.SX(state.numel(), 1)) for jacobian in jacobians),
+        *(points[1:4] if every_stage else []),
+    ]
+
+
+def _function(part: rti_parts.Part) -> ca.Function:
+    return ca.Function("part", [*part.inputs.values()], [*part.outputs.values()])

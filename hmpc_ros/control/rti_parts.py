@@ -14,6 +14,7 @@ from hmpc_ros.control.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_CHANGE = 1e4  # a plan in which a state moves further than this in one iteration has diverged
+_REVERSE_MODE = {"allow_forward": False}  # a tenth fewer operations than CasADi's own choice
 
 
 class Part(NamedTuple):
@@ -37,7 +38,7 @@ def flow_part(problem: Problem) -> Part:
     rate = problem.state_rate(state, control, coefficients, network)
     return Part(
         {"state": state, "control": control, "coefficients": coefficients, "offset": offset, "slope": slope},
-        {"rate": rate, "jacobian": ca.jacobian(rate, ca.vertcat(control, state))},
+        {"rate": rate, "jacobian": ca.jacobian(rate, ca.vertcat(control, state), _REVERSE_MODE)},
     )
 
 
@@ -46,12 +47,12 @@ def errors_part(problem: Problem, flow_pattern: ca.Sparsity) -> tuple[Part, ca.S
     system = problem.system
     state, control = system.symbols()
     unknowns, outputs = ca.vertcat(control, state), len(system.velocities)
-    acceleration, slope = ca.SX.sym("acceleration", outputs), ca.SX.sym("slope", outputs * unknowns.numel())
+    acceleration, slope = ca.SX.sym("acceleration", outputs), ca.SX.sym("slope", flow_pattern.size2() * outputs)
     setpoint, weights = ca.SX.sym("setpoint", SETPOINT_SIZE), ca.SX.sym("weights", 2)
     errors = problem.errors(state, control, acceleration, setpoint)
     stacked = ca.vertcat(*errors)
     pattern = ca.DM(flow_pattern, 1)[system.velocity_part, :].sparsity()
-    acceleration_slope = ca.project(ca.reshape(slope, unknowns.numel(), outputs).T, pattern)
+    acceleration_slope = ca.project(ca.reshape(slope, -1, outputs).T, pattern)[:, : unknowns.numel()]
     jacobian = ca.jacobian(stacked, unknowns) + ca.jacobian(stacked, acceleration) @ acceleration_slope
     row_weights = ca.vertcat(*(ca.repmat(weights[i], ca.SX(part).numel()) for i, part in enumerate(errors)))
     inputs = {"acceleration": acceleration, "acceleration_slope": slope, "setpoint": setpoint, "weights": weights}

@@ -22,6 +22,17 @@ INLINE lanes splat(float x) { return x - (lanes){0}; }
 INLINE lanes choose(mask condition, lanes yes, lanes no) { return (lanes)((condition & (mask)yes) | (~condition & (mask)no)); }
 INLINE lanes truth(mask condition) { return (lanes)(condition & (mask)splat(1)); }
 
+/* WIDE neighbouring `lanes` as one vector. AVX-512 holds two, and sixteen lanes would mostly idle on a short horizon. */
+#if defined(__AVX512F__) && LANES == 8 && (defined(__clang__) || __GNUC__ >= 12)
+#define WIDE 2
+typedef float wide __attribute__((vector_size(8 * LANES), aligned(4 * LANES), may_alias));
+INLINE wide widened(lanes x) { return __builtin_shufflevector(x, x, 0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3, 4, 5, 6, 7); }
+#else
+#define WIDE 1
+typedef lanes wide;
+INLINE wide widened(lanes x) { return x; }
+#endif
+
 /* Both pass on a NaN in `a`. */
 INLINE lanes lanes_max(lanes a, lanes b) { return choose(a < b, b, a); }
 INLINE lanes lanes_min(lanes a, lanes b) { return choose(a > b, b, a); }

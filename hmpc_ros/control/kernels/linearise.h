@@ -4,13 +4,17 @@
  * Jacobians are row-major, and their columns are those of riccati.h: controls, states, then the constant. */
 #pragma once
 
+#define ROW (NW / 2 * 2 + 2) /* a Jacobian's row, then one or two zeros up to an even length */
+#define ROW_WIDE (ROW / WIDE)
+#define ALIGNED __attribute__((aligned(64)))
+
 struct block {
   /* in */
   lanes state[NX], control[NU], midpoint[NX], setpoint[NR], duration, weights[2];
   /* out: `increment` is the step's change of state in column NW, and its Jacobian before that */
-  lanes increment[NX][COLUMNS], cost[NW][COLUMNS];
+  lanes increment[NX][COLUMNS] ALIGNED, cost[NW][COLUMNS];
   /* scratch */
-  lanes jacobian[NX][NW], stage_slope[2][NX][NW], offset[NA], slope[NZ + 1][NA];
+  lanes jacobian[NX][ROW] ALIGNED, stage_slope[2][NX][ROW] ALIGNED, offset[NA], slope[NZ + 1][NA];
   struct network_memory network;
 };
 
@@ -23,16 +27,16 @@ static void linearise_network(const struct model *model, struct block *block, co
 }
 
 /* The chain rule through one stage, whose state lies `reach` seconds along the last stage's rate. */
-static void chain_stage(struct block *block, lanes reach, lanes share, lanes (*last)[NW], lanes (*slope)[NW]) {
+static void chain_stage(struct block *block, lanes reach, lanes share, lanes (*last)[ROW], lanes (*slope)[ROW]) {
   for (int i = 0; i < NX; i++) {
-    lanes sum[NW];
-    UNROLL for (int j = 0; j < NW; j++) sum[j] = block->jacobian[i][j];
+    wide sum[ROW_WIDE], *increment = (wide *)block->increment[i];
+    UNROLL for (int j = 0; j < ROW_WIDE; j++) sum[j] = ((wide *)block->jacobian[i])[j];
     for (int entry = ROW_STARTS[i]; entry < ROW_STARTS[i + 1]; entry++) {
       const int m = STATES_IN_ROW[entry];
-      const lanes factor = reach * block->jacobian[i][NU + m];
-      UNROLL for (int j = 0; j < NW; j++) sum[j] += factor * last[m][j];
+      const wide factor = widened(reach * block->jacobian[i][NU + m]);
+      UNROLL for (int j = 0; j < ROW_WIDE; j++) sum[j] += factor * ((wide *)last[m])[j];
     }
-    UNROLL for (int j = 0; j < NW; j++) slope[i][j] = sum[j], block->increment[i][j] += share * sum[j];
+    UNROLL for (int j = 0; j < ROW_WIDE; j++) ((wide *)slope[i])[j] = sum[j], increment[j] += widened(share) * sum[j];
   }
 }
 
@@ -54,9 +58,10 @@ static void linearise_block(const struct model *model, struct block *block, int 
     quadratic_cost(model->numbers, state, block->control, rate + NX - NA, block->jacobian[NX - NA], block->setpoint,
                    block->weights, *block->cost);
     for (int i = 0; i < NX; i++) {
-      UNROLL for (int j = 0; j < NW; j++) {
-        block->stage_slope[0][i][j] = block->jacobian[i][j];
-        block->increment[i][j] = share * block->jacobian[i][j];
+      UNROLL for (int j = 0; j < ROW_WIDE; j++) {
+        const wide entries = ((wide *)block->jacobian[i])[j];
+        ((wide *)block->stage_slope[0][i])[j] = entries;
+        ((wide *)block->increment[i])[j] = widened(share) * entries;
       }
       block->increment[i][NW] = share * rate[i];
     }

@@ -12,13 +12,18 @@ struct model {
   int sizes[MAX_LAYERS + 1];
 };
 
+#define NA_WIDE ((NA + WIDE - 1) / WIDE)
+
 struct network_memory {
   lanes hidden[MAX_LAYERS - 1][MAX_WIDTH];
-  lanes adjoint[2][MAX_WIDTH][NA]; /* d output / d a hidden layer's input, for two neighbouring layers */
+  /* d output / d a layer's input, for two neighbouring layers */
+  wide adjoint[2][MAX_WIDTH][NA_WIDE] __attribute__((aligned(64)));
 };
 
 /* As many sums as fit in the registers are kept going at once. */
-#if defined(__AVX512F__) || defined(__aarch64__)
+#if WIDE == 2
+#define ADJOINT_BLOCK 8
+#elif defined(__AVX512F__) || defined(__aarch64__)
 #define ADJOINT_BLOCK 4
 #else
 #define ADJOINT_BLOCK 2
@@ -51,12 +56,17 @@ static const float *network_value(const struct model *model, struct network_memo
   return weights;
 }
 
-INLINE void adjoint_columns(int count, const float *weights, int inputs, int outputs, lanes (*from)[NA], lanes (*to)[NA]) {
-  lanes sum[ADJOINT_BLOCK][NA];
-  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA; a++) sum[i][a] = splat(0);
+INLINE void adjoint_columns(int count, const float *weights, int inputs, int outputs, wide (*from)[NA_WIDE],
+                            const lanes *activations, wide (*to)[NA_WIDE]) {
+  wide sum[ADJOINT_BLOCK][NA_WIDE];
+  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA_WIDE; a++) sum[i][a] = (wide){0};
   for (int row = 0; row < outputs; row++)
-    UNROLL for (int a = 0; a < NA; a++) UNROLL for (int i = 0; i < count; i++) sum[i][a] += weights[row * inputs + i] * from[row][a];
-  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA; a++) to[i][a] = sum[i][a];
+    UNROLL for (int a = 0; a < NA_WIDE; a++)
+      UNROLL for (int i = 0; i < count; i++) sum[i][a] += weights[row * inputs + i] * from[row][a];
+  UNROLL for (int i = 0; i < count; i++) {
+    const wide tanh_slope = widened(activations ? 1 - activations[i] * activations[i] : splat(1));
+    UNROLL for (int a = 0; a < NA_WIDE; a++) to[i][a] = sum[i][a] * tanh_slope;
+  }
 }
 
 /* `slope[i][a]` is d output a / d input i, by one reverse sweep for all outputs together. */
@@ -64,20 +74,21 @@ static __attribute__((unused)) void network_linearised(const struct model *model
                                                        const lanes *in, lanes *out, lanes (*slope)[NA]) {
   const float *weights = network_value(model, memory, in, out);
   int layer = model->layers - 1;
-  lanes(*from)[NA] = memory->adjoint[layer % 2];
-  for (int i = 0; i < model->sizes[layer]; i++)
-    UNROLL for (int a = 0; a < NA; a++) from[i][a] = splat(weights[a * model->sizes[layer] + i]);
+  wide(*from)[NA_WIDE] = memory->adjoint[layer % 2];
+  for (int i = 0; i < model->sizes[layer]; i++) {
+    const lanes activation = memory->hidden[layer - 1][i], tanh_slope = 1 - activation * activation;
+    UNROLL for (int a = 0; a < NA; a++) ((lanes *)from[i])[a] = weights[a * model->sizes[layer] + i] * tanh_slope;
+  }
   while (layer--) {
     const int inputs = model->sizes[layer], outputs = model->sizes[layer + 1];
-    for (int row = 0; row < outputs; row++) {
-      const lanes tanh_slope = 1 - memory->hidden[layer][row] * memory->hidden[layer][row];
-      UNROLL for (int a = 0; a < NA; a++) from[row][a] *= tanh_slope;
-    }
+    const lanes *activations = layer ? memory->hidden[layer - 1] : NULL;
+    wide(*to)[NA_WIDE] = memory->adjoint[layer % 2];
     weights -= (inputs + 1) * outputs;
-    lanes(*to)[NA] = layer ? memory->adjoint[layer % 2] : slope;
     int i = 0;
-    for (; i + ADJOINT_BLOCK <= inputs; i += ADJOINT_BLOCK) adjoint_columns(ADJOINT_BLOCK, weights + i, inputs, outputs, from, to + i);
-    for (; i < inputs; i++) adjoint_columns(1, weights + i, inputs, outputs, from, to + i);
+    for (; i + ADJOINT_BLOCK <= inputs; i += ADJOINT_BLOCK)
+      adjoint_columns(ADJOINT_BLOCK, weights + i, inputs, outputs, from, layer ? activations + i : NULL, to + i);
+    for (; i < inputs; i++) adjoint_columns(1, weights + i, inputs, outputs, from, layer ? activations + i : NULL, to + i);
     from = to;
   }
+  for (int i = 0; i < NZ; i++) UNROLL for (int a = 0; a < NA; a++) slope[i][a] = ((lanes *)from[i])[a];
 }

@@ -13,7 +13,6 @@
 #define NW (NU + NX)
 #define COLUMNS ((NW + 4) / 4 * 4)
 #define PACKS (COLUMNS / PACK)
-#define MAX_SWEEPS 24
 
 typedef double pack __attribute__((vector_size(8 * PACK)));
 typedef union {

@@ -1,7 +1,7 @@
 /* One real-time iteration: shift the plan, linearise along it, solve the QP, take the step. control/rti.py drives it.
  *
  * Python owns all memory. Its arrays are row-major doubles with a row for each node, and `memory` is rti_memory_size()
- * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages. */
+ * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, then three spare ones. */
 #include "network.h"
 #include "riccati.h"
 #include "linearise.h"
@@ -44,24 +44,40 @@ static void gather(const struct job *job, int first) {
   }
 }
 
-/* One lane of PACK neighbouring entries, widened to double. */
-INLINE pack lane_of(const lanes *entries, int lane) {
-  float __attribute__((vector_size(4 * PACK))) narrow;
-  UNROLL for (int i = 0; i < PACK; i++) narrow[i] = entries[i][lane];
-  return __builtin_convertvector(narrow, pack);
+typedef float quad __attribute__((vector_size(16), may_alias));
+typedef double double_quad __attribute__((vector_size(32), aligned(16), may_alias));
+
+/* Four neighbouring entries of four lanes, transposed into the same place of four stages, and widened to double. */
+INLINE void transpose(const lanes *entries, int first_lane, double *place) {
+  quad in[4];
+  UNROLL for (int i = 0; i < 4; i++) in[i] = ((const quad *)(entries + i))[first_lane / 4];
+  UNROLL for (int lane = 0; lane < 4; lane += 2) {
+    const quad left = {in[0][lane], in[1][lane], in[0][lane + 1], in[1][lane + 1]};
+    const quad right = {in[2][lane], in[3][lane], in[2][lane + 1], in[3][lane + 1]};
+    UNROLL for (int i = 0; i < 2; i++) {
+      const quad out = {left[2 * i], left[2 * i + 1], right[2 * i], right[2 * i + 1]};
+      *(double_quad *)((char *)place + (lane + i) * sizeof(struct stage)) = __builtin_convertvector(out, double_quad);
+    }
+  }
 }
 
-static void scatter(const struct job *job, int k, int lane) {
-  const struct block *block = job->memory;
-  struct stage *stage = stages_of(job) + k;
-  UNROLL for (int i = 0; i < NW; i++) {
-    UNROLL for (int p = i / PACK; p < PACKS; p++) stage->cost[i].packs[p] = lane_of(block->cost[i] + p * PACK, lane);
-    stage->cost[i].at[i] += job->damping[i] * job->state_weights[k];
+/* Four lanes of the block into `stage` and the three after it. */
+static __attribute__((noinline)) void scatter(const struct block *block, int first_lane, struct stage *stage) {
+  for (int n = 0; n < (int)(sizeof COST_QUADS / sizeof *COST_QUADS) - 1; n++) {
+    const int i = COST_QUADS[n] / COLUMNS, j = COST_QUADS[n] % COLUMNS;
+    transpose(block->cost[i] + j, first_lane, stage->cost[i].at + j);
   }
+  for (int i = 0; i < NX; i++)
+    UNROLL for (int j = 0; j <= NW; j += 4) transpose(block->increment[i] + j, first_lane, stage->dynamics[i].at + j);
+}
+
+/* What the stage needs beyond the block's single-precision part. */
+static void complete_stage(const struct job *job, int k) {
+  struct stage *stage = stages_of(job) + k;
+  for (int i = 0; i < NW; i++) stage->cost[i].at[i] += job->damping[i] * job->state_weights[k];
   if (k == job->horizon) return;
   const double *state = job->states + k * NX, *control = job->controls + k * NU;
   for (int i = 0; i < NX; i++) {
-    UNROLL for (int p = 0; p < PACKS; p++) stage->dynamics[i].packs[p] = lane_of(block->increment[i] + p * PACK, lane);
     /* Only the increment is single precision, so a large coordinate costs no accuracy. */
     stage->dynamics[i].at[NU + i] += 1;
     stage->dynamics[i].at[NW] += state[i] - state[NX + i];
@@ -92,7 +108,7 @@ static int take_step(const struct job *job) {
   return sane;
 }
 
-long rti_memory_size(int horizon) { return sizeof(struct block) + (horizon + 1) * sizeof(struct stage); }
+long rti_memory_size(int horizon) { return sizeof(struct block) + (horizon + 4) * sizeof(struct stage); }
 
 /* Where the QP lies in `memory`, in doubles, for the fallback solver. */
 void rti_layout(long *layout) {
@@ -109,7 +125,10 @@ int rti_iterate(const struct job *job, double elapsed) {
   for (int first = 0; first <= job->horizon; first += LANES) {
     gather(job, first);
     linearise_block(job->model, job->memory, job->network_at_every_stage);
-    for (int lane = 0; lane < LANES && first + lane <= job->horizon; lane++) scatter(job, first + lane, lane);
+    for (int lane = 0; lane < LANES && first + lane <= job->horizon; lane++) {
+      if (lane % 4 == 0) scatter(job->memory, lane, stages_of(job) + first + lane);
+      complete_stage(job, first + lane);
+    }
   }
   int result = solve_qp(stages_of(job), job->horizon);
   if (result != UNSETTLED && !take_step(job)) result = DIVERGED;
