@@ -15,6 +15,8 @@ _HOMES = {
     "load_model": "residuals.model_file",
     "save_model": "residuals.model_file",
     "symbolic_network": "residuals.network",
+    "Recording": "identify.recording",
+    "discover": "identify.pipeline:identify",
     "Target": "control.references",
     "Trajectory": "control.references",
     "Waypoints": "control.references",
