@@ -83,9 +83,7 @@ def _recording(log: Log, arguments: argparse.Namespace) -> Recording:
     positions, angles, inputs = headers(arguments.positions), headers(arguments.angles), headers(arguments.input)
     rates, accelerations = measured(arguments.rates), measured(arguments.accelerations)
     if not positions + angles:
-        raise HmpcError(
-            f"{log.source}: name the coordinates with --positions or --angles. It has: {listing(log.names)}."
-        )
+        raise HmpcError(f"{log.source}: give --positions or --angles. It has: {listing(log.names)}.")
     used = [*positions, *angles, *inputs, *rates.values(), *accelerations.values()]
     # Equations name a column without its unit, unless only the unit tells two apart.
     bare = {header: split_unit(header)[0] for header in [*used, *rates, *accelerations]}

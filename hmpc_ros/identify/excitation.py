@@ -9,6 +9,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.identify.energies import TermEvidence
 from hmpc_ros.identify.notation import Notation
 from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.signals import Smoothing
 from hmpc_ros.identify.spectra import MIN_SEGMENT, Spectrum
 from hmpc_ros.systems.products import Values
 
@@ -107,4 +108,20 @@ def doubts(recording: Recording, motion: Values, errors: Array, found: Sequence[
     for index, name in enumerate(recording.inputs):
         if index not in used:
             notes.append(f'The input "{name}" is hardly excited or has no effect, so no equation holds it. Vary it.')
+    return notes
+
+
+def caveats(given: Recording, used: Recording, smoothing: Smoothing, rows: int) -> list[str]:
+    """What was dropped from the log or assumed about it."""
+    notes = []
+    if rows < FEW_ROWS:
+        notes.append(f"The log is short, so weak terms such as friction may be missing. {ADVICE}.")
+    if lost := len(given.segments) - len(used.segments):
+        notes.append(
+            f"Stretches between gaps that are too short to use: {lost}, {given.duration - used.duration:.3g} s."
+        )
+    if abs(smoothing.delay) > max(2 * used.period, 0.05 / smoothing.cutoff):
+        notes.append(
+            f"The input acts {1000 * smoothing.delay:.3g} ms after its stamp. The equations leave that delay out."
+        )
     return notes

@@ -22,6 +22,7 @@ class Library:
     positions: int = 0  # how many of the coordinates are not angles
     speculative: bool = False  # whether the terms that it adds are rare in real systems
     varying_inertia: bool = False  # whether an equation's own acceleration may have a factor that varies
+    given: Sequence[Product] = ()  # the user's own terms, which every equation may use
 
     def for_equation(self, coordinate: int, form: Form = "coupled") -> list[Product]:
         """The terms that may explain the plain acceleration of `coordinate`."""
@@ -29,7 +30,7 @@ class Library:
 
     def _allows(self, term: Product, coordinate: int, form: Form) -> bool:
         held = acceleration_in(term)
-        if not self.varying_inertia and coordinate >= self.positions and not _reaches(term, coordinate):
+        if not self.varying_inertia and not self._reaches(term, coordinate):
             return False
         if held is None:
             return True
@@ -40,12 +41,15 @@ class Library:
         # With another plain acceleration allowed, any sum of true equations fits, so only wide libraries allow one.
         return form == "coupled" and (self.varying_inertia or len(term) > 1)
 
-
-def _reaches(term: Product, angle: int) -> bool:
-    """Whether a linkage can carry `term` to the link at `angle`: another body's inertia acts through that angle."""
-    inertial = [each for each in term if each.kind == "acceleration" or (each.kind == "rate" and each.power == 2)]
-    through = any(each.multipliers and each.multipliers[angle] for each in term)
-    return not inertial or (through and inertial[0].index != angle)
+    def _reaches(self, term: Product, coordinate: int) -> bool:
+        """Whether a linkage can pass `term` on to `coordinate`. Other terms would let one equation borrow another."""
+        turned = {index for factor in term for index, times in enumerate(factor.multipliers) if times}
+        if not turned or len(term) == 1 or term in self.given:
+            return True
+        source = next(factor for factor in term if not factor.multipliers)
+        if coordinate < self.positions:
+            return source.kind != "input" and turned == {source.index}
+        return coordinate in turned and (source.kind == "input" or source.index != coordinate)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,8 @@ def ladder(
     for name, added in rungs:
         terms += sorted(added, key=complexity)
         rare = name == "nonlinear forces" or (name == "wide" and form == "coupled" and trigonometry == "sums")
-        libraries.append(Library(name, list(dict.fromkeys(terms)), len(variables.positions), rare, name == "wide"))
+        distinct = list(dict.fromkeys(terms))
+        libraries.append(Library(name, distinct, len(variables.positions), rare, name == "wide", extra))
     return libraries
 
 

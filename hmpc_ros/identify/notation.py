@@ -40,7 +40,8 @@ class Notation:
         def symbols(names: Sequence[str], primes: str = "") -> list[Any]:
             return [sympy.Symbol(name + primes, real=True) for name in names]
 
-        at = Values(*(symbols(self.coordinates, primes) for primes in _PRIMES.values()), symbols(self.inputs))
+        positions, rates, accelerations = (symbols(self.coordinates, primes) for primes in _PRIMES.values())
+        at = Values(positions, rates, accelerations, symbols(self.inputs))
         functions = SimpleNamespace(sin=sympy.sin, cos=sympy.cos, tanh=sympy.tanh, fabs=sympy.Abs)
         mass, rest = implicit_form(equations.rows, at, functions)
         # Inverting a matrix of plain symbols is quick, where SymPy would try to simplify the real one.

@@ -95,23 +95,15 @@ def identify(recording: Recording, options: Options | None = None) -> Discovery:
     kept = set(remove_twins(libraries[-1].terms, len(recording.coordinates), len(recording.inputs)).kept)
     lean = [replace(each, terms=[term for term in each.terms if term in kept]) for each in libraries]
     search = Search(lean, column_filter, variables.angles, options.form)
-    first = replace(search, libraries=lean[:-1]).candidates(segments)[0]
-    if first.held_out_error.max() > excitation.DOUBTFUL_ERROR:
-        first = search.candidates(segments)[0]
-    first_terms = [fit.chosen for fit in first.fits]
-    smoothing = retuned(recording, smoothing, column_filter, first_terms, keep_cutoff=bool(options.cutoff))
+    smoothing = _tuned(recording, search, smoothing, segments, keep_cutoff=bool(options.cutoff))
     segments = smoothing.apply(recording)
     candidates = search.candidates(segments)
 
     chosen, equations, found = _first_sound(candidates, recording, search, segments, smoothing)
     warnings = excitation.doubts(recording, joined(segments), chosen.held_out_error, found)
-    if chosen.fits[0].weights.size < excitation.FEW_ROWS:
-        warnings.append(f"The log is short, so weak terms such as friction may be missing. {excitation.ADVICE}.")
+    warnings += excitation.caveats(given, recording, smoothing, rows=chosen.fits[0].weights.size)
     if chosen is not candidates[0]:
         warnings.append("A model that fits better was rejected, since it blows up. Record larger motion.")
-    if lost := len(given.segments) - len(recording.segments):
-        seconds = given.duration - recording.duration
-        warnings.append(f"{lost} stretches between gaps, {seconds:.3g} s in all, were too short to use.")
     return Discovery(
         *(recording, spectra, smoothing, column_filter, segments, libraries, candidates),
         *(chosen, equations, equations.system(recording), found, warnings),
@@ -157,6 +149,22 @@ def _check_inputs(
     centred = [each._replace(inputs=each.inputs - each.inputs.mean(axis=1, keepdims=True)) for each in segments]
     columns: Array = column_filter.terms(terms, centred).reshape(-1, len(terms))
     excitation.check_inputs(recording, columns[:, : len(states)], columns[:, len(states) :])
+
+
+def _tuned(
+    recording: Recording, search: Search, smoothing: Smoothing, segments: list[Values], keep_cutoff: bool
+) -> Smoothing:
+    """Tune the smoothing to a first model. Stray terms can mimic a long delay, so that takes more than one round."""
+    for _ in range(3):
+        first = replace(search, libraries=search.libraries[:-1]).candidates(segments)[0]
+        if first.held_out_error.max() > excitation.DOUBTFUL_ERROR:
+            first = search.candidates(segments)[0]
+        before, terms = smoothing, [fit.chosen for fit in first.fits]
+        smoothing = retuned(recording, before, search.column_filter, terms, keep_cutoff)
+        if abs(smoothing.delay - before.delay) < 0.02 / before.cutoff or first.held_out_error.min() > 0.8:
+            break
+        segments, keep_cutoff = smoothing.apply(recording), True
+    return smoothing
 
 
 def _first_sound(

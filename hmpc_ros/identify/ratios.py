@@ -21,7 +21,7 @@ def meaning(term: Product, coordinate: int) -> str:
     if known := [name for kind, name in _MEANINGS.items() if kind in kinds]:
         return known[0]
     if rates := sum(factor.power for factor in term if factor.kind == "rate"):
-        return "centrifugal or Coriolis inertia" if rates == 2 else "friction"
+        return "centrifugal, Coriolis" if rates == 2 else "friction"
     return "stiffness" if "position" in kinds else "gravity" if term else "offset"
 
 

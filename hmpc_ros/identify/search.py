@@ -18,6 +18,7 @@ from hmpc_ros.systems.products import Factor, Product, Values, acceleration_in
 
 HELD_OUT_EVERY = 5  # blocks
 TERM_COST = 12.0  # in twice the log-likelihood, plus twice the logarithm of the number of rivals
+FRICTION_COST = 9.0
 SPECULATION = 0.15  # a rare term must also remove about this share of the error, since some always fit a rig's quirks
 
 
@@ -44,6 +45,10 @@ def term_costs(libraries: Sequence[Library], coordinate: int, form: Form, rows: 
         if library.speculative:
             cost += SPECULATION * min(rows, MAX_EFFECTIVE_ROWS)
         costs = {term: cost + 0.3 * complexity(term) for term in terms} | costs
+    # Joints nearly always have friction, so it needs less evidence than a term that might not exist at all.
+    positions = libraries[0].positions
+    rubbing = [coordinate] if coordinate < positions else range(max(coordinate - 1, positions), coordinate + 2)
+    costs |= {(Factor("rate", index),): FRICTION_COST for index in rubbing}
     return costs
 
 

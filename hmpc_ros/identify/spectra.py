@@ -33,7 +33,7 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     """Welch's estimate over all segments of at least `MIN_SEGMENT` samples, and the frequencies that it suggests."""
     frequencies, density = _density(segments, period)
     smooth = ndimage.uniform_filter1d(density, 3, mode="nearest") if len(density) > 64 else density
-    floor = float(np.median(density[len(density) // 2 :]))
+    floor = _noise_floor(density)
     power = np.where(smooth > ABOVE_NOISE * floor, density, 0)
     power[_end_of_signal(smooth > ABOVE_NOISE * floor) :] = 0
     if not power.any():
@@ -65,6 +65,18 @@ def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
     frequencies = fft.rfftfreq(size, period)[1:]
     of_differences = 2 * period * np.asarray(total) / (count * np.sum(window**2))
     return frequencies, of_differences / (2 * np.sin(np.pi * frequencies * period)) ** 2
+
+
+def _noise_floor(density: Array) -> float:
+    """The level of the upper half of the spectrum, or of an earlier plateau if the sensor filters its own noise."""
+    floor = float(np.median(density[len(density) // 2 :]))
+    edges = np.unique(np.geomspace(1, len(density), 3 * int(np.log2(len(density)))).astype(int))
+    levels = np.array([np.median(third_octave) for third_octave in np.split(density, edges[:-1])])
+    for first in range(1, len(levels) - 4):
+        plateau = levels[first : first + 4]
+        if levels[first:].max() < 2 * plateau.min() and plateau.max() < levels[:first].max() / 1000:
+            return max(floor, float(np.median(plateau)))
+    return floor
 
 
 def _end_of_signal(above: Array) -> int:

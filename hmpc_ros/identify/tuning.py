@@ -1,7 +1,7 @@
 """The settings that nobody should have to choose: both filters, from the spectra, and then from a first model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from hmpc_ros.systems.products import Product
 BINS = 16  # frequencies in each block
 MIN_BINS = 5
 MAX_CUTOFF = 0.25  # cycles a sample; the low-pass closes at twice this
+MAX_DELAY_STEPS = 10
 CUTOFF_FACTORS = (0.5, 0.7, 1.0, 1.4, 2.0)
 
 
@@ -61,15 +62,28 @@ def retuned(
         return total
 
     if recording.inputs:
-        for step in (1, 0.25):
-            reach = step * max(recording.period, 0.03 / smoothing.cutoff)
-            delays = smoothing.delay + reach * np.array([-1, 0, 1])
-            before, at, after = (np.exp(misfit(replace(smoothing, delay=delay))) for delay in delays)
-            if (curvature := before + after - 2 * at) > 0:
-                shift = np.clip((before - after) / (2 * curvature), -4, 4)
-                smoothing = replace(smoothing, delay=float(smoothing.delay + reach * shift))
+        delay = _lowest(
+            lambda delay: math.exp(misfit(replace(smoothing, delay=delay)) / len(equations)),
+            smoothing.delay,
+            reach=0.02 / smoothing.cutoff,
+        )
+        smoothing = replace(smoothing, delay=delay)
     if keep_cutoff:
         return smoothing
     band = column_filter.band(smoothing.stride * recording.period)
     cutoffs = np.clip(smoothing.cutoff * np.array(CUTOFF_FACTORS), band, MAX_CUTOFF / recording.period)
     return min((replace(smoothing, cutoff=float(cutoff)) for cutoff in np.unique(cutoffs)), key=misfit)
+
+
+def _lowest(function: Callable[[float], float], start: float, reach: float) -> float:
+    """A nearby minimum, by parabolas through points `reach` apart. It usually takes one, and each value is costly."""
+    limit, shift = 6.0, 0.0
+    for _ in range(MAX_DELAY_STEPS):
+        before, at, after = (function(start + reach * side) for side in (-1, 0, 1))
+        if shift * (before - after) < 0:  # The last step went past the minimum.
+            limit /= 2
+        shift = float(np.clip((before - after) / max(2 * (before + after - 2 * at), 1e-9 * at), -limit, limit))
+        start += reach * shift
+        if abs(shift) < 0.5:
+            break
+    return start

@@ -20,12 +20,12 @@ from hmpc_ros.views.scene import COLOURS, INK, tidy
 
 RAW = "#aab2bd"
 SHOWN_CYCLES = 30  # of the band's highest frequency, in each plot against time
-RESTARTS = 5  # of the simulation, in that time
+RESTARTS = 10  # of the simulation, in that time
 ANIMATION_SECONDS = 5.0
 
 
 def spectra_figure(discovery: Discovery) -> Figure:
-    figure, charts = _charts(list(discovery.spectra), "log₁₀ of the frequency in Hz, against log₁₀ of the density")
+    figure, charts = _charts(list(discovery.spectra), "frequency (Hz), against log₁₀ of the power spectral density")
     for chart, spectrum in zip(charts, discovery.spectra.values(), strict=True):
         if not spectrum.floor:  # a constant input
             continue
@@ -35,6 +35,10 @@ def spectra_figure(discovery: Discovery) -> Figure:
         chart.axvline(np.log10(discovery.band), color=COLOURS[2], label=f"band, {discovery.band:.3g} Hz")
         cutoff = discovery.smoothing.cutoff
         chart.axvline(np.log10(cutoff), color=COLOURS[1], linestyle="--", label=f"cut-off, {cutoff:.3g} Hz")
+    low, high = charts[0].get_xlim()
+    # A logarithmic axis would lay out its ticks as mathematics, which takes longer than the rest of the report.
+    decades = np.arange(np.ceil(low), high)
+    charts[-1].set_xticks(decades, [f"{10**decade:g}" for decade in decades])
     return _with_legend(figure, charts)
 
 

@@ -101,7 +101,7 @@ def _sweep(discovery: Discovery, fit: Fit) -> dict[str, Any] | None:
     shades[range(len(shades)), [solution.guess for solution in agreed.solutions]] = 1
     distances = agreed.distances[np.ix_(order, order)]
     return {
-        "activations": Heatmap.of(shades[np.ix_(order, used)], rows, [labels[column] for column in used]),
+        "activations": Heatmap.of(shades[order][:, used], rows, [labels[column] for column in used]),
         "distances": Heatmap.of(1 - distances / max(distances.max(), 1), rows, [str(rank) for rank, _ in ranked]),
         "clusters": [
             (cluster, ", ".join(labels[column] for column in (0, *cluster.support)))
