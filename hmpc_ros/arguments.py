@@ -43,13 +43,18 @@ def make_settings(values: Mapping[str, Any] | None = None, **more: Any) -> Setti
 
     Later wins: the defaults, the system's defaults, the `config` file, then these.
     """
-    given = dict(flattened({**(values or {}), **more}))
+    return resolve_settings({**(values or {}), **more}, {})
+
+
+def resolve_settings(values: Mapping[str, Any], fallbacks: Mapping[str, Any]) -> Settings:
+    """`make_settings`, with `fallbacks` (a launch file's, or the demo's) that the config file wins over."""
+    given = dict(flattened(values))
     if not given.get("config"):
-        return _resolved(given)
+        return _resolved({**fallbacks, **given})
     path = _config_path(str(given["config"]))
     saved = _read_config(path)
     try:
-        return _resolved(saved | given)
+        return _resolved({**fallbacks, **saved, **given})
     except HmpcError as error:
         blamed = any(name in str(error) for name in saved.keys() - given.keys())
         raise HmpcError(f"{path}: {error}" if blamed else str(error)) from None

@@ -136,7 +136,8 @@ class Controller:
         step = 2e-3
         values = reference.at(np.concatenate([nodes, nodes + step, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
-        self._sampled, self.setpoint = (reference, time, setpoints, (later - setpoints) / step), values[-1, POSITION]
+        self._sampled = reference, time, setpoints, (later - setpoints) / step
+        self.setpoint = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:
         reference = self.supervisor.reference

@@ -31,23 +31,19 @@ class Pattern:
         origin: Array,
         start: float,
     ) -> None:
-        self._shape, self._settings, self._origin, self._start = shape, settings, origin, start
-        sideways = system.locate(system.rest_state((0.0, 1.0, 0.0)))[1] != 0
-        self._axes = np.eye(3)[[0, 1 if sideways else 2]]
+        self._shape, self._settings, self.origin, self.start = shape, settings, origin, start
+        self._axes = np.eye(3)[[0, 1 if system.free_axes[1] else 2]]
         self._piece: int | None = None
 
     def piece_due(self, time: float) -> tuple[Waypoints, float] | None:
         """The next piece and its start, when it is time for one. Pieces overlap and agree."""
-        self._start = min(self._start, time)  # a clock that went back starts the pattern again
-        piece = int((time - self._start) // _RENEWAL)
+        self.start = min(self.start, time)  # a clock that went back starts the pattern again
+        piece = int((time - self.start) // _RENEWAL)
         if piece == self._piece:
             return None
         self._piece = piece
         offset = max(piece * _RENEWAL - 1, 0)
-        return self.waypoints(offset, _PIECE), self._start + offset
-
-    def resend(self) -> None:
-        self._piece = None
+        return self.waypoints(offset, _PIECE), self.start + offset
 
     def waypoints(self, offset: float, duration: float) -> Waypoints:
         times = np.arange(round(duration / _SPACING) + 1) * _SPACING
@@ -63,8 +59,8 @@ class Pattern:
         paced = _RAMP * ramp**4 * (2.5 - 3 * ramp + ramp**2) + np.maximum(flown - _RAMP, 0)  # the integral of `eased`
         if self._shape == "circle":
             phase = speed / size * paced
-            return self._origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ self._axes
+            return self.origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ self._axes
         phase = speed / (math.sqrt(2) * size) * paced
         # An upright figure rises by its own half height, so that it never dips below where it began.
         across = np.sin(2 * phase) / 2 + self._axes[1, 2] * eased / 2
-        return self._origin + size * np.column_stack([np.sin(phase), across]) @ self._axes
+        return self.origin + size * np.column_stack([np.sin(phase), across]) @ self._axes

@@ -193,6 +193,12 @@ class System(ABC):
         return np.array(low, dtype=float), np.array(high, dtype=float)
 
     @cached_property
+    def free_axes(self) -> Array:
+        """Which of the world's x, y and z the system can move along."""
+        state, _ = self.symbols()
+        return np.array([ca.depends_on(entry, state) for entry in ca.vertsplit(self.position(state))])
+
+    @cached_property
     def error_scale(self) -> Array:
         return self.acceleration_scale()
 

@@ -1,0 +1,95 @@
+"""Start the plant, the controller, the learner and the target node, each in its own process.
+
+hmpc fly mismatch:=gusty reference:=figure8 duration:=30 out:=runs/first
+hmpc fly plant:=external
+"""
+
+import argparse
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from hmpc_ros.arguments import make_settings, parse_assignments
+from hmpc_ros.nodes.graph import prepare_graph
+from hmpc_ros.nodes.processes import RunningGraph
+from hmpc_ros.settings import Settings
+from hmpc_ros.settings_reference import settings_help
+
+_PLAIN_PERIOD = 2.0  # s between status lines where there is no terminal to redraw one in
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("settings", nargs="*", metavar="name:=value", help="any of the settings below")
+    parser.epilog = settings_help()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = make_settings(parse_assignments(arguments.settings))
+    code, status = fly_nodes(settings)
+    if status.get("time"):
+        print(f"Flew {status['time']:.1f} s. {summary_line(status)}")
+        if settings.out:
+            print(saved_line(Path(settings.out)))
+    return code
+
+
+def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
+    """Fly until `duration` or a signal. Returns the exit code, and the last status."""
+    graph, console = prepare_graph(settings), Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    status: dict[str, Any] = {}
+    signals: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: signals.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    console.print(f"Starting {', '.join(process.name for process in graph)}. Ctrl-C ends the flight.")
+    printed = time.monotonic()
+    with (
+        Live(console=console, auto_refresh=False, transient=True) as live,
+        RunningGraph(graph, console.print, status.update) as running,
+    ):
+        while running.exit_code is None and not signals:
+            running.poll(0.1)
+            if "controller" not in status:
+                continue
+            if console.is_terminal:
+                live.update(Text(status_line(status), no_wrap=True, overflow="ellipsis"), refresh=True)
+            elif time.monotonic() - printed > _PLAIN_PERIOD:
+                printed = time.monotonic()
+                console.print(status_line(status))
+    # A second Ctrl-C comes as the first one is still being dealt with, and must not undo the quiet exit.
+    for number, handler in handlers.items():
+        signal.signal(number, signal.SIG_IGN if signals else handler)
+    return running.exit_code or 0, status | {"interrupted": bool(signals)}
+
+
+def status_line(status: dict[str, Any]) -> str:
+    controller, learner = status["controller"], status.get("learner", {})
+    line = (
+        f"{status['time']:5.1f} s  {controller['state']:<8} error {100 * float(controller['tracking_error_m']):5.1f} cm"
+        f"  step {float(controller['step_time_ms']):.2f} ms  model {controller['model_version']}"
+    )
+    if nominal := float(learner.get("prediction_error_nominal", 0)):
+        line += f"  unexplained {float(learner['prediction_error_with_residual']):.2f} of {nominal:.2f}"
+    return line
+
+
+def summary_line(status: dict[str, Any]) -> str:
+    controller = status.get("controller")
+    if not controller:
+        return ""
+    return (
+        f"Last error {100 * float(controller['tracking_error_m']):.1f} cm, with model {controller['model_version']}. "
+        f"A step of {controller['planner']} took {float(controller['step_time_ms']):.2f} ms, and "
+        f"{controller['missed_deadlines']} of {controller['steps']} missed their deadline."
+    )
+
+
+def saved_line(folder: Path) -> str:
+    names = sorted(path.name for path in folder.expanduser().glob("[!.]*"))
+    return f"Saved in {folder}: {', '.join(names) or 'nothing'}."

@@ -1,0 +1,49 @@
+"""The start and the end of a node's process. Heavy imports wait until Ctrl-C is handled."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+
+from hmpc_ros.threads import ONE_THREAD
+
+# Nodes whose lateness harms nothing give way to the controller and the plant.
+_NICENESS = {"plant": 0, "controller": 0, "learner": 5, "target": 10}
+NAMES = tuple(_NICENESS)
+SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends when that process does
+
+
+def run(name: str) -> int:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.is_set() or stopping.set())
+    for variable, value in ONE_THREAD.items():
+        os.environ.setdefault(variable, value)
+    if _NICENESS[name]:
+        os.nice(_NICENESS[name])
+        with suppress(AttributeError, OSError):  # on Linux, waking up then never interrupts a running process
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    supervisor = os.environ.get(SUPERVISOR_VARIABLE)
+
+    def should_stop() -> bool:
+        return stopping.is_set() or (supervisor is not None and os.getppid() != int(supervisor))
+
+    from hmpc_ros.errors import HmpcError
+    from hmpc_ros.nodes.base import spin
+
+    try:
+        spin(getattr(import_module(f"hmpc_ros.nodes.{name}"), f"{name.title()}Node"), should_stop)
+    except HmpcError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    finally:
+        # Python restores the default handlers as it exits, and a second Ctrl-C would then kill it.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+    return 0
+
+
+plant, controller, learner, target = (partial(run, name) for name in NAMES)

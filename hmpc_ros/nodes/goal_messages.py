@@ -1,0 +1,126 @@
+"""Targets and trajectories, to and from ROS messages."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import Pose, PoseStamped, Transform, Twist
+from rclpy.serialization import serialize_message
+from std_msgs.msg import Header
+from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import MAX_POINTS, Target, Waypoints
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.messages import WORLD, point, quaternion, vector
+from hmpc_ros.nodes.wire import NANOSECONDS, Reader, restamped
+from hmpc_ros.systems.rotations import heading_of
+
+# The target node marks what it sends, so that it can never displace a user's goal, whichever arrives first.
+DEFAULT, RESTORED = "hmpc/default", "hmpc/restored"  # as the first of a trajectory's joint_names
+DEFAULT_STAMP = 1  # ns, as a target's stamp
+FIRST_HOLD = "hmpc/first_hold"  # how a controller that has just started says that it has no goal yet
+_WIDTHS = (7, 6, 6)  # doubles in a point's transform, velocity and acceleration
+
+
+class TrajectoryMessage(NamedTuple):
+    stamp: int  # ns
+    names: list[str]
+    waypoints: Waypoints
+
+    @property
+    def mark(self) -> str:
+        return self.names[0] if self.names else ""
+
+
+def _check_frame(frame: str) -> None:
+    if frame.strip().lstrip("/") not in ("", WORLD):
+        raise HmpcError(f"The frame {frame!r:.40} is unknown. Use {WORLD}, or leave frame_id empty.")
+
+
+def read_target(raw: bytes) -> tuple[int, Target]:
+    reader = Reader(raw)
+    _check_frame(reader.frame)
+    x, y, z, qx, qy, qz, qw = reader.doubles(7)
+    return reader.stamp, Target((x, y, z), heading_of(qw, qx, qy, qz) + 0 * (qx + qy + qz + qw))
+
+
+def target_message(position: Sequence[float] | Array, heading: float, stamp: int) -> bytes:
+    pose = Pose(position=point(position), orientation=quaternion(_facing(heading)))
+    return restamped(serialize_message(PoseStamped(header=Header(frame_id=WORLD), pose=pose)), stamp)
+
+
+def read_trajectory(raw: bytes) -> TrajectoryMessage:
+    """Of several joints, the first is the vehicle."""
+    reader = Reader(raw)
+    _check_frame(reader.frame)
+    names, count = reader.strings(), reader.count()
+    if not 0 < count <= MAX_POINTS:
+        raise HmpcError(f"The trajectory has {count} points. Send 1 to {MAX_POINTS}, in pieces if need be.")
+    # Each row: where the point's three counts are, where its three sequences are, where its time is, the counts.
+    layouts = _layouts(reader, count)
+    if not layouts[:, 7].all():
+        raise HmpcError("A point of the trajectory has no transform. Give each one a translation.")
+    words = np.frombuffer(raw, reader.order + "i4", len(raw) // 4)
+    numbers = np.frombuffer(raw, reader.order + "f8", (len(raw) - 4) // 8, 4)
+
+    def column(sequence: int, width: int) -> Array | None:
+        present = layouts[:, 7 + sequence] > 0
+        starts = np.where(present, (layouts[:, 3 + sequence] - 4) // 8, 0)
+        values = numbers[starts[:, None] + np.arange(width)]
+        return values.astype(float) if present.all() else None
+
+    poses = column(0, 7)
+    assert poses is not None
+    times = words[layouts[:, 6] // 4] + words[layouts[:, 6] // 4 + 1] / NANOSECONDS
+    headings = 2 * np.arctan2(poses[:, 5], poses[:, 6])
+    return TrajectoryMessage(reader.stamp, names, Waypoints(times, poses[:, :3], column(1, 3), column(2, 3), headings))
+
+
+def _layouts(reader: Reader, count: int) -> Array:
+    def walk() -> list[int]:
+        count_places, starts, counts = [], [], []
+        for width in _WIDTHS:
+            counts.append(reader.count())
+            count_places.append(reader.offset - 4)
+            starts.append(reader.skip_doubles(width * counts[-1]))
+        reader.offset += 8
+        return [*count_places, *starts, reader.offset - 8, *counts]
+
+    rows = [walk() for _ in range(min(count, 3))]
+    if count > 3:
+        # Points are nearly always of one shape. Then the rest need no walk, only a check of their counts.
+        stride = np.array([rows[2][0] - rows[1][0]] * 7 + [0] * 3)
+        guess = np.vstack([rows[0], rows[1] + np.arange(count - 1)[:, None] * stride])
+        words = np.frombuffer(reader.raw, reader.order + "i4", len(reader.raw) // 4)
+        fits = guess[2].tolist() == rows[2] and stride[0] % 8 == 0 and guess[-1, 6] + 8 <= len(reader.raw)
+        if fits and (words[guess[:, :3] // 4] == guess[:, 7:]).all():
+            return guess
+    return np.array(rows + [walk() for _ in range(count - len(rows))])
+
+
+def trajectory_message(waypoints: Waypoints, stamp: int, names: Sequence[str] = ()) -> bytes:
+    message = MultiDOFJointTrajectory(header=Header(frame_id=WORLD), joint_names=list(names))
+    times, positions, velocities, accelerations, headings = waypoints
+    for index, time in enumerate(times):
+        seconds, nanoseconds = divmod(round(time * NANOSECONDS), NANOSECONDS)
+        rotation = quaternion(_facing(0.0 if headings is None else headings[index]))
+        message.points.append(
+            MultiDOFJointTrajectoryPoint(
+                transforms=[Transform(translation=vector(positions[index]), rotation=rotation)],
+                velocities=[] if velocities is None else [Twist(linear=vector(velocities[index]))],
+                accelerations=[] if accelerations is None else [Twist(linear=vector(accelerations[index]))],
+                time_from_start=Duration(sec=seconds, nanosec=nanoseconds),
+            )
+        )
+    return restamped(serialize_message(message), stamp)
+
+
+def single_point(position: Sequence[float] | Array, heading: float = 0.0) -> Waypoints:
+    return Waypoints(np.zeros(1), np.array([position]), headings=np.array([heading]))
+
+
+def _facing(heading: float) -> tuple[float, ...]:
+    return math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)

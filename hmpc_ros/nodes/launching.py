@@ -1,0 +1,70 @@
+"""The graph as a ROS 2 launch description."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.events.process import ProcessExited
+from launch_ros.actions import Node
+
+from hmpc_ros.arguments import resolve_settings
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.graph import FINAL_EXIT_CODES, Process, prepare_graph
+from hmpc_ros.schema import declared
+from hmpc_ros.settings import Settings
+from launch import LaunchContext, LaunchDescription
+
+_UNSET = ""
+
+
+def launch_description(**defaults: Any) -> LaunchDescription:
+    """Every setting is a launch argument. `defaults` are this launch file's own."""
+    fields = dict(declared(Settings))
+    # Declared as empty, so that a default never overrides a config file or the system's own.
+    arguments = [
+        DeclareLaunchArgument(
+            name,
+            default_value=_UNSET,
+            description=f"{field.description} If empty: {json.dumps(defaults.get(name, field.default))}",
+        )
+        for name, field in fields.items()
+    ]
+
+    def start(context: LaunchContext) -> list[Node]:
+        # What was typed is checked, so that a misspelt name is caught. But a parent launch file has its own arguments.
+        run_directly = Path(context.locals.current_launch_file_path).name in map(os.path.basename, sys.argv)
+        typed = {word.partition(":=")[0] for word in context.argv} if run_directly else set()
+        given = {
+            name: value
+            for name, value in context.launch_configurations.items()
+            if value != _UNSET and (name in fields or name in typed or name.startswith(("nominal.", "actual.")))
+        }
+        try:
+            return [_action(process) for process in prepare_graph(resolve_settings(given, defaults))]
+        except HmpcError as error:
+            raise SystemExit(f"error: {error}") from None
+
+    return LaunchDescription([*arguments, OpaqueFunction(function=start)])
+
+
+def _action(process: Process) -> Node:
+    def on_exit(event: ProcessExited, context: LaunchContext) -> Shutdown | None:
+        ends_flight = event.returncode == 2 or (process.name == "target" and event.returncode in FINAL_EXIT_CODES)
+        return Shutdown(reason=f"{process.name} ended") if ends_flight and not context.is_shutdown else None
+
+    return Node(
+        executable=process.command[0],
+        arguments=process.command[1:],
+        exec_name=process.name,
+        name=process.name,
+        namespace=None if process.namespace == "/" else process.namespace,
+        ros_arguments=process.ros_arguments(),
+        additional_env=process.environment,
+        output="screen" if process.is_node else "log",
+        on_exit=on_exit if process.is_node else None,
+        respawn=process.is_node,
+        respawn_delay=0.2,
+    )

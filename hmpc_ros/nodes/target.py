@@ -1,0 +1,186 @@
+"""The target node: sends the configured reference, draws the flight, records it, and ends it after `duration`."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped, WrenchStamped
+from nav_msgs.msg import Path as PathMessage
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import JointState
+from std_msgs.msg import UInt32
+from trajectory_msgs.msg import MultiDOFJointTrajectory
+from visualization_msgs.msg import MarkerArray
+
+from hmpc_ros.control.references import Trajectory
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
+from hmpc_ros.nodes.goal_messages import read_trajectory, target_message
+from hmpc_ros.nodes.graph import STATUS_VARIABLE
+from hmpc_ros.nodes.markers import Scene
+from hmpc_ros.nodes.messages import CommandMessages, state_messages
+from hmpc_ros.nodes.mission import Mission
+from hmpc_ros.nodes.transforms import pose_broadcaster
+from hmpc_ros.nodes.wire import NANOSECONDS, Reader
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+_LOG_PERIOD = 0.04  # s of flight between lines of the state log
+_MAX_SILENCE = 30.0  # s past `duration`, after which a flight that never began is given up
+
+
+class TargetNode(FlightNode):
+    def __init__(self) -> None:
+        super().__init__("target")
+        settings, system = self.settings, self.model.system
+        self._states, self._commands = state_messages(system), CommandMessages(system)
+        self._mission, self._scene = Mission(self), Scene(system)
+        self._markers = self.create_publisher(MarkerArray, "markers", 1)
+        self._broadcast = pose_broadcaster(self) if settings.plant == "sim" else None
+        self._stamp: int | None = None  # of the latest state
+        self._state, self._command, self._force = system.rest_state((0, 0, 0)), system.rest_control(), np.zeros(3)
+        self._reference: Trajectory | None = None
+        self._flown, self._logged = 0.0, -math.inf  # s of flight
+        self._started = self._heard = time.monotonic()
+        self._reports: dict[str, dict[str, str]] = {}
+        self._archive = None
+        if settings.out:
+            from hmpc_ros.nodes.archive import Archive
+
+            truth = settings.mismatch if settings.plant == "sim" else "external"
+            self._archive = Archive(
+                Path(settings.out).expanduser(), f"{system.name}, {truth}, residual {settings.residual}"
+            )
+            for topic, kind in (
+                ("target", PoseStamped),
+                ("trajectory", MultiDOFJointTrajectory),
+                ("markers", MarkerArray),
+            ):
+                self._archive.add_topic(self.resolve_topic_name(topic), kind, latched=False)
+        self._watch("state", self._states.message_type, self.stream_qos(300), self._on_state)
+        self._watch("command", JointState, self.stream_qos(300), self._on_command)
+        self._watch("learned_force", WrenchStamped, 1, self._on_force)
+        self._watch("/diagnostics", DiagnosticArray, 20, self._on_diagnostics)
+        self.create_subscription(MultiDOFJointTrajectory, "reference", self._on_reference, LATCHED, raw=True)
+        if self._archive:
+            self._watch("plan", PathMessage, 10, lambda raw: None)
+            self._watch("model_version", UInt32, LATCHED, lambda raw: None)
+
+    def _watch(self, topic: str, kind: type, qos: Any, take: Callable[[bytes], None]) -> None:
+        name = self.resolve_topic_name(topic)
+        if self._archive:
+            self._archive.add_topic(name, kind, latched=qos is LATCHED)
+
+        def callback(raw: bytes) -> None:
+            with suppress(HmpcError):  # the controller says what is wrong with a message
+                take(raw)
+            self._record(name, raw)
+
+        self.create_subscription(kind, topic, callback, qos, raw=True)
+
+    def _record(self, name: str, raw: bytes) -> None:
+        if self._archive:
+            self._archive.write(name, (self._stamp or 0) if self.settings.lockstep else time.time_ns(), raw)
+
+    def _on_state(self, raw: bytes) -> None:
+        stamp, state = self._states.read(raw)
+        if not np.isfinite(state).all():
+            return
+        if self._stamp is not None and (self._reference or self.settings.lockstep):
+            self._flown += min(max(stamp - self._stamp, 0) / NANOSECONDS, 1.0)
+        self._stamp, self._state, self._heard = stamp, state, time.monotonic()
+        if self._archive and self._reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
+            system, self._logged = self.model.system, self._flown
+            pose = (
+                system.to_rigid_body(state)[:7]
+                if isinstance(system, Rotorcraft)
+                else [*system.locate(state), 1, 0, 0, 0]
+            )
+            self._archive.log(self._flown, np.array(pose), self._setpoint())
+
+    def _on_command(self, raw: bytes) -> None:
+        self._command = self._commands.read(raw)[1]
+
+    def _on_force(self, raw: bytes) -> None:
+        self._force = np.array(Reader(raw).doubles(3))
+
+    def _on_diagnostics(self, raw: bytes) -> None:
+        for status in deserialize_message(raw, DiagnosticArray).status:
+            if status.hardware_id == self.get_namespace():
+                self._reports[status.name.rpartition("/")[2]] = {entry.key: entry.value for entry in status.values}
+
+    def _on_reference(self, raw: bytes) -> None:
+        try:
+            message = read_trajectory(raw)
+            self._reference = Trajectory(message.waypoints, message.stamp / NANOSECONDS)
+        except HmpcError:
+            return
+        self._mission.note_reference(message)
+        self._scene.show_reference(self._reference.points)
+        if len(message.waypoints.times) == 1:
+            heading = self._reference.at(np.zeros(1))[0, 12]
+            self._record(
+                self.resolve_topic_name("target"), target_message(self._reference.points[0], heading, message.stamp)
+            )
+        else:
+            self._record(self.resolve_topic_name("trajectory"), raw)
+
+    def _setpoint(self) -> np.ndarray:
+        system = self.model.system
+        if self._reference is None or self._stamp is None:
+            return np.full(3, np.nan)
+        wanted = self._reference.at(np.array([self._stamp / NANOSECONDS]))[0, :3]
+        return np.where(system.free_axes, wanted, system.locate(self._state))
+
+    def idle(self) -> None:
+        if not self.due("idle", 0.02):
+            return
+        self._mission.update(None if self._stamp is None else self._stamp / NANOSECONDS)
+        watched = self._markers.get_subscription_count() > 0
+        if self._stamp is not None and (watched or self._archive) and self.due("markers", 0.095 if watched else 0.5):
+            self._draw(self._stamp)
+        if self.due("status", 0.25):
+            self._tell_status()
+        if self._archive and self.due("flush", 0.4):
+            self._archive.flush()
+            if self._archive.error and self.due("trouble", 30):
+                self.warn("disk", self._archive.error)
+        self._check_duration()
+
+    def _draw(self, stamp: int) -> None:
+        report, setpoint = self._reports.get("controller", {}), self._setpoint()
+        error = np.nan_to_num(np.linalg.norm(setpoint - self.model.system.locate(self._state)))
+        status = f"{report.get('state', 'waiting')}, error {100 * error:.1f}cm, model {report.get('model_version', 0)}"
+        raw = serialize_message(self._scene.markers(self._state, self._command, setpoint, self._force, status))
+        self._markers.publish(raw)
+        self._record(self.resolve_topic_name("markers"), raw)
+        if self._broadcast:
+            self._broadcast(stamp, self._state)
+
+    def _tell_status(self) -> None:
+        if self.due("report", 1.0):
+            trouble = self._archive.error if self._archive else ""
+            self.report(WARN if trouble else OK, trouble or "running", {"flight_time_s": self._flown})
+        if descriptor := os.environ.get(STATUS_VARIABLE):
+            with suppress(OSError):
+                os.write(int(descriptor), json.dumps({"time": self._flown, **self._reports}).encode() + b"\n")
+
+    def _check_duration(self) -> None:
+        duration, silence = self.settings.duration, time.monotonic() - self._heard
+        if duration and not self._flown and time.monotonic() - self._started > duration + _MAX_SILENCE:
+            raise HmpcError(f"Nothing flew. Check that {self.resolve_topic_name('state')} is published, with stamps.")
+        states_ended = self._flown and not self.settings.lockstep and silence > max(duration - self._flown, 1.0)
+        self.finished = bool(duration and (self._flown >= duration - 1e-6 or states_ended))
+
+    def close(self) -> None:
+        self._tell_status()
+        if self._archive:
+            self._archive.close()
+            if self._archive.error:
+                self.get_logger().error(self._archive.error)

@@ -1,0 +1,100 @@
+"""A model as the reply of `get_weights`, and the controller's side of that service."""
+
+import time
+from array import array
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+import numpy as np
+from rcl_interfaces.msg import ParameterType, ParameterValue
+from rcl_interfaces.srv import GetParameters
+from std_msgs.msg import UInt32
+
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.base import LATCHED, FlightNode
+from hmpc_ros.residuals.model import Model, ResidualKind
+from hmpc_ros.residuals.network import Network
+
+# In the order of a reply that was asked for no names. Each is a ParameterValue's type and the field that holds it.
+_LAYOUT = {
+    "version": (ParameterType.PARAMETER_INTEGER, "integer_value"),
+    "system": (ParameterType.PARAMETER_STRING, "string_value"),
+    "residual": (ParameterType.PARAMETER_STRING, "string_value"),
+    "coefficients": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
+    "network_inputs": (ParameterType.PARAMETER_STRING_ARRAY, "string_array_value"),
+    "network_sizes": (ParameterType.PARAMETER_INTEGER_ARRAY, "integer_array_value"),
+    "network_parameters": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
+    "delay": (ParameterType.PARAMETER_DOUBLE, "double_value"),
+    "lag": (ParameterType.PARAMETER_DOUBLE, "double_value"),
+}
+_PATIENCE = 0.5  # s before an unanswered request is made again
+
+
+def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list[ParameterValue]:
+    """As with ROS parameters, an unknown name gets a value that is not set."""
+    network = model.network or Network((), (), np.zeros(0))
+    values: dict[str, Any] = {
+        "version": version,
+        "system": model.system.name,
+        "residual": model.residual,
+        "coefficients": array("d", model.coefficients.tobytes()),
+        "network_inputs": list(network.inputs),
+        "network_sizes": array("q", network.sizes),
+        "network_parameters": array("d", network.parameters.tobytes()),
+        "delay": float(model.delay),
+        "lag": float(model.lag),
+    }
+    return [
+        ParameterValue(type=_LAYOUT[name][0], **{_LAYOUT[name][1]: values[name]})
+        if name in values
+        else ParameterValue()
+        for name in names or _LAYOUT
+    ]
+
+
+def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Model]:
+    """The version and the model. Whether its numbers are sound is for the controller to judge."""
+    if [value.type for value in reply] != [kind for kind, _ in _LAYOUT.values()]:
+        raise HmpcError(f"the reply does not hold {', '.join(_LAYOUT)}")
+    values = (getattr(value, field) for value, (_, field) in zip(reply, _LAYOUT.values(), strict=True))
+    version, system, residual, coefficients, inputs, sizes, parameters, delay, lag = values
+    if system != like.system.name or residual not in get_args(ResidualKind):
+        raise HmpcError(f"it is a {residual!r:.20} model of {system!r:.60}, and this is {like.system.name}")
+    if len(coefficients) != len(like.coefficients):
+        raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
+    network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
+    coefficients = np.frombuffer(coefficients)
+    return version, replace(like, residual=residual, coefficients=coefficients, network=network, delay=delay, lag=lag)
+
+
+class WeightsClient:
+    """Fetches each announced model without ever waiting for it."""
+
+    def __init__(self, node: FlightNode) -> None:
+        self._client = node.create_client(GetParameters, "get_weights")
+        self._request = GetParameters.Request()
+        self._wanted = False
+        self._future: Any = None
+        self._asked = 0.0
+        self.announced = 0
+        node.create_subscription(UInt32, "model_version", self._on_version, LATCHED)
+
+    def _on_version(self, message: UInt32) -> None:
+        self.announced, self._wanted = message.data, True
+        self.ask()
+
+    def ask(self) -> None:
+        if self._future and not self._future.done() and time.monotonic() - self._asked > _PATIENCE:
+            self._client.remove_pending_request(self._future)
+            self._future, self._wanted = None, True
+        if self._wanted and self._future is None and self._client.service_is_ready():
+            self._future, self._asked, self._wanted = self._client.call_async(self._request), time.monotonic(), False
+
+    def take(self) -> Sequence[ParameterValue] | None:
+        """The reply that has come, if one has."""
+        reply = None
+        if self._future and self._future.done():
+            reply, self._future = self._future.result().values, None
+        self.ask()
+        return reply

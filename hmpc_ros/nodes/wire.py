@@ -1,0 +1,71 @@
+"""Serialized messages, read and written in place.
+
+rclpy builds a checked Python object for every field, which takes longer than planning does for one state, and most of
+a second for a long trajectory. Tests hold these shortcuts to rclpy's own serializer.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from rclpy.serialization import serialize_message
+
+from hmpc_ros.arrays import Array
+
+_START = 4  # bytes of the encapsulation header, which alignment does not count
+NANOSECONDS = 1_000_000_000
+
+
+class Reader:
+    """Walks a CDR buffer whose message begins with a `std_msgs/Header`."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw, self.order = raw, "<" if raw[1] & 1 else ">"
+        seconds, nanoseconds = struct.unpack_from(self.order + "iI", raw, _START)
+        self.stamp: int = seconds * NANOSECONDS + nanoseconds
+        self.offset = _START + 8
+        self.frame = self.string()
+
+    def count(self) -> int:
+        self.offset += -self.offset % 4 + 4
+        return struct.unpack_from(self.order + "I", self.raw, self.offset - 4)[0]
+
+    def string(self) -> str:
+        size = self.count()
+        self.offset += size
+        return self.raw[self.offset - size : self.offset - 1].decode(errors="replace")
+
+    def strings(self) -> list[str]:
+        return [self.string() for _ in range(self.count())]
+
+    def skip_doubles(self, count: int) -> int:
+        """Returns where they start. An empty sequence has no padding."""
+        start = self.offset + (-(self.offset - _START) % 8 if count else 0)
+        self.offset = start + 8 * count
+        return start
+
+    def doubles(self, count: int) -> tuple[float, ...]:
+        return struct.unpack_from(f"{self.order}{count}d", self.raw, self.skip_doubles(count))
+
+
+def restamped(raw: bytes, stamp: int) -> bytes:
+    packed = struct.pack("<iI" if raw[1] & 1 else ">iI", *divmod(stamp, NANOSECONDS))
+    return raw[:_START] + packed + raw[_START + 8 :]
+
+
+class Template:
+    """A message of fixed shape, serialized once by rclpy. After that, only its stamp and its numbers are written."""
+
+    def __init__(self, build: Callable[[Sequence[float]], Any], count: int) -> None:
+        """`build` makes the message from `count` numbers, each of which it uses once."""
+        markers = [1e200 * (1 + index / 7919) for index in range(count)]
+        raw = serialize_message(build(markers))
+        self._buffer = bytearray(raw)
+        self._numbers = np.frombuffer(self._buffer, float, (len(raw) - _START) // 8, _START)
+        self._slots = np.array([(raw.index(struct.pack("=d", marker)) - _START) // 8 for marker in markers], dtype=int)
+
+    def filled(self, stamp: int, numbers: Array) -> bytes:
+        struct.pack_into("=iI", self._buffer, _START, *divmod(stamp, NANOSECONDS))
+        self._numbers[self._slots] = numbers
+        return bytes(self._buffer)

@@ -1,0 +1,95 @@
+"""The settings as help text and as the reference page. `python -m hmpc_ros.settings_reference` prints the page."""
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Literal, NamedTuple, get_args, get_origin
+
+from hmpc_ros.schema import Section, declared
+from hmpc_ros.settings import Settings
+from hmpc_ros.simulation.settings import Event
+from hmpc_ros.systems.registry import system_class
+
+_BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+_SYSTEMS = ("quadrotor", "quadrotor-rates", "planar", "pendulum1", "pendulum2", "pendulum3")
+_INTRODUCTION = """# Settings
+
+<!-- Written by: python -m hmpc_ros.settings_reference > docs/settings.md -->
+
+Each setting is an argument of `hmpc fly` and of the launch files (`planner.horizon:=30`), a key of a YAML file given
+with `config:=FILE`, and a read-only ROS parameter of every node. Arguments win over the file, and the file over the
+system's own defaults. An unknown name or a bad value is refused before any node starts.
+
+```yaml
+mismatch: gusty
+mass: 1.2                 # short for nominal.mass
+planner: {horizon: 30}    # nested and dotted names both work
+sim.noise.position: 2e-3
+```
+
+A ROS parameter file with one `ros__parameters` block works as a config too. A config may be up to 1 MB.
+"""
+
+
+class Row(NamedTuple):
+    name: str
+    default: str
+    unit: str
+    allowed: str
+    description: str
+
+
+def _rows(section: type[Section]) -> Iterator[Row]:
+    for name, field in declared(section):
+        bounds = [
+            f"{sign} {getattr(rule, key):g}"
+            for rule in field.metadata
+            for key, sign in _BOUNDS.items()
+            if hasattr(rule, key)
+        ]
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        default = (
+            ""
+            if field.is_required()
+            else field.default
+            if isinstance(field.default, str)
+            else json.dumps(field.default)
+        )
+        unit = field.json_schema_extra.get("unit", "") if isinstance(field.json_schema_extra, dict) else ""
+        yield Row(name, default, str(unit), ", ".join([*choices, *bounds]), field.description or "")
+
+
+def settings_help() -> str:
+    lines = ["settings, with their defaults:"]
+    for row in _rows(Settings):
+        notes = "; ".join(filter(None, (row.unit, row.allowed)))
+        lines.append(f"  {f'{row.name}:={row.default}':<34} {row.description}{notes and f' ({notes})'}")
+    return "\n".join(lines).replace("%", "%%")
+
+
+def _table(heading: str, rows: list[Row]) -> str:
+    lines = [f"| `{row.name}` | {row.default and f'`{row.default}`'} | {' | '.join(row[2:])} |" for row in rows]
+    return "\n".join(
+        [f"\n## {heading}\n", "| name | default | unit | allowed | meaning |", "|---|---|---|---|---|", *lines, ""]
+    )
+
+
+def settings_page() -> str:
+    page = _INTRODUCTION
+    for group, rows in groupby(_rows(Settings), lambda row: row.name.partition(".")[0] if "." in row.name else ""):
+        page += _table(f"`{group}`" if group else "The flight", list(rows))
+    page += _table("An entry of `sim.events`", list(_rows(Event)))
+    listed: set[Row] = set()
+    for name in _SYSTEMS:
+        kind = system_class(name)
+        inherited = listed if name == "quadrotor-rates" else set()
+        constants = [row for row in _rows(kind.Constants) if row not in inherited]
+        listed = set(constants)
+        page += _table("Further constants with `output:=rates`" if inherited else f"Constants of `{name}`", constants)
+        own = ", ".join(f"`{key}:={json.dumps(value)}`" for key, value in kind.defaults.items())
+        page += f"\nIts own defaults: {own}.\n" if own else ""
+    return page
+
+
+if __name__ == "__main__":
+    print(settings_page(), end="")
