@@ -8,7 +8,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.cem_rollouts import Course, Rollouts
 from hmpc_ros.control.cem_shape import Shape, shape_along
-from hmpc_ros.control.planner import Outcome, Planner
+from hmpc_ros.control.planner import Outcome, Planner, shift_rows
 from hmpc_ros.residuals.model import Model
 
 # The moves that are tried after each round, as multiples of the elites' mean and of the best sample.
@@ -32,10 +32,11 @@ class Cem(Planner):
         self._carried, self._drawn, self._mirrored, self._broad = np.split(
             self.offsets, np.cumsum([carried, pairs, pairs]), axis=2
         )
-        self._memory = 12**0.5 * _memory(problem.intervals, settings.correlation)
+        self._smoothing = 12**0.5 * _smoothing(problem.intervals, settings.correlation)  # for noise in ±0.5
         low, high = problem.system.limits
         self._broad_scales = np.outer(high - low, np.geomspace(0.01, 0.5, self._broad.shape[2])).astype(np.float32)
-        self._paths = np.zeros((horizon + 1, width + self.states.shape[1], len(_ALONG_MEAN) + len(_ALONG_BEST)), "f")
+        moves = len(_ALONG_MEAN) + len(_ALONG_BEST)
+        self._paths = np.zeros((horizon + 1, width + self.states.shape[1], moves), np.float32)
         self.spread = _FIRST_SPREAD
         self.cost = np.inf  # of the plan
 
@@ -49,12 +50,13 @@ class Cem(Planner):
 
     def _shift(self, elapsed: float) -> None:
         super()._shift(elapsed)
-        starts = self.problem.times[:-1]
-        self._carried[:] = self._carried[np.searchsorted(starts, starts + elapsed + 1e-9) - 1]
+        carried = self._carried.reshape(len(self.controls), -1)
+        shift_rows(carried, self.problem.times, elapsed)
+        self._carried[:] = carried.reshape(self._carried.shape)
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        self._shift(elapsed)
         with np.errstate(all="ignore"):  # a sample that blows up just loses
+            self._shift(elapsed)
             try:
                 shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
             except np.linalg.LinAlgError:
@@ -78,7 +80,7 @@ class Cem(Planner):
         # Uniform numbers cost a fifth of normal ones, and their sums over time are nearly normal.
         white = self._random.random((size[0], size[1] * size[2]), np.float32)
         white -= 0.5
-        return (self._memory @ white).reshape(size)
+        return (self._smoothing @ white).reshape(size)
 
     def _elites(self) -> Array:
         """The best first. NaN sorts last."""
@@ -98,7 +100,7 @@ class Cem(Planner):
             self.spread = min(max(self.spread * growth, self._settings.min_spread), _MAX_SPREAD)
 
 
-def _memory(intervals: Array, correlation: float) -> Array:
+def _smoothing(intervals: Array, correlation: float) -> Array:
     """The matrix that turns white noise into unit noise whose correlation decays over `correlation` seconds."""
     matrix = np.eye(len(intervals))
     for k in range(1, len(intervals)):

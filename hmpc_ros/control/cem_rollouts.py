@@ -60,7 +60,8 @@ class Rollouts(ABC):
     def run(self, offsets: Array, paths: Array | None = None) -> Array:
         """Each sample's cost, for `offsets` of (horizon, control size, samples).
 
-        `paths`, if given, takes every node's (control, state): (horizon + 1, control size + state size, samples).
+        `paths`, if given, takes every node's (control, state): (horizon + 1, control size + state size, samples),
+        contiguous and in single precision.
         """
 
     def factor(self, dynamics: Array, curvatures: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The `ipopt` planner: the full nonlinear program, solved to convergence from the last plan."""
+"""The `ipopt` planner: the full nonlinear program, warm-started from the last plan."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.ipopt_program import Program
 from hmpc_ros.control.planner import Outcome, Planner
-from hmpc_ros.control.problem import IpoptSettings, Problem
+from hmpc_ros.control.problem import Problem
 from hmpc_ros.residuals.model import Model
 
 _MAX_REACH = 1e4  # a plan whose states lie further than this from the first has diverged
+_ITERATION_TIME = 0.004  # s, roughly. Counting iterations, and not reading a clock, keeps flights repeatable.
 _BROKEN = ("Invalid_Number_Detected", "Diverging_Iterates")
 
 
@@ -33,7 +34,7 @@ class Ipopt(Planner):
     def _load(self, model: Model) -> None:
         sizes = model.network.sizes if model.network else ()
         if sizes not in self._solvers:
-            self._solvers[sizes] = self._program.solver(sizes, _options(self.problem.settings.ipopt))
+            self._solvers[sizes] = self._program.solver(sizes, _options(self.problem))
         self._solver = self._solvers[sizes]
         self._numbers = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
 
@@ -62,9 +63,11 @@ class Ipopt(Planner):
         return Outcome.SOLVED if statistics["success"] else Outcome.UNFINISHED
 
 
-def _options(settings: IpoptSettings) -> dict[str, Any]:
+def _options(problem: Problem) -> dict[str, Any]:
+    settings = problem.settings.ipopt
     ipopt = {
-        "max_iter": settings.iterations,
+        # A command is held while the next is solved, so a long solve costs more than an unfinished one.
+        "max_iter": settings.iterations or max(int(problem.period / _ITERATION_TIME), 3),
         "tol": settings.tolerance,
         "compl_inf_tol": settings.tolerance,
         "constr_viol_tol": settings.tolerance / 10,
@@ -83,6 +86,7 @@ def _options(settings: IpoptSettings) -> dict[str, Any]:
         "mumps_pivot_order": 0,
         "mumps_mem_percent": 100,
         "min_refinement_steps": 0,
+        "fixed_variable_treatment": "make_parameter_nodual",  # the first state's multipliers would cost a Jacobian
     }
     quiet = {"print_time": False, "show_eval_warnings": False, "error_on_fail": False}
     # Without these, CasADi would differentiate the whole program once more, for results that are not used.

@@ -17,7 +17,9 @@ from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint
 
 
 class IpoptSettings(Section):
-    iterations: int = setting(25, "Most iterations for one state. They bound the step's time.", ge=1, le=10_000)
+    iterations: int | None = setting(
+        None, "Most iterations a state. By default, one for each 4 ms between states, at least 3.", ge=1, le=9999
+    )
     tolerance: float = setting(1e-2, "IPOPT's tolerance on the optimality error.", ge=1e-12, le=1)
 
 
@@ -25,7 +27,7 @@ class CemSettings(Section):
     samples: int = setting(128, "Control sequences rolled out in each iteration.", ge=8, le=20_000)
     elites: int = setting(32, "How many of the best samples set the next mean.", ge=1)
     iterations: int = setting(2, "Rounds of sampling for each state.", ge=1, le=200)
-    min_spread: float = setting(0.002, "Floor under the noise, as the root of its cost a control.", gt=0, le=1)
+    min_spread: float = setting(0.002, "Floor under the noise, in units of the cost's root.", gt=0, le=1)
     correlation: float = setting(0.15, "Time over which the noise is correlated.", "s", ge=0, le=100)
     exploration: float = setting(0.125, "Share of the samples that range over the controls' limits.", ge=0, le=0.5)
 
