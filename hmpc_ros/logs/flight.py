@@ -43,6 +43,7 @@ class Flight:
     command_kind: CommandKind  # forces are in N, speeds in rad/s where the log gives a unit, the rest as logged
     command_range: tuple[float, float] | None  # of normalised commands
     notes: Sequence[str]
+    sends_rates: bool = False  # whether the commands are a thrust and body rates
 
     @property
     def duration(self) -> float:
@@ -53,11 +54,17 @@ def read_flight(
     path: str | Path,
     options: LogOptions = LogOptions(),  # noqa: B008  (it is frozen)
     rotors: Sequence[int] = (4,),
+    accept_rates: bool = False,
 ) -> Flight:
     """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
     log = read_log(path, options)
     origin, columns = recognise(log)
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
+    sends_rates = not log.options.commands and any("_rate" in name for name in commands)
+    if sends_rates and not accept_rates:
+        raise HmpcError(
+            f"{log.source}: its commands are a thrust and body rates, not what the rotors did. Use the autopilot's log."
+        )
     kind, limits = _command_meaning(log, columns, commands)
     vectors = {
         option: required(log, names, option, "NAME,NAME,NAME") if (names := getattr(columns, option)) else []
@@ -82,7 +89,7 @@ def read_flight(
     _to_our_axes(log, columns, pieces)
     segments = _with_voltage(log, columns, _airborne(log, origin, columns, pieces))
     _check_range(log, segments, limits)
-    return Flight(log.source, origin, period, segments, kind, limits, log.notes)
+    return Flight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates)
 
 
 def pose_signals(log: Log, columns: LogOptions) -> list[Signal]:
@@ -104,10 +111,6 @@ def _signals(log: Log, names: Sequence[str]) -> list[Signal]:
 def _command_meaning(
     log: Log, columns: LogOptions, commands: Sequence[str]
 ) -> tuple[CommandKind, tuple[float, float] | None]:
-    if not log.options.commands and any("_rate" in name for name in commands):
-        raise HmpcError(
-            f"{log.source}: its commands are a thrust and body rates, not what the rotors did. Use the autopilot's log."
-        )
     kind = columns.command_kind or ("normalised" if columns.command_range else _KIND_OF_UNIT.get(log.unit(commands[0])))
     if kind is None:
         raise HmpcError(

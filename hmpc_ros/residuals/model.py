@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.network import (
     MAX_HIDDEN_LAYERS,
     MAX_WIDTH,
@@ -39,6 +40,7 @@ class Model:
     delay: float = 0.0  # s from a state's stamp until its command reaches the actuators
     lag: float = 0.0  # s, the actuators' time constant
     validation: Mapping[str, Any] = field(default_factory=dict)  # how well it did on held-out data
+    calibration: Calibration | None = None  # of a model that comes from `hmpc fit`
 
     def __post_init__(self) -> None:
         if not self.coefficients.size:
@@ -48,6 +50,16 @@ class Model:
         """Nominal plus residual, for one state or a batch of them. `control` is what the actuators deliver."""
         states, controls = self._checked(state, control)
         return self.system.nominal_acceleration(states, controls) + self.correction(states, controls)
+
+    def controls_of(self, commands: ArrayLike, volts: ArrayLike | None = None) -> Array:
+        """The controls that commands stand for, when they are written as in the logs that the model was fitted to."""
+        curve = self.calibration.thrust_curve if self.calibration else None
+        return curve.force(commands, volts) if curve else np.asarray(commands, dtype=float)
+
+    def commands_of(self, controls: ArrayLike, volts: ArrayLike | None = None) -> Array:
+        """The inverse of `controls_of`: what to send to the vehicle."""
+        curve = self.calibration.thrust_curve if self.calibration else None
+        return curve.command(controls, volts) if curve else np.asarray(controls, dtype=float)
 
     def correction(self, states: Array, controls: Array) -> Array:
         """The residual alone."""

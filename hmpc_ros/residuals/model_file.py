@@ -9,6 +9,7 @@ import numpy as np
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import read_text, write_atomically
+from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.schema import Section, validated
@@ -47,6 +48,7 @@ class _StoredModel(Section):
     delay: float
     lag: float
     validation: dict[str, Any]
+    calibration: Calibration | None = None
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -61,6 +63,7 @@ def save_model(model: Model, path: str | Path) -> None:
         "delay": float(model.delay),
         "lag": float(model.lag),
         "validation": dict(model.validation),
+        "calibration": model.calibration and model.calibration.model_dump(mode="json"),
         "residual": {
             "kind": model.residual,
             "terms": {name: value for name, value in terms if value},
@@ -103,7 +106,16 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
         raise HmpcError(f"has the term {unknown[0]!r}, which {system.name} lacks. Upgrade hmpc_ros, or fit it again.")
     coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
     network = _network_of(stored.residual.network) if stored.residual.network else None
-    model = Model(system, stored.residual.kind, coefficients, network, stored.delay, stored.lag, stored.validation)
+    model = Model(
+        system,
+        stored.residual.kind,
+        coefficients,
+        network,
+        stored.delay,
+        stored.lag,
+        stored.validation,
+        stored.calibration,
+    )
     if defect := model.defect():
         raise HmpcError(f"is damaged: {defect}. Save or fit it again.")
     return model

@@ -1,0 +1,50 @@
+"""What `hmpc fit` knows of a vehicle besides its dynamics. Planners never see it."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import PositiveFloat, model_validator
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.schema import Section
+
+
+class ThrustCurve(Section):
+    """force = full_force · (throttle · volts / voltage) ^ exponent, where throttle runs from 0 at `low` to 1 at `high`.
+
+    A model's controls are rotor forces. This leads to them from the rotor speeds or the outputs of a log, and back.
+    """
+
+    kind: Literal["speed", "normalised"]
+    low: float
+    high: float
+    full_force: PositiveFloat  # N
+    exponent: PositiveFloat
+    voltage: PositiveFloat | None  # V at which `full_force` holds; None if the battery makes no difference
+
+    @model_validator(mode="after")
+    def _check_range(self) -> "ThrustCurve":
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        return self
+
+    def force(self, commands: ArrayLike, volts: ArrayLike | None = None) -> Array:
+        """N for each rotor. `volts` is one value, or one for each row of `commands`."""
+        commands = np.asarray(commands, dtype=float)
+        # Some logs give a rotor's speed the sign of its spin.
+        above = np.abs(commands) if self.kind == "speed" else np.maximum(commands - self.low, 0)
+        return self.full_force * (above / (self.high - self.low) * self._charge(volts)) ** self.exponent
+
+    def command(self, forces: ArrayLike, volts: ArrayLike | None = None) -> Array:
+        """The inverse of `force`. A normalised output stays within its range."""
+        throttle = (np.maximum(forces, 0) / self.full_force) ** (1 / self.exponent) / self._charge(volts)
+        return self.low + (self.high - self.low) * (throttle if self.kind == "speed" else np.minimum(throttle, 1))
+
+    def _charge(self, volts: ArrayLike | None) -> Array | float:
+        return 1.0 if volts is None or self.voltage is None else np.asarray(volts)[..., None] / self.voltage
+
+
+class Calibration(Section):
+    thrust_curve: ThrustCurve | None  # None where the log's commands were the controls themselves
+    recorded_with: dict[str, Any] | None  # for a recording of ours: the constants that its mismatch preset changed
