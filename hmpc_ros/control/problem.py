@@ -27,7 +27,7 @@ class CemSettings(Section):
     samples: int = setting(128, "Control sequences rolled out in each iteration.", ge=8, le=20_000)
     elites: int = setting(32, "How many of the best samples set the next mean.", ge=1)
     iterations: int = setting(2, "Rounds of sampling for each state.", ge=1, le=200)
-    min_spread: float = setting(0.002, "Floor under the noise, in units of the cost's root.", gt=0, le=1)
+    min_spread: float = setting(0.02, "Floor under the noise, in units of the cost's root.", gt=0, le=1)
     correlation: float = setting(0.15, "Time over which the noise is correlated.", "s", ge=0, le=100)
     exploration: float = setting(0.125, "Share of the samples that range over the controls' limits.", ge=0, le=0.5)
 

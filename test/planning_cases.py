@@ -1,0 +1,115 @@
+"""Small planning problems on every kind of system, and their cost computed without any planner."""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.benchmarks.problem import random_network
+from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
+from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.registry import system_class
+
+SYSTEMS = ("quadrotor", "quadrotor-rates", "planar", "pendulum1", "car")
+_TIGHT_LIMITS = {
+    "quadrotor": {"command_max": 3.0},
+    "quadrotor-rates": {"command_max": 3.0},
+    "planar": {"command_max": 6.0},
+    "pendulum1": {"max_force": 2.0},
+}
+
+
+class Car(System):
+    coordinates = ("x", "y", "heading")
+    velocities = ("speed", "turn_rate")
+    controls = ("throttle", "steering")
+    angles = ("heading",)
+
+    def kinematics(self, state):
+        return ca.vertcat(state[3] * ca.cos(state[2]), state[3] * ca.sin(state[2]), state[4])
+
+    def acceleration(self, state, control):
+        return ca.vertcat(control[0] - 0.2 * state[3], 5 * (state[3] * control[1] - state[4]))
+
+    def control_limits(self):
+        return [-1.0, -0.6], [1.0, 0.6]
+
+
+class Case(NamedTuple):
+    problem: Problem
+    state: np.ndarray
+    setpoints: np.ndarray
+    model: Model
+
+    def solved_by(self, planner, calls=1):
+        for _ in range(calls):
+            plan = planner.plan(self.state, self.setpoints, self.model, elapsed=0.0)
+        return plan
+
+    def rolled_out(self, controls):
+        """The states that `controls` lead to, and their cost."""
+        problem, system, states, cost = self.problem, self.problem.system, [self.state], 0.0
+        kinematics, errors = _parts(problem)
+        for k, control in enumerate([*controls, controls[-1]]):
+
+            def rate(state, control=control):
+                return np.concatenate([kinematics(state)[0], self.model.acceleration(state, control)])
+
+            of_state, of_effort = errors(states[k], control, rate(states[k])[system.velocity_part], self.setpoints[k])
+            cost += problem.state_weights[k] * of_state @ of_state + problem.effort_weights[k] * of_effort @ of_effort
+            if k < len(controls):
+                states.append(rk4_step(rate, states[k], problem.intervals[k]))
+        return np.array(states), cost
+
+
+def make_case(name, hidden=(12, 9), **settings):
+    """A step that the weak actuators saturate on, under a model with terms and a network."""
+    system = Car() if name == "car" else system_class(name)(**_TIGHT_LIMITS[name])
+    planner = PlannerSettings(**{"horizon": 12, "interval": 0.04, **settings})
+    problem = Problem(system, planner, CostSettings(), 0.02, ("attitude", "velocity", "controls"))
+    coefficients = np.random.default_rng(1).normal(0, 0.01, len(system.term_names))
+    model = Model(system, "mlp", coefficients, random_network(problem, hidden) if hidden else None)
+    state = system.rest_state((0.0, 0.0, 2.0))
+    state[system.velocity_part] = 0.3
+    setpoints = np.zeros((planner.horizon + 1, SETPOINT_SIZE))
+    setpoints[:, POSITION] = system.locate(system.rest_state((0.4, 0.1, 2.4)))
+    return Case(problem, state, setpoints, model)
+
+
+def tumbling_commands(planner_for, steps):
+    """What a planner commands, and its limits, for a spinning quadrotor that it believes 16 times as heavy."""
+    true = system_class("quadrotor")()
+    believed = type(true)(**true.scaled_constants(16))
+    case = make_case("quadrotor")
+    planner = planner_for(replace(case.problem, system=believed))
+    model, state, commands = Model(believed), np.concatenate([case.state[:10], [25.0, -15.0, 5.0]]), []
+    for _ in range(steps):
+        commands.append(planner.plan(state, case.setpoints, model).controls.copy())
+        state = stepped(true, state, commands[-1][0], 0.02)
+    return np.array(commands), true.limits
+
+
+def stepped(system, state, control, duration):
+    return _step(system)(state, control, duration)[0]
+
+
+@cache
+def _step(system):
+    (state, control), duration = system.symbols(), ca.SX.sym("duration")
+    end = rk4_step(lambda at: ca.vertcat(system.kinematics(at), system.acceleration(at, control)), state, duration)
+    return Numeric([state, control, duration], [system.normalised(end)])
+
+
+@cache
+def _parts(problem):
+    state, control = problem.system.symbols()
+    acceleration, setpoint = ca.SX.sym("a", len(problem.system.velocities)), ca.SX.sym("setpoint", SETPOINT_SIZE)
+    errors = problem.errors(state, control, acceleration, setpoint)
+    return Numeric([state], [problem.system.kinematics(state)]), Numeric(
+        [state, control, acceleration, setpoint], errors
+    )
