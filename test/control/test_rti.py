@@ -36,7 +36,7 @@ def situation(problem, seed=0, spread=0.1):
     random = np.random.default_rng(seed)
     state = problem.system.rest_state((0, 0, 1)) + random.normal(0, spread, problem.system.state_size)
     setpoints = np.zeros((len(problem.times), SETPOINT_SIZE))
-    setpoints[:, POSITION] = [0, 0, 1] + random.normal(0, 3 * spread, 3)
+    setpoints[:, POSITION] = random.normal((0, 0, 1), 3 * spread)
     return state, setpoints
 
 

@@ -29,21 +29,31 @@ struct stage {
   int side[NU]; /* -1 at the low limit, 1 at the high limit, 0 free */
 };
 
+/* As many rows at once as the registers hold. */
+#if defined(__AVX512F__)
+#define ROWS 4
+#else
+#define ROWS 2
+#endif
+
+/* `count` rows of the next stage's cost-to-go, as functions of this stage's (w, 1). */
+INLINE void weigh_rows(int count, const row *to_go, const row *dynamics, row *weighted) {
+  pack sum[ROWS][PACKS];
+  UNROLL for (int r = 0; r < count; r++) {
+    UNROLL for (int p = 0; p < PACKS; p++) sum[r][p] = (pack){0};
+    sum[r][NW / PACK][NW % PACK] = to_go[r].at[NW];
+  }
+  for (int j = 0; j < NX; j++)
+    UNROLL for (int p = 0; p < PACKS; p++)
+      UNROLL for (int r = 0; r < count; r++) sum[r][p] += to_go[r].at[NU + j] * dynamics[j].packs[p];
+  UNROLL for (int r = 0; r < count; r++) UNROLL for (int p = 0; p < PACKS; p++) weighted[r].packs[p] = sum[r][p];
+}
+
 static void add_cost_to_go(struct stage *restrict stage, const struct stage *restrict next) {
   row weighted[NX];
-  for (int i = 0; i < NX; i += 2) { /* two rows at once keep both multipliers busy */
-    const int other = i + 1 < NX ? i + 1 : i;
-    const double *first = next->factor[NU + i].at + NU, *second = next->factor[NU + other].at + NU;
-    pack a[PACKS], b[PACKS];
-    UNROLL for (int p = 0; p < PACKS; p++) a[p] = b[p] = (pack){0};
-    for (int j = 0; j < NX; j++) UNROLL for (int p = 0; p < PACKS; p++) {
-      a[p] += first[j] * stage->dynamics[j].packs[p];
-      b[p] += second[j] * stage->dynamics[j].packs[p];
-    }
-    a[NW / PACK][NW % PACK] += first[NX];
-    b[NW / PACK][NW % PACK] += second[NX];
-    UNROLL for (int p = 0; p < PACKS; p++) weighted[i].packs[p] = a[p], weighted[other].packs[p] = b[p];
-  }
+  const int whole = NX / ROWS * ROWS;
+  for (int i = 0; i < whole; i += ROWS) weigh_rows(ROWS, next->factor + NU + i, stage->dynamics, weighted + i);
+  weigh_rows(NX - whole, next->factor + NU + whole, stage->dynamics, weighted + whole);
   UNROLL for (int i = 0; i < NW; i += PACK) {
     pack sum[PACK][PACKS];
     UNROLL for (int r = 0; r < PACK; r++) if (i + r < NW)

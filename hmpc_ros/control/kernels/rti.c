@@ -46,19 +46,22 @@ static void gather(const struct job *job, int first) {
 
 typedef float quad __attribute__((vector_size(16), may_alias));
 typedef double double_quad __attribute__((vector_size(32), aligned(16), may_alias));
+#if defined(__clang__)
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(16)))){__VA_ARGS__})
+#endif
 
 /* Four neighbouring entries of four lanes, transposed into the same place of four stages, and widened to double. */
 INLINE void transpose(const lanes *entries, int first_lane, double *place) {
   quad in[4];
   UNROLL for (int i = 0; i < 4; i++) in[i] = ((const quad *)(entries + i))[first_lane / 4];
-  UNROLL for (int lane = 0; lane < 4; lane += 2) {
-    const quad left = {in[0][lane], in[1][lane], in[0][lane + 1], in[1][lane + 1]};
-    const quad right = {in[2][lane], in[3][lane], in[2][lane + 1], in[3][lane + 1]};
-    UNROLL for (int i = 0; i < 2; i++) {
-      const quad out = {left[2 * i], left[2 * i + 1], right[2 * i], right[2 * i + 1]};
-      *(double_quad *)((char *)place + (lane + i) * sizeof(struct stage)) = __builtin_convertvector(out, double_quad);
-    }
-  }
+  const quad pairs[] = {SHUFFLE(in[0], in[1], 0, 4, 1, 5), SHUFFLE(in[2], in[3], 0, 4, 1, 5),
+                        SHUFFLE(in[0], in[1], 2, 6, 3, 7), SHUFFLE(in[2], in[3], 2, 6, 3, 7)};
+  const quad out[] = {SHUFFLE(pairs[0], pairs[1], 0, 1, 4, 5), SHUFFLE(pairs[0], pairs[1], 2, 3, 6, 7),
+                      SHUFFLE(pairs[2], pairs[3], 0, 1, 4, 5), SHUFFLE(pairs[2], pairs[3], 2, 3, 6, 7)};
+  UNROLL for (int i = 0; i < 4; i++)
+    *(double_quad *)((char *)place + i * sizeof(struct stage)) = __builtin_convertvector(out[i], double_quad);
 }
 
 /* Four lanes of the block into `stage` and the three after it. */
