@@ -1,0 +1,98 @@
+"""How a step's time grows with the horizon, with the network and with CEM's samples."""
+
+import io
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich.console import Console
+
+from hmpc_ros.benchmarks.cem_speed import SOLVERS, CemRow, cem_speed
+from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed_tables import print_table, write_table
+from hmpc_ros.benchmarks.speed_timing import fly_in_turns
+from hmpc_ros.control.planners import make_planner
+from hmpc_ros.files import write_atomically
+
+HORIZONS = (10, 20, 50, 100, 200)
+NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width
+SAMPLES = (100, 300, 1000, 3000, 10_000)
+_USUAL_HORIZON, _USUAL_NETWORK = 20, (2, 32)
+
+
+class Row(NamedTuple):
+    horizon: int
+    network: str
+    median_ms: float
+    p99_ms: float
+    rms_m: float
+
+
+def run(out: Path, quick: bool) -> None:
+    with Console().status("Measuring how the step scales"):
+        rows = rti_rows(steps=40 if quick else 200, seconds_each=0.1 if quick else 1)
+        sampled = cem_rows(SAMPLES[:3:2] if quick else SAMPLES, rollouts=5000 if quick else 40_000)
+    write_table(out / "scaling.csv", rows)
+    write_table(out / "cem.csv", sampled)
+    print_table("Our step at other sizes", rows, over_first="median_ms")
+    print_table("One CEM step", [row for row in sampled if row.samples == 1000], over_first="median_ms")
+    picture = io.BytesIO()
+    plot(rows, sampled).savefig(picture, format="png", dpi=110)
+    write_atomically(out / "scaling.png", picture.getvalue())
+
+
+def rti_rows(steps: int, seconds_each: float) -> list[Row]:
+    """The benchmark problem, then the same at each horizon, then with each network."""
+    sizes = [(_USUAL_HORIZON, _USUAL_NETWORK)]
+    sizes += [(horizon, _USUAL_NETWORK) for horizon in HORIZONS] + [(_USUAL_HORIZON, shape) for shape in NETWORKS]
+    entries = {}
+    for horizon, (layers, width) in dict.fromkeys(sizes):
+        problem = benchmark_problem(horizon)
+        flight = Flight(problem, random_network(problem, [width] * layers), steps)
+        entries[horizon, _label(layers, width)] = flight, make_planner("casadi", problem)
+    timings = fly_in_turns(entries, seconds_each)
+    return [Row(*key, timing.median_ms, timing.p99_ms, timing.rms_m) for key, timing in timings.items()]
+
+
+def cem_rows(samples: Sequence[int], rollouts: int) -> list[CemRow]:
+    """Larger batches fly fewer steps, so that each makes about `rollouts` samples in all."""
+    solvers = [name for name in SOLVERS if "torch" not in name or find_spec("torch")]
+    return [
+        row for count in samples for row in cem_speed(count, steps=min(max(rollouts // count, 6), 40), solvers=solvers)
+    ]
+
+
+def plot(rows: Sequence[Row], sampled: Sequence[CemRow]) -> Figure:
+    figure = Figure((11, 3.5), layout="constrained")
+    by_horizon, by_network, by_samples = figure.subplots(1, 3)
+    times = {(row.horizon, row.network): row.median_ms for row in rows}
+
+    by_horizon.plot(HORIZONS, [times[horizon, _label(*_USUAL_NETWORK)] for horizon in HORIZONS], "o-")
+    by_horizon.set(title="Real-time iteration, 2×32 network", xlabel="intervals", xlim=0, ylim=0)
+
+    labels = [_label(*shape) for shape in NETWORKS]
+    bars = by_network.bar([text.replace("x", "×") for text in labels], [times[_USUAL_HORIZON, text] for text in labels])
+    by_network.bar_label(bars, fmt="%.3f", fontsize=9)
+    by_network.set(title="Real-time iteration, 20 intervals", xlabel="hidden layers × width")
+    by_network.margins(y=0.1)
+
+    _plot_samples(by_samples, sampled)
+    for axes in figure.axes:
+        axes.set(ylabel="median step, ms", axisbelow=True)
+        axes.grid(alpha=0.3)
+    return figure
+
+
+def _plot_samples(axes: Axes, sampled: Sequence[CemRow]) -> None:
+    for solver in dict.fromkeys(row.solver for row in sampled):
+        own = [row for row in sampled if row.solver == solver]
+        axes.loglog([row.samples for row in own], [row.median_ms for row in own], "o-", label=solver)
+    axes.set(title="CEM, 2×32 network, 20 intervals", xlabel="samples")
+    axes.legend()
+
+
+def _label(layers: int, width: int) -> str:
+    return f"{layers}x{width}"

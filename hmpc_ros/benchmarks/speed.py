@@ -1,0 +1,113 @@
+"""`hmpc bench speed`: our step beside the peers' on one problem, then how it scales. docs/performance.md has more."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+
+from hmpc_ros.benchmarks import scaling
+from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed_tables import print_table, write_table
+from hmpc_ros.benchmarks.speed_timing import fly_in_turns
+from hmpc_ros.control.planner import Planner
+from hmpc_ros.control.planners import make_planner
+from hmpc_ros.control.rti_numpy import NumpyRti
+
+_HOW_TO_GET = {
+    "do_mpc": "pip install do-mpc",
+    "acados_template": "build acados and its Python interface, as docs.acados.org describes",
+}
+
+
+class Contender(NamedTuple):
+    name: str
+    build: Callable[[Flight], Planner]
+    needs: str = "casadi"  # the module without which it is skipped
+    slow: bool = False  # a quick run leaves it out
+
+
+class Row(NamedTuple):
+    solver: str
+    median_ms: float
+    p99_ms: float
+    setup_s: float
+    rms_m: float
+
+
+def _peer(module: str, kind: str, flight: Flight, **options: object) -> Planner:
+    peer = getattr(import_module(f"hmpc_ros.benchmarks.peers_{module}"), kind)
+    return peer(flight.problem, flight.network.sizes, **options)
+
+
+_nlp = partial(_peer, "casadi", "NlpPeer")
+CONTENDERS = (
+    Contender("hmpc", lambda flight: make_planner("casadi", flight.problem)),
+    Contender("hmpc-no-compiler", lambda flight: NumpyRti(flight.problem)),
+    Contender("acados-linearised", partial(_peer, "acados", "LinearisedAcadosPeer"), "acados_template"),
+    Contender("acados-expression", partial(_peer, "acados", "AcadosPeer"), "acados_template", slow=True),
+    Contender("ipopt-gauss-newton", partial(_nlp, solver="ipopt", exact_hessian=False)),
+    Contender("fatrop-gauss-newton", partial(_nlp, solver="fatrop", exact_hessian=False)),
+    Contender("do-mpc", partial(_peer, "do_mpc", "DoMpcPeer"), "do_mpc"),
+    Contender("ipopt-exact", partial(_nlp, solver="ipopt", exact_hessian=True), slow=True),
+    Contender("fatrop-exact", partial(_nlp, solver="fatrop", exact_hessian=True), slow=True),
+)
+
+
+def run(out: Path, quick: bool) -> None:
+    problem = benchmark_problem()
+    flight = Flight(problem, random_network(problem), steps=60 if quick else 200)
+    contenders = [contender for contender in CONTENDERS if not (quick and contender.slow)]
+    rows = compare(contenders, flight, seconds_each=1 if quick else 8)
+    write_table(out / "speed.csv", rows)
+    print_table("One step, with new weights each time", rows, over_first="median_ms")
+    scaling.run(out, quick)
+
+
+def compare(contenders: list[Contender], flight: Flight, seconds_each: float) -> list[Row]:
+    """A row for each contender that can be set up. The others are named, with the reason."""
+    console = Console(markup=False, highlight=False)
+    planners, setups = {}, {}
+    with _scratch_folder(), console.status("") as status:
+        for name, build, needs, _ in contenders:
+            if find_spec(needs) is None:
+                console.print(f"Skipped {name}, which is not installed. To get it: {_HOW_TO_GET[needs]}.")
+                continue
+            status.update(f"Setting up {name}")
+            started = time.perf_counter()
+            try:
+                planners[name] = build(flight)
+            except Exception as error:  # a peer's broken installation may raise anything
+                console.print(f"Skipped {name}, whose set-up failed: {' '.join(str(error).split())[-200:]}")
+            setups[name] = time.perf_counter() - started
+        status.update("Flying")
+        timings = fly_in_turns({name: (flight, planner) for name, planner in planners.items()}, seconds_each)
+    if "hmpc" in planners and planners["hmpc"].slow_path:
+        console.print(planners["hmpc"].slow_path)
+    for name, timing in timings.items():
+        if timing.failures:
+            console.print(f"{name} failed in {timing.failures} of {flight.steps} steps.")
+    return [Row(name, found.median_ms, found.p99_ms, setups[name], found.rms_m) for name, found in timings.items()]
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[None]:
+    """The peers generate code into the working directory. Our cache goes there too, so every set-up is a cold one."""
+    home, cache = Path.cwd(), os.environ.get("HMPC_CACHE")
+    with tempfile.TemporaryDirectory(prefix="hmpc-bench-") as folder:
+        os.chdir(folder)
+        os.environ["HMPC_CACHE"] = folder
+        try:
+            yield
+        finally:
+            os.chdir(home)
+            del os.environ["HMPC_CACHE"]
+            if cache is not None:
+                os.environ["HMPC_CACHE"] = cache

@@ -1,0 +1,101 @@
+"""The speed benchmark compares like with like. Nothing here asserts on time."""
+
+import csv
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from hmpc_ros.benchmarks import scaling, speed
+from hmpc_ros.benchmarks.problem import SPEED, Flight, benchmark_problem, figure_eight, random_network
+from hmpc_ros.cli.main import main
+from hmpc_ros.control.planners import make_planner
+from hmpc_ros.systems.goals import POSITION, VELOCITY
+
+CONTENDERS = {contender.name: contender for contender in speed.CONTENDERS}
+
+
+@pytest.fixture(scope="module")
+def flight():
+    problem = benchmark_problem()
+    return Flight(problem, random_network(problem), steps=40)
+
+
+@pytest.fixture(scope="module")
+def ours(flight):
+    return flight.fly(make_planner("casadi", flight.problem))
+
+
+def test_the_figure_eight_peaks_at_the_stated_speed_and_its_velocity_is_its_slope():
+    times = np.linspace(0, 10, 5001)
+    setpoints = figure_eight(times)
+    assert np.linalg.norm(setpoints[:, VELOCITY], axis=1).max() == pytest.approx(SPEED)
+    slope = np.gradient(setpoints[:, POSITION], times, axis=0, edge_order=2)
+    np.testing.assert_allclose(slope, setpoints[:, VELOCITY], atol=1e-4)
+
+
+def test_the_kick_drives_the_rotors_to_both_limits(ours):
+    assert {0.0, 8.0} <= set(ours.controls[20:25].ravel())
+
+
+def test_the_planner_gets_new_weights_at_every_step(flight):
+    planner, given = make_planner("casadi", flight.problem), set()
+    load = planner.load
+    planner.load = lambda model: (given.add(model.network.parameters.tobytes()), load(model))
+    flight.fly(planner)
+    assert len(given) == flight.steps
+
+
+@pytest.mark.parametrize("name", ["ipopt-gauss-newton", "fatrop-gauss-newton", "do-mpc", "acados-linearised"])
+def test_our_error_is_within_five_percent_of_each_peers(name, flight, ours, tmp_path, monkeypatch):
+    if not speed.find_spec(CONTENDERS[name].needs):
+        pytest.skip(f"{name} is not installed")
+    monkeypatch.chdir(tmp_path)
+    theirs = flight.fly(CONTENDERS[name].build(flight))
+    assert ours.failures == theirs.failures == 0
+    assert ours.rms == pytest.approx(theirs.rms, rel=0.05)
+
+
+def test_an_absent_peer_and_a_broken_one_are_named_and_the_rest_are_timed(flight, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "do_mpc", None)
+    broken = speed.Contender("broken", lambda flight: 1 / 0)
+    home = Path.cwd()
+    rows = speed.compare([CONTENDERS["do-mpc"], broken, CONTENDERS["hmpc-no-compiler"]], flight, seconds_each=0)
+    said = " ".join(capsys.readouterr().out.split())
+    assert [row.solver for row in rows] == ["hmpc-no-compiler"]
+    assert "Skipped do-mpc, which is not installed. To get it: pip install do-mpc" in said
+    assert "Skipped broken, whose set-up failed: division by zero" in said
+    assert Path.cwd() == home
+
+
+def test_bench_speed_writes_the_agreed_table_and_the_scaling_plots(tmp_path, monkeypatch, ours):
+    monkeypatch.setattr(speed, "CONTENDERS", speed.CONTENDERS[:2])
+    monkeypatch.setattr(scaling, "NETWORKS", scaling.NETWORKS[:2])
+    monkeypatch.setattr(scaling, "SAMPLES", (100,))
+    assert main(["bench", "speed", "--quick", "--out", str(tmp_path)]) == 0
+    header, *rows = csv.reader((tmp_path / "speed.csv").read_text().splitlines())
+    assert header == ["solver", "median_ms", "p99_ms", "setup_s", "rms_m"]
+    assert [row[0] for row in rows] == ["hmpc", "hmpc-no-compiler"]
+    assert float(rows[0][4]) == pytest.approx(float(rows[1][4]), rel=1e-3)
+    horizons = {row["horizon"] for row in csv.DictReader((tmp_path / "scaling.csv").read_text().splitlines())}
+    assert horizons == {"10", "20", "50", "100", "200"}
+    assert (tmp_path / "scaling.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bench_runs_speed_and_accuracy_into_a_new_folder_by_default(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for kind in ("speed", "accuracy"):
+        module = SimpleNamespace(run=lambda out, quick, kind=kind: (out / kind).touch())
+        monkeypatch.setitem(sys.modules, f"hmpc_ros.benchmarks.{kind}", module)
+    assert main(["bench"]) == 0
+    assert sorted(path.name for path in tmp_path.glob("runs/bench-*/*")) == ["accuracy", "speed"]
+
+
+def test_bench_refuses_a_misspelt_kind_and_a_folder_in_use(tmp_path, capsys):
+    (tmp_path / "speed.csv").write_text("earlier results")
+    assert main(["bench", "sped"]) == 2
+    assert 'Did you mean "speed"' in capsys.readouterr().err
+    assert main(["bench", "speed", "--out", str(tmp_path)]) == 2
+    assert "--overwrite" in capsys.readouterr().err
