@@ -1,0 +1,111 @@
+"""Says what a model has learned, in physical terms. docs/sparse.md explains each phrase."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from statistics import median_high
+
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+_LEAST_GAIN = 0.005  # what would be printed as 0%
+_LEAST_SHARE = 0.05  # of a term's prior spread; less is not worth a phrase
+_TURNS = ("roll", "pitch", "yaw")
+_ROTORCRAFT_PHRASES = {
+    "drag": "drag {} ‖v‖ v",
+    "thrust_tilt_x": "thrust tilted {} rad toward body x",
+    "thrust_tilt_y": "thrust tilted {} rad toward body y",
+    "flapping_roll": "flapping {} vy in roll",
+    "flapping_pitch": "flapping {} vx in pitch",
+    "torque": "steady torque {} rad/s²",
+    **{f"linear_drag_{axis}": f"linear drag {{}} v{axis}" for axis in "xyz"},
+    **{f"force_{axis}": f"steady force {{}} m/s² along {axis}" for axis in "xyz"},
+    **{f"torque_{axis}": f"steady {turn} torque {{}} rad/s²" for axis, turn in zip("xyz", _TURNS, strict=True)},
+    **{f"{turn}_from_thrust": f"off balance in {turn} by {{}} rad/s² for each m/s² of thrust" for turn in _TURNS},
+    **{f"{turn}_damping": f"{turn} damping {{}} ω" for turn in _TURNS},
+    **{f"{turn}_gyroscopic": f"gyroscopic {turn} changed by {{}} of nominal" for turn in _TURNS},
+}
+
+
+def describe(model: Model) -> str:
+    """One line, such as "thrust 23% below nominal; drag −0.07 ‖v‖ v". Coefficients are those of accelerations."""
+    system = model.system
+    left = dict(zip(system.term_names, model.coefficients.tolist(), strict=True))
+    gains = _rotorcraft_gains if isinstance(system, Rotorcraft) else _general_gains
+    phrases = list(gains(system, left))  # this takes the terms that it words out of `left`
+    wordings, spreads = _wordings(system), _spreads(system)
+    phrases += [
+        wordings.get(name, f"{name} {{}}").replace("{}", _signed(value))
+        for name, value in left.items()
+        if abs(value) > _LEAST_SHARE * spreads[name]
+    ]
+    phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in (("delay", model.delay), ("lag", model.lag)) if time]
+    if model.network is not None:
+        phrases.append("a network for the rest" if phrases else "only a network")
+    return "; ".join(phrases) or "no difference from the nominal model"
+
+
+def _rotorcraft_gains(system: System, left: dict[str, float]) -> Iterator[str]:
+    """The gain on all controls, the rotors' own and those on each axis overlap, so only their sums mean anything."""
+    rotors = {name: left.pop(name) for name in system.controls if name.startswith("rotor") and name in left}
+    usual = median_high(rotors.values()) if rotors else 0.0
+    common = left.pop("control_gain", 0.0) + usual
+    thrust = common + left.pop("thrust", 0.0)
+    yield from _against_nominal({"thrust": thrust})
+    # Behind an autopilot there are no rotors to command, and the common gain is on the thrust alone.
+    turns = [turn for turn in _TURNS if f"{turn}_authority" in left]
+    authorities = {turn: left.pop(f"{turn}_authority") + common * bool(rotors) for turn in turns}
+    yield from _against_nominal(authorities, " authority" if rotors else " rate response")
+    for name, gain in rotors.items():
+        if abs(share := (gain - usual) / max(1 + thrust, 1e-3)) >= _LEAST_GAIN:
+            others = "others" if len(rotors) > 2 else "other"
+            yield f"rotor {name.removeprefix('rotor')} is {abs(share):.0%} {_side(share)} the {others}"
+
+
+def _general_gains(system: System, left: dict[str, float]) -> Iterator[str]:
+    common = left.pop("control_gain", 0.0)
+    driven = {name: common + left.pop(f"gain_{name}") for name in system.velocities if f"gain_{name}" in left}
+    passive = {name: left.pop(f"passive_{name}") for name in system.velocities if f"passive_{name}" in left}
+    if driven:
+        yield from (f"control of {phrase}" for phrase in _against_nominal(driven))
+    else:
+        yield from _against_nominal({"control": common})
+    yield from (f"unforced acceleration of {phrase}" for phrase in _against_nominal(passive))
+
+
+def _against_nominal(gains: dict[str, float], noun: str = "") -> Iterator[str]:
+    """Those that round to the same percentage share a phrase."""
+    groups: dict[str, list[str]] = {}
+    for name, gain in gains.items():
+        if abs(gain) >= _LEAST_GAIN:
+            amount = f"{1 + gain:.1f} times" if gain >= 1 else f"{abs(gain):.0%} {_side(gain)}"
+            groups.setdefault(amount, []).append(name)
+    return (f"{_listed(names)}{noun} {amount} nominal" for amount, names in groups.items())
+
+
+def _wordings(system: System) -> dict[str, str]:
+    if isinstance(system, Rotorcraft):
+        return _ROTORCRAFT_PHRASES
+    wordings = {}
+    for name in system.velocities:
+        wordings[f"bias_{name}"] = f"steady acceleration {{}} of {name}"
+        wordings[f"damping_{name}"] = f"damping {{}} {name}"
+        wordings[f"drag_{name}"] = f"drag {{}} |{name}| {name}"
+    return wordings
+
+
+@lru_cache(maxsize=32)
+def _spreads(system: System) -> dict[str, float]:
+    return {term.name: term.spread for term in system.terms(*system.symbols())}
+
+
+def _side(gain: float) -> str:
+    return "above" if gain > 0 else "below"
+
+
+def _signed(value: float) -> str:
+    return f"{float(f'{value:.2g}'):+g}".replace("-", "−", 1 if value < 0 else 0)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
