@@ -1,0 +1,1 @@
+"""Fitting a vehicle to recorded flights: its timing, its constants, then a residual."""

@@ -1,0 +1,140 @@
+"""From flights to a nominal model: timing, thrust curve, layout and constants, in that order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.fitting.constants import calibrate, with_constants
+from hmpc_ros.fitting.legs import Leg, liveliest
+from hmpc_ros.fitting.response import AXES, Response, find_layout, find_response, fit_curve
+from hmpc_ros.fitting.start import Start
+from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
+from hmpc_ros.residuals.model import MAX_DELAY, Model
+from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.planar import PlanarQuadrotor
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+_SECONDS = 90.0  # of the liveliest flight are used
+_MIN_EXPLAINED = 0.25  # of the quick changes in roll and pitch acceleration
+_MIN_CORRELATION = 0.2
+_MIN_TURNING = 0.1  # rad/s² RMS
+_ADVICE = "Record a livelier flight, with quick changes of direction and height, or check --commands and the clocks."
+
+
+def fit_vehicle(start: Start, flown: Sequence[Leg], notes: list[str]) -> Model:
+    legs, system = liveliest(flown, _SECONDS), start.system
+    rate_loop = isinstance(system, QuadrotorBehindAutopilot)
+    curve = _first_curve(start, flown)
+
+    def controls_of(leg: Leg) -> Array:
+        return curve.force(leg.commands, leg.volts) if curve else leg.commands
+
+    response = find_response(legs, controls_of, rate_loop)
+    _check_excitation(response, system, notes)
+    if curve:
+        curve = fit_curve(legs, curve, system.constants.mass, response.delay, response.lag)
+        if not curve.full_force > 0:
+            raise HmpcError("The thrust points down. Check --axes and --quaternion-order.")
+        response, system = find_response(legs, controls_of, rate_loop), _in_newtons(system)
+    controls = [leg.acting(controls_of(leg), response.delay, response.lag) for leg in legs]
+    if not curve:
+        system = _with_hover(system, legs, controls)
+    if not rate_loop:
+        system = _with_authority(system, response, start.source == "nothing", notes)
+    system = calibrate(system, legs, controls, free_mass=not curve)
+    if not rate_loop:
+        system = _with_limits(system, start, curve, max(controls_of(leg).max() for leg in flown), notes)
+    model = Model(system, delay=response.delay, lag=response.lag)
+    return replace(model, calibration=_calibration(start, curve))
+
+
+def _first_curve(start: Start, legs: Sequence[Leg]) -> ThrustCurve | None:
+    if start.command_kind == "force":
+        return None
+    low, high = start.command_range or (0.0, max(float(np.abs(leg.commands).max()) for leg in legs) or 1.0)
+    return ThrustCurve(kind=start.command_kind, low=low, high=high, full_force=1.0, exponent=2.0, voltage=None)
+
+
+def _calibration(start: Start, curve: ThrustCurve | None) -> Calibration:
+    earlier = start.model.calibration
+    if start.source != "recording":
+        return Calibration(thrust_curve=curve, recorded_with=None)
+    return earlier or Calibration(thrust_curve=curve, recorded_with=start.system.constants.model_dump(mode="json"))
+
+
+def _check_excitation(response: Response, system: Rotorcraft, notes: list[str]) -> None:
+    explained, sizes = response.explained, np.sqrt(np.mean(response.effects**2, axis=0))
+    for axis in (2,) if isinstance(system, PlanarQuadrotor) else (1, 2):
+        if sizes[axis] < _MIN_TURNING:
+            raise HmpcError(f"The vehicle hardly turns in {AXES[axis]}, so its response cannot be fitted. {_ADVICE}")
+        if explained[axis] < _MIN_EXPLAINED:
+            share = f"{explained[axis]:.0%} of the quick changes in {AXES[axis]} acceleration"
+            raise HmpcError(f"The commands explain only {share}, which is too little to fit. {_ADVICE}")
+    if max(response.delay, response.lag) >= MAX_DELAY:
+        notes.append(f"The delay or the lag is at its limit of {MAX_DELAY} s. Check that the log has one clock.")
+
+
+def _in_newtons(system: Rotorcraft) -> Rotorcraft:
+    """The same vehicle, with a control of 1 standing for 1 N."""
+    constants = system.constants
+    if isinstance(system, PlanarQuadrotor):
+        return system
+    unit = constants.force_constant
+    limits = {"command_min": unit * constants.command_min, "command_max": unit * constants.command_max}
+    return with_constants(system, force_constant=1.0, torque_constant=constants.torque_constant / unit, **limits)
+
+
+def _with_hover(system: Rotorcraft, legs: Sequence[Leg], controls: Sequence[Array]) -> Rotorcraft:
+    """A first mass, from the mean thrust."""
+    acting, rest = np.vstack(controls), system.rest_state((0.0, 0.0, 0.0))
+    thrusts = system.nominal_acceleration(np.tile(rest, (2, 1)), np.array([acting.mean(axis=0), 0 * acting[0]]))
+    lift = (thrusts[0] - thrusts[1])[1 if isinstance(system, PlanarQuadrotor) else 2]
+    felt = np.concatenate([leg.felt[:, 2] for leg in legs]).mean()
+    if not lift * felt > 0:
+        raise HmpcError("The commands do not hold the vehicle up. Check --commands, --command-kind and --axes.")
+    return with_constants(system, **system.scaled_constants(lift / felt))
+
+
+def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool, notes: list[str]) -> Rotorcraft:
+    """A layout that agrees with the response, and a first inertia."""
+    if isinstance(system, PlanarQuadrotor):
+        gain = response.gains(np.tile(-system.rotor_hubs()[:, 0], (3, 1)))[0][1]
+        if gain <= 0:
+            raise HmpcError("The two rotors turn the vehicle the wrong way. Swap them in --commands.")
+        return with_constants(system, inertia=1 / gain)
+    if unknown_layout:
+        system = with_constants(system, **find_layout(response, system.constants.arm))
+    gains, correlations = response.gains(system.constants.mixer()[1:])
+    # One that agrees with the data explains most of what a free mix of the rotors does.
+    wrong = correlations < np.sqrt(response.explained[1:] / 2) * [1, 1, 0] - [0, 0, _MIN_CORRELATION]
+    if wrong.any():
+        fix = _ADVICE if unknown_layout else "Reorder --commands, correct the config, or leave the config out."
+        raise HmpcError(
+            f"The rotors' places and spins do not explain the {AXES[1 + wrong.argmax()]} that was flown. {fix}"
+        )
+    inertia = np.array(system.constants.inertia)
+    moments = 1 / gains.clip(1e-12)
+    # A flat body's yaw inertia is near the sum of the other two, so the yaw's gain goes into the rotors' torque.
+    moments[2] = inertia[2, 2] * moments[:2].sum() / np.trace(inertia[:2, :2])
+    torque = system.constants.torque_constant * gains[2] * moments[2]
+    if correlations[2] < _MIN_CORRELATION:
+        guessed = "the rotors' spins and yaw torque are" if unknown_layout else "the rotors' yaw torque is"
+        notes.append(f"The flights hardly show the yaw response, so {guessed} a guess. Fly some quick turns in yaw.")
+        torque = system.constants.torque_constant
+    growth = np.sqrt(moments / np.diag(inertia))
+    return with_constants(system, inertia=(inertia * np.outer(growth, growth)).tolist(), torque_constant=torque)
+
+
+def _with_limits(
+    system: Rotorcraft, start: Start, curve: ThrustCurve | None, highest: float, notes: list[str]
+) -> Rotorcraft:
+    if curve and curve.kind == "normalised":
+        return with_constants(system, command_min=0.0, command_max=curve.full_force)
+    if start.source != "nothing":
+        return with_constants(system, command_max=max(system.constants.command_max, float(highest)))
+    limit = max(float(highest), 1.5 * system.constants.mass * system.constants.gravity / len(system.controls))
+    notes.append(f"The logs do not give a rotor's highest force, so it is taken to be {limit:.3g} N. See --config.")
+    return with_constants(system, command_max=limit)

@@ -1,0 +1,117 @@
+"""The report of `hmpc fit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hmpc_ros.fitting.legs import BAND, duration
+from hmpc_ros.fitting.pipeline import MAX_REPLAY, Fit, Validation
+from hmpc_ros.fitting.residual import angular_axes
+from hmpc_ros.fitting.scoring import HORIZON
+from hmpc_ros.systems.base import System
+from hmpc_ros.views.report import embedded, write_report
+
+SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"position after {HORIZON:g} s, m", "attitude, rad")
+_MODELS = {
+    "none": ("no model: a hover", "#b8bec7"),
+    "nominal": ("nominal, calibrated", "#e69f00"),
+    "bias": ("with a constant bias", "#cc79a7"),
+    "learned": ("learned", "#0072b2"),
+    "online": ("learned, then online", "#009e73"),
+}
+_SHOWN = 12.0  # s of a flight that are plotted
+
+
+def write_fit_report(path: Path, fit: Fit, log_notes: Sequence[str]) -> None:
+    model = fit.model
+    terms = sorted(zip(model.system.term_names, model.coefficients, strict=True))
+    flights = [
+        {
+            "name": each.flown.name,
+            "seconds": duration(each.flown.legs),
+            "rows": score_rows(each),
+            "bars": embedded(score_figure(each)),
+            "traces": embedded(trace_figure(each, model.system), dpi=80),
+        }
+        for each in fit.validations
+    ]
+    write_report(
+        path,
+        "fit.html",
+        title=f"A {model.system.name} fitted to recorded flight",
+        fit=fit,
+        training=[(flown.name, duration(flown.legs)) for flown in fit.training],
+        constants=constant_rows(fit),
+        headings=SCORE_HEADINGS,
+        flights=flights,
+        terms=[(name, value) for name, value in terms if value],
+        network_shares=_numbers(fit.choices.network_shares.round(2)),
+        log_notes=log_notes,
+        band=BAND,
+        max_replay=MAX_REPLAY,
+    )
+
+
+def score_rows(validation: Validation) -> list[list[str]]:
+    return [
+        [_MODELS[name][0], *("–" if value is None else f"{value:#.3g}".rstrip(".") for value in vars(score).values())]
+        for name, score in validation.scores.items()
+    ]
+
+
+def constant_rows(fit: Fit) -> list[tuple[str, str, str, str]]:
+    """(name, first value, fitted value, unit) of the mass, and of all that the fit changed."""
+    model, before = fit.model, fit.start.system.constants
+    rows = [("delay", "", _numbers(1000 * model.delay), "ms"), ("lag", "", _numbers(1000 * model.lag), "ms")]
+    for name, field in type(before).model_fields.items():
+        first, fitted = getattr(before, name), getattr(model.system.constants, name)
+        if name == "mass" or first != fitted:
+            known = first is not None and fit.start.source != "nothing"
+            rows.append((name, _numbers(first) if known else "", _numbers(fitted), field.json_schema_extra["unit"]))
+    if model.calibration and (curve := model.calibration.thrust_curve):
+        throttle = f"(command − {curve.low:g})" if curve.low else "command"
+        battery = f" · volts / {curve.voltage:.3g}" if curve.voltage else ""
+        formula = f"{curve.full_force:.4g} · ({throttle} / {curve.high - curve.low:g}{battery})^{curve.exponent:.3g}"
+        rows.append(("rotor force", "", formula, "N"))
+    return rows
+
+
+def _numbers(value: Any) -> str:
+    values = np.asarray(value)
+    if values.shape == (3, 3) and np.array_equal(values, np.diag(np.diag(values))):
+        values = np.diag(values)
+    return f"[{', '.join(map(_numbers, values))}]" if values.ndim else f"{np.round(values, 8) + 0:.4g}"
+
+
+def score_figure(validation: Validation) -> Figure:
+    figure = Figure(figsize=(10.5, 2.1), layout="constrained")
+    labels, colours = zip(*(_MODELS[name] for name in validation.scores), strict=True)
+    columns = zip(*(vars(score).values() for score in validation.scores.values()), strict=True)
+    for axes, heading, values in zip(figure.subplots(1, 4, sharey=True), SCORE_HEADINGS[1:], columns, strict=True):
+        axes.barh(labels, [value or 0 for value in values], color=colours)
+        axes.set_title(heading, fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].invert_yaxis()
+    return figure
+
+
+def trace_figure(validation: Validation, system: System) -> Figure:
+    leg, angular = validation.flown.legs[0], angular_axes(system)
+    count = min(len(trace) for trace in validation.traces.values())
+    first = max(count - round(_SHOWN / leg.period), 0) // 2
+    leg, rows = leg[:count], slice(first, count - first)
+    figure = Figure(figsize=(13, 1 + 1.1 * len(angular)), layout="constrained")
+    panels = figure.subplots(3, len(angular) // 3, sharex=True, squeeze=False).T.ravel()
+    lines = [("measured", "#1c2430", leg.measured)]
+    lines += [(*_MODELS[name], trace[:count]) for name, trace in validation.traces.items()]
+    for label, colour, values in lines:
+        for axes, column in zip(panels, leg.smooth(values)[rows].T, strict=True):
+            axes.plot(leg.time[rows], column, color=colour, label=label, linewidth=1.8 if label == "measured" else 1)
+    for axes, name, turning in zip(panels, system.velocities, angular, strict=True):
+        axes.set_ylabel(f"d{name}/dt, {'rad' if turning else 'm'}/s²")
+    figure.supxlabel("time, s", fontsize=10)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    return figure
