@@ -11,8 +11,10 @@ from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import parse_yaml, read_yaml
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
 from hmpc_ros.residuals.model import feature_count
+from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import declared, validated
 from hmpc_ros.settings import Settings
+from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import system_class
 
 _GUSTY_AIR = {"sim.wind": (1.6, 1.2, 0.0), "sim.gusts": 0.25}
@@ -122,6 +124,7 @@ def _resolved(given: dict[str, Any]) -> Settings:
     values = dict(kind.defaults)
     values |= _GUSTY_AIR if given.get("mismatch") == "gusty" else {}
     values |= {"reference": "hold"} if given.get("plant") == "external" else {}
+    values |= _fitted_plant(given, kind)
     values |= {f"nominal.{key}" if key in constants else key: value for key, value in given.items()}
     try:
         settings = validated(Settings, _nested(values))
@@ -132,6 +135,16 @@ def _resolved(given: dict[str, Any]) -> Settings:
         raise
     _check_together(settings)
     return settings
+
+
+def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any]:
+    """A fitted model is simulated as the vehicle that it describes, which may have no thrust to spare for a preset."""
+    model = load_model(str(given["model"]), kind) if given.get("model") else None
+    if model and model.calibration and given.get("mismatch", "fitted") == "fitted":
+        return {"mismatch": "fitted", "sim.delay": model.delay, "sim.lag": model.lag}
+    if given.get("mismatch") == "fitted":
+        raise HmpcError("mismatch:=fitted needs a model from hmpc fit. Add model:=FILE, or choose another mismatch.")
+    return {}
 
 
 def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,6 +166,10 @@ def _check_together(settings: Settings) -> None:
         raise HmpcError(f"namespace cannot be {settings.namespace!r}: use letters, digits and _, with no digit first.")
     model = first_model(settings)
     system = true_system(settings, model)
+    if model.calibration and settings.plant == "sim" and (system.rest_control() >= system.limits[1]).any():
+        raise HmpcError(
+            f"With mismatch:={settings.mismatch}, this vehicle is too heavy to hover. Use mismatch:=fitted."
+        )
     if settings.residual == "mlp" and not feature_count(model.system, network_inputs(settings, model)):
         raise HmpcError("learner.inputs leaves the network with nothing to see. Add velocity.")
     feature_count(model.system, network_inputs(settings, model))

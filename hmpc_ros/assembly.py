@@ -15,7 +15,7 @@ from hmpc_ros.simulation.plant import Plant
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import make_system, system_class
 
-_MASS_FACTORS = {"none": 1.0, "slight": 1.25, "large": 0.25}
+_MASS_FACTORS = {"none": 1.0, "fitted": 1.0, "slight": 1.25, "large": 0.25}
 
 
 def _chosen_class(settings: Settings) -> type[System]:
@@ -39,7 +39,9 @@ def _stored_model(settings: Settings, kind: type[System]) -> Model:
     if settings.nominal:
         constants = system.constants.model_dump()
         wanted = make_system(kind, constants | settings.nominal, "nominal.").constants.model_dump()
-        if changed := [name for name in constants if constants[name] != wanted[name]]:
+        # The config that a fit started from may be given again, for its other settings.
+        first = _before_fit(model).constants.model_dump()
+        if changed := [name for name in constants if wanted[name] not in (constants[name], first[name])]:
             raise HmpcError(
                 f"{settings.model}: was learned with {changed[0]} = {constants[changed[0]]}, and holds only with that. "
                 f"Leave out nominal.{changed[0]}, or the model."
@@ -49,9 +51,16 @@ def _stored_model(settings: Settings, kind: type[System]) -> Model:
     return model
 
 
+def _before_fit(model: Model) -> System:
+    constants = model.calibration and model.calibration.started_from
+    return make_system(type(model.system), constants, "calibration.started_from.") if constants else model.system
+
+
 def true_system(settings: Settings, model: Model) -> System:
     """The simulated plant's system: the model's, changed by the mismatch preset and then by `actual`."""
-    nominal = model.system
+    # A fit of our own recording has the preset in its constants already, and must not get it twice.
+    repeats_recording = model.calibration and model.calibration.recorded and settings.mismatch != "fitted"
+    nominal = _before_fit(model) if repeats_recording else model.system
     gusty = settings.mismatch == "gusty"
     constants = nominal.gusty_constants() if gusty else nominal.scaled_constants(_MASS_FACTORS[settings.mismatch])
     return make_system(type(nominal), constants | settings.actual, "actual.")

@@ -19,7 +19,9 @@ class Settings(Section):
     system: str = setting("quadrotor", "quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class.")
     controller: PlannerName = setting("casadi", "The planner. casadi is the real-time iteration.")
     residual: ResidualKind = setting("mlp", "What is learned in flight. none is plain MPC.")
-    mismatch: Literal["slight", "none", "large", "gusty"] = setting("slight", "How the simulated plant differs.")
+    mismatch: Literal["slight", "none", "large", "gusty", "fitted"] = setting(
+        "slight", "How the simulated plant differs. With a model from hmpc fit, the default is fitted: that vehicle."
+    )
     plant: Literal["sim", "external"] = setting("sim", "With external, something else publishes state.")
     reference: Literal["goal", "hold", "figure8", "circle"] = setting(
         "goal", "What to fly until a target comes. With plant:=external, the default is hold."

@@ -47,6 +47,9 @@ def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
         number: signal.signal(number, lambda number, _: signals.append(number))
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     }
+    if settings.mismatch == "fitted" and settings.plant == "sim":
+        timing = f"{1000 * settings.sim.delay:.0f} ms of delay and {1000 * settings.sim.lag:.0f} ms of lag"
+        console.print(f"mismatch:=fitted: the simulated vehicle has the fitted constants, {timing}.")
     console.print(f"Starting {', '.join(process.name for process in graph)}. Ctrl-C ends the flight.")
     printed = time.monotonic()
     with (

@@ -59,10 +59,10 @@ def _first_curve(start: Start, legs: Sequence[Leg]) -> ThrustCurve | None:
 
 
 def _calibration(start: Start, curve: ThrustCurve | None) -> Calibration:
-    earlier = start.model.calibration
-    if start.source != "recording":
-        return Calibration(thrust_curve=curve, recorded_with=None)
-    return earlier or Calibration(thrust_curve=curve, recorded_with=start.system.constants.model_dump(mode="json"))
+    if start.model.calibration and not curve:  # a fitted vehicle was flown, and its curve still holds
+        return start.model.calibration
+    constants = None if start.source == "nothing" else start.system.constants.model_dump(mode="json")
+    return Calibration(thrust_curve=curve, started_from=constants, recorded=start.source == "recording")
 
 
 def _check_excitation(response: Response, system: Rotorcraft, notes: list[str]) -> None:

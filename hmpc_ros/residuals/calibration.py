@@ -47,4 +47,5 @@ class ThrustCurve(Section):
 
 class Calibration(Section):
     thrust_curve: ThrustCurve | None  # None where the log's commands were the controls themselves
-    recorded_with: dict[str, Any] | None  # for a recording of ours: the constants that its mismatch preset changed
+    started_from: dict[str, Any] | None  # the constants before the fit, where a config or a recording gave them
+    recorded: bool  # whether they are those of a recording of ours, which its mismatch preset was applied to
