@@ -17,7 +17,7 @@ from hmpc_ros.systems.rollout import Rollout
 POSES = 4096
 MIN_DETERMINANT = 1e-3  # of its largest value, over all poses
 ENDURANCE = 20.0  # s
-RUNAWAY = 30.0  # times the fastest rate in the log
+RUNAWAY = 8.0  # times the fastest rate in the log
 
 
 def determinant_range(equations: Equations, motion: Values, angles: Sequence[int]) -> tuple[float, float]:
@@ -81,5 +81,5 @@ class Replay:
         wildest = int(np.argmax(np.sum((motion.rates.T / fastest) ** 2, axis=1)))
         steps = min(math.ceil(ENDURANCE / self.period), 20_000)
         # A free mass gathers speed under an input that no longer steers it, and that is no blow-up.
-        bound = RUNAWAY * fastest + np.abs(motion.accelerations).max(axis=1) * steps * self.period / 10
+        bound = RUNAWAY * fastest + motion.accelerations.std(axis=1) * steps * self.period / 10
         return all((np.abs(self.run(motion, first, steps)[:, len(fastest) :]) < bound).all() for first in (0, wildest))

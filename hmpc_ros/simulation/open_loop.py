@@ -53,7 +53,7 @@ def simulate(
 ) -> Trajectory:
     """Run `system` from `start`. By default that is rest, or random angles if there is no drive."""
     substeps = math.ceil(1 / (max(rate, MIN_RATE) * MAX_STEP))
-    samples = round(duration * rate)
+    samples = round(min(duration * rate, MAX_SAMPLES + 1))
     if rate < MIN_RATE or not 2 <= samples <= MAX_SAMPLES // substeps:
         raise HmpcError(
             f"{duration:g} s at {rate:g} Hz is outside the limits: at least 2 samples and {MIN_RATE:g} Hz, and at "

@@ -1,0 +1,48 @@
+import json
+
+import numpy as np
+import pytest
+
+from hmpc_ros import HmpcError, Model, load_model, save_model
+from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.registry import make_system
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """a'' + 20 sin(a) - 2 u = 0"""
+    factors = [{"kind": "acceleration"}, {"kind": "sin", "multipliers": [1]}, {"kind": "input"}]
+    equation = [{"coefficient": value, "factors": [each]} for value, each in zip([1, 20, -2], factors, strict=True)]
+    system = Identified(angles=["a"], inputs=[{"name": "u", "low": -1, "high": 3}], equations=[equation])
+    save_model(Model(system), tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_the_model_file_keeps_the_equations_and_the_range_of_the_input(saved):
+    model = load_model(saved)
+    assert model.acceleration([0.5, 0], [1]) == pytest.approx([2 - 20 * np.sin(0.5)])
+    assert np.array_equal(model.system.limits, [[-1], [3]])
+
+
+@pytest.mark.parametrize(
+    "factor",
+    [
+        {"kind": "rate", "index": 1},
+        {"kind": "rate", "power": 10**9},
+        {"kind": "sin", "multipliers": [1, 1]},
+        {"kind": "sign", "width": 0},
+        {"kind": "acceleration", "power": 2},
+        {"kind": "exit"},
+    ],
+)
+def test_a_damaged_factor_is_refused(saved, factor):
+    content = json.loads(saved.read_text())
+    content["system"]["constants"]["equations"][0][1]["factors"] = [factor]
+    saved.write_text(json.dumps(content))
+    with pytest.raises(HmpcError, match="equation"):
+        load_model(saved)
+
+
+def test_without_a_model_file_it_says_where_to_get_one():
+    with pytest.raises(HmpcError, match="hmpc identify"):
+        make_system(Identified, {})
