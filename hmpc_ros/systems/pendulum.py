@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, setting
-from hmpc_ros.systems.base import System
+from hmpc_ros.systems.cart_pole import CartPole, Stance, control_defaults
 
 MAX_CART_ACCELERATION = 4 * 9.81  # m/s²
 _PER_LINK = ("masses", "lengths", "centres_of_mass", "inertias", "joint_frictions")
@@ -19,6 +19,8 @@ class PendulumConstants(Section):
     """Lists hold one value for each link, from the cart outward. Values beyond the last link are not used."""
 
     input: Literal["force", "acceleration"] = setting("force", "What the control sets on the cart.")
+    zero: Literal["hanging", "upright"] = setting("hanging", "Where a link is at an angle of 0.")
+    clockwise: bool = setting(False, "Whether angles grow clockwise, seen with x to the right.")
     cart_mass: float = setting(1.0, "Mass of the cart.", "kg", gt=0)
     cart_friction: float = setting(0.5, "Viscous friction of the cart.", "N s/m", ge=0)
     masses: tuple[float, ...] = setting((0.3, 0.25, 0.2), "Mass of each link.", "kg")
@@ -38,8 +40,8 @@ class PendulumConstants(Section):
         return self
 
 
-class Pendulum(System):
-    """State: the cart's x, each link's angle, and their rates. Angles are absolute; 0 hangs down, π/2 points to +x."""
+class Pendulum(CartPole):
+    """State: the cart's x, each link's angle, and their rates. Angles are absolute; by default π/2 points to +x."""
 
     Constants: Any = PendulumConstants
     links: int
@@ -55,19 +57,25 @@ class Pendulum(System):
         limit = self.constants.max_force if self.constants.input == "force" else MAX_CART_ACCELERATION
         return [-limit], [limit]
 
+    @property
+    def stance(self) -> Stance:
+        ones, hanging = np.ones(self.links), np.pi * (self.constants.zero == "upright")
+        sense = -1 if self.constants.clockwise else 1
+        return Stance(hanging * ones, (np.pi - hanging) * ones, -sense / self.constants.gravity * ones)
+
     def energies(self, state: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
         """The kinetic and the potential energy, J, and Rayleigh's dissipation function, W."""
         constants = self.constants
         for name in _PER_LINK:
             if len(getattr(constants, name)) < self.links:
                 raise ValueError(f"{name} needs a value for each of the {self.links} links.")
-        rates = state[self.velocity_part]
+        rates, sense = state[self.velocity_part], -1 if constants.clockwise else 1
         kinetic, potential = constants.cart_mass * rates[0] ** 2 / 2, 0
         dissipation = constants.cart_friction * rates[0] ** 2 / 2
         joint_height, joint_velocity, inner_rate = 0, ca.vertcat(rates[0], 0), 0
         for link in range(self.links):
             mass, length, centre, inertia, friction = (getattr(constants, name)[link] for name in _PER_LINK)
-            angle, rate = state[link + 1], rates[link + 1]
+            angle, rate = sense * (state[link + 1] - self.stance.hanging[link]), sense * rates[link + 1]
             swing = rate * ca.vertcat(ca.cos(angle), ca.sin(angle))
             kinetic += (mass * ca.sumsqr(joint_velocity + centre * swing) + inertia * rate**2) / 2
             potential += mass * constants.gravity * (joint_height - centre * ca.cos(angle))
@@ -95,8 +103,7 @@ class Pendulum(System):
         return ca.Function("acceleration", [symbol, command], [ca.cse(result)])(state, control)
 
     def outline(self, state: Array) -> Array:
-        angles, lengths = state[1 : self.links + 1], self.constants.lengths[: self.links]
-        return chain_outline(state[0], angles, lengths)
+        return chain_outline(state[0], self.from_hanging(state), self.constants.lengths[: self.links])
 
 
 def chain_outline(cart: float, angles: Array, lengths: Sequence[float]) -> Array:
@@ -114,13 +121,16 @@ def _solve_symmetric(matrix: ca.SX, right: ca.SX) -> ca.SX:
 class Pendulum1(Pendulum):
     name = "pendulum1"
     links = 1
+    defaults = control_defaults(links)
 
 
 class Pendulum2(Pendulum):
     name = "pendulum2"
     links = 2
+    defaults = control_defaults(links)
 
 
 class Pendulum3(Pendulum):
     name = "pendulum3"
     links = 3
+    defaults = control_defaults(links)
