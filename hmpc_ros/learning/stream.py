@@ -20,6 +20,7 @@ _MAX_GAP = 0.11  # s between states, or three of the usual intervals if that is 
 _MAX_SILENCE = 0.3  # s without a command, after which nobody knows what the actuators do
 _MODEL_ERROR = 0.04  # in units of the acceleration scale: what no residual is expected to explain
 _TIMING_ERROR = 0.15  # of the change in the controls' effect within a stretch
+_MAX_SWING = 1.0  # m/s: an interval times the acceleration's change in it. Past this, a tumble outruns the sampling.
 _NOISE_KEPT = 0.07  # of the noise of one interval, once filtered
 
 
@@ -107,6 +108,9 @@ class SampleStream:
             return None
         stamps, commands, times, states = self._window(start, end)
         controls, spans = delivered(stamps, commands, times, delay, lag), np.diff(times)
+        ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
+        if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
+            return None
         raw = self._sampler(times, states, controls)
         sample = raw.like(spans[None] @ self._low_pass(raw.flat(), spans) / (end - start))
         # Where the controls change fast, a small error in their timing would pass for a large one in the model.
