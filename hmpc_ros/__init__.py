@@ -24,6 +24,8 @@ _HOMES = {
     "fly": "simulation.closed_loop",
     "Flight": "simulation.closed_loop",
     "ClosedLoop": "simulation.closed_loop",
+    "load_scenario": "simulation.scenario",
+    "run_experiment": "simulation.experiment",
 }
 __all__ = list(_HOMES)
 

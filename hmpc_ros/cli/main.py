@@ -49,7 +49,8 @@ def _dispatch(words: list[str]) -> int:
         prog=f"hmpc {name}", description=module.__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     module.add_arguments(parser)
-    return int(module.run(parser.parse_args(words)))
+    parse = parser.parse_intermixed_args if getattr(module, "INTERMIXED", False) else parser.parse_args
+    return int(module.run(parse(words)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,14 +1,18 @@
 """A whole flight in one process, in lock-step, with the same objects that the nodes run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import first_model, make_controller, make_learner, make_plant
+from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.learning.episodic import EpisodicLearner
+from hmpc_ros.learning.online import OnlineLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
 
@@ -40,13 +44,24 @@ class ClosedLoop:
 
     def __init__(self, settings: Settings, reference: Reference | None = None) -> None:
         model = first_model(settings)
-        self.plant = make_plant(settings, model)
         self.controller = make_controller(settings, model)
-        self.learner = make_learner(settings, model)
+        self.learner: OnlineLearner | EpisodicLearner = make_learner(settings, model)
         self.period = 1 / settings.rate
+        self.exploration: Callable[[float], Array] | None = None  # from the time to what is added to the command
+        self._settings, self._reference = settings, reference
+        self._begin(settings, model)
+
+    def restart(self, seed: int) -> None:
+        """Go back to the start with the learner's model, and with other gusts and noise."""
+        model = self.learner.admitted_model()
+        self.controller = Controller(self.controller.planner, model, self._settings.safety)
+        self._begin(self._settings.model_copy(update={"seed": seed}), model)
+
+    def _begin(self, settings: Settings, model: Model) -> None:
+        self.plant = make_plant(settings, model)
         self._offered = self.learner.version
         self._pattern: Pattern | None = None
-        system = self.plant.system
+        system, reference = self.plant.system, self._reference
         if reference is None and settings.reference == "goal":
             reference = Target(system.locate(system.rest_state(settings.goal)))
         if reference is not None:
@@ -61,6 +76,9 @@ class ClosedLoop:
         command = None
         if (state := plant.measure()) is not None:
             command = controller.command(plant.time, state)
+            if self.exploration and command is not None and controller.supervisor.in_flight:
+                command = np.clip(command + self.exploration(plant.time), *controller.system.limits)
+                controller.last_command = command
             controller.review()
             learner.observe(plant.time, state, command)
         if learner.version != self._offered:
