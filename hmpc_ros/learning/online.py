@@ -26,6 +26,7 @@ class OnlineLearner:
         self._settings, self._seed = settings, seed
         self.may_train = True  # clear this to put off training the hidden layers, and with it importing torch
         self.gate = Gate(model)
+        self._flown = 0.0  # s that have been learned from
         self._begin()
 
     @property

@@ -38,7 +38,8 @@ class FlightNode(Node):
 
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
-        given = {key: parameter.value for key, parameter in self.get_parameters_by_prefix("").items()}
+        parameters: dict[str, Any] = self.get_parameters_by_prefix("")
+        given = {key: parameter.value for key, parameter in parameters.items()}
         self.settings = make_settings({key: value for key, value in given.items() if key not in _ROS_OWN})
         self._declare_settings(given)
         self.model = first_model(self.settings)
@@ -95,7 +96,7 @@ class FlightNode(Node):
         self._diagnostics.publish(array)
 
     def offer_trigger(self, name: str, action: Callable[[], str]) -> None:
-        """A `std_srvs/Trigger` service. It answers with what `action` returns, or with the `HmpcError` that it raises."""
+        """A `std_srvs/Trigger` service. It answers with what `action` returns, or with its `HmpcError`."""
 
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
             try:

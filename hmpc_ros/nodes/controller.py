@@ -2,6 +2,8 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from nav_msgs.msg import Path
@@ -17,6 +19,7 @@ from hmpc_ros.nodes.messages import CommandMessages, path_template, state_messag
 from hmpc_ros.nodes.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.wire import NANOSECONDS
 
+_QUIET = 0.1  # s without a state, after which chores no longer wait for one
 _LEVELS = {Mode.FLYING: OK, Mode.STOPPED: ERROR}
 
 
@@ -44,9 +47,9 @@ class ControllerNode(FlightNode):
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
-        self.offer_trigger("arm", lambda: self._ordered(supervisor.arm()))
-        self.offer_trigger("land", lambda: self._ordered(supervisor.land("the land service was called")))
-        self.offer_trigger("stop", lambda: self._ordered(supervisor.stop("the stop service was called")))
+        self.offer_trigger("arm", partial(self._obey, supervisor.arm))
+        self.offer_trigger("land", partial(self._obey, partial(supervisor.land, "the land service was called")))
+        self.offer_trigger("stop", partial(self._obey, partial(supervisor.stop, "the stop service was called")))
 
     def _on_state(self, raw: bytes) -> None:
         began = time.perf_counter()
@@ -87,13 +90,14 @@ class ControllerNode(FlightNode):
             has_goal = self._supervisor.reference is not None or self.settings.reference == "hold"
             if admitted := self._turnstile.admitted(self._fetched, has_goal):
                 self._answer(*admitted, time.perf_counter())
-        if age < self.settings.safety.stale_after + 1 / self.settings.rate:
+        stale = age > self.settings.safety.stale_after + 1 / self.settings.rate
+        if not stale and age < _QUIET:
             return
         if age > 1 and not (self._turnstile and self._turnstile.is_holding):
             self.say_awaited("state", self._states.message_type)
-        if self._heard and not self._turnstile and self.due("coast", 0.01):
-            if (command := self._controller.coast(age)) is not None:
-                self._command_publisher.publish(self._commands.write(self._stamp, command))
+        coasting = stale and self._heard and not self._turnstile and self.due("coast", 0.01)
+        if coasting and (command := self._controller.coast(age)) is not None:
+            self._command_publisher.publish(self._commands.write(self._stamp, command))
         self._take_weights()
         self._publish_slow_topics()
 
@@ -112,7 +116,8 @@ class ControllerNode(FlightNode):
         else:
             self._version = self._fetched
 
-    def _ordered(self, _: None) -> str:
+    def _obey(self, order: Callable[[], None]) -> str:
+        order()
         self._publish_slow_topics()
         return self._supervisor.mode.value
 

@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import threading
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -17,9 +16,9 @@ SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends wh
 
 
 def run(name: str) -> int:
-    stopping = threading.Event()
+    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stopping.is_set() or stopping.set())
+        signal.signal(number, lambda number, _: signals.append(number))
     for variable, value in ONE_THREAD.items():
         os.environ.setdefault(variable, value)
     if _NICENESS[name]:
@@ -29,7 +28,7 @@ def run(name: str) -> int:
     supervisor = os.environ.get(SUPERVISOR_VARIABLE)
 
     def should_stop() -> bool:
-        return stopping.is_set() or (supervisor is not None and os.getppid() != int(supervisor))
+        return bool(signals) or (supervisor is not None and os.getppid() != int(supervisor))
 
     from hmpc_ros.errors import HmpcError
     from hmpc_ros.nodes.base import spin

@@ -44,7 +44,8 @@ class Process:
 
 def parameter_values(settings: Settings) -> dict[str, Any]:
     """Every setting, by its dotted name."""
-    dumped, values = settings.model_dump(mode="json"), {}
+    dumped = settings.model_dump(mode="json")
+    values: dict[str, Any] = {}
     for name, _ in declared(Settings):
         value = dumped
         for part in name.split("."):

@@ -42,7 +42,8 @@ class Turnstile:
                 return None
             self._progress = None
             self._node.warn("lockstep", "Going on without the learner or the target node, so this is not repeatable.")
-        held, self._held, self._answered = self._held, None, self._held[0]
+        held, self._held = self._held, None
+        self._answered = held[0]
         return held
 
     def _on_progress(self, message: Int64MultiArray) -> None:

@@ -63,7 +63,7 @@ class OdometryStates:
 
 
 class JointStates:
-    """Any other state: a joint for each coordinate. Velocities that do not pair up with those are joints of their own."""
+    """Any other state: a joint for each coordinate. Velocities that do not pair up are joints of their own."""
 
     message_type: type = JointState
 

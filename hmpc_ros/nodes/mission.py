@@ -35,7 +35,7 @@ class Mission:
         shape = self._settings.reference
         if self._pattern is None and shape != "goal" and shape != "hold":
             # A start that is still to come means: at the next update. In lock-step, time has waited for us.
-            *origin, start = *reference.waypoints.positions[0], math.inf
+            origin, start = reference.waypoints.positions[0].tolist(), math.inf
             with suppress(IndexError, ValueError, TypeError):  # a pattern that is under way says how it began
                 *origin, start = map(float, json.loads(reference.names[1]))
             self._pattern = Pattern(shape, self._settings.pattern, self._node.model.system, np.array(origin), start)

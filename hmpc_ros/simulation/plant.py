@@ -18,7 +18,7 @@ _GROUND_EFFECT_HEIGHT = 0.2  # m at which it has halved
 
 
 class Plant:
-    """Holds each command until the next. `state`, `time` and `acceleration` are the truth; `measure` is what is seen."""
+    """Holds each command until the next. `state`, `time` and `acceleration` are true; `measure` is what is seen."""
 
     def __init__(self, system: System, settings: SimSettings | None = None, seed: int = 0) -> None:
         self.system, self._settings = system, settings or SimSettings()

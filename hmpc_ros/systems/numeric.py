@@ -1,6 +1,7 @@
 """CasADi expressions as NumPy functions."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -22,7 +23,7 @@ class Numeric:
         self._function = ca.Function("numeric", list(inputs), [ca.densify(ca.vec(out.T)) for out in outputs])
         self._bound: dict[int, tuple[list[Array], list[Array], Callable[[], None], object]] = {}
 
-    def __call__(self, *arguments: Array) -> list[Array]:
+    def __call__(self, *arguments: Any) -> list[Array]:
         """The first argument decides whether this is a batch. The others are broadcast against it."""
         if np.ndim(arguments[0]) == 1:
             return [result[0] for result in self._evaluate(1, arguments)]
@@ -37,7 +38,7 @@ class Numeric:
                 result[part] = values
         return results
 
-    def _evaluate(self, rows: int, arguments: Sequence[Array]) -> list[Array]:
+    def _evaluate(self, rows: int, arguments: Sequence[Any]) -> list[Array]:
         inputs, outputs, evaluate, _ = self._bound.get(rows) or self._bind(rows)
         for buffer, argument in zip(inputs, arguments, strict=True):
             buffer[:] = argument

@@ -1,0 +1,71 @@
+"""A seeded campaign of random vehicles and faults. Each is flown with plain MPC, and with learning."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.benchmarks.fault_cases import DURATION, FAULTS, Saboteur, random_settings
+from hmpc_ros.benchmarks.flights import in_parallel, print_rows
+from hmpc_ros.benchmarks.speed_tables import write_table
+
+_LOST_ERROR = 1.5  # m RMS over the last two seconds; touching the floor loses the flight too
+
+
+class Outcome(NamedTuple):
+    survived: bool
+    error_cm: float  # RMS over the last two seconds
+    commands_were_sound: bool
+
+
+class Row(NamedTuple):
+    seed: int
+    fault: str
+    plain_survived: bool
+    learning_survived: bool
+    plain_cm: float
+    learning_cm: float
+    commands_were_sound: bool
+
+
+class Summary(NamedTuple):
+    fault: str
+    flights: int
+    lost_plain: int
+    lost_learning: int
+    plain_cm: float
+    learning_cm: float
+
+
+def fly_case(seed: int, residual: str) -> Outcome:
+    settings, fault, onset = random_settings(seed)
+    saboteur = Saboteur(settings.model_copy(update={"residual": residual}), fault, onset)
+    plant, controller, errors = saboteur.loop.plant, saboteur.loop.controller, []
+    while plant.time < DURATION and not plant.touched_floor:
+        saboteur.step()
+        errors.append(controller.error)
+    error = float(np.sqrt(np.mean(np.square(errors[-200:]))))
+    return Outcome(not plant.touched_floor and error < _LOST_ERROR, 100 * error, saboteur.commands_were_sound)
+
+
+def compare(seed: int) -> Row:
+    plain, learning = fly_case(seed, "none"), fly_case(seed, "mlp")
+    sound = plain.commands_were_sound and learning.commands_were_sound
+    fault = FAULTS[seed % len(FAULTS)]
+    return Row(seed, fault, plain.survived, learning.survived, plain.error_cm, learning.error_cm, sound)
+
+
+def _summary(fault: str, rows: list[Row]) -> Summary:
+    lost = sum(not row.plain_survived for row in rows), sum(not row.learning_survived for row in rows)
+    medians = np.median([(row.plain_cm, row.learning_cm) for row in rows], axis=0).tolist()
+    return Summary(fault, len(rows), *lost, *medians)
+
+
+def run(out: Path, quick: bool) -> None:
+    rows = in_parallel(compare, range(10 if quick else 200), "Flying faulty vehicles")
+    write_table(out / "faults.csv", rows)
+    by_fault = [_summary(fault, [row for row in rows if row.fault == fault]) for fault in FAULTS]
+    print_rows("Flights lost, and median RMS error over the last 2 s", [*by_fault, _summary("all", rows)])
+    lost = [row.seed for row in rows if row.plain_survived and not row.learning_survived]
+    print(f"Lost with learning, though plain MPC survived: {len(lost)}{f' (seeds {lost})' if lost else ''}")
+    print(f"With a command that was NaN or out of its limits: {sum(not row.commands_were_sound for row in rows)}")
