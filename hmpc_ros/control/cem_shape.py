@@ -1,8 +1,8 @@
 """The shape of CEM's sampling distribution: the inverse of the cost's curvature along the plan.
 
-A rotor reaches the position through four integrators, so independent noise on each control is almost all waste.
-Noise with the inverse curvature as its covariance strays equally far, in cost, in every direction. A Riccati sweep
-factors it into a feedback gain and a noise matrix for each interval, which keeps the work linear in the horizon. That
+A rotor reaches the position through four integrators, so independent noise on each control is almost all waste. Noise
+with the inverse curvature as its covariance strays equally far, in cost, in every direction. A Riccati sweep factors
+it into a feedback gain and a noise matrix for each interval, which keeps the work linear in the horizon. That
 feedback also keeps the samples of an unstable system from blowing up. The cost's gradient is not used.
 """
 
