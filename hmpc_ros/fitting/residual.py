@@ -21,6 +21,7 @@ _FOLDS = 3
 _STIFFNESSES = (2.0, 10.0, 50.0, 250.0)  # as `correlation` in `fit_terms`: more keeps the terms nearer to zero
 _MIN_TURNING_SHARE, _NEARLY_ALL = 0.3, 0.9
 _STEPS = 500
+_OUTLIER = 8.0  # times the noise. Real errors have long tails, which the model is scored on; only glitches are spared.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def fit_residual(
     stiffness, share = _cross_validate_terms(nominal, folds, kind)
     samples = Samples.joined(fold.hedged(share) for fold in folds)
     # Where the terms would make a control too weak or turn it around, they are held back until they do not.
-    while _unsafe(model := fit_terms(nominal, samples, kind, stiffness), flights):
+    while _unsafe(model := fit_terms(nominal, samples, kind, stiffness, _OUTLIER), flights):
         stiffness *= 5
     shares = np.zeros(len(nominal.system.velocities))
     if kind == "mlp":
@@ -61,7 +62,7 @@ def fit_residual(
         while _unsafe(replace(model, network=_scaled(network, shares)), flights):
             shares = np.where(shares > 0.1, shares / 2, 0.0)
         model = replace(model, network=_scaled(network, shares))
-    bias = fit_terms(nominal, Samples.joined(fold.samples for fold in folds), "bias")
+    bias = fit_terms(nominal, Samples.joined(fold.samples for fold in folds), "bias", outlier=_OUTLIER)
     return model, bias, Choices(stiffness, share, shares)
 
 
@@ -108,7 +109,7 @@ def _cross_validate_terms(nominal: Model, folds: Sequence[_Fold], kind: Residual
     trials = []
     for stiffness in _STIFFNESSES:
         errors = np.vstack(
-            [fold.samples.errors(fit_terms(nominal, _others(folds, fold), kind, stiffness)) for fold in folds]
+            [fold.samples.errors(fit_terms(nominal, _others(folds, fold), kind, stiffness, _OUTLIER)) for fold in folds]
         )
         predicted = (turning - errors) * angular
         share = max(float((predicted * turning).sum() / (predicted**2).sum()), _MIN_TURNING_SHARE)
@@ -126,7 +127,7 @@ def _cross_validate_network(
     start = replace(model, coefficients=0 * model.coefficients)
     for fold in folds:
         samples = _others(folds, fold, share)
-        terms = fit_terms(start, samples, "mlp", stiffness)
+        terms = fit_terms(start, samples, "mlp", stiffness, _OUTLIER)
         predicted = _trained(terms, blank, samples, seed)(fold.samples.features)
         shared += (predicted * fold.samples.errors(terms)).sum(axis=0)
         power += (predicted**2).sum(axis=0)
