@@ -15,6 +15,7 @@ from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import declared, validated
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.identified import Identified
 from hmpc_ros.systems.registry import system_class
 
 _GUSTY_AIR = {"sim.wind": (1.6, 1.2, 0.0), "sim.gusts": 0.25}
@@ -144,7 +145,8 @@ def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any
         return {"mismatch": "fitted", "sim.delay": model.delay, "sim.lag": model.lag}
     if given.get("mismatch") == "fitted":
         raise HmpcError("mismatch:=fitted needs a model from hmpc fit. Add model:=FILE, or choose another mismatch.")
-    return {}
+    # The errors of identified equations are mismatch enough.
+    return {"mismatch": "none"} if model and isinstance(model.system, Identified) else {}
 
 
 def _nested(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,9 @@ from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.settings import Settings
 from hmpc_ros.simulation.plant import Plant
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.identified_pendulum import IdentifiedPendulum, as_pendulum, check_stand_in
+from hmpc_ros.systems.pendulum import Pendulum
 from hmpc_ros.systems.registry import make_system, system_class
 
 _MASS_FACTORS = {"none": 1.0, "fitted": 1.0, "slight": 1.25, "large": 0.25}
@@ -33,8 +36,12 @@ def first_model(settings: Settings) -> Model:
 def _stored_model(settings: Settings, kind: type[System]) -> Model:
     model = load_model(settings.model, kind)
     system = model.system
+    if isinstance(system, Identified) and issubclass(kind, Pendulum):
+        return _identified_pendulum(settings, model, system, kind.links)
     if system.name != kind.name:
-        fix = "output:=rates" if system.name == "quadrotor-rates" else f"system:={system.name}"
+        is_cart = isinstance(system, Identified) and 1 <= len(system.angles) <= 3
+        other = f"pendulum{len(system.angles)}" if is_cart else system.name
+        fix = "output:=rates" if other == "quadrotor-rates" else f"system:={other}"
         raise HmpcError(f"{settings.model}: is a model of {system.name}, not of {kind.name}. Fly it with {fix}.")
     if settings.nominal:
         constants = system.constants.model_dump()
@@ -51,6 +58,18 @@ def _stored_model(settings: Settings, kind: type[System]) -> Model:
     return model
 
 
+def _identified_pendulum(settings: Settings, model: Model, found: Identified, links: int) -> Model:
+    try:
+        if name := next(iter(settings.nominal), None):
+            raise HmpcError(f"holds its own equations, so {name} has no effect. For the plant, write actual.{name}.")
+        model = replace(model, system=as_pendulum(found, links))
+        if reason := implausibility(model, model.system.rest_state(settings.sim.start), model.system.rest_control()):
+            raise HmpcError(f"is not safe to fly, because {reason}. Identify it again.")
+    except HmpcError as error:
+        raise HmpcError(f"{settings.model}: {error}") from None
+    return model
+
+
 def _before_fit(model: Model) -> System:
     constants = model.calibration and model.calibration.started_from
     return make_system(type(model.system), constants, "calibration.started_from.") if constants else model.system
@@ -61,9 +80,17 @@ def true_system(settings: Settings, model: Model) -> System:
     # A fit of our own recording has the preset in its constants already, and must not get it twice.
     repeats_recording = model.calibration and model.calibration.recorded and settings.mismatch != "fitted"
     nominal = _before_fit(model) if repeats_recording else model.system
+    if isinstance(model.system, IdentifiedPendulum):  # found equations are no plant: the true pendulum is
+        nominal = make_system(_chosen_class(settings), model.system.conventions())
     gusty = settings.mismatch == "gusty"
     constants = nominal.gusty_constants() if gusty else nominal.scaled_constants(_MASS_FACTORS[settings.mismatch])
-    return make_system(type(nominal), constants | settings.actual, "actual.")
+    system = make_system(type(nominal), constants | settings.actual, "actual.")
+    if isinstance(model.system, IdentifiedPendulum) and isinstance(system, Pendulum) and settings.plant == "sim":
+        try:
+            check_stand_in(model.system, system)
+        except HmpcError as error:
+            raise HmpcError(f"{settings.model}: {error}") from None
+    return system
 
 
 def network_inputs(settings: Settings, model: Model) -> tuple[str, ...]:

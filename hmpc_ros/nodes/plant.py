@@ -23,7 +23,7 @@ class PlantNode(FlightNode):
         super().__init__("plant")
         settings = self.settings
         self._plant = make_plant(settings, self.model)
-        self._states, self._commands = state_messages(self._plant.system), CommandMessages(self._plant.system)
+        self._states, self._commands = state_messages(self.model.system), CommandMessages(self.model.system)
         self._period = round(NANOSECONDS / settings.rate)
         self._command: Array | None = None
         self._released = self._was_timed_out = False

@@ -69,7 +69,7 @@ class CartPole(System):
 
 def control_defaults(links: int) -> dict[str, Any]:
     """The settings that suit so many links."""
-    return {
+    single = {
         "cost.position": 20.0,
         "cost.velocity": 2.0,
         "cost.angle": 50.0,
@@ -79,3 +79,13 @@ def control_defaults(links: int) -> dict[str, Any]:
         "planner.horizon": 28,
         "planner.damping": 1.0,
     }
+    # More links fall faster, so they need shorter intervals.
+    chain = {
+        "cost.rates": 1.0,
+        "cost.acceleration": 0.2,
+        "cost.terminal": 30.0,
+        "planner.horizon": 50,
+        "planner.interval": 0.025,
+        "planner.damping": 3.0,
+    }
+    return single if links == 1 else single | chain
