@@ -1,4 +1,4 @@
-"""Discovered equations as the model of a cart-pendulum. A log names no conventions, so they are read off the physics."""
+"""Discovered equations as the model of a cart-pendulum. The conventions of their log are read off the physics."""
 
 import itertools
 import math
@@ -33,7 +33,7 @@ class _Rest(NamedTuple):
 
 
 class IdentifiedPendulum(CartPole, Identified):
-    """Its terms and its name are those of `Identified`, so what it learns in flight is saved as the same kind of file."""
+    """It has the name and the terms of `Identified`, so a flight saves the same kind of file as it was given."""
 
     name = Identified.name
     Constants: Any = Identified.Constants
