@@ -12,7 +12,7 @@ from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import read_yaml
 from hmpc_ros.schema import Section, setting, validated
 from hmpc_ros.settings import Settings
-from hmpc_ros.simulation.sweep import Axis, axes_of, narrowed
+from hmpc_ros.simulation.sweep import Axis, Point, axes_of, narrowed
 from hmpc_ros.systems.registry import system_class
 
 MAX_CASES = 200
@@ -74,19 +74,30 @@ def shipped_scenarios() -> dict[str, Path]:
 def load_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None = None) -> Scenario:
     """A scenario from its name, its file or its content. Every case is checked."""
     if isinstance(source, Mapping):
-        return _scenario("experiment", dict(flattened(source)), dict(flattened(overrides or {})))
+        return _scenario("experiment", _flat(source), _flat(overrides or {}))
     path = _find(str(source))
     content = read_yaml(path)
     if not content:
         raise HmpcError(f"{path}: is empty. Start from a copy of one in {share_folder() / 'config' / 'scenarios'}.")
     try:
-        values = dict(flattened(content))
-        for key in ("model", "config"):
-            if values.get(key) and (beside := path.parent / str(values[key])).exists():
-                values[key] = str(beside)
-        return _scenario(path.stem, values, dict(flattened(overrides or {})))
+        values = _flat(content)
+        for key in values.keys() & {"model", "config", "sweep.model", "sweep.config"}:
+            values[key] = _beside(path, values[key])
+        return _scenario(path.stem, values, _flat(overrides or {}))
     except HmpcError as error:
         raise HmpcError(f"{source}: {error}") from None
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    prose = {key: value for key, value in values.items() if key == "description"}  # it may start with a bracket
+    return dict(flattened({key: value for key, value in values.items() if key not in prose})) | prose
+
+
+def _beside(scenario: Path, name: Any) -> Any:
+    """A file that a scenario names is looked for beside it first."""
+    if isinstance(name, list):
+        return [_beside(scenario, each) for each in name]
+    return str(scenario.parent / name) if name and isinstance(name, str) and (scenario.parent / name).exists() else name
 
 
 def _find(name: str) -> Path:
@@ -121,7 +132,7 @@ def _scenario(name: str, saved: dict[str, Any], overrides: dict[str, Any]) -> Sc
     return scenario
 
 
-def _case(shared: dict[str, Any], points: tuple[tuple[str, dict[str, Any]], ...]) -> Case:
+def _case(shared: dict[str, Any], points: tuple[Point, ...]) -> Case:
     label = " ".join(text for text, _ in points)
     values = shared | {name: value for _, point in points for name, value in point.items()}
     try:
@@ -135,7 +146,8 @@ def _case(shared: dict[str, Any], points: tuple[tuple[str, dict[str, Any]], ...]
     return Case(label or "default", procedure, settings)
 
 
-def _blamed(message: str, label: str, values: dict[str, Any], points: tuple[tuple[str, dict[str, Any]], ...]) -> str:
+def _blamed(message: str, label: str, values: dict[str, Any], points: tuple[Point, ...]) -> str:
+    """Say which case is wrong if a swept value is, and suggest the scenario's own keys too."""
     own_keys = [*Procedure.model_fields, *_Presentation.model_fields, "sweep"]
     for key in values:
         if f'no setting "{key}"' in message and (hint := did_you_mean(key.partition(".")[0], own_keys)):

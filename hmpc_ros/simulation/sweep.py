@@ -8,6 +8,7 @@ from typing import Any
 from hmpc_ros.errors import HmpcError
 
 _PREFIX = "sweep."
+Point = tuple[str, dict[str, Any]]  # a label, and values by name
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Axis:
     names: tuple[str, ...]
     rows: tuple[tuple[Any, ...], ...]
 
-    def points(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Each point's label and values. The label has only as many of the settings as tell the points apart."""
+    def points(self) -> Iterator[Point]:
+        """A label has only as many of the settings as tell the points apart."""
         words = [[f"{name}={text_of(value)}" for name, value in zip(self.names, row, strict=True)] for row in self.rows]
         needed = next(n for n in range(1, len(self.names) + 1) if len({tuple(row[:n]) for row in words}) == len(words))
         for row, texts in zip(self.rows, words, strict=True):

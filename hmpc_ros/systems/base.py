@@ -71,9 +71,12 @@ class System(ABC):
     def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
         """The cost. It weighs the model's `acceleration` and not the control, so a right model leaves no offset."""
         velocity, path_acceleration = self.path_motion(state, acceleration)
+        offset = self.position(state) - goal.position
+        # A car at rest has no slope toward a goal that is exactly abeam. A slight shear moves that off round numbers.
+        offset[0] += 0.03 * offset[1]
         return Errors(
             of_state=ca.vertcat(
-                math.sqrt(cost.position) * (self.position(state) - goal.position),
+                math.sqrt(cost.position) * offset,
                 math.sqrt(cost.velocity) * (velocity - goal.velocity),
                 math.sqrt(cost.limit) * excess(smooth_norm(velocity), cost.max_speed),
             ),
