@@ -36,7 +36,7 @@ setup(
     extras_require={
         "test": requirements("test"),
         "dask": ["distributed"],
-        "peers": ["do-mpc", "pysindy"],
+        "peers": ["do-mpc", "pysindy", "cvxpy"],
         "rotorpy": ["rotorpy"],
     },
     entry_points={
