@@ -95,25 +95,21 @@ def flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         name = f"{prefix}{key}".strip()
         is_text = name in fields and fields[name].annotation is str
-        if isinstance(value, str) and not is_text:
-            # Numbers stay text, for pydantic to read: YAML would take 010 for 8.
-            value = parse_yaml(value, name) if value.lstrip().startswith(("[", "{")) else value.strip()
-            value = None if value == "null" else value
+        is_group = name in ("nominal", "actual") or any(field.startswith(f"{name}.") for field in fields)
+        value = (str(value) if isinstance(value, Path) else value) if is_text else _typed(value, name)
         if isinstance(value, Mapping):
             yield from flattened(value, f"{name}.")
-        elif value is None and (
-            is_text or name in ("nominal", "actual") or any(f.startswith(f"{name}.") for f in fields)
-        ):
-            continue  # a heading with nothing under it
-        else:
-            yield (
-                name,
-                str(value)
-                if is_text and isinstance(value, Path)
-                else value.tolist()
-                if hasattr(value, "tolist")
-                else value,
-            )
+        elif value is not None or not (is_text or is_group):  # a heading may have nothing under it
+            yield name, value
+
+
+def _typed(value: Any, name: str) -> Any:
+    if not isinstance(value, str):
+        return value.tolist() if hasattr(value, "tolist") else value
+    if value.lstrip().startswith(("[", "{")):
+        return parse_yaml(value, name)
+    # Numbers stay text, for pydantic to read: YAML would take 010 for 8.
+    return None if value.strip() == "null" else value.strip()
 
 
 def _resolved(given: dict[str, Any]) -> Settings:
@@ -135,7 +131,18 @@ def _resolved(given: dict[str, Any]) -> Settings:
             raise HmpcError(f'There is no setting "{unknown}".{hint}') from None
         raise
     _check_together(settings)
-    return settings
+    return settings.model_copy(
+        update={group: _as_read(getattr(settings, group), kind) for group in ("nominal", "actual")}
+    )
+
+
+def _as_read(constants: Mapping[str, Any], kind: type[System]) -> dict[str, Any]:
+    """Constants that were typed as text, as the numbers that they are."""
+    fields = kind.Constants.model_fields
+    return {
+        name: float(value) if name in fields and fields[name].annotation is float else value
+        for name, value in constants.items()
+    }
 
 
 def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any]:

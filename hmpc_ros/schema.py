@@ -51,12 +51,13 @@ def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str) ->
     if problem["type"] == "extra_forbidden":
         hint = did_you_mean(name, fields) or did_you_mean_in_section(name, fields)
         return f'There is no setting "{name}".{hint or " The settings are listed by: hmpc fly --help"}'
-    name = next((known for known in fields if name.startswith(f"{known}.") and "[" in name), name)
+    if not any(isinstance(part, int) for part in problem["loc"]):
+        name = next((known for known in fields if name.startswith(f"{known}.")), name)
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
     if problem["type"] == "model_type":
         reason = 'it is a group of settings, so give "name: value" lines under it'
     if problem["type"] == "missing":
-        return f"{name or 'A value'} is incomplete: a required value is missing. Add it."
+        return f"{name or 'A value'} is missing, or has too few values. Complete it."
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
         return f"{name.rstrip('.') or 'Settings'}: {reason}."
     return f"{name.rstrip('.')} cannot be {problem['input']!r:.60}: {reason}."

@@ -15,7 +15,7 @@ from hmpc_ros.nodes import goal_messages as messages
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.wire import NANOSECONDS, restamped
 
-_REPEAT = 3.0  # s within which the same trajectory again is `ros2 topic pub` repeating itself
+_REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
 
 
@@ -96,7 +96,13 @@ class GoalInbox:
 
     def _take_trajectory(self, raw: bytes) -> None:
         now, before = time.monotonic(), self._last_trajectory_time
-        if raw == self._last_trajectory and now - before < _REPEAT:
+        following = self._supervisor.reference
+        under_way = (
+            following is self._accepted[0]
+            and isinstance(following, Trajectory)
+            and self._controller.screen.time < following.end
+        )
+        if raw == self._last_trajectory and (under_way or now - before < _REPEAT):
             self._last_trajectory_time = now
             return
         message = messages.read_trajectory(raw)

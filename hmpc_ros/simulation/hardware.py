@@ -64,13 +64,15 @@ class Air:
     """The mean wind, plus gusts: sinusoids of random phase, with periods from 2 s to 20 s."""
 
     def __init__(self, settings: SimSettings, random: np.random.Generator) -> None:
-        self.mean = np.array(settings.wind)
+        self.mean, self._gusty = np.array(settings.wind), settings.gusts > 0
         self._frequencies = np.exp(random.uniform(math.log(math.tau / 20), math.log(math.tau / 2), (8, 3)))
         self._phases = random.uniform(0, math.tau, (8, 3))
         amplitudes = 1 / np.sqrt(self._frequencies)  # slow gusts are the strong ones
         self._amplitudes = settings.gusts * amplitudes / np.sqrt((amplitudes**2).sum(axis=0) / 2) * [1, 1, 0.5]
 
     def wind(self, time: float) -> Array:
+        if not self._gusty:
+            return self.mean
         return self.mean + (self._amplitudes * np.sin(self._frequencies * time + self._phases)).sum(axis=0)
 
 

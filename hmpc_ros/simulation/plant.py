@@ -61,12 +61,13 @@ class Plant:
         """Send `command`, if there is one, and let `duration` seconds pass."""
         if command is not None:
             self._link.send(self.time, np.clip(command, *self.system.limits))
-        end, wind = self.time + duration, self._air.wind(self.time + duration / 2)
+        end = self.time + duration
         while self.time < end - 1e-9:
             while self._events and self._events[0].at <= self.time + 1e-9:
                 self._apply(self._events.popleft())
             in_force, next_arrival = self._link.in_force(self.time)
             span = min(self._settings.substep, end - self.time, next_arrival - self.time)
+            wind = self._air.wind(self.time + span / 2)
             self.state, self.acceleration = self._integrate(self.state, self._actuate(in_force, span), wind, span)
             self.time += span
             self._meet_floor()

@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from hmpc_ros.threads import ONE_THREAD
+
+os.environ.update(ONE_THREAD, ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
+os.environ.setdefault("ROS_DOMAIN_ID", "73")  # away from a vehicle on the default domain
+# Processes that tests start run in other folders, and must still find this checkout.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session")
+def ros():
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    yield
+    rclpy.shutdown()
+
+
+@pytest.fixture
+def make_rig(ros, tmp_path):
+    from ros_rig import Rig
+
+    rigs = []
+    yield lambda: rigs.append(Rig(tmp_path)) or rigs[-1]
+    for rig in rigs:
+        rig.close()
+
+
+@pytest.fixture
+def rig(make_rig):
+    return make_rig()

@@ -1,0 +1,74 @@
+"""What online learning achieves, in the in-process loop. Learning starts from nothing in each flight."""
+
+import numpy as np
+import pytest
+
+from hmpc_ros import ClosedLoop, fly, make_settings
+from hmpc_ros.benchmarks.fault_cases import FAULTS
+from hmpc_ros.benchmarks.faults import fly_case
+
+GUSTY = {"mismatch": "gusty", "reference": "figure8"}
+ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
+
+
+@pytest.mark.parametrize("mismatch", ["slight", "large"])
+@pytest.mark.parametrize("residual", ["mlp", "sparse", "bias"])
+def test_a_wrong_mass_leaves_no_offset_after_a_step(mismatch, residual):
+    flight = fly(make_settings(mismatch=mismatch, residual=residual, duration=7))
+    assert flight.errors[-100:].max() < 0.02
+    assert not flight.touched_floor
+
+
+def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
+    none, bias, mlp = (
+        fly(make_settings(GUSTY, residual=kind, duration=27)).rms(20) for kind in ("none", "bias", "mlp")
+    )
+    assert mlp < min(none / 10, bias / 3)
+    assert bias < none / 2
+
+
+def test_an_unknown_delay_and_lag_are_found_despite_noise():
+    flight = fly(make_settings(GUSTY, sim=ROUGH, duration=18, seed=1))
+    assert flight.model.delay + flight.model.lag == pytest.approx(0.05, abs=0.011)
+    assert flight.rms(after=12) < 0.03
+
+
+def test_a_noisy_hover_does_not_spoil_what_the_controls_are_believed_to_do():
+    loop = ClosedLoop(make_settings(mismatch="slight", sim=ROUGH))
+    model, true = loop.run(40).model, loop.plant.system
+    states, controls = np.tile(loop.plant.state, (2, 1)), true.rest_control() + np.outer([0, 1], [0, 0.5, 0, -0.5])
+    believed, real = (np.diff(f(states, controls)[:, 3]) for f in (model.acceleration, true.nominal_acceleration))
+    assert believed == pytest.approx(real, rel=0.2)
+
+
+@pytest.mark.parametrize("event", [{"mass": 1.3}, {"actuator": 3, "strength": 0.7}])
+def test_a_payload_or_a_weak_rotor_is_made_up_for_within_two_seconds(event):
+    flight = fly(make_settings(reference="figure8", duration=10, sim={"events": [{"at": 6, **event}]}))
+    assert flight.errors[(flight.times > 6) & (flight.times < 8)].max() > 0.01
+    assert flight.errors[flight.times > 8].max() < 0.05
+
+
+def test_it_learns_behind_an_autopilot():
+    none, mlp = (
+        fly(make_settings(GUSTY, output="rates", residual=kind, duration=12)).rms(8) for kind in ("none", "mlp")
+    )
+    assert mlp < none / 8
+
+
+def test_the_ground_is_not_learned_as_a_force():
+    loop = ClosedLoop(make_settings(reference="hold", sim={"start": [0, 0, 0]}))
+    assert not loop.run(2).model.coefficients.any()
+
+
+def test_the_same_seed_gives_the_same_flight_and_another_seed_another():
+    first, again, other = (fly(make_settings(GUSTY, sim=ROUGH, duration=1.5, seed=seed)).states for seed in (4, 4, 5))
+    assert (first == again).all()
+    assert (first != other).any()
+
+
+@pytest.mark.parametrize("seed", range(len(FAULTS)), ids=FAULTS)
+def test_a_random_vehicle_flies_on_through_each_fault(seed):
+    outcome = fly_case(seed, "mlp")
+    assert outcome.survived
+    assert outcome.commands_were_sound
+    assert outcome.error_cm < 10

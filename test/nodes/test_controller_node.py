@@ -1,0 +1,169 @@
+"""The controller's process, against a vehicle and a user that the test plays."""
+
+import numpy as np
+import pytest
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import PoseStamped, Transform, Vector3
+from nav_msgs.msg import Path
+from rcl_interfaces.srv import GetParameters
+from ros_rig import LATCHED, Vehicle, nanoseconds, pose
+from std_msgs.msg import UInt32
+from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
+
+from hmpc_ros import Model
+from hmpc_ros.nodes.weights import weights_reply
+from hmpc_ros.systems.quadrotor import Quadrotor
+
+PATIENT = {"plant": "external", "safety.stale_after": 1000}  # the test's vehicle may pause for any time
+
+
+@pytest.fixture
+def vehicle(rig):
+    rig.configure(**PATIENT)
+    rig.start("controller")
+    return Vehicle(rig)
+
+
+def line(speed, seconds):
+    points = [
+        MultiDOFJointTrajectoryPoint(
+            transforms=[Transform(translation=Vector3(x=speed * tenth / 10, z=1.0))],
+            time_from_start=Duration(sec=tenth // 10, nanosec=tenth % 10 * 10**8),
+        )
+        for tenth in range(10 * seconds + 1)
+    ]
+    return MultiDOFJointTrajectory(points=points)
+
+
+def test_it_names_the_awaited_topic_then_holds_the_first_state_and_publishes_its_plan(rig, vehicle):
+    plans = rig.listen(Path, "plan")
+    rig.wait_for(lambda: f"Waiting for {rig.namespace}/state (nav_msgs/Odometry)" in rig.output)
+    assert rig.reports["controller"]["state"] == "waiting"
+    vehicle.fly_until(lambda: plans and rig.reports["controller"]["state"] == "flying")
+    assert vehicle.position == pytest.approx([0, 0, 1], abs=1e-4)
+    assert plans[-1].header.frame_id == "map"
+    assert [entry.pose.position.z for entry in plans[-1].poses] == pytest.approx([1] * 24, abs=1e-3)
+
+
+def test_sloppy_targets_are_taken_and_bad_ones_leave_the_old(rig, vehicle):
+    rig.publish("target", pose(1, 0, 2, w=0.0))
+    vehicle.fly_to([1, 0, 2], tolerance=1e-3)
+    rig.publish("target", pose(1, 0, 2, w=7.0))
+    rig.publish("target", pose(np.nan, 0, 2))
+    vehicle.fly_until(lambda: "holds a NaN" in rig.output)
+    rig.publish("goal_pose", pose(5, 5, 5, frame="moon"))
+    vehicle.fly_until(lambda: "'moon' is unknown" in rig.output)
+    assert vehicle.fly(1) == pytest.approx(9.81 / 4, abs=0.01)
+
+    rig.publish("goal_pose", pose(0, 1, 0, frame="map"))
+    vehicle.fly_to([0, 1, 2])
+
+
+def test_a_repeated_trajectory_does_not_start_again_and_the_latest_goal_wins(rig, vehicle):
+    announced = rig.listen(MultiDOFJointTrajectory, "reference", LATCHED)
+    vehicle.fly(0.1)
+    rig.publish("trajectory", line(speed=1.0, seconds=3))
+    rig.wait_for(lambda: announced and len(announced[-1].points) > 1)
+    start = nanoseconds(announced[-1].header.stamp)
+    for _ in range(5):
+        vehicle.fly(0.4)
+        rig.publisher(MultiDOFJointTrajectory, "trajectory").publish(line(speed=1.0, seconds=3))
+    assert vehicle.position[0] == pytest.approx((vehicle.stamp - start) / 1e9, abs=0.03)
+    vehicle.fly_to([3, 0, 1])
+    rig.publish("target", pose(2, 0, 1))
+    vehicle.fly_to([2, 0, 1])
+
+
+def test_it_flies_on_through_bad_states_a_gap_a_flood_and_a_clock_that_goes_back(rig, vehicle):
+    rig.publish("target", pose(2, 1, 2))
+    for spoil in (
+        lambda stamp, state: (stamp - 5, state * np.nan),
+        lambda stamp, state: (stamp - 5, np.r_[state[:3], 0, 0, 0, 0, state[7:]]),
+        lambda stamp, state: (stamp - 5, np.r_[state[:7], 1e30, state[8:]]),
+        lambda stamp, state: (stamp - 10**7, state),
+        lambda stamp, state: (stamp - 10**8, state),
+    ):
+        vehicle.fly(0.2)
+        vehicle.send(*spoil(vehicle.stamp, vehicle.plant.state))
+    for _ in range(20):
+        vehicle.advance()
+    for x in np.linspace(-5, 2, 2000):
+        rig.publisher(PoseStamped, "target").publish(pose(x, 1, 2))
+    vehicle.fly_to([2, 1, 2])
+    assert not vehicle.plant.touched_floor
+
+    vehicle.restart(stamp=10**9)
+    vehicle.fly_to([2, 1, 2])
+    assert "Traceback" not in rig.output
+
+
+def test_without_states_it_plays_out_its_plan_and_then_falls_silent(rig):
+    rig.configure(plant="external")
+    rig.start("controller")
+    vehicle = Vehicle(rig)
+    vehicle.fly(0.1)
+    rig.wait_for(lambda: rig.reports["controller"].get("message") == "degraded: the states have stopped")
+    last = [command for command in vehicle.commands if nanoseconds(command.header.stamp) == vehicle.stamp - 10**7]
+    assert len(last) > 1
+    assert np.array([command.effort for command in last]) == pytest.approx(9.81 / 4, abs=0.01)
+
+
+def test_weights_that_are_nan_misshapen_or_harmful_are_refused(rig, vehicle):
+    system, reply = Quadrotor(), []
+
+    def serve(_, response):
+        response.values = reply
+        return response
+
+    def weights(**terms):
+        return np.array([terms.get(name, 0.0) for name in system.term_names])
+
+    rig.node.create_service(GetParameters, "get_weights", serve)
+    versions = rig.publisher(UInt32, "model_version", LATCHED)
+    vehicle.fly(0.5)
+    bad = [weights(thrust=np.nan), weights()[:-1], weights(control_gain=-2), weights(force_x=30)]
+    for version, coefficients in enumerate(bad, start=1):
+        reply[:] = weights_reply(Model(system, "bias", coefficients), version)
+        versions.publish(UInt32(data=version))
+        vehicle.fly_until(lambda count=version: int(rig.reports["controller"].get("refused_models", 0)) >= count)
+    assert rig.reports["controller"]["model_version"] == "0"
+    assert vehicle.position == pytest.approx([0, 0, 1], abs=1e-3)
+
+    reply[:] = weights_reply(Model(system, "bias", weights(force_x=0.01)), 9)
+    versions.publish(UInt32(data=9))
+    vehicle.fly_until(lambda: rig.reports["controller"]["model_version"] == "9")
+
+
+def test_it_waits_to_be_armed_lands_stops_and_takes_off_again(rig):
+    rig.configure(**PATIENT, **{"safety.wait_for_arm": True})
+    rig.start("controller")
+    vehicle = Vehicle(rig)
+    rig.wait_for(
+        lambda: rig.reports["controller"].get("message") == "waiting: waiting to be armed",
+        lambda: (vehicle.send(vehicle.stamp - 10**7, vehicle.plant.state), rig.spin(0.02)),
+    )
+    assert not vehicle.commands
+    assert rig.call("arm").success
+    vehicle.fly(0.2)
+    assert rig.call("land").message == "landing"
+    vehicle.fly_until(lambda: rig.reports["controller"]["state"] == "stopped")
+    assert vehicle.position[2] < 0.05
+    assert not vehicle.fly(0.3).any()
+
+    rig.call("arm")
+    rig.publish("target", pose(0, 0, 1))
+    vehicle.fly_to([0, 0, 1])
+    assert rig.call("stop").message == "stopped"
+    assert not vehicle.step().any()
+
+
+def test_settings_are_read_only_parameters_and_torch_stays_out(rig):
+    rig.configure(plant="external", mass=1, **{"cost.position": "1e2"})
+    rig.start("controller")
+    request = GetParameters.Request(names=["nominal.mass", "cost.position"])
+    values = rig.call("controller/get_parameters", request, GetParameters).values
+    assert [float(value.double_value or value.integer_value) for value in values] == [1.0, 100.0]
+    with open(f"/proc/{rig.processes['controller'].pid}/maps") as maps:  # noqa: PTH123
+        libraries = maps.read()
+    assert "casadi" in libraries
+    assert "libtorch" not in libraries

@@ -1,0 +1,113 @@
+"""Our shortcuts through serialized messages, against rclpy's own serializer."""
+
+import numpy as np
+import pytest
+from builtin_interfaces.msg import Duration, Time
+from geometry_msgs.msg import Transform, Twist
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message, serialize_message
+from ros_rig import odometry
+from sensor_msgs.msg import JointState
+from std_msgs.msg import Header
+from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
+
+from hmpc_ros import HmpcError, Model
+from hmpc_ros.learning.priors import blank_network
+from hmpc_ros.nodes.goal_messages import read_trajectory
+from hmpc_ros.nodes.markers import Scene
+from hmpc_ros.nodes.messages import CommandMessages, state_messages, vector
+from hmpc_ros.nodes.weights import read_weights, weights_reply
+from hmpc_ros.systems.pendulum import Pendulum2
+from hmpc_ros.systems.planar import PlanarQuadrotor
+from hmpc_ros.systems.quadrotor import Quadrotor
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_odometry_reads_and_writes_as_rclpy_does_whatever_its_frames(seed):
+    random, messages = np.random.default_rng(seed), state_messages(Quadrotor())
+    state, stamp = random.normal(size=13), int(random.integers(2**60))
+    message = odometry(stamp, state)
+    message.header.frame_id, message.child_frame_id = "m" * seed, "é" * int(random.integers(9))
+    state[3:7] /= np.linalg.norm(state[3:7])
+    assert messages.read(serialize_message(message)) == (stamp, pytest.approx(state))
+    written = deserialize_message(messages.write(stamp, state), Odometry)
+    assert (written.header.frame_id, written.child_frame_id) == ("map", "base_link")
+    assert (written.pose.pose, written.twist.twist) == (
+        odometry(stamp, state).pose.pose,
+        odometry(0, state).twist.twist,
+    )
+
+
+def test_the_planar_quadrotor_travels_in_the_x_z_plane():
+    messages, state = state_messages(PlanarQuadrotor()), np.array([1.0, 2.0, np.pi / 2, 0.0, 3.0, 0.5])
+    raw = messages.write(1, state)
+    message = deserialize_message(raw, Odometry)
+    assert (message.pose.pose.position.y, message.pose.pose.position.z) == (0, 2)
+    assert message.pose.pose.orientation.y == pytest.approx(-np.sqrt(0.5))
+    assert (message.twist.twist.linear.x, message.twist.twist.angular.y) == pytest.approx((3, -0.5))
+    assert messages.read(raw)[1] == pytest.approx(state)
+
+
+def test_joints_are_found_by_name_or_else_by_order():
+    system = Pendulum2()
+    read = state_messages(system).read
+    backwards = JointState(name=system.coordinates[::-1], position=[3.0, 2.0, 1.0], velocity=[6.0, 5.0, 4.0])
+    assert read(serialize_message(backwards))[1].tolist() == [1, 2, 3, 4, 5, 6]
+    backwards.name = []
+    assert read(serialize_message(backwards))[1].tolist() == [3, 2, 1, 6, 5, 4]
+    with pytest.raises(HmpcError, match="a position and a velocity"):
+        read(serialize_message(JointState(position=[1.0, 2.0, 3.0])))
+
+
+@pytest.mark.parametrize("extra", range(8))
+def test_commands_read_as_rclpy_does_whatever_else_they_hold(extra):
+    messages, effort = CommandMessages(Quadrotor()), [1.0, 2.5, 3.0, 4.0]
+    message = JointState(name=["r" * extra] * (extra % 3), position=[9.0] * (extra % 2), effort=effort)
+    assert messages.read(serialize_message(message))[1].tolist() == effort
+    written = deserialize_message(messages.write(5 * 10**9 + extra, np.array(effort)), JointState)
+    assert (written.header.stamp, list(written.effort)) == (Time(sec=5, nanosec=extra), effort)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_trajectories_of_any_shape_read_as_rclpy_does(seed):
+    random = np.random.default_rng(seed)
+    count, ragged = int(random.integers(1, 9)), seed % 3 == 0
+    shapes = random.integers([1, 0, 0], 3, (count if ragged else 1, 3)).repeat(1 if ragged else count, axis=0)
+    values = random.normal(size=(count, 3, 3))
+    points = [
+        MultiDOFJointTrajectoryPoint(
+            transforms=[Transform(translation=vector(row[0] + joint)) for joint in range(shape[0])],
+            velocities=[Twist(linear=vector(row[1] + joint)) for joint in range(shape[1])],
+            accelerations=[Twist(linear=vector(row[2] + joint)) for joint in range(shape[2])],
+            time_from_start=Duration(sec=index, nanosec=250_000_000),
+        )
+        for index, (shape, row) in enumerate(zip(shapes, values, strict=True))
+    ]
+    names = ["j" * int(random.integers(9))] * (seed % 2)
+    message = MultiDOFJointTrajectory(header=Header(frame_id="map" * (seed % 5 > 2)), joint_names=names, points=points)
+    read = read_trajectory(serialize_message(message))
+    assert (read.names, read.waypoints.times.tolist()) == (names, [index + 0.25 for index in range(count)])
+    for order, given in enumerate(read.waypoints[1:4]):
+        assert (given is None) if not shapes[:, order].all() else (given == values[:, order]).all()
+
+
+def test_weights_survive_the_service():
+    system = Quadrotor()
+    network = blank_network(system, ("velocity",), (5, 4), seed=0)
+    model = Model(system, "mlp", np.arange(len(system.term_names), dtype=float), network, delay=0.02, lag=0.03)
+    version, read = read_weights(weights_reply(model, 7), Model(system))
+    state = np.r_[0, 0, 0, 1, 0, 0, 0, 1, 2, 3, 0, 0, 0.0]
+    assert (version, read.delay, read.lag) == (7, 0.02, 0.03)
+    assert (read.acceleration(state, [1] * 4) == model.acceleration(state, [1] * 4)).all()
+    with pytest.raises(HmpcError, match="and this is planar"):
+        read_weights(weights_reply(model, 7), Model(PlanarQuadrotor()))
+
+
+@pytest.mark.parametrize("spoiled", range(4))
+def test_no_marker_ever_holds_a_nan(spoiled):
+    system = Quadrotor()
+    inputs = [system.rest_state((0, 0, 1)), system.rest_control(), np.ones(3), np.ones(3)]
+    scene = Scene(system)
+    assert len(scene.markers(*inputs, "flying").markers) == 8
+    inputs[spoiled] = inputs[spoiled] * np.nan
+    assert "=nan" not in str(scene.markers(*inputs, "flying"))
