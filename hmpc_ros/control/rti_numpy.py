@@ -1,7 +1,8 @@
 """The real-time iteration without a C compiler: the slow path, and the twin that the kernel is tested against.
 
 CasADi's interpreter takes each interval's RK4 step and the Jacobians at its four stages, in one call for the whole
-horizon. Everything dense (the network, the chain rule, the QP) is left to BLAS.
+horizon. Everything dense (the network, the chain rule, the QP) is left to BLAS. As in the kernel, only the QP is in
+double precision.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from hmpc_ros.control.condensed_qp import CondensedQp
 from hmpc_ros.control.planner import Outcome, Planner, shift_rows
 from hmpc_ros.control.problem import Problem
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.network import Network
 
 _REACHES = np.array([0.5, 0.5, 1.0, 1.0])  # how far along each RK4 stage's rate the next stage lies
 _SHARES = np.array([1, 2, 2, 1]) / 6
@@ -25,31 +27,36 @@ class _Interpreted:
 
     def __init__(self, inputs: dict[str, ca.SX], outputs: Sequence[ca.SX], nodes: int) -> None:
         self.given = {name: np.zeros((nodes, symbol.numel())) for name, symbol in inputs.items()}
-        flat = [ca.vec(output.T) for output in outputs]
-        function = ca.Function("node", [*inputs.values()], [ca.vertcat(*flat)], {"cse": True})
+        # Most entries are zeros or repeats, so only the distinct ones are computed, and then spread out.
+        entries = ca.densify(ca.cse(ca.vertcat(*(ca.vec(output.T) for output in outputs)))).nonzeros()
+        _, first, source = np.unique(
+            [entry.element_hash() for entry in entries], return_index=True, return_inverse=True
+        )
+        order = np.argsort(first)  # hashes are addresses, which differ from run to run
+        function = ca.Function("node", [*inputs.values()], [ca.vertcat(*(entries[i] for i in first[order]))])
+        self._distinct = np.zeros(nodes * len(first))
         self._buffers, self._evaluate = function.map(nodes).buffer()
+        self._buffers.set_res(0, self._distinct.data)
         for index, array in enumerate(self.given.values()):
             if array.size:
                 self._buffers.set_arg(index, array.data)
-        # Only the entries that can be other than zero are computed, and `_places` says where each belongs.
-        ends = nodes * np.cumsum([0, *(part.numel() for part in flat)])
-        self._dense = np.zeros(ends[-1])
-        places = np.split(np.arange(ends[-1]), ends[1:-1])
-        self._places = np.hstack([at.reshape(nodes, -1)[:, part.row()] for at, part in zip(places, flat, strict=True)])
-        self._places, self._sparse = self._places.ravel(), np.zeros(self._places.size)
-        self._buffers.set_res(0, self._sparse.data)
-        parts = zip(np.split(self._dense, ends[1:-1]), outputs, strict=True)
+
+        ends = np.cumsum([output.numel() for output in outputs])[:-1]
+        sources = np.argsort(order)[source] + len(first) * np.arange(nodes)[:, None]
+        self._sources = np.concatenate([part.ravel() for part in np.split(sources, ends, axis=1)])
+        self._dense = np.zeros(self._sources.size, np.float32)
+        parts = zip(np.split(self._dense, nodes * ends), outputs, strict=True)
         self.found = [part.reshape(nodes, *output.shape) for part, output in parts]
 
     def run(self) -> None:
         self._evaluate()
-        self._dense[self._places] = self._sparse
+        self._distinct.astype(np.float32).take(self._sources, out=self._dense, mode="wrap")  # "raise" would copy
 
 
 class NumpyRti(Planner):
     def __init__(self, problem: Problem, reason: str = "it was asked for") -> None:
         super().__init__(problem)
-        self.slow_path = f"The planner is on its slow path, about 15 times slower, because {reason}."
+        self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."
         nodes, size = self.states.shape
         self._every_stage = problem.settings.network_at_every_stage
         features = rti_parts.features_part(problem)
@@ -58,16 +65,19 @@ class NumpyRti(Planner):
         self._node.given["duration"][:-1, 0] = problem.intervals
         self._node.given["weights"][:] = np.sqrt(np.column_stack([problem.state_weights, problem.effort_weights]))
         self._damping = problem.state_weights[:, None, None] * np.diag(np.append(rti_parts.damping(problem), 0.0))
-        self._steps = problem.intervals[:, None, None] * _REACHES[:, None, None, None]
-        self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1))
+        self._steps = (problem.intervals[:, None, None] * _REACHES[:, None, None, None]).astype(np.float32)
+        self._shares = (_SHARES / _REACHES).astype(np.float32)
+        self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1), np.float32)
         self._identity = np.tile(np.eye(*self._slopes.shape[2:], self.controls.shape[1]), (nodes - 1, 1, 1))
         self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
         self._qp = CondensedQp(problem)
 
     def _load(self, model: Model) -> None:
         self._node.given["coefficients"][:] = model.coefficients
-        self._network = model.network
-        if model.network is None:
+        self._network = None
+        if network := model.network:
+            self._network = Network(network.inputs, network.sizes, network.parameters.astype(np.float32))
+        else:
             self._node.given["network"][:] = 0
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
@@ -98,12 +108,9 @@ class NumpyRti(Planner):
             np.multiply(jacobian[:-1], self._steps[stage], out=slopes[stage])
             if stage:
                 slopes[stage] += slopes[stage, :, :, width:-1] @ slopes[stage - 1]
-        dynamics = (_SHARES / _REACHES @ slopes.reshape(4, -1)).reshape(slopes.shape[1:])
-        dynamics += self._identity
+        dynamics = (self._shares @ slopes.reshape(4, -1)).reshape(slopes.shape[1:]) + self._identity
         dynamics[:, :, -1] = increment[:-1, :, 0] + states[:-1] - states[1:]
-        cost = rows.transpose(0, 2, 1).copy() @ rows
-        cost += self._damping
-        return dynamics, cost
+        return dynamics, rows.transpose(0, 2, 1).copy() @ rows + self._damping
 
     def _evaluate_nodes(self) -> None:
         if self._network is None:
