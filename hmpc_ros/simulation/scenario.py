@@ -149,8 +149,9 @@ def _case(shared: dict[str, Any], points: tuple[Point, ...]) -> Case:
 def _blamed(message: str, label: str, values: dict[str, Any], points: tuple[Point, ...]) -> str:
     """Say which case is wrong if a swept value is, and suggest the scenario's own keys too."""
     own_keys = [*Procedure.model_fields, *_Presentation.model_fields, "sweep"]
-    for key in values:
-        if f'no setting "{key}"' in message and (hint := did_you_mean(key.partition(".")[0], own_keys)):
+    for key in (key.partition(".")[0] for key in values):
+        hint = did_you_mean(key, [*own_keys, *Settings.model_fields])
+        if f'no setting "{key}"' in message and any(f'"{own}"' in hint for own in own_keys):
             return f'There is no setting "{key}".{hint}'
     swept = any(name.rpartition(".")[2] in message for _, point in points for name in point)
     return f"in the case {label}: {message}" if swept else message
