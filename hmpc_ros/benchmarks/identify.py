@@ -50,6 +50,7 @@ class Trial:
 
 def run(out: Path, quick: bool) -> None:
     """Writes identify.csv, identify_noise.csv and identify_noise.png."""
+    print(f"Identifying simulated pendulums. With PySINDy, this takes about {1 if quick else 10} min of CPU time.")
     table = [trial(links, noise, seed) for links, noise in CASES for seed in range(1 if quick else 10)]
     _publish(out / "identify.csv", "From 60 s at 500 Hz", table)
     methods: dict[str, Method] = {"hmpc": ours}
