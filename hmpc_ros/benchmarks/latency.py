@@ -70,7 +70,6 @@ def run(out: Path, quick: bool) -> None:
     rows += [_row("controller at a swap of weights", ours.seconds(stamps)[near_swap])] if near_swap.any() else []
     write_table(out / "latency.csv", rows)
     print_rows("From state to command, at 100 Hz", rows)
-    print(
-        f"Over the echo's median: {rows[1].median_ms / rows[0].median_ms:.1f} times at the median, {rows[1].p99_ms / rows[0].median_ms:.1f} at p99."
-    )
+    median, p99 = (time / rows[0].median_ms for time in (rows[1].median_ms, rows[1].p99_ms))
+    print(f"Over the echo's median: {median:.1f} times at the median, and {p99:.1f} at the 99th percentile.")
     print(f"Resident memory: {', '.join(f'{name} {size}' for name, size in memory.items())}.")

@@ -72,7 +72,9 @@ class JointStates:
         self._names = list(system.coordinates if self._paired else system.coordinates + system.velocities)
         size = len(self._names)
         self._template = Template(
-            lambda state: JointState(name=self._names, position=state[:size], velocity=state[size:]), system.state_size
+            lambda state: JointState(name=self._names, position=state[:size], velocity=state[size:]),
+            system.state_size,
+            tail=4 if self._paired else 8,  # the lengths of the empty arrays
         )
 
     def write(self, stamp: int, state: Array) -> bytes:
@@ -98,7 +100,9 @@ def state_messages(system: System) -> OdometryStates | JointStates:
 class CommandMessages:
     def __init__(self, system: System) -> None:
         self._names = list(system.controls)
-        self.write = Template(lambda effort: JointState(name=self._names, effort=effort), len(self._names)).filled
+        self.write = Template(
+            lambda effort: JointState(name=self._names, effort=effort), len(self._names), tail=0
+        ).filled
 
     def read(self, raw: bytes) -> tuple[int, Array]:
         reader = Reader(raw)

@@ -57,10 +57,16 @@ def restamped(raw: bytes, stamp: int) -> bytes:
 class Template:
     """A message of fixed shape, serialized once by rclpy. After that, only its stamp and its numbers are written."""
 
-    def __init__(self, build: Callable[[Sequence[float]], Any], count: int) -> None:
-        """`build` makes the message from `count` numbers, each of which it uses once."""
+    def __init__(self, build: Callable[[Sequence[float]], Any], count: int, tail: int | None = None) -> None:
+        """`build` makes the message from `count` numbers, each of which it uses once.
+
+        rclpy leaves stray bytes after a message with an empty array of numbers, and strict bag readers refuse those.
+        For such a message, `tail` is how many bytes really follow the last number.
+        """
         markers = [1e200 * (1 + index / 7919) for index in range(count)]
         raw = serialize_message(build(markers))
+        if tail is not None:
+            raw = raw[: raw.index(struct.pack("=d", markers[-1])) + 8 + tail]
         self._buffer = bytearray(raw)
         self._numbers = np.frombuffer(self._buffer, float, (len(raw) - _START) // 8, _START)
         self._slots = np.array([(raw.index(struct.pack("=d", marker)) - _START) // 8 for marker in markers], dtype=int)

@@ -142,7 +142,10 @@ def test_the_flight_goes_on_when_the_disk_fills(rig, tmp_path):
     command = [sys.executable, "-m", "hmpc_ros.cli", "fly", LOCKSTEP, "duration:=6", "out:=flight", "rviz:=false"]
     result = subprocess.run(
         [*command, f"namespace:={rig.namespace}"],
-        cwd=tmp_path, capture_output=True, text=True, timeout=2 * PATIENCE,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=2 * PATIENCE,
         preexec_fn=limit_file_size,
     )
     assert result.returncode == 0

@@ -7,10 +7,12 @@ from geometry_msgs.msg import Transform, Twist
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message, serialize_message
 from ros_rig import odometry
+from rosbags.typesys import Stores, get_typestore
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
+from examples.car import Car
 from hmpc_ros import HmpcError, Model
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.goal_messages import read_trajectory
@@ -89,6 +91,16 @@ def test_trajectories_of_any_shape_read_as_rclpy_does(seed):
     assert (read.names, read.waypoints.times.tolist()) == (names, [index + 0.25 for index in range(count)])
     for order, given in enumerate(read.waypoints[1:4]):
         assert (given is None) if not shapes[:, order].all() else (given == values[:, order]).all()
+
+
+@pytest.mark.parametrize("system", [Quadrotor(), Pendulum2(), Car()], ids=lambda system: system.name)
+def test_a_strict_bag_reader_reads_what_we_write(system):
+    read, states = get_typestore(Stores.ROS2_JAZZY).deserialize_cdr, state_messages(system)
+    state, control = system.rest_state((1, 2, 3)), np.arange(1.0, len(system.controls) + 1)
+    kind = "nav_msgs/msg/Odometry" if states.message_type is Odometry else "sensor_msgs/msg/JointState"
+    assert read(states.write(10**9, state), kind).header.stamp.sec == 1
+    assert (states.read(states.write(1, state))[1] == state).all()
+    assert (read(CommandMessages(system).write(1, control), "sensor_msgs/msg/JointState").effort == control).all()
 
 
 def test_weights_survive_the_service():
