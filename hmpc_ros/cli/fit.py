@@ -10,10 +10,10 @@ Without --validate, the last flight is held out, or the end of the only one. See
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
+import numpy as np
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from hmpc_ros.arguments import make_settings
@@ -47,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = [*arguments.logs, *arguments.validate]
-    _refuse_repeats(paths)
     settings = make_settings(config=arguments.config or "", seed=arguments.seed)
     reading = log_options(arguments)
     folder = claim_folder(arguments.out or dated_folder("fit"), arguments.overwrite)
@@ -60,14 +59,6 @@ def run(arguments: argparse.Namespace) -> int:
     write_fit_report(folder / "report.html", result, notes)
     print(f"Wrote {folder / 'model.json'} and {folder / 'report.html'}")
     return 0
-
-
-def _refuse_repeats(paths: Sequence[str]) -> None:
-    seen = set()
-    for path in paths:
-        if (place := Path(path).expanduser().resolve()) in seen:
-            raise HmpcError(f"{path}: is given twice, so it could be scored on itself. Give each flight once.")
-        seen.add(place)
 
 
 def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tuple[Start, list[Flown], list[str]]:
@@ -91,6 +82,9 @@ def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tup
             note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_LEG:g} s."
             print_notes(path, [note])
             notes.append(f"{path}: {note}")
+        for earlier in flights:
+            if np.array_equal(earlier.legs[0].states, legs[0].states):
+                raise HmpcError(f"{path}: is the same flight as {earlier.name}. Give each flight once.")
         flights.append(Flown(path, legs))
         del flight
         if sum(duration(flown.legs) for flown in flights) > 3600 * MAX_HOURS:
@@ -105,7 +99,7 @@ def _show(result: Fit) -> None:
         print(f"  {name:<17}{value} {unit}")
     print(f"\n{result.method}")
     for validation in result.validations:
-        table = Table(*SCORE_HEADINGS, box=None)
+        table = Table(Column(SCORE_HEADINGS[0], no_wrap=True), *SCORE_HEADINGS[1:], box=None)
         for row in score_rows(validation):
             table.add_row(*row)
         console.print(Text(f"\nRMS errors on {validation.flown.name}"), soft_wrap=True)

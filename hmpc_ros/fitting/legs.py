@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
@@ -23,6 +24,7 @@ MIN_LEG = 1.0  # s
 _PERIOD = 0.01  # s. Faster logs are averaged down to about this.
 _MAX_LEG = 120.0  # s. Longer stretches are cut, which bounds the memory.
 _PIECE = 10.0  # s
+_BATTERY_WINDOW = 2.0  # s
 _MAX_ACCELERATION = 150.0  # m/s². More is a crash or a jump of the estimate.
 
 
@@ -91,7 +93,7 @@ def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
         assert time is not None and bodies is not None and commands is not None
         if len(time) * period < MIN_LEG:
             continue
-        whole = _leg(system, period, time, bodies, commands, volts)
+        whole = _leg(system, period, time, bodies, commands, None if volts is None else _charge(volts, period))
         usable = ~system.resting(whole.states) & (np.abs(whole.felt[:, :3]).max(axis=1) < _MAX_ACCELERATION)
         usable[1:-1] &= usable[:-2] & usable[2:]
         usable[[0, -1]] = False
@@ -103,6 +105,11 @@ def _averaged(values: Array, factor: int) -> Array:
     """A sliding mean, sampled seldom. It shifts states and commands alike, so their timing is kept."""
     count = len(values) // factor - (factor > 1)
     return sum(values[offset::factor][: max(count, 0)] for offset in range(factor)) / np.float64(factor)
+
+
+def _charge(volts: Array, period: float) -> Array:
+    """The voltage's slow part. Its quick dips follow the commands, so they belong to the thrust curve's shape."""
+    return uniform_filter1d(volts, round(_BATTERY_WINDOW / period) | 1, mode="nearest")
 
 
 def _leg(system: Rotorcraft, period: float, time: Array, bodies: Array, commands: Array, volts: Array | None) -> Leg:

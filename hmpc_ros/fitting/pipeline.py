@@ -20,6 +20,7 @@ from hmpc_ros.residuals.model import Model
 MIN_FLIGHT = 8.0  # s in all
 MAX_REPLAY = 120.0  # s of each held-out flight
 _HELD_OUT_SHARE = 0.25
+_STILL = 0.1  # m/s² and rad/s²
 
 
 class Flown(NamedTuple):
@@ -144,6 +145,9 @@ def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
         )
     for each in validations:
         learned, none = each.scores["learned"], each.scores["none"]
+        if max(none.linear, none.angular) < _STILL:
+            doubts.append(f"The vehicle only hovers in {each.flown.name}, which tests little. Pass --validate LOG.")
+            continue
         for kind in ("linear", "angular"):
             if getattr(learned, kind) > getattr(none, kind):
                 doubts.append(

@@ -50,7 +50,7 @@ def fit_residual(
 ) -> tuple[Model, Model, Choices]:
     """The learned model, a constant bias to set beside it, and what cross-validation chose."""
     folds = _folds(nominal, flights, blank.inputs)
-    stiffness, share = _cross_validate_terms(nominal, folds, kind)
+    stiffness, share = _cross_validate_terms(nominal, folds, kind, may_hedge=len(flights) > 1)
     samples = Samples.joined(fold.hedged(share) for fold in folds)
     # Where the terms would make a control too weak or turn it around, they are held back until they do not.
     while _unsafe(model := fit_terms(nominal, samples, kind, stiffness, _OUTLIER), flights):
@@ -99,7 +99,9 @@ def _others(folds: Sequence[_Fold], held: _Fold, share: float = 1.0) -> Samples:
     return Samples.joined(fold.hedged(share) for fold in folds if fold is not held)
 
 
-def _cross_validate_terms(nominal: Model, folds: Sequence[_Fold], kind: ResidualKind) -> tuple[float, float]:
+def _cross_validate_terms(
+    nominal: Model, folds: Sequence[_Fold], kind: ResidualKind, may_hedge: bool
+) -> tuple[float, float]:
     """The stiffness, and the share of the angular prediction that is best kept.
 
     A battery that sits elsewhere changes the trim from flight to flight, and a model with the rotors' full authority
@@ -113,7 +115,7 @@ def _cross_validate_terms(nominal: Model, folds: Sequence[_Fold], kind: Residual
         )
         predicted = (turning - errors) * angular
         share = max(float((predicted * turning).sum() / (predicted**2).sum()), _MIN_TURNING_SHARE)
-        share = 1.0 if share > _NEARLY_ALL else share
+        share = share if may_hedge and share < _NEARLY_ALL else 1.0
         score = np.mean(errors[:, ~angular] ** 2) * np.mean((turning - share * predicted) ** 2)
         trials.append((score, stiffness, share))
     return min(trials)[1:]

@@ -14,7 +14,7 @@ from hmpc_ros.fitting.scoring import HORIZON
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.report import embedded, write_report
 
-SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"position after {HORIZON:g} s, m", "attitude, rad")
+SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"m after {HORIZON:g} s", f"rad after {HORIZON:g} s")
 _MODELS = {
     "none": ("no model: a hover", "#b8bec7"),
     "nominal": ("nominal, calibrated", "#e69f00"),
