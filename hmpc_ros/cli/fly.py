@@ -33,6 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     code, status = fly_nodes(settings)
     if status.get("time"):
         print(f"Flew {status['time']:.1f} s. {summary_line(status)}")
+        if learned := status.get("learner", {}).get("learned"):
+            print(f"Learned: {learned}.")
         if settings.out:
             print(saved_line(Path(settings.out)))
     return code

@@ -23,9 +23,10 @@ from hmpc_ros.nodes.messages import WORLD, CommandMessages, state_messages, vect
 from hmpc_ros.nodes.weights import weights_reply
 from hmpc_ros.nodes.wire import NANOSECONDS
 from hmpc_ros.residuals.model_file import load_model, save_model
+from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.rotorcraft import Rotorcraft
 
-_CHORES, _AUTOSAVE = 0.1, 2.0  # s
+_CHORES, _AUTOSAVE, _TELLING = 0.1, 2.0, 10.0  # s
 _TORCH_AFTER = 50  # models; importing torch stalls the process, which must not happen in the first seconds of learning
 _MAX_LOAD = 0.5  # share of the time spent learning, past which training the hidden layers is put off
 
@@ -37,7 +38,7 @@ class LearnerNode(FlightNode):
         self._learner, self._pairing = make_learner(settings, self.model), Pairing()
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
-        self._announced, self._busy = 0, 0.0
+        self._announced, self._busy, self._told = 0, 0.0, ""
         self._learner.may_train = settings.lockstep
         self._background = ThreadPoolExecutor(max_workers=2)
         self._torch: Future[Any] | None = None
@@ -121,6 +122,17 @@ class LearnerNode(FlightNode):
         self._publish_force()
         if self.due("report", 0.25):
             self._report()
+        if self.due("tell", _TELLING, at_first=False) and self._learned() != self._told:
+            self._tell()
+
+    def _learned(self) -> str:
+        """Only a sparse residual's terms can be read one by one. Beside a network, they share its work."""
+        return describe(self._learner.admitted_model()) if self.settings.residual == "sparse" and self._latest else ""
+
+    def _tell(self) -> None:
+        self._told = self._learned()
+        if self._told:
+            self.get_logger().info(f"Learned so far: {self._told}.")
 
     def _pace_training(self) -> None:
         if self._torch is None and self._announced > _TORCH_AFTER:
@@ -151,11 +163,13 @@ class LearnerNode(FlightNode):
             "prediction_error_with_residual": gate.errors[1],
             "delay_s": float(model.delay),
             "lag_s": float(model.lag),
+            "learned": self._learned(),
         }
         activity = "learning" if self._latest else f"waiting for {self.resolve_topic_name('state')} and its command"
         self.report(WARN if self._trouble else OK, self._trouble or activity, values)
 
     def close(self) -> None:
+        self._tell()
         if self._path:
             self._save_quietly()
             if self._trouble:
