@@ -2,8 +2,9 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -55,9 +56,13 @@ def save_model(model: Model, path: str | Path) -> None:
     """Write `model` atomically."""
     if defect := model.defect():
         raise HmpcError(f"{path}: the model was not saved, because {defect}.")
+    write_atomically(path, json.dumps(_content_of(model), indent=1, allow_nan=False) + "\n")
+
+
+def _content_of(model: Model) -> dict[str, Any]:
     system, network = model.system, model.network
     terms = zip(system.term_names, model.coefficients.tolist(), strict=True)
-    content = {
+    return {
         "format_version": FORMAT_VERSION,
         "system": {"name": system.name, "constants": system.constants.model_dump(mode="json")},
         "delay": float(model.delay),
@@ -74,7 +79,6 @@ def save_model(model: Model, path: str | Path) -> None:
             },
         },
     }
-    write_atomically(path, json.dumps(content, indent=1, allow_nan=False) + "\n")
 
 
 def load_model(path: str | Path, system: type[System] | None = None) -> Model:
@@ -83,13 +87,29 @@ def load_model(path: str | Path, system: type[System] | None = None) -> Model:
         path = Path(path) / "model.json"
     text = read_text(path, MAX_BYTES)
     try:
-        return _model_of(json.loads(text), system)
+        return _model_of(json.loads(text, object_pairs_hook=_once_each, parse_constant=_refuse_constant), system)
     except (ValueError, RecursionError) as error:
         raise HmpcError(
             f"{path}: is not a whole JSON model file ({error}). Is it cut short, or another file?"
         ) from None
     except HmpcError as error:
         raise HmpcError(f"{path}: {error}") from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise HmpcError(f"gives {repeated[0]!r:.60} twice. Keep one of them.")
+    return dict(pairs)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise HmpcError(f"holds {name}, where a finite number belongs. Save or fit it again.")
+
+
+def _booleans(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_booleans, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, bool)
 
 
 def _model_of(content: Any, kind: type[System] | None) -> Model:
@@ -102,6 +122,8 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
         )
     stored = validated(_StoredModel, content)
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
+    if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants)):
+        raise HmpcError(f"lacks system.constants.{missing[0]}, and a default would be another vehicle. Add it.")
     if unknown := sorted(set(stored.residual.terms) - set(system.term_names)):
         raise HmpcError(f"has the term {unknown[0]!r}, which {system.name} lacks. Upgrade hmpc_ros, or fit it again.")
     coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
@@ -118,6 +140,8 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
     )
     if defect := model.defect():
         raise HmpcError(f"is damaged: {defect}. Save or fit it again.")
+    if _booleans(content) != _booleans(_content_of(model)):  # pydantic takes true for 1, and 0 for false
+        raise HmpcError("has true or false where a number belongs, or the reverse. Correct it, or fit it again.")
     return model
 
 

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from flown_logs import VEHICLE, flown
+
+from hmpc_ros.fitting.legs import between, duration, legs_of
+from hmpc_ros.logs.flight import Flight, FlightSegment
+from hmpc_ros.systems.actuation import delivered
+
+
+def legs_from(time, states, commands):
+    segment = FlightSegment(time, states.copy(), commands)
+    return legs_of(Flight("log", "table", time[1] - time[0], [segment], "force", None, []), VEHICLE)
+
+
+@pytest.mark.parametrize(("delay", "lag"), [(0, 0), (0.013, 0), (0, 0.04), (0.03, 0.02)])
+def test_delivered_controls_are_those_that_the_learner_assumes(delay, lag):
+    leg = legs_from(*flown(0))[0][:150]
+    expected = delivered(leg.time, leg.commands, leg.time, delay, lag)
+    assert leg.delivered(leg.commands, delay, lag)[:-1] == pytest.approx(expected)
+
+
+def test_nothing_is_differenced_across_an_impact_or_the_ground():
+    time, states, commands = flown(0)
+    states = states.copy()
+    states[:200] = VEHICLE.rest_state((0, 0, 0))
+    states[700:, 7] += 10
+    legs = legs_from(time, states, commands)
+    assert [(round(leg.time[0]), round(leg.time[-1])) for leg in legs] == [(2, 7), (7, 12)]
+    assert max(np.abs(leg.felt[:, :3]).max() for leg in legs) < 100
+
+
+def test_the_parts_of_a_flight_share_no_sample():
+    legs = legs_from(*flown(0))
+    first, last = between(legs, 0, 0.75), between(legs, 0.75, 1)
+    assert first[-1].time[-1] < last[0].time[0]
+    assert duration(first) + duration(last) == pytest.approx(duration(legs))
