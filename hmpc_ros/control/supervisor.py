@@ -13,6 +13,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.schema import Section, Vector3, setting
 
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
+_CONTACT = 1.0  # s without sinking, after which a landing vehicle is taken to stand on something
 _FENCE_MARGIN = 0.3  # m inside the fence that a stray vehicle returns to
 
 
@@ -57,7 +58,7 @@ class Supervisor:
         self._position: Sequence[float] = (0.0, 0.0, 0.0)
         self._heading = 0.0
         self._trouble_since: dict[str, float] = {}
-        self._touchdown_height = -math.inf
+        self._touchdown_height = self._still_height = -math.inf
 
     @property
     def in_flight(self) -> bool:
@@ -113,13 +114,9 @@ class Supervisor:
 
     def review(self, time: float, position: Sequence[float], heading: float, planned: bool) -> None:
         """After each state. `planned` is whether the planner found a plan for it."""
-        elapsed, descent = time - self._time, self._position[2] - position[2]
         self._time, self._position, self._heading = time, position, heading
-        if self.mode is Mode.LANDING and self.reference:
-            # On contact the reference goes on sinking, and the vehicle does not.
-            held_up = position[2] - self.reference.at(np.array([time]))[0, 2] > 0.6 and abs(descent) < 0.05 * elapsed
-            if self._lasts("contact", held_up, 0.0) or position[2] < self._touchdown_height:
-                self.stop("landed")
+        if self.mode is Mode.LANDING and self._has_landed(position[2]):
+            self.stop("landed")
         if not self.in_flight:
             return
         if self.mode is Mode.DEGRADED and abs(time - self._last_fault) > _RECOVERY:
@@ -131,6 +128,14 @@ class Supervisor:
             margin = np.minimum(_FENCE_MARGIN, np.subtract(high, low) / 2)
             self.reference = Target(np.clip(position, low + margin, high - margin).clip(-1e4, 1e4), heading)
         self._escalate("outside the geofence", outside)
+
+    def _has_landed(self, height: float) -> bool:
+        """On contact the reference goes on sinking, and the vehicle does not."""
+        assert self.reference is not None
+        still = abs(height - self._still_height) < 0.05
+        self._still_height = self._still_height if still else height
+        held_up = height - self.reference.at(np.array([self._time]))[0, 2] > 0.3
+        return self._lasts("contact", still and held_up, _CONTACT) or height < self._touchdown_height
 
     def _escalate(self, trouble: str, present: bool) -> None:
         if present:

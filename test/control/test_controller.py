@@ -98,6 +98,14 @@ def test_the_geofence_refuses_goals_outside_and_brings_a_stray_vehicle_back():
     assert loop.controller.supervisor.mode is Mode.FLYING
 
 
+def test_the_top_of_a_climb_is_not_taken_for_the_ground():
+    loop = ClosedLoop(plain(reference="hold", sim={"start_state": [0, 0, 3, 1, 0, 0, 0, 0, 0, 5, 0, 0, 0]}))
+    loop.step()
+    loop.controller.supervisor.land("a test")
+    assert loop.run(4).positions[:, 2].max() > 4
+    assert loop.controller.supervisor.mode is Mode.LANDING
+
+
 @pytest.mark.parametrize("floor", [0.0, 0.6])
 def test_a_landing_is_gentle_and_ends_on_whatever_ground_there_is(floor):
     loop = ClosedLoop(make_settings(reference="hold", sim={"floor": floor, "start": [0, 0, 1.5]}))
