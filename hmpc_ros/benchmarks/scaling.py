@@ -37,8 +37,9 @@ def run(out: Path, quick: bool) -> None:
         sampled = cem_rows(SAMPLES[:3:2] if quick else SAMPLES, rollouts=5000 if quick else 40_000)
     write_table(out / "scaling.csv", rows)
     write_table(out / "cem.csv", sampled)
-    print_table("Our step at other sizes", rows, over_first="median_ms")
-    print_table("One CEM step", [row for row in sampled if row.samples == 1000], over_first="median_ms")
+    print_table("Our step at other sizes", rows, Row._fields)
+    smallest = [row for row in sampled if row.samples == SAMPLES[0]]
+    print_table("One CEM step", smallest, ("solver", "samples", "median_ms", "p99_ms", "rms_m"))
     picture = io.BytesIO()
     plot(rows, sampled).savefig(picture, format="png", dpi=110)
     write_atomically(out / "scaling.png", picture.getvalue())

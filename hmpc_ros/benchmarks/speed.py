@@ -67,7 +67,7 @@ def run(out: Path, quick: bool) -> None:
     contenders = [contender for contender in CONTENDERS if not (quick and contender.slow)]
     rows = compare(contenders, flight, seconds_each=1 if quick else 8)
     write_table(out / "speed.csv", rows)
-    print_table("One step, with new weights each time", rows, over_first="median_ms")
+    print_table("One step, with new weights each time", rows, Row._fields)
     scaling.run(out, quick)
 
 

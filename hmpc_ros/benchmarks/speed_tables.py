@@ -17,14 +17,14 @@ def write_table(path: Path, rows: Sequence[Any]) -> None:
     write_atomically(path, "".join(",".join(line) + "\n" for line in lines))
 
 
-def print_table(title: str, rows: Sequence[Any], over_first: str) -> None:
-    """With a last column that gives the field `over_first` as a multiple of the first row's."""
-    first, *others = rows[0]._fields
+def print_table(title: str, rows: Sequence[Any], fields: Sequence[str]) -> None:
+    """With a last column that gives `median_ms` as a multiple of the first row's."""
+    first, *others = fields
     columns = [Column(name, justify="right") for name in [*others, "ratio"]]
     table = Table(Column(first, no_wrap=True), *columns, title=title, box=box.SIMPLE_HEAD, collapse_padding=True)
     for row in rows:
-        ratio = getattr(row, over_first) / getattr(rows[0], over_first)
-        table.add_row(*(_text(value, 3) for value in row), f"{ratio:.1f}")
+        ratio = row.median_ms / rows[0].median_ms
+        table.add_row(*(_text(getattr(row, name), 3) for name in fields), f"{ratio:.1f}")
     Console().print(table)
 
 

@@ -117,7 +117,8 @@ class NumpyRti(Planner):
             self._node.run()
         elif self._every_stage:
             # Each pass finds the next stage's state, where the network is linearised in turn.
-            for stage, states in enumerate([self.states[:, :, None], *self._node.found[6:]]):
+            points: list[Array] = [self.states[:, :, None], *self._node.found[6:]]
+            for stage, states in enumerate(points):
                 self._linearise_network(states[:, :, 0], stage)
                 self._node.run()
         else:
