@@ -68,7 +68,7 @@ def cem_rows(samples: Sequence[int], rollouts: int) -> list[CemRow]:
 
 def plot(rows: Sequence[Row], sampled: Sequence[CemRow]) -> Figure:
     figure = Figure((11, 3.5), layout="constrained")
-    by_horizon, by_network, by_samples = figure.subplots(1, 3)
+    by_horizon, by_network, by_samples = figure.subplots(1, 3, width_ratios=(1, 1.3, 1))
     times = {(row.horizon, row.network): row.median_ms for row in rows}
 
     by_horizon.plot(HORIZONS, [times[horizon, _label(*_USUAL_NETWORK)] for horizon in HORIZONS], "o-")
@@ -79,6 +79,7 @@ def plot(rows: Sequence[Row], sampled: Sequence[CemRow]) -> Figure:
     by_network.bar_label(bars, fmt="%.3f", fontsize=9)
     by_network.set(title="Real-time iteration, 20 intervals", xlabel="hidden layers × width")
     by_network.margins(y=0.1)
+    by_network.tick_params("x", labelsize=9)
 
     _plot_samples(by_samples, sampled)
     for axes in figure.axes:
