@@ -12,6 +12,7 @@ from hmpc_ros.residuals.model import Model
 
 _SURPRISE = 25.0  # a squared, normalised error above this means that the vehicle has changed
 _RESELECTION = 0.5  # s between choices of the sparse terms
+_LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
 
 
 class Estimator(Protocol):
@@ -81,21 +82,28 @@ class KalmanFilter:
 
 
 class SparseFilter(KalmanFilter):
-    """Estimates every term, and keeps only those that the data insists on."""
+    """Estimates every term, and keeps only those that the data insists on.
+
+    Feedback ties the commands to the sensors' noise, which makes a control that was never used look certain. So a
+    term is kept only if its effect has at some time stood above that noise.
+    """
 
     def __init__(self, model: Model, drift: float) -> None:
         super().__init__(model, drift, with_network=False)
         self._kept = np.ones(len(self.weights), dtype=bool)
         self._age = self._selected_at = 0.0
+        # The mean square of each term's effect for a coefficient of 1, in units of the noise: now, and at its peak.
+        self._loudness, self._peak = np.zeros(len(self.weights)), np.full(len(self.weights), 1e-12)
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         super().update(sample, duration, noise)
         self._age += duration
+        loudness = np.square(sample.effects[0] / noise[:, None]).sum(axis=0)
+        self._loudness += (loudness - self._loudness) * duration / min(self._age, max(_LOUDNESS_TIME, duration))
+        np.maximum(self._peak, self._loudness, out=self._peak)
         if self._age - self._selected_at > min(_RESELECTION, self._selected_at / 4):
-            self._kept, self._selected_at = (
-                significant_terms(self.weights, self.covariance, self.part.is_bias),
-                self._age,
-            )
+            self._kept = significant_terms(self.weights, self.covariance, self.part.is_bias, self._peak**-0.5)
+            self._selected_at = self._age
 
     def model(self) -> Model:
         return self.part.model_with(without_others(self.weights, self.covariance, self._kept))

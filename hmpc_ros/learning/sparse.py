@@ -7,14 +7,16 @@ from hmpc_ros.arrays import Array
 _THRESHOLD = 4.0  # standard deviations from zero
 
 
-def significant_terms(mean: Array, covariance: Array, always: Array) -> Array:
+def significant_terms(mean: Array, covariance: Array, always: Array, least: Array | None = None) -> Array:
     """Sequential thresholding: drop the least certain term, refit the rest, and repeat.
 
-    Dropping one at a time lets one of two twin terms take over the other's work.
+    Dropping one at a time lets one of two twin terms take over the other's work. A coefficient under `least` is
+    dropped however certain it seems.
     """
     kept = np.ones(len(mean), dtype=bool)
+    floor = np.full(len(mean), 1e-30) if least is None else (least / _THRESHOLD) ** 2
     while (candidates := np.flatnonzero(kept & ~always)).size:
-        scores = mean[candidates] ** 2 / np.maximum(covariance[candidates, candidates], 1e-30)
+        scores = mean[candidates] ** 2 / np.maximum(covariance[candidates, candidates], floor[candidates])
         if scores.min() > _THRESHOLD**2:
             break
         weakest = candidates[scores.argmin()]

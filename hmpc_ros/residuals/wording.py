@@ -9,16 +9,17 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 _LEAST_GAIN = 0.005  # what would be printed as 0%
-_LEAST_SHARE = 0.05  # of a term's prior spread; less is not worth a phrase
+# Of a term's prior spread: less is not worth a phrase. A steady force follows the sensors' noise, so it needs more.
+_LEAST_SHARE, _LEAST_BIAS_SHARE = 0.05, 0.2
 _TURNS = ("roll", "pitch", "yaw")
 _ROTORCRAFT_PHRASES = {
     "drag": "drag {} ‖v‖ v",
+    **{f"linear_drag_{axis}": f"linear drag {{}} v{axis}" for axis in "xyz"},
     "thrust_tilt_x": "thrust tilted {} rad toward body x",
     "thrust_tilt_y": "thrust tilted {} rad toward body y",
     "flapping_roll": "flapping {} vy in roll",
     "flapping_pitch": "flapping {} vx in pitch",
     "torque": "steady torque {} rad/s²",
-    **{f"linear_drag_{axis}": f"linear drag {{}} v{axis}" for axis in "xyz"},
     **{f"force_{axis}": f"steady force {{}} m/s² along {axis}" for axis in "xyz"},
     **{f"torque_{axis}": f"steady {turn} torque {{}} rad/s²" for axis, turn in zip("xyz", _TURNS, strict=True)},
     **{f"{turn}_from_thrust": f"off balance in {turn} by {{}} rad/s² for each m/s² of thrust" for turn in _TURNS},
@@ -27,19 +28,23 @@ _ROTORCRAFT_PHRASES = {
 }
 
 
-def describe(model: Model) -> str:
-    """One line, such as "thrust 23% below nominal; drag −0.07 ‖v‖ v". Coefficients are those of accelerations."""
+def describe(model: Model, timing: bool = True) -> str:
+    """One line, such as "thrust 23% below nominal; drag −0.07 ‖v‖ v". Coefficients are those of accelerations.
+
+    Without `timing`, the delay and the lag are left out.
+    """
     system = model.system
     left = dict(zip(system.term_names, model.coefficients.tolist(), strict=True))
     gains = _rotorcraft_gains if isinstance(system, Rotorcraft) else _general_gains
     phrases = list(gains(system, left))  # this takes the terms that it words out of `left`
-    wordings, spreads = _wordings(system), _spreads(system)
+    wordings, least = _wordings(system), _least_values(system)
     phrases += [
         wordings.get(name, f"{name} {{}}").replace("{}", _signed(value))
-        for name, value in left.items()
-        if abs(value) > _LEAST_SHARE * spreads[name]
+        for name, value in sorted(left.items(), key=lambda term: [*wordings, term[0]].index(term[0]))
+        if abs(value) > least[name]
     ]
-    phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in (("delay", model.delay), ("lag", model.lag)) if time]
+    times = {"delay": model.delay, "lag": model.lag} if timing else {}
+    phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in times.items() if time >= 5e-4]
     if model.network is not None:
         phrases.append("a network for the rest" if phrases else "only a network")
     return "; ".join(phrases) or "no difference from the nominal model"
@@ -95,8 +100,9 @@ def _wordings(system: System) -> dict[str, str]:
 
 
 @lru_cache(maxsize=32)
-def _spreads(system: System) -> dict[str, float]:
-    return {term.name: term.spread for term in system.terms(*system.symbols())}
+def _least_values(system: System) -> dict[str, float]:
+    terms = system.terms(*system.symbols())
+    return {term.name: term.spread * (_LEAST_BIAS_SHARE if term.is_bias else _LEAST_SHARE) for term in terms}
 
 
 def _side(gain: float) -> str:
