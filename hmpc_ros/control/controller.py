@@ -41,7 +41,7 @@ class Controller:
         self._failures = 0
         self._unreviewed = False
         self._sampled: tuple[Reference | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
-        planner.load(model)
+        planner.load(self._compensator.plannable(model))
 
     def command(self, time: float, state: Array) -> Array | None:
         """The command that answers `state`, or None if there is to be none. It is always finite and within limits."""
@@ -95,7 +95,7 @@ class Controller:
         if refusal := self.guard.offer(model):
             self.supervisor.fault(f"a model was refused: {refusal}")
             return refusal
-        self.planner.load(model)
+        self.planner.load(self._compensator.plannable(model))
         return None
 
     def coast(self, age: float) -> Array | None:
@@ -121,11 +121,12 @@ class Controller:
     def _planned_command(self, time: float) -> Array:
         state = self._compensator.predicted(self.screen.state)
         setpoints = self._setpoints(time + self._compensator.lead)
+        model = self._compensator.plannable(self.guard.model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
-            plan = self.planner.plan(state, setpoints, self.guard.model, self.screen.elapsed)
+            plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
             if plan.outcome is not Outcome.FAILED:
                 self._failures = 0
-                return plan.first_control.copy()
+                return self._compensator.command(plan.first_control)
             self.supervisor.fault(plan.outcome.value)
         self._failures += 1
         return plan.first_control.copy()

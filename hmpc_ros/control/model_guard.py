@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.systems.actuation import MEMORY, History, delivered
+from hmpc_ros.systems.actuation import MEMORY, History, effective
 
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
@@ -70,12 +70,12 @@ class ModelGuard:
     def _errors(self, time: float, model: Model) -> tuple[float, float] | None:
         """Of the nominal model, and of `model`. There are none before there is a window, or on the ground."""
         system = model.system
-        stamps, states, commands = self._history.since(time - _WINDOW - MEMORY / 2)
+        stamps, past, commands = self._history.since(time - _WINDOW - MEMORY / 2)
         count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), 60) // _PARTS * _PARTS
-        times, states = stamps[-count - 1 :] - time, states[-count - 1 :]
+        times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
         if count <= 0 or times[0] > -_WINDOW / 3 or system.resting(states).any():
             return None
-        controls = delivered(stamps - time, commands, times, model.delay, model.lag)
+        controls = effective(system, (stamps - time, past, commands), times, model.delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]
         missed = changes - system.nominal_acceleration(middles, controls) * spans

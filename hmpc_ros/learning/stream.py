@@ -12,7 +12,7 @@ from hmpc_ros.learning.samples import LowPass, Sampler, Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import TimingEstimator
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuation import MEMORY, History, delivered
+from hmpc_ros.systems.actuation import MEMORY, History, effective
 from hmpc_ros.systems.screen import StateScreen, Verdict
 
 _MAX_JUMP = 0.5  # m
@@ -75,9 +75,9 @@ class SampleStream:
 
     def retime(self) -> bool:
         """Let the complete stretch inform the delay and the lag. Returns whether they changed."""
-        stamps, commands, times, states = self._window(self._taken, self.screen.time)
+        past, times, states = self._window(self._taken, self.screen.time)
         self._measure_noise()
-        return self.timing.estimating and self.timing.update(stamps, commands, times, states, self._sensor_noise)
+        return self.timing.estimating and self.timing.update(past, times, states, self._sensor_noise)
 
     def take(self) -> Stretch | None:
         """The complete stretch, unless what the actuators did in it is unknown."""
@@ -95,26 +95,26 @@ class SampleStream:
                     yield stretch
                 start = end
 
-    def _window(self, start: float, end: float) -> tuple[Array, Array, Array, Array]:
-        """The stamps and commands that bear on an interval; and its own times and states. Times count from `end`."""
+    def _window(self, start: float, end: float) -> tuple[tuple[Array, Array, Array], Array, Array]:
+        """The history that bears on an interval; and its own times and states. Times count from `end`."""
         stamps, states, commands = self._history.since(start - MEMORY)
         first, last = stamps.searchsorted([start, end])
         stamps = stamps[: last + 1] - end
-        return stamps, commands[: last + 1], stamps[first:], states[first : last + 1]
+        return (stamps, states[: last + 1], commands[: last + 1]), stamps[first:], states[first : last + 1]
 
     def _stretch(self, start: float, end: float) -> Stretch | None:
         delay, lag = self.timing.delay, self.timing.lag
         if start < self._began + delay + 2 * lag:
             return None
-        stamps, commands, times, states = self._window(start, end)
-        controls, spans = delivered(stamps, commands, times, delay, lag), np.diff(times)
+        past, times, states = self._window(start, end)
+        controls, spans = effective(self._system, past, times, delay, lag), np.diff(times)
         ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
         if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
             return None
         raw = self._sampler(times, states, controls)
         sample = raw.like(spans[None] @ self._low_pass(raw.flat(), spans) / (end - start))
         # Where the controls change fast, a small error in their timing would pass for a large one in the model.
-        before_and_after = self._system.nominal_acceleration(states[[-1, -1]], commands[[-len(times) - 1, -2]])
+        before_and_after = self._system.nominal_acceleration(states[[-1, -1]], past[2][[-len(times) - 1, -2]])
         mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
         noise = np.hypot(
             _MODEL_ERROR * self._system.error_scale, _NOISE_KEPT * self._sensor_noise * spans.mean() / 0.01

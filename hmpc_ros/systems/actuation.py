@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.systems.base import System
 
 MEMORY = 0.5  # s after which a command's timing no longer matters
 
@@ -19,6 +20,28 @@ def delivered(stamps: Array, commands: Array, edges: Array, delay: ArrayLike, la
     step_integrals = age + lag * np.expm1(-np.minimum(age / lag, 40.0))
     shares = (step_integrals[..., 1:, :] - step_integrals[..., :-1, :]) / (edges[1:] - edges[:-1])[:, None]
     return commands[0] + shares @ (commands[1:] - commands[:-1])
+
+
+def lagged_feedback(system: System, stamps: Array, states: Array, edges: Array, lag: ArrayLike) -> Array:
+    """What the inner loops have taken off the controls, once it has come through the lag. It has no delay."""
+    between = np.vstack([(states[:-1] + states[1:]) / 2, states[-1:]])
+    return delivered(stamps, between @ system.feedback, edges, 0.0, lag)
+
+
+def effective(
+    system: System, past: tuple[Array, Array, Array], edges: Array, delay: ArrayLike, lag: ArrayLike
+) -> Array:
+    """The controls that would have done the same with no delay and no lag. `past` is stamps, states and commands.
+
+    Behind an inner loop, what lags is the loop's error, and not the command alone.
+    """
+    stamps, states, commands = past
+    controls = delivered(stamps, commands, edges, delay, lag)
+    if system.inner_loops:
+        lags, which = np.unique(lag, return_inverse=True)
+        fed_back = lagged_feedback(system, stamps, states, edges, np.append(lags, 0.0))
+        controls += fed_back[-1] - fed_back[which.reshape(np.shape(lag))]
+    return controls
 
 
 class History:

@@ -12,6 +12,8 @@ from hmpc_ros.schema import setting
 from hmpc_ros.systems.quadrotor import Quadrotor, QuadrotorConstants
 from hmpc_ros.systems.terms import Term, along
 
+_FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower than the planner's intervals
+
 
 class AutopilotConstants(QuadrotorConstants):
     rate_response: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = setting(
@@ -31,6 +33,7 @@ class QuadrotorBehindAutopilot(Quadrotor):
 
     name = "quadrotor-rates"
     controls = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
+    inner_loops: ClassVar[Mapping[int, int]] = {1: 10, 2: 11, 3: 12}
     Constants = AutopilotConstants
     # The rate loop is fast, and RK4 needs intervals shorter than it is.
     defaults: ClassVar[Mapping[str, Any]] = {**Quadrotor.defaults, "planner.horizon": 28, "planner.interval": 0.04}
@@ -55,6 +58,13 @@ class QuadrotorBehindAutopilot(Quadrotor):
 
     def _turning_terms(self, turn: str, row: int, driven: ca.SX, passive: ca.SX) -> list[Term]:
         return [Term(f"{turn}_authority", along(row, 6, driven[row] + passive[row - 3]), 0.4, 0.002)]
+
+    def slowed(self, coefficients: Array, period: float) -> tuple[Array, Array]:
+        terms = [self.term_names.index(f"{turn}_authority") for turn in ("roll", "pitch", "yaw")]
+        gains = np.maximum(1 + coefficients[terms], 1e-3) / self.constants.rate_response  # 1/s
+        planned, slowed = np.minimum(gains, 1 / _FASTEST_PLANNED), coefficients.copy()
+        slowed[terms] += (planned - gains) * self.constants.rate_response
+        return slowed, np.append(1.0, np.expm1(-planned * period) / np.expm1(-gains * period))
 
     def acceleration_scale(self) -> Array:
         return np.array([1.0, 1.0, 1.0, 5.0, 5.0, 2.0])

@@ -28,6 +28,8 @@ class System(ABC):
     controls: tuple[str, ...]
     angles: tuple[str, ...] = ()  # the coordinates that wrap at 2π
     network_inputs: tuple[str, ...] = ("attitude", "velocity")  # the default choice among `features`
+    # Where an inner loop drives a state towards a control: that state's index, by the control's.
+    inner_loops: ClassVar[Mapping[int, int]] = {}
     timing_axes: tuple[int, ...] | None = None  # the accelerations that show the actuators' delay best; None is all
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that suit this system, by dotted name
 
@@ -124,6 +126,12 @@ class System(ABC):
         """The size of an error worth noticing in each acceleration, in multiples of 1 m/s² on a quadrotor."""
         return np.ones(len(self.velocities))
 
+    def slowed(self, coefficients: Array, period: float) -> tuple[Array, Array | float]:
+        """The terms' coefficients with every inner loop slow enough to plan with, and for each control the factor
+        on its loop's error that gives the true loop the same effect over one `period`.
+        """
+        return coefficients, 1.0
+
     def rest_state(self, position: Sequence[float] | Array) -> Array:
         """Standing still at a world position."""
         state = np.zeros(self.state_size)
@@ -194,6 +202,13 @@ class System(ABC):
     def limits(self) -> tuple[Array, Array]:
         low, high = self.control_limits()
         return np.array(low, dtype=float), np.array(high, dtype=float)
+
+    @cached_property
+    def feedback(self) -> Array:
+        """(state size, controls). `state @ feedback` is what the inner loops take off the control."""
+        matrix = np.zeros((self.state_size, len(self.controls)))
+        matrix[list(self.inner_loops.values()), list(self.inner_loops)] = 1
+        return matrix
 
     @cached_property
     def free_axes(self) -> Array:

@@ -1,0 +1,33 @@
+"""Behind an autopilot, the motors' lag is inside the rate loop."""
+
+import numpy as np
+import pytest
+
+from hmpc_ros import fly, make_settings
+from hmpc_ros.systems.actuation import effective
+from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
+
+
+@pytest.mark.parametrize(("delay", "lag"), [(0.0, 0.07), (0.02, 0.03), (0.01, 0.0)])
+def test_the_effective_rates_explain_a_loop_that_is_stepped_finely(delay, lag):
+    gain, step, stamps = 20.0, 1e-4, np.arange(60) / 100
+    commands, states = np.zeros((60, 4)), np.zeros((60, 13))
+    commands[1:, 1] = np.random.default_rng(0).normal(size=59).cumsum()
+    rate = error = 0.0
+    for tick in range(6000):
+        if tick % 100 == 0:
+            states[tick // 100, 10] = rate
+        arrived = commands[max(tick - round(delay / step), 0) // 100, 1]
+        error += (arrived - rate - error) * min(step / max(lag, step), 1)
+        rate += gain * error * step
+
+    controls = effective(QuadrotorBehindAutopilot(), (stamps, states, commands), stamps, delay, lag)
+    measured = np.diff(states[:, 10]) / 0.01
+    explained = gain * (controls[:, 1] - (states[1:, 10] + states[:-1, 10]) / 2)
+    assert np.std(explained - measured) < 0.02 * np.std(measured)
+
+
+def test_a_rate_loop_faster_than_the_planners_intervals_tracks_as_well_as_a_slow_one():
+    flight = {"output": "rates", "mismatch": "none", "residual": "none", "reference": "figure8", "duration": 5}
+    slow, fast = (fly(make_settings(flight, rate_response=[response] * 3)).rms() for response in (0.08, 0.01))
+    assert fast < 1.5 * slow
