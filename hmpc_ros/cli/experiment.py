@@ -61,6 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
     finally:
         display.bar.stop()
     console.print(_summary(results))
+    for result in results:
+        for number, learned in result.learned[:1]:  # the report has every run's
+            display.say(f"{result.case.label}, run {number}, learned: {learned}.")
     failures = [(result.case.label, number, run) for result in results for number, run in result.failures]
     for label, number, failed in failures:
         display.say(f"{label}, run {number}, {failed.status}: {failed.reason}.")

@@ -28,6 +28,7 @@ from hmpc_ros.logs.flight import read_flight
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
+from hmpc_ros.residuals.wording import describe
 from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all
@@ -97,6 +98,8 @@ def _show(result: Fit) -> None:
     console = Console(highlight=False)
     for name, _, value, unit in constant_rows(result):
         print(f"  {name:<17}{value} {unit}")
+    if result.model.residual == "sparse":
+        print(f"\nLearned beyond these constants: {describe(result.model, timing=False)}.")
     print(f"\n{result.method}")
     for validation in result.validations:
         table = Table(Column(SCORE_HEADINGS[0], no_wrap=True), *SCORE_HEADINGS[1:], box=None)

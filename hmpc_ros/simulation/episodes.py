@@ -10,6 +10,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import network_inputs
 from hmpc_ros.learning.episodic import EpisodicLearner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.wording import describe
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight
 from hmpc_ros.simulation.scenario import Case, Procedure
 from hmpc_ros.systems.screen import MAX_VALUE
@@ -27,8 +28,9 @@ class Run:
     status: Status = "finished"
     reason: str = ""
     errors: list[list[float]] = field(default_factory=list)  # m from the target, for each episode and step
-    # For the first episode and the last: rows of (time, setpoint, state), thinned for a picture.
+    # For the first and the last episode of run 1: rows of (time, setpoint, state), thinned for a picture.
     paths: list[list[list[float]]] = field(default_factory=list)
+    learned: str = ""  # a sparse residual, in words
 
 
 def run_seed(seed: int, run: int, episode: int = 0) -> int:
@@ -50,10 +52,11 @@ def fly_episodes(case: Case, number: int) -> Iterator[tuple[Run, Model]]:
         loop.exploration = _exploration(loop, procedure, np.random.default_rng([settings.seed, episode]))
         with np.errstate(all="ignore"):  # a flight that blows up is reported below
             flight = loop.run(procedure.steps * loop.period)
-            _record(run, flight, case)
+            _record(run, flight, case, with_path=number == 1)
         if run.status == "finished":
             _learn(loop)
             _judge(run, procedure)
+        run.learned = describe(loop.learner.admitted_model()) if settings.residual == "sparse" else ""
         yield run, loop.learner.admitted_model()
         if run.status != "finished":
             return
@@ -74,7 +77,7 @@ def _learn(loop: ClosedLoop) -> None:
         loop.learner.reset(loop.learner.admitted_model())
 
 
-def _record(run: Run, flight: Flight, case: Case) -> None:
+def _record(run: Run, flight: Flight, case: Case, with_path: bool) -> None:
     system, setpoints = flight.model.system, flight.setpoints
     if case.settings.reference == "goal":  # even if the supervisor has given up on it, and is landing
         setpoints = np.broadcast_to(system.locate(system.rest_state(case.settings.goal)), setpoints.shape)
@@ -82,8 +85,9 @@ def _record(run: Run, flight: Flight, case: Case) -> None:
     sound = (np.abs(flight.states) < MAX_VALUE).all(axis=1) & np.isfinite(errors)
     steps = len(sound) if sound.all() else int(sound.argmin())
     run.errors.append(errors[:steps].tolist())
-    rows = np.column_stack([flight.times, setpoints, flight.states])[: steps : steps // _PICTURED_STEPS + 1]
-    run.paths[1:] = [rows.tolist()]
+    if with_path:
+        rows = np.column_stack([flight.times, setpoints, flight.states])[: steps : steps // _PICTURED_STEPS + 1]
+        run.paths[1:] = [rows.tolist()]
     if not sound.all():
         run.status, run.reason = "diverged", f"the state blew up at step {steps + 1} of episode {len(run.errors)}"
 

@@ -36,6 +36,11 @@ class CaseResult:
         """The runs that diverged or crashed, with their numbers."""
         return [(number, run) for number, run in enumerate(self.runs, 1) if run.status in ("diverged", "crashed")]
 
+    @property
+    def learned(self) -> list[tuple[int, str]]:
+        """What each run with a sparse residual has learned, with its number."""
+        return [(number, run.learned) for number, run in enumerate(self.runs, 1) if run.learned]
+
     def summary(self) -> dict[str, str]:
         """One row of the summary table. A run that failed has not reached the target."""
         tolerance, failed = self.case.procedure.tolerance, dict(self.failures)

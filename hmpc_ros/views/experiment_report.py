@@ -43,6 +43,7 @@ def write_experiment_report(path: Path, scenario: Scenario, results: Sequence[Ca
         summary=[result.summary() for result in results],
         tolerances=sorted({result.case.procedure.tolerance for result in results}),
         failures=[(result.case.label, number, run) for result in results for number, run in result.failures],
+        learned=[(result.case.label, *entry) for result in results for entry in result.learned],
         curves=curves,
         cases=cases,
         given=given,

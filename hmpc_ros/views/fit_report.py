@@ -11,6 +11,7 @@ from hmpc_ros.fitting.legs import BAND, duration
 from hmpc_ros.fitting.pipeline import MAX_REPLAY, Fit, Validation
 from hmpc_ros.fitting.residual import angular_axes
 from hmpc_ros.fitting.scoring import HORIZON
+from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.report import embedded, write_report
 
@@ -48,6 +49,7 @@ def write_fit_report(path: Path, fit: Fit, log_notes: Sequence[str]) -> None:
         headings=SCORE_HEADINGS,
         flights=flights,
         terms=[(name, value) for name, value in terms if value],
+        learned=describe(model, timing=False) if model.residual == "sparse" else "",
         network_shares=_numbers(fit.choices.network_shares.round(2)),
         log_notes=log_notes,
         band=BAND,
