@@ -88,7 +88,9 @@ def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
     factor = max(round(_PERIOD / flight.period), 1)
     period, legs = factor * flight.period, []
     for segment in flight.segments:
-        parts = segment.time, segment.states, segment.commands, segment.voltage
+        # Each of the states that are averaged is followed by its own run of commands.
+        ahead = uniform_filter1d(segment.commands, factor, axis=0, origin=-(factor // 2), mode="nearest")
+        parts = segment.time, segment.states, ahead, segment.voltage
         time, bodies, commands, volts = (None if part is None else _averaged(part, factor) for part in parts)
         assert time is not None and bodies is not None and commands is not None
         if len(time) * period < MIN_LEG:
@@ -102,7 +104,7 @@ def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
 
 
 def _averaged(values: Array, factor: int) -> Array:
-    """A sliding mean, sampled seldom. It shifts states and commands alike, so their timing is kept."""
+    """The mean of each `factor` rows."""
     count = len(values) // factor - (factor > 1)
     return sum(values[offset::factor][: max(count, 0)] for offset in range(factor)) / np.float64(factor)
 

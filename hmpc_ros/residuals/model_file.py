@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from hmpc_ros.errors import HmpcError
+from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import read_text, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.model import Model, ResidualKind
@@ -149,7 +149,11 @@ def _class_of(name: str, given: type[System] | None) -> type[System]:
     if given is not None and given.name == name:
         return given
     # Importing runs code, and a data file must not choose which.
-    module = name.partition(":")[0]
+    module, _, member = name.partition(":")
+    if name not in BUILT_IN and not all(part.isidentifier() for part in [*module.split("."), member]):
+        raise HmpcError(
+            f"names the system {name!r:.60}, which does not exist.{did_you_mean(name, BUILT_IN)} Correct it."
+        )
     if name not in BUILT_IN and module not in sys.modules:
         raise HmpcError(f"is a model of the system {name!r}. Import {module!r} first, or fly with system:={name}.")
     return system_class(name)

@@ -34,3 +34,13 @@ def test_the_parts_of_a_flight_share_no_sample():
     first, last = between(legs, 0, 0.75), between(legs, 0.75, 1)
     assert first[-1].time[-1] < last[0].time[0]
     assert duration(first) + duration(last) == pytest.approx(duration(legs))
+
+
+@pytest.mark.parametrize("rate", [100, 400, 500])
+def test_averaging_a_fast_log_keeps_the_timing_of_its_commands(rate):
+    commands = np.random.default_rng(0).uniform(3, 5, (3 * rate, 4))
+    states = np.tile(VEHICLE.rest_state((0, 0, 1)), (3 * rate, 1))
+    states[1:, 9] = np.cumsum(commands[:-1, 0] - 4) / rate
+    (leg,) = legs_from(np.arange(3 * rate) / rate, states, commands)
+    assert leg.period == pytest.approx(0.01)
+    assert leg.measured[1:, 2] == pytest.approx(leg.acting(leg.commands, 0, 0)[1:, 0] - 4)

@@ -1,0 +1,139 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from flown_logs import DELAY, LAG, VEHICLE, flown, logged_commands, volts_at, write_flight
+from log_samples import JOINTS, ODOMETRY, joints, ns, odometry, real_log, record
+
+from hmpc_ros import ClosedLoop, HmpcError, fly, load_model, make_settings, save_model
+from hmpc_ros.cli.main import main
+
+QUICK = ("--residual", "sparse", "--no-replay")
+GUSTY = {"mismatch": "gusty", "reference": "figure8"}
+
+
+def fitted(folder, *words):
+    assert main(["fit", *map(str, words), "--out", str(folder / "fit")]) == 0
+    return load_model(folder / "fit")
+
+
+def refusal(folder, capsys, *words):
+    assert main(["fit", *map(str, words), "--out", str(folder / "fit"), *QUICK]) == 2
+    assert not (folder / "fit" / "model.json").exists()
+    return capsys.readouterr().err.splitlines()[-1]
+
+
+def recorded(folder, **settings):
+    """A flight's output folder."""
+    loop = ClosedLoop(make_settings(residual="bias", **GUSTY, **settings))
+    flight, system, messages = loop.run(12), loop.plant.system, []
+    for time, state, command in zip(flight.times + 1, flight.states, flight.commands, strict=True):
+        messages.append(("/state", ODOMETRY, ns(time), odometry(time, system.to_rigid_body(state))))
+        messages.append(("/command", JOINTS, ns(time), joints(time, system.controls, effort=command)))
+    record(folder / "recording", messages)
+    save_model(flight.model, folder / "model.json")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("force", ()), ("speed", ()), ("normalised", ("--command-range", "1000,2000", "--voltage", "battery"))],
+)
+def test_timing_layout_and_constants_are_found_from_each_kind_of_command(kind, options, tmp_path):
+    training, held_out = (write_flight(tmp_path / f"{seed}.csv", seed, kind) for seed in (0, 1))
+    model = fitted(tmp_path, training, "--validate", held_out, *QUICK, *options)
+    constants, truth = model.system.constants, VEHICLE.constants
+    assert (model.delay, model.lag) == pytest.approx((DELAY, LAG), abs=0.002)
+    assert constants.rotor_spins == truth.rotor_spins
+    assert constants.mass == pytest.approx(truth.mass if kind == "force" else 1.0, rel=0.01)
+    assert np.diag(constants.inertia) / constants.mass == pytest.approx(np.diag(truth.inertia) / truth.mass, rel=0.04)
+
+    time, states, forces = flown(1)
+    logged = logged_commands(kind, time, forces) * (np.pi / 30 if kind == "speed" else 1)
+    expected = VEHICLE.nominal_acceleration(states, forces)
+    errors = model.acceleration(states, model.controls_of(logged, volts_at(time))) - expected
+    assert np.linalg.norm(errors) < 0.02 * np.linalg.norm(expected)
+
+    settings = make_settings(model=tmp_path / "fit", duration=4)
+    assert (settings.mismatch, settings.sim.delay, settings.sim.lag) == ("fitted", model.delay, model.lag)
+    if kind == "normalised":  # each new vehicle costs a compilation
+        assert fly(settings).errors[-1] < 0.03
+
+
+def test_a_fit_of_a_gusty_recording_starts_better_than_nothing_and_goes_on_learning(tmp_path):
+    model = fitted(tmp_path, recorded(tmp_path / "flight"))
+    assert model.network is not None
+    assert "the end of one was held out" in (tmp_path / "fit" / "report.html").read_text()
+    (scores,) = model.validation["flights"]
+    assert scores["online"]["linear"] < scores["learned"]["linear"] < scores["nominal"]["linear"]
+
+    settings = make_settings(model=tmp_path / "fit", duration=3, seed=1, **GUSTY)
+    assert ClosedLoop(settings).plant.system.constants.mass == pytest.approx(1.3)
+    flight = fly(settings)
+    assert flight.rms() < 0.5 * fly(make_settings(duration=3, seed=1, **GUSTY)).rms()
+    assert not np.array_equal(flight.model.coefficients, model.coefficients)
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"), [({"system": "planar"}, "planar"), ({"output": "rates"}, "quadrotor-rates")]
+)
+def test_recordings_of_the_other_rotorcraft_need_no_options(settings, name, tmp_path):
+    model = fitted(tmp_path, recorded(tmp_path / "flight", **settings), *QUICK)
+    assert model.system.name == name
+    assert model.system.constants.mass == pytest.approx(
+        1.3 / np.mean([1, 0.85] if name == "planar" else [1, 1, 1, 0.85]), rel=0.04
+    )
+
+
+def test_a_config_gives_the_scale_and_a_files_name_stays_text(tmp_path):
+    training = write_flight(tmp_path / "<script>[bold]$x$.csv", 0, "speed")
+    model = fitted(
+        tmp_path, training, "--validate", write_flight(tmp_path / "<b>.csv", 1, "speed"), "--config", "px4-x", *QUICK
+    )
+    assert model.system.constants.mass == 2.064
+    page = (tmp_path / "fit" / "report.html").read_text()
+    assert "&lt;script&gt;" in page and "<script>" not in page and "<b>" not in page
+    assert make_settings(config="px4-x", model=tmp_path / "fit").mismatch == "fitted"
+    with pytest.raises(HmpcError, match="too heavy"):
+        make_settings({"model": tmp_path / "fit", "actual.mass": 10})
+
+
+def test_a_config_with_another_rotor_order_is_refused(tmp_path, capsys):
+    log = write_flight(tmp_path / "log.csv", 0)
+    assert "places and spins" in refusal(tmp_path, capsys, log, "--config", "crazyflie")
+
+
+def test_a_short_flight_is_refused(tmp_path, capsys):
+    assert "needs at least 8 s" in refusal(tmp_path, capsys, write_flight(tmp_path / "log.csv", 0), "--end", "4")
+
+
+def test_a_hover_is_refused(tmp_path, capsys):
+    assert "livelier" in refusal(tmp_path, capsys, write_flight(tmp_path / "log.csv", 0, liveliness=0.0))
+
+
+def test_a_flight_is_never_scored_on_itself(tmp_path, capsys):
+    log = write_flight(tmp_path / "log.csv", 0)
+    assert "same flight" in refusal(tmp_path, capsys, log, "--validate", shutil.copy(log, tmp_path / "copy.csv"))
+
+
+@pytest.mark.parametrize("config", ["crazyflie", "px4-x"])
+def test_the_shipped_vehicles_fly_to_their_goal(config):
+    flight = fly(make_settings(config=config, duration=4))
+    assert flight.errors[-1] < 0.02 and not flight.touched_floor
+
+
+def test_the_px4_sample_is_too_short(tmp_path, capsys):
+    assert "only 1.1 s" in refusal(tmp_path, capsys, real_log("px4/sample_log_small.ulg"))
+
+
+def test_the_crazyflie_is_predicted_on_flights_that_it_was_not_fitted_to(tmp_path):
+    names = "B8_star_fast_rep1", "B3_figure8_fast_rep1", "B10_lissajous_fast_rep1", "B9_trefoil_fast_rep4"
+    logs = [real_log(f"nanobench/{name}.csv") for name in names]
+    fitted(tmp_path, *logs[:2], "--validate", *logs[2:])
+    lissajous, trefoil = json.loads((tmp_path / "fit" / "model.json").read_text())["validation"]["flights"]
+    assert lissajous["learned"]["linear"] < 0.245 and lissajous["learned"]["angular"] < 5.4
+    assert trefoil["learned"]["linear"] < 0.535 and trefoil["learned"]["angular"] < 13.3
+    assert trefoil["online"]["linear"] < trefoil["learned"]["linear"]
+    assert trefoil["online"]["angular"] < trefoil["none"]["angular"]
+    assert fly(make_settings(model=tmp_path / "fit", duration=5)).errors[-1] < 0.02
