@@ -13,7 +13,7 @@ from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_networ
 from hmpc_ros.control.cem import Cem
 from hmpc_ros.control.cem_rollouts import Course, Rollouts
 from hmpc_ros.control.planners import make_planner
-from hmpc_ros.control.problem import CemSettings, Problem, rk4_step
+from hmpc_ros.control.problem import CemSettings, Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 from hmpc_ros.systems.numeric import Numeric
@@ -114,8 +114,7 @@ class BatchedQuadrotor(Rollouts):
 
     def advance(self, points: Array) -> Array:
         control, state, setpoints, duration = np.split(points, [4, 17, len(points) - 1])
-        held, start = self._array(control), self._array(state)
-        change = np.asarray(rk4_step(lambda at: self._rate(at, held), start, self._array(duration)) - start)
+        change = np.asarray(self._change(self._array(state), self._array(control), self._array(duration)))
         return np.vstack([change, self._scales[:, None] * (np.vstack([state, control]) - self._goals(setpoints.T).T)])
 
     def follow(self, course: Course) -> None:
@@ -135,19 +134,33 @@ class BatchedQuadrotor(Rollouts):
             error = self._join([state, control]) - self._targets[k]
             costs = costs + self._cost_weights[k] @ (error * error)
             if duration:
-                state = rk4_step(lambda at, held=control: self._rate(at, held), state, duration)  # type: ignore[misc]
+                state = state + self._change(state, control, duration)
         return np.asarray(costs)
 
-    def _rate(self, state: Any, control: Any) -> Any:
+    def _change(self, state: Any, control: Any, duration: Any) -> Any:
+        """One RK4 step. As in our kernel, the network is evaluated once, halfway along the first stage."""
+        half, first = duration / 2, self._rate(state, control)
+        output = self._network(state + half * first, control)
+        first[-6:] += output
+        second = self._rate(state + half * first, control, output)
+        third = self._rate(state + half * second, control, output)
+        fourth = self._rate(state + duration * third, control, output)
+        return duration / 6 * (first + fourth + 2 * (second + third))
+
+    def _network(self, state: Any, control: Any) -> Any:
         value = self._join([state, control])
         for weights, biases in self._layers[:-1]:
             value = weights @ value
             value += biases
             self._library.tanh(value, out=value)
         weights, biases = self._layers[-1]
+        return weights @ value + biases
+
+    def _rate(self, state: Any, control: Any, output: Any = None) -> Any:
         terms = self._physics @ self._join(_monomials(state, control))
         terms += self._constant
-        terms[-6:] += weights @ value + biases
+        if output is not None:
+            terms[-6:] += output
         velocity = (terms[:9].reshape(3, 3, -1) * state[BODY_VELOCITY]).sum(1)
         return self._join([velocity, terms[9:]])
 

@@ -22,7 +22,11 @@ _POINTERS = ("model", "memory", "durations", "weights", "low", "high", *Course._
 class _Job(ctypes.Structure):
     """Mirrors `struct job` of kernels/rollout.c."""
 
-    _fields_ = (*((name, ctypes.c_void_p) for name in _POINTERS), ("horizon", ctypes.c_int))
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in _POINTERS),
+        ("horizon", ctypes.c_int),
+        ("network_at_every_stage", ctypes.c_int),
+    )
 
 
 class CompiledRollouts(Rollouts):
@@ -41,7 +45,12 @@ class CompiledRollouts(Rollouts):
         self._course = [np.zeros(shape, np.float32) for shape in shapes]
         constants = [_floats(array) for array in (self.durations, self.node_weights, *system.limits)]
         self._arrays = (aligned_bytes(library.rollout_memory_size()), *constants, *self._course)
-        self._job = _Job(ctypes.addressof(self._kernel_model), *(array.ctypes.data for array in self._arrays), horizon)
+        self._job = _Job(
+            ctypes.addressof(self._kernel_model),
+            *(array.ctypes.data for array in self._arrays),
+            horizon,
+            problem.settings.network_at_every_stage,
+        )
 
     def load(self, model: Model) -> None:
         self._kernel_model.load(model)

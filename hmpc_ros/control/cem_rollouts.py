@@ -114,11 +114,15 @@ class ArrayRollouts(Rollouts):
         return costs
 
     def _step(self, states: Array, controls: Array, setpoints: Array, durations: Array) -> tuple[Array, Array]:
-        network, rates = self._model.network, []
+        network, coefficients, rates = self._model.network, self._model.coefficients, []
+        every_stage, held = self.problem.settings.network_at_every_stage, np.zeros(1)
+        if network and not every_stage:
+            halfway = states + durations / 2 * self._rate(states, controls, coefficients, held)[0]
+            held = network(self._features(halfway, controls)[0])
 
         def rate(points: Array) -> Array:
-            output = network(self._features(points, controls)[0]) if network else np.zeros(1)
-            rates.append(self._rate(points, controls, self._model.coefficients, output)[0])
+            output = network(self._features(points, controls)[0]) if network and every_stage else held
+            rates.append(self._rate(points, controls, coefficients, output)[0])
             return rates[-1]
 
         change = rk4_step(rate, states, durations) - states

@@ -47,7 +47,7 @@ class PlannerSettings(Section):
     iterations: int = setting(1, "casadi: Gauss-Newton iterations for each state.", ge=1, le=200)
     damping: float = setting(0.0, "casadi: weight on changing the planned states in one iteration.", ge=0, le=1e6)
     network_at_every_stage: bool = setting(
-        False, "casadi: linearise the network at all four RK4 stages, not once an interval. Exact, and slower."
+        False, "casadi, cem: take the network at all four RK4 stages, not once an interval. Exact, and slower."
     )
     ipopt: IpoptSettings = IpoptSettings()
     cem: CemSettings = CemSettings()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from planning_cases import SYSTEMS, make_case, stepped, tumbling_commands
@@ -41,11 +43,21 @@ def assert_alike(first, second):
 @pytest.mark.parametrize("hidden", [(), (12, 9)])
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_the_kernel_agrees_with_its_twin_and_with_the_problems_cost(name, hidden):
-    case = make_case(name, hidden)
+    case = make_case(name, hidden, network_at_every_stage=True)
     _, costs, paths = compiled = sampled(CompiledRollouts(case.problem), *case[1:])
     assert_alike(compiled, sampled(ArrayRollouts(case.problem), *case[1:]))
     controls = paths[:-1, : len(case.problem.system.controls), -1].astype(float)
     assert costs[-1] == pytest.approx(case.rolled_out(controls)[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_taking_the_network_once_an_interval_agrees_with_the_twin_and_hardly_changes_the_costs(name):
+    case = make_case(name, (12, 9), network_at_every_stage=True)
+    once = replace(case.problem, settings=case.problem.settings.model_copy(update={"network_at_every_stage": False}))
+    compiled = sampled(CompiledRollouts(once), *case[1:])
+    assert_alike(compiled, sampled(ArrayRollouts(once), *case[1:]))
+    exact = sampled(CompiledRollouts(case.problem), *case[1:])[1]
+    assert 0 < np.abs(compiled[1] / exact - 1).max() < 0.02
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
@@ -114,7 +126,7 @@ def test_settings_at_their_limits_still_improve_the_plan(cem):
 def test_without_a_compiler_it_plans_and_says_why_it_is_slow(monkeypatch, tmp_path):
     monkeypatch.setenv("HMPC_CACHE", str(tmp_path))
     monkeypatch.setenv("CC", "no-such-compiler")
-    case = make_case("planar")
+    case = make_case("planar", network_at_every_stage=True)
     planner = make_planner("cem", case.problem)
     assert "no C compiler" in planner.slow_path
     plan = case.solved_by(planner)

@@ -22,7 +22,7 @@ struct job {
   const float *setpoints;           /* (horizon + 1, NR) */
   const float *states, *controls;   /* the plan: (horizon + 1, NX) and (horizon, NU) */
   const float *gains;               /* (horizon, NU, NX) */
-  int horizon;
+  int horizon, network_at_every_stage;
 };
 
 /* Lanes first ... first + LANES of `rows` rows. Lanes past `count` are read as zeros, and are not written. */
@@ -83,29 +83,32 @@ static void forward(const struct model *model, struct memory *memory, const lane
     units(NA - row < 8 ? NA - row : 8, 0, weights + row * inputs, weights + NA * inputs + row, inputs, in, out + row);
 }
 
-static void whole_rate(const struct job *job, const lanes *state, const lanes *control, lanes *rate) {
-  const struct model *model = job->model;
-  lanes inputs[NZ + 1], output[NA];
-  if (model->layers) {
-    features(model->numbers, state, control, inputs);
-    forward(model, job->memory, inputs, output);
-  } else {
-    UNROLL for (int a = 0; a < NA; a++) output[a] = splat(0);
-  }
-  state_rate(model->numbers, state, control, model->coefficients, output, rate);
+static void network_at(const struct job *job, const lanes *state, const lanes *control, lanes *output) {
+  lanes inputs[NZ + 1];
+  features(job->model->numbers, state, control, inputs);
+  forward(job->model, job->memory, inputs, output);
 }
 
-/* The errors at a node, and the change of state over one RK4 step from it. The last node, which never `moves`, skips that. */
+/* The errors at a node, and the change of state over one RK4 step from it. The last node, which never `moves`, skips that.
+ * Unless it is wanted at every stage, the network is evaluated once, halfway along the first stage, and held. */
 static void advance(const struct job *job, const lanes *state, const lanes *control, const lanes *setpoint,
                     lanes duration, int moves, lanes *change, lanes *error) {
   static const float reaches[] = {0.5f, 0.5f, 1}, shares[] = {1.f / 3, 1.f / 3, 1.f / 6};
-  lanes rate[NX], point[NX];
-  whole_rate(job, state, control, rate);
-  errors(job->model->numbers, state, control, rate + NX - NA, setpoint, error);
+  const struct model *model = job->model;
+  lanes rate[NX], point[NX], output[NA] = {0};
+  state_rate(model->numbers, state, control, model->coefficients, output, rate);
+  if (model->layers) {
+    const lanes reach = job->network_at_every_stage ? splat(0) : 0.5f * duration;
+    UNROLL for (int i = 0; i < NX; i++) point[i] = state[i] + reach * rate[i];
+    network_at(job, point, control, output);
+    UNROLL for (int a = 0; a < NA; a++) rate[NX - NA + a] += output[a];
+  }
+  errors(model->numbers, state, control, rate + NX - NA, setpoint, error);
   UNROLL for (int i = 0; i < NX; i++) change[i] = duration * (1.f / 6) * rate[i];
   for (int stage = 0; moves && stage < 3; stage++) {
     UNROLL for (int i = 0; i < NX; i++) point[i] = state[i] + reaches[stage] * duration * rate[i];
-    whole_rate(job, point, control, rate);
+    if (model->layers && job->network_at_every_stage) network_at(job, point, control, output);
+    state_rate(model->numbers, point, control, model->coefficients, output, rate);
     UNROLL for (int i = 0; i < NX; i++) change[i] += shares[stage] * duration * rate[i];
   }
 }
