@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tuple[Start, list[Flown], list[str]]:
     """One log at a time, since a leg takes far less memory than its log."""
-    start, flights, notes = None, [], []
+    flights: list[Flown] = []
+    start, notes = None, []
     for path in paths:
         flight = read_flight(path, options, rotors=(4, 2), accept_rates=True)
         print_notes(flight.source, flight.notes)

@@ -4,12 +4,14 @@ import math
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from hmpc_ros.errors import HmpcError
@@ -111,7 +113,7 @@ class _Decoder:
         try:
             if self._topic.type_name not in self._types.fielddefs and not self.unreadable:
                 self._types.register(get_types_from_msg(self._topic.definition, self._topic.type_name))
-            message: Any = self._types.deserialize_cdr(data, self._topic.type_name)
+            message: Any = self._deserialized(data)
         except Exception:  # An unknown type or damaged bytes, for which rosbags raises many kinds.
             self.unreadable += 1
             return 0
@@ -124,6 +126,13 @@ class _Decoder:
         seconds = 0.0 if stamp is None else stamp.sec + 1e-9 * stamp.nanosec
         self.stamps.extend((seconds, 1e-9 * arrival_ns))
         return len(self._columns) + 2
+
+    def _deserialized(self, data: bytes) -> Any:
+        """rclpy leaves up to 4 stray bytes for each empty array of numbers, which rosbags would refuse."""
+        for stray in (0, 4, 8):
+            with suppress(SerdeError):
+                return self._types.deserialize_cdr(data[: len(data) - stray], self._topic.type_name)
+        return self._types.deserialize_cdr(data[:-12], self._topic.type_name)
 
     def table(self, label: str, notes: list[str]) -> Table:
         stamps, arrivals = np.frombuffer(self.stamps).reshape(-1, 2).T

@@ -106,3 +106,9 @@ def test_commands_that_are_not_four_rotors_are_not_taken_for_them(tmp_path):
     rates = flight_messages(FLIGHT, names=("thrust", "roll_rate", "pitch_rate", "yaw_rate"))
     with pytest.raises(HmpcError, match="thrust and body rates"):
         read_flight(record(tmp_path / "rates", rates))
+
+
+def test_the_stray_bytes_that_rclpy_leaves_after_a_command_are_ignored(tmp_path):
+    flight = Manoeuvre(50)
+    padded = [(*head, data + b"\x80\x0b5\xa1\0\0\0\0" * (head[1] == JOINTS)) for *head, data in flight_messages(flight)]
+    assert read_log(record(tmp_path / "bag", padded)).column("rotor1") == pytest.approx(flight.commands[:, 0])
