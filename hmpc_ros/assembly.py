@@ -62,7 +62,13 @@ def _identified_pendulum(settings: Settings, model: Model, found: Identified, li
     try:
         if name := next(iter(settings.nominal), None):
             raise HmpcError(f"holds its own equations, so {name} has no effect. For the plant, write actual.{name}.")
-        model = replace(model, system=as_pendulum(found, links))
+        system = as_pendulum(found, links)
+        if found.name == system.name:
+            model = replace(model, system=system)
+        elif model.residual == "none":
+            model = Model(system, delay=model.delay, lag=model.lag, validation=model.validation)
+        else:
+            raise HmpcError("has a residual that was learned with system:=identified. Use the file from hmpc identify.")
         if reason := implausibility(model, model.system.rest_state(settings.sim.start), model.system.rest_control()):
             raise HmpcError(f"is not safe to fly, because {reason}. Identify it again.")
     except HmpcError as error:

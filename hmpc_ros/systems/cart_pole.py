@@ -11,6 +11,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint, excess, smooth_norm
+from hmpc_ros.systems.terms import Term, along
 
 _SKEW = 0.1  # makes one way round cheaper, or a pendulum that hangs still would have no side to choose
 
@@ -54,6 +55,32 @@ class CartPole(System):
             ),
         )
 
+    def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
+        """Forces on the cart, which turn the links as the input does; and changes in how the links answer each other.
+
+        A gain on each axis alone would bend the coupling that balancing rests on, and can topple a double pendulum.
+        """
+        size, rates = len(self.velocities), state[self.velocity_part]
+        acceleration = self.acceleration(state, control)
+        slope = ca.jacobian(acceleration, control)
+        push = slope / slope[0]  # all the accelerations, for 1 m/s² of the cart's
+        terms = [
+            Term("control_gain", slope * control, 0.5, 0.005),
+            Term("cart_force", push, 0.5, 0.2, is_bias=True),
+            Term("cart_friction", push * rates[0], 0.2, 0.002),
+            Term("cart_recoil", push * (acceleration[0] - slope[0] * control), 0.2, 0.002),
+        ]
+        for link in range(1, size):
+            terms += [
+                Term(f"link{link}_torque", along(link, size, 1.0), 0.5, 0.2, is_bias=True),
+                Term(f"link{link}_friction", along(link, size, rates[link]), 0.2, 0.002),
+            ]
+            for other in range(1, size):
+                name = f"link{link}_response" if other == link else f"link{link}_from_link{other}"
+                effect = along(link, size, acceleration[other] * ca.cos(state[link] - state[other]))
+                terms.append(Term(name, effect, 0.1, 0.002))
+        return terms
+
     def rest_state(self, position: Sequence[float] | Array) -> Array:
         return np.concatenate([position[:1], self.stance.hanging, np.zeros(len(self.velocities))])
 
@@ -64,7 +91,7 @@ class CartPole(System):
         return np.cumsum(angles) if stance.is_relative else angles
 
     def acceleration_scale(self) -> Array:
-        return np.array([1.0, *[4.0] * len(self.angles)])
+        return np.array([1.0, *[2.0] * len(self.angles)])
 
 
 def control_defaults(links: int) -> dict[str, Any]:

@@ -33,9 +33,9 @@ class _Rest(NamedTuple):
 
 
 class IdentifiedPendulum(CartPole, Identified):
-    """It has the name and the terms of `Identified`, so a flight saves the same kind of file as it was given."""
+    """Found equations, with a pendulum's cost and terms. `as_pendulum` makes one."""
 
-    name = Identified.name
+    name = "identified-pendulum"
     Constants: Any = Identified.Constants
 
     @cached_property

@@ -22,6 +22,7 @@ BUILT_IN = {
     "pendulum2": "hmpc_ros.systems.pendulum:Pendulum2",
     "pendulum3": "hmpc_ros.systems.pendulum:Pendulum3",
     "identified": "hmpc_ros.systems.identified:Identified",
+    "identified-pendulum": "hmpc_ros.systems.identified_pendulum:IdentifiedPendulum",
 }
 
 
