@@ -132,8 +132,8 @@ def test_the_crazyflie_is_predicted_on_flights_that_it_was_not_fitted_to(tmp_pat
     logs = [real_log(f"nanobench/{name}.csv") for name in names]
     fitted(tmp_path, *logs[:2], "--validate", *logs[2:])
     lissajous, trefoil = json.loads((tmp_path / "fit" / "model.json").read_text())["validation"]["flights"]
-    assert lissajous["learned"]["linear"] < 0.245 and lissajous["learned"]["angular"] < 5.4
-    assert trefoil["learned"]["linear"] < 0.535 and trefoil["learned"]["angular"] < 13.3
+    assert lissajous["learned"]["linear"] < 0.23 and lissajous["learned"]["angular"] < 5.4
+    assert trefoil["learned"]["linear"] < 0.50 and trefoil["learned"]["angular"] < 13.3
     assert trefoil["online"]["linear"] < trefoil["learned"]["linear"]
     assert trefoil["online"]["angular"] < trefoil["none"]["angular"]
     assert fly(make_settings(model=tmp_path / "fit", duration=5)).errors[-1] < 0.02
