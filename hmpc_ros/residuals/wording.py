@@ -61,8 +61,9 @@ def _rotorcraft_gains(system: System, left: dict[str, float]) -> Iterator[str]:
     turns = [turn for turn in _TURNS if f"{turn}_authority" in left]
     authorities = {turn: left.pop(f"{turn}_authority") + common * bool(rotors) for turn in turns}
     yield from _against_nominal(authorities, " authority" if rotors else " rate response")
+    # A rotor's strength shows mostly in the torque that it makes, so that is what it is measured against.
     for name, gain in rotors.items():
-        if abs(share := (gain - usual) / max(1 + thrust, 1e-3)) >= _LEAST_GAIN:
+        if abs(share := (gain - usual) / max(1 + authorities.get("pitch", thrust), 1e-3)) >= _LEAST_GAIN:
             others = "others" if len(rotors) > 2 else "other"
             yield f"rotor {name.removeprefix('rotor')} is {abs(share):.0%} {_side(share)} the {others}"
 
