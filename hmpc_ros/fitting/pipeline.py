@@ -87,7 +87,10 @@ def fit(start: Start, training: Sequence[Flown], held_out: Sequence[Flown], opti
         ],
     }
     notes = [*final.notes, *_doubts(final.choices, validations)]
-    return Fit(replace(final.learned, validation=summary), start, training, final.choices, method, validations, notes)
+    model = replace(final.learned, validation=summary)
+    if start.model.calibration and start.command_kind == "force":  # a fitted vehicle was flown: its curve still holds
+        model = replace(model, calibration=start.model.calibration)
+    return Fit(model, start, training, final.choices, method, validations, notes)
 
 
 def _hold_out(training: Sequence[Flown]) -> tuple[Sequence[Flown], Sequence[Flown], str]:

@@ -59,8 +59,6 @@ def _first_curve(start: Start, legs: Sequence[Leg]) -> ThrustCurve | None:
 
 
 def _calibration(start: Start, curve: ThrustCurve | None) -> Calibration:
-    if start.model.calibration and not curve:  # a fitted vehicle was flown, and its curve still holds
-        return start.model.calibration
     constants = None if start.source == "nothing" else start.system.constants.model_dump(mode="json")
     return Calibration(thrust_curve=curve, started_from=constants, recorded=start.source == "recording")
 

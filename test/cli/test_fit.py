@@ -1,5 +1,7 @@
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,6 +86,16 @@ def test_recordings_of_the_other_rotorcraft_need_no_options(settings, name, tmp_
     assert model.system.constants.mass == pytest.approx(
         1.3 / np.mean([1, 0.85] if name == "planar" else [1, 1, 1, 0.85]), rel=0.04
     )
+
+
+def test_fitting_a_flight_of_a_fitted_vehicle_keeps_its_thrust_curve(tmp_path):
+    folder = recorded(tmp_path / "flight", system="planar")
+    calibration = load_model(Path(__file__).parents[1] / "fixtures/models/mlp.json").calibration
+    save_model(replace(load_model(folder), calibration=calibration), folder / "model.json")
+    model = fitted(tmp_path, folder, *QUICK)
+    (scores,) = model.validation["flights"]
+    assert model.calibration == calibration
+    assert scores["learned"]["linear"] < 0.2 * scores["none"]["linear"]
 
 
 def test_a_config_gives_the_scale_and_a_files_name_stays_text(tmp_path):
