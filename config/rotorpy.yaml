@@ -1,5 +1,6 @@
 # RotorPy's AscTec Hummingbird, for examples/rotorpy/bridge.py. These are its data-sheet constants, from
 # rotorpy.vehicles.hummingbird_params. Its drag, its lift in forward flight and the wind are left to the learner.
+# With output:=rates, add rate_response:=[1,1,1]: RotorPy gives this vehicle a rate loop with a gain of 1/s.
 nominal:
   mass: 0.5
   inertia: [3.65e-3, 3.68e-3, 7.03e-3]

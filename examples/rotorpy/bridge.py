@@ -1,7 +1,7 @@
 """A node that puts a RotorPy quadrotor behind `state` and `command`. It imports nothing from hmpc_ros.
 
-    python examples/rotorpy/bridge.py --ros-args -p output:=rates
-    hmpc fly plant:=external config:=rotorpy output:=rates reference:=figure8
+    python examples/rotorpy/bridge.py
+    hmpc fly plant:=external config:=rotorpy reference:=figure8
 
 To connect another vehicle, copy this file and replace `Vehicle`. docs/vehicles.md is the guide.
 """

@@ -6,6 +6,7 @@ It runs in one process, with the objects that the nodes run. Any name:=value cha
 """
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from hmpc_ros import ClosedLoop, HmpcError, System, Trajectory, make_settings
 from hmpc_ros.arguments import parse_assignments
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.settings import Settings
+from hmpc_ros.systems.quadrotor import Quadrotor
 
 DURATION, SCORED_AFTER = 30.0, 20.0  # s
 RESIDUALS = ("none", "bias", "mlp")
@@ -34,6 +36,8 @@ def data_sheet(parameters: dict[str, Any], output: str) -> dict[str, Any]:
         "torque_constant": parameters["k_m"] / parameters["k_eta"],
         "command_max": parameters["k_eta"] * parameters["rotor_speed_max"] ** 2,
     }
+    if output == "rates":
+        settings["rate_response"] = [1 / parameters.get("k_w", 1.0)] * 3  # RotorPy's default gain is 1
     return settings | {"output": output, "sim.start": START}
 
 
@@ -59,11 +63,14 @@ class RotorPyPlant:
         self.state = np.concatenate([truth["x"], np.roll(truth["q"], 1), vehicle.body_velocity(), truth["w"]])
 
 
-def figure_eight(settings: Settings, system: System) -> Trajectory:
-    return Trajectory(Pattern("figure8", settings.pattern, system, np.array(START), 0.0).waypoints(0.0, DURATION + 5))
+def figure_eight(settings: Settings) -> Trajectory:
+    pattern = Pattern("figure8", settings.pattern, Quadrotor(), np.array(START), start=0.0)
+    return Trajectory(pattern.waypoints(0.0, DURATION + 5))
 
 
-def tracking_error(vehicle: Vehicle, path: Trajectory, step: Any, duration: float, after: float) -> float:
+def tracking_error(
+    vehicle: Vehicle, path: Trajectory, step: Callable[[np.ndarray], None], duration: float, after: float
+) -> float:
     """The RMS distance from `path` in m, once `after` seconds have passed. A lost flight's is infinite."""
     errors = []
     for setpoint in path.at(np.arange(round(duration / PERIOD)) * PERIOD):
@@ -79,7 +86,7 @@ def fly_mpc(
 ) -> float:
     loop, vehicle = ClosedLoop(settings), Vehicle(parameters, settings.output, settings.seed)
     loop.plant = RotorPyPlant(vehicle, loop.controller.system)
-    loop.controller.supervisor.follow(path := figure_eight(settings, loop.controller.system))
+    loop.controller.supervisor.follow(path := figure_eight(settings))
     return tracking_error(vehicle, path, lambda _: loop.step(), duration, after)
 
 
@@ -93,8 +100,7 @@ def fly_geometric(
         flat = {"x": setpoint[:3], "x_dot": setpoint[3:6], "x_ddot": setpoint[6:9], "yaw": 0.0, "yaw_dot": 0.0}
         vehicle.advance(controller.update(vehicle.time, vehicle.truth, flat)["cmd_motor_thrusts"])
 
-    path = figure_eight(settings, ClosedLoop(settings).controller.system)
-    return tracking_error(vehicle, path, step, duration, after)
+    return tracking_error(vehicle, figure_eight(settings), step, duration, after)
 
 
 def cell(errors: list[float]) -> str:

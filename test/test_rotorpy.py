@@ -1,0 +1,101 @@
+"""The RotorPy example: somebody else's vehicle, in one process and through the real bridge and nodes."""
+
+import importlib.util
+import os
+import re
+import signal
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hmpc_ros import load_model, make_settings
+from hmpc_ros.assembly import first_model
+
+EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "rotorpy"
+if not importlib.util.find_spec("rotorpy") or not importlib.util.find_spec("rotorpy.vehicles"):
+    pytest.skip("needs the optional extra: pip install '.[rotorpy]'", allow_module_level=True)
+needs_ros = pytest.mark.skipif(not importlib.util.find_spec("rclpy"), reason="needs rclpy")
+
+
+@pytest.fixture
+def compare(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    return import_module("compare")
+
+
+def settings_for(compare, parameters, output, residual):
+    sheet = compare.data_sheet(parameters, output)
+    sheet.pop("rate_response", None)  # left at its default, which is over ten times wrong for these vehicles
+    return make_settings(sheet, residual=residual, learner={"training_steps": 0})
+
+
+def test_the_config_holds_the_hummingbirds_data_sheet_and_no_aerodynamics(compare):
+    shipped = first_model(make_settings(config="rotorpy")).system.constants
+    sheet = first_model(settings_for(compare, compare.parameters_of("hummingbird"), "forces", "none")).system.constants
+    for name, value in sheet.model_dump(exclude={"layout"}).items():
+        np.testing.assert_allclose(getattr(shipped, name), value, rtol=1e-3, err_msg=name)
+    assert shipped.drag == 0 and not any(shipped.linear_drag)
+
+
+def test_the_network_beats_plain_mpc_the_observer_and_the_geometric_controller(compare):
+    parameters = compare.parameters_of("hummingbird")
+    settings = {residual: settings_for(compare, parameters, "forces", residual) for residual in compare.RESIDUALS}
+    errors = {residual: compare.fly_mpc(parameters, chosen, 4, 3) for residual, chosen in settings.items()}
+    geometric = compare.fly_geometric(parameters, settings["none"], 4, 3)
+    assert errors["mlp"] < 0.3 * errors["none"] < np.inf
+    assert errors["mlp"] < errors["bias"] < np.inf
+    assert errors["mlp"] < geometric < np.inf
+
+
+def test_a_stiff_rate_loop_on_slow_motors_is_learned_from_the_default_settings(compare):
+    parameters = compare.parameters_of("crazyflie")
+    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 3.5, 2.5) < 0.025
+
+
+@pytest.fixture
+def start():
+    """Starts Python processes in a namespace of their own, and ends them afterwards."""
+    namespace, processes = f"rotorpy_{os.getpid()}", []
+
+    def run(*words):
+        command = [sys.executable, *(str(word).replace("NAMESPACE", namespace) for word in words)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        processes.append(subprocess.Popen(command, cwd=EXAMPLE.parents[1], **pipes))
+        return processes[-1]
+
+    yield run
+    for process in processes:
+        process.terminate()
+        process.wait(60)
+        process.stdout.close()
+
+
+def bridge_command(*parameters):
+    options = [word for parameter in parameters for word in ("-p", parameter)]
+    return EXAMPLE / "bridge.py", "--ros-args", "-r", "__ns:=/NAMESPACE", *options
+
+
+FLY = ("-m", "hmpc_ros.cli", "fly", "plant:=external", "config:=rotorpy", "namespace:=NAMESPACE", "rviz:=false")
+
+
+@needs_ros
+def test_the_nodes_hold_the_bridged_vehicle_against_the_wind(start, tmp_path):
+    shared = "output:=rates", "lockstep:=true"
+    bridge = start(*bridge_command(*shared))
+    flight = start(*FLY, *shared, "duration:=2.5", "learner.training_steps:=0", f"out:={tmp_path / 'flight'}")
+    said = flight.communicate(timeout=300)[0]
+    assert flight.returncode == 0, said
+    assert float(re.search(r"Last error ([\d.]+) cm", said)[1]) < 3, said
+
+    # Level and at rest, the vehicle is blown along the wind, which is (2.4, 1.8, 0) m/s.
+    model = load_model(tmp_path / "flight" / "model.json")
+    pushed = model.acceleration(model.system.rest_state((0, 0, 2)), model.system.rest_control())
+    assert pushed[0] > 0.5 and pushed[1] > 0.5
+
+    bridge.send_signal(signal.SIGINT)
+    assert "Traceback" not in bridge.communicate(timeout=60)[0]
+    assert bridge.returncode == 0
