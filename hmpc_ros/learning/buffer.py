@@ -20,7 +20,8 @@ class DiverseBuffer:
         self._rows: Array | None = None
         self._layout: Samples | None = None
         self._count = 0
-        self.novelties = 0  # how many samples were ever unlike all that were kept
+        self.moves = 0  # how many samples lay away from the last one that did; it stands still in a hover
+        self._last_move = np.full(len(feature_scale), np.inf)
 
     def __len__(self) -> int:
         return self._count
@@ -32,7 +33,8 @@ class DiverseBuffer:
         offsets = self._places[: self._count] - place
         distances = np.einsum("ij,ij->i", offsets, offsets)
         novel = distances.min(initial=np.inf) > _NEAR**2
-        self.novelties += novel
+        if np.linalg.norm(place - self._last_move) > _NEAR:
+            self.moves, self._last_move = self.moves + 1, place
         slot = self._count if novel and self._count < self._capacity else int(distances.argmin())
         self._places[slot], self._rows[slot], self._count = place, row, max(self._count, slot + 1)
 

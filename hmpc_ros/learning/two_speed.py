@@ -16,7 +16,7 @@ from hmpc_ros.residuals.model import Model
 if TYPE_CHECKING:
     from hmpc_ros.learning.training import Training
 
-_NOVELTIES = 100  # new samples that make another round of training worth its time
+_FRESH = 120  # samples of lively flight that make another round of training worth its time
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
 _BETTER = 0.95
@@ -58,7 +58,7 @@ class TwoSpeedNetwork:
             if not self._training.steps_left:
                 self._challenger, self._training = self._filter_for(self._training), None
                 self._trial_age, self._scores = 0.0, np.zeros(2)
-        elif self.buffer.novelties >= self._trained_at + _NOVELTIES:
+        elif self.buffer.moves >= self._trained_at + _FRESH:
             from hmpc_ros.learning.training import Training  # torch takes seconds to import
 
             model, samples = self.model(), self.buffer.samples()
@@ -67,7 +67,7 @@ class TwoSpeedNetwork:
             biases, errors = samples.effects[:, :, self._filter.part.is_bias], samples.errors(model)
             shift = np.linalg.lstsq(biases.reshape(errors.size, -1), errors.ravel(), rcond=1e-3)[0]
             targets = errors - biases @ shift + model.network(samples.features)
-            self._trained_at, self.rounds = self.buffer.novelties, self.rounds + 1
+            self._trained_at, self.rounds = self.buffer.moves, self.rounds + 1
             self._training = Training(
                 model.system, model.network, samples.features, targets, _STEPS, self._seed + self.rounds
             )

@@ -27,6 +27,13 @@ def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
     assert bias < none / 2
 
 
+def test_training_the_hidden_layers_pays_where_the_air_is_steady():
+    frozen, trained = (
+        fly(make_settings(GUSTY, duration=36, sim={"gusts": 0}, learner={"training_steps": steps})) for steps in (0, 2)
+    )
+    assert trained.rms(after=28) < 0.8 * frozen.rms(after=28)
+
+
 def test_an_unknown_delay_and_lag_are_found_despite_noise():
     flight = fly(make_settings(GUSTY, sim=ROUGH, duration=18, seed=1))
     assert flight.model.delay + flight.model.lag == pytest.approx(0.05, abs=0.011)
