@@ -17,7 +17,8 @@ def run(arguments: argparse.Namespace) -> int:
     checkout = Path(__file__).resolve().parents[2]
     if not (checkout / "package.xml").is_file():
         raise HmpcError("The tests are not installed with the package. Clone the repository, and use ./run test.")
-    selection = ["--pytest-args", "-k", arguments.k] if arguments.k else []
+    workers = str(min(os.cpu_count() or 1, 4))
+    selection = ["--pytest-args", "-n", workers, "--dist=worksteal", *(["-k", arguments.k] if arguments.k else [])]
     steps = [
         ["colcon", "build", "--event-handlers", "status-"],
         [
