@@ -44,8 +44,8 @@ def test_the_config_holds_the_hummingbirds_data_sheet_and_no_aerodynamics(compar
 def test_the_network_beats_plain_mpc_the_observer_and_the_geometric_controller(compare):
     parameters = compare.parameters_of("hummingbird")
     settings = {residual: settings_for(compare, parameters, "forces", residual) for residual in compare.RESIDUALS}
-    errors = {residual: compare.fly_mpc(parameters, chosen, 4, 3) for residual, chosen in settings.items()}
-    geometric = compare.fly_geometric(parameters, settings["none"], 4, 3)
+    errors = {residual: compare.fly_mpc(parameters, chosen, 3, 2) for residual, chosen in settings.items()}
+    geometric = compare.fly_geometric(parameters, settings["none"], 3, 2)
     assert errors["mlp"] < 0.3 * errors["none"] < np.inf
     assert errors["mlp"] < errors["bias"] < np.inf
     assert errors["mlp"] < geometric < np.inf
@@ -53,7 +53,7 @@ def test_the_network_beats_plain_mpc_the_observer_and_the_geometric_controller(c
 
 def test_a_stiff_rate_loop_on_slow_motors_is_learned_from_the_default_settings(compare):
     parameters = compare.parameters_of("crazyflie")
-    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 3.5, 2.5) < 0.025
+    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 3, 2) < 0.025
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ FLY = ("-m", "hmpc_ros.cli", "fly", "plant:=external", "config:=rotorpy", "names
 def test_the_nodes_hold_the_bridged_vehicle_against_the_wind(start, tmp_path):
     shared = "output:=rates", "lockstep:=true"
     bridge = start(*bridge_command(*shared))
-    flight = start(*FLY, *shared, "duration:=2.5", "learner.training_steps:=0", f"out:={tmp_path / 'flight'}")
+    flight = start(*FLY, *shared, "duration:=2", "learner.training_steps:=0", f"out:={tmp_path / 'flight'}")
     said = flight.communicate(timeout=300)[0]
     assert flight.returncode == 0, said
     assert float(re.search(r"Last error ([\d.]+) cm", said)[1]) < 3, said

@@ -85,6 +85,8 @@ class Bridge(Node):
             self._publish_state()
 
     def _tick(self) -> None:
+        if self._effort is None:
+            self.get_logger().info("Waiting for: hmpc fly plant:=external", throttle_duration_sec=5.0)
         late = time.monotonic() - self._ticked
         periods = round(late / PERIOD - 0.25)
         self._ticked += periods * PERIOD

@@ -6,6 +6,7 @@ It runs in one process, with the objects that the nodes run. Any name:=value cha
 """
 
 import argparse
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -125,18 +126,16 @@ def main() -> None:
         except HmpcError as error:
             parser.error(str(error))
 
-    console = Console()
     table = Table("output", *RESIDUALS, "mlp / none", title=f"{arguments.vehicle}: RMS error in cm, median and range")
-    with console.status("Flying") as status:
-        for output in [arguments.output] if arguments.output else ["forces", "rates"]:
-            errors = {}
-            for residual in RESIDUALS:
-                status.update(f"Flying output:={output} residual:={residual}")
-                errors[residual] = [fly_mpc(parameters, settings) for settings in seeded(output, residual)]
-            share = float(np.median(errors["mlp"])) / float(np.median(errors["none"]))
-            table.add_row(output, *map(cell, errors.values()), f"{share:.0%}" if 0 < share < np.inf else "")
-        geometric = [fly_geometric(parameters, settings) for settings in seeded(output, "none")]
-    console.print(table, f"RotorPy's geometric controller: {cell(geometric)}", highlight=False)
+    for output in [arguments.output] if arguments.output else ["forces", "rates"]:
+        errors = {}
+        for residual in RESIDUALS:
+            errors[residual] = [fly_mpc(parameters, settings) for settings in seeded(output, residual)]
+            print(f"output:={output} residual:={residual}: {cell(errors[residual])}", file=sys.stderr)
+        share = float(np.median(errors["mlp"])) / float(np.median(errors["none"]))
+        table.add_row(output, *map(cell, errors.values()), f"{share:.0%}" if 0 < share < np.inf else "")
+    geometric = [fly_geometric(parameters, settings) for settings in seeded(output, "none")]
+    Console().print(table, f"RotorPy's geometric controller: {cell(geometric)}", highlight=False)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ class Vehicle:
     ) -> None:
         if output not in _OUTPUTS:
             raise ValueError(f"output cannot be {output!r}. Use forces or rates.")
+        if np.shape(wind) != (3,):
+            raise ValueError(f"wind cannot be {wind!r}. Give three speeds, such as [3.0, 0.0, 0.0].")
         abstraction, self._substeps = _OUTPUTS[output]
         self._output, self._step = output, PERIOD / self._substeps
         self._full_thrust = 4 * parameters["k_eta"] * parameters["rotor_speed_max"] ** 2  # N
