@@ -126,7 +126,7 @@ def main() -> None:
         except HmpcError as error:
             parser.error(str(error))
 
-    table = Table("output", *RESIDUALS, "mlp / none", title=f"{arguments.vehicle}: RMS error in cm, median and range")
+    table = Table("output", *RESIDUALS, "mlp / none", title=f"{arguments.vehicle}: RMS error in cm")
     for output in [arguments.output] if arguments.output else ["forces", "rates"]:
         errors = {}
         for residual in RESIDUALS:
