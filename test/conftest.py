@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,8 @@ from hmpc_ros.threads import ONE_THREAD
 
 os.environ.update(ONE_THREAD, ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
 os.environ.setdefault("ROS_DOMAIN_ID", "73")  # away from a vehicle on the default domain
+# A shell's background job ignores SIGINT, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Processes that tests start run in other folders, and must still find this checkout.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")]))
 

@@ -13,7 +13,7 @@ from hmpc_ros.cli.fly import fly_nodes, saved_line, summary_line
 from hmpc_ros.files import dated_folder
 from hmpc_ros.settings import Settings
 
-_DEMO = {"mismatch": "gusty", "reference": "figure8", "duration": 30}
+_DEMO = {"mismatch": "gusty", "reference": "figure8", "duration": 30, "sim.audience": 3}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -19,7 +19,7 @@ _SETTLING = 0.2  # s
 
 class _Knob(NamedTuple):
     name: str
-    index: tuple[int, ...]
+    entry: tuple[int, ...]
     spread: float  # how far it may be expected to move: in its unit, or for a factor in its logarithm
     factor: bool = False
 

@@ -106,7 +106,7 @@ def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
 def _averaged(values: Array, factor: int) -> Array:
     """The mean of each `factor` rows."""
     count = len(values) // factor - (factor > 1)
-    return sum(values[offset::factor][: max(count, 0)] for offset in range(factor)) / np.float64(factor)
+    return np.asarray(sum(values[offset::factor][: max(count, 0)] for offset in range(factor))) / factor
 
 
 def _charge(volts: Array, period: float) -> Array:

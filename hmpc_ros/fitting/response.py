@@ -109,7 +109,9 @@ def find_layout(response: Response, arm: float) -> dict[str, Any]:
     """The rotors' places and spins: of all the orders of a plus and of an X, the one that agrees best."""
     candidates = [
         QuadrotorConstants.model_construct(
-            rotor_positions=QuadrotorConstants(layout=layout, arm=arm).hubs()[list(order), :2].tolist(),
+            rotor_positions=QuadrotorConstants.model_validate({"layout": layout, "arm": arm})
+            .hubs()[list(order), :2]
+            .tolist(),
             rotor_spins=[spin * (-1.0) ** place for place in order],
         )
         for layout, order, spin in product(("plus", "x"), permutations(range(4)), (1, -1))

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 from hmpc_ros.threads import ONE_THREAD
 
@@ -21,6 +22,8 @@ def run(name: str) -> int:
         signal.signal(number, lambda number, _: signals.append(number))
     for variable, value in ONE_THREAD.items():
         os.environ.setdefault(variable, value)
+    if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
+        os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(Path(__file__).with_name("fastdds.xml")))
     if _NICENESS[name]:
         os.nice(_NICENESS[name])
         with suppress(AttributeError, OSError):  # on Linux, waking up then never interrupts a running process

@@ -1,5 +1,6 @@
 """The learner node: watches `state` and `command`, and serves the model that it has admitted."""
 
+import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -136,6 +137,7 @@ class LearnerNode(FlightNode):
 
     def _pace_training(self) -> None:
         if self._torch is None and self._announced > _TORCH_AFTER:
+            sys.setswitchinterval(2e-4)  # or each callback would wait 5 ms for the importing thread, several times over
             self._torch = self._background.submit(import_module, "hmpc_ros.learning.training")
         if self._torch is None or not self._torch.done():
             return

@@ -13,6 +13,7 @@ from hmpc_ros.nodes.messages import CommandMessages, state_messages
 from hmpc_ros.nodes.wire import NANOSECONDS
 
 _LOCKSTEP_START = NANOSECONDS  # a stamp of zero would mean "now"
+_AUDIENCE_PATIENCE = 10.0  # s
 _MAX_CATCH_UP = 1.0  # s; a longer stall, such as a suspended laptop, is not simulated
 
 
@@ -25,6 +26,7 @@ class PlantNode(FlightNode):
         self._plant = make_plant(settings, self.model)
         self._states, self._commands = state_messages(self.model.system), CommandMessages(self.model.system)
         self._period = round(NANOSECONDS / settings.rate)
+        self._born = time.monotonic()
         self._command: Array | None = None
         self._released = self._was_timed_out = False
         self._publisher = self.create_publisher(
@@ -55,8 +57,13 @@ class PlantNode(FlightNode):
         # Time does not wait: after a stall, the vehicle has moved on under its last command.
         periods = max(round((time.monotonic_ns() - self._ticked) / self._period - 0.25), 0)
         self._ticked += periods * self._period
-        if periods and (state := self._step(periods)) is not None:
+        if periods and (state := self._step(periods)) is not None and self._has_audience():
             self._publisher.publish(self._states.write(self._stamp, state))
+
+    def _has_audience(self) -> bool:
+        if self._released or self._publisher.get_subscription_count() >= self.settings.sim.audience:
+            return True
+        return time.monotonic() - self._born > _AUDIENCE_PATIENCE
 
     def _step(self, periods: int) -> Array | None:
         self._stamp += periods * self._period

@@ -26,6 +26,9 @@ class SimSettings(Section):
     start: Vector3 = setting((0.0, 0.0, 0.0), "Where the plant starts, at rest.", "m")
     start_state: tuple[float, ...] | None = setting(None, "The whole first state, in place of start.")
     floor: float | None = setting(None, "Height of the ground, or null for none. Quadrotors only.", "m")
+    audience: int = setting(
+        0, "Send no state until this many nodes listen, or for 10 s, so that all see the start.", ge=0
+    )
     integrator: Literal["rk4", "euler"] = setting("rk4", "euler is the semi-implicit one.")
     substep: float = setting(0.005, "Longest integration step.", "s", ge=1e-4, le=1)
     timeout: float = setting(0.6, "Without a command for this long, the actuators switch off.", "s", gt=0)

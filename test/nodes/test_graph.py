@@ -60,8 +60,11 @@ def test_every_topic_and_service_works_and_two_interrupts_end_it_quietly(rig, tm
     assert {"vehicle", "thrusts", "target", "trail", "learned_force", "status"} <= set(drawn)
     tail, tip = drawn["learned_force"].points
     assert tip.z < tail.z  # it is heavier than its model
-    learner = rig.reports["learner"]
-    assert float(learner["prediction_error_with_residual"]) < float(learner["prediction_error_nominal"]) / 3
+
+    def prediction_error(kind):
+        return float(rig.reports["learner"][f"prediction_error_{kind}"])
+
+    rig.wait_for(lambda: prediction_error("with_residual") < prediction_error("nominal") / 10)
     everything = rig.call("get_weights", kind=GetParameters).values
     assert everything[0].integer_value >= versions[0].data
     assert list(everything[5].integer_array_value) == [9, 32, 32, 6]
