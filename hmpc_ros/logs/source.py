@@ -46,12 +46,23 @@ class Source:
         if self._states is None and self.path.is_file() and is_state_log(self.path):
             self._states = StateLogReader(self.path)
         if self._states is None:
-            return self._reread(patient)
+            changed = self._reread(patient)
+            if changed and self.track and self._options == LogOptions():
+                self._prefer_state_log()
+            return changed
         if changed := self._states.poll():
             self.track = self._states.track()
         if self.track is None and (self.is_finished or not patient):
             raise HmpcError(f"{self.path}: holds no state. If it is still to be written, pass --follow.")
         return changed and self.track is not None
+
+    def _prefer_state_log(self) -> None:
+        """A flight's folder has one, whose target moves along a trajectory. After a restart it is not the whole."""
+        path = self.path / "states.log"
+        if path.is_file() and is_state_log(path) and not (self.path / "states-2.log").exists():
+            states = StateLogReader(path)
+            if states.poll() and (track := states.track()):
+                self._states, self.track = states, track
 
     def _reread(self, patient: bool) -> bool:
         size, started = self._measure(), time.monotonic()

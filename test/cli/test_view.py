@@ -34,6 +34,16 @@ def test_a_recording_gives_its_poses_and_its_target(recording):
     assert source.track.targets[15].tolist() == [1, 2, 3]
 
 
+def test_a_flights_folder_gives_the_moving_target_of_its_state_log(recording):
+    with StateLogWriter(recording / "states.log") as log:
+        for step in range(3):
+            log.target([step, 0, 1])
+            log.state(0.04 * step, [step, 0, 1, 1, 0, 0, 0])
+    source = Source(recording, LogOptions())
+    source.poll()
+    assert source.track.targets[:, 0].tolist() == [0, 1, 2]
+
+
 def test_a_recording_is_saved_as_a_gif_but_not_over_a_file(recording, tmp_path, capsys):
     assert view(recording, "--save", tmp_path / "a.gif") == 0
     with Image.open(tmp_path / "a.gif") as gif:
