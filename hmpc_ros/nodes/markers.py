@@ -42,7 +42,7 @@ def _absent(name: str) -> Marker:
 
 
 def _with_points(name: str, kind: int, scale: tuple[float, float, float], points: Array) -> Marker:
-    """A NaN crashes rviz2, so a marker that would hold one is deleted instead."""
+    """rviz2 refuses a marker with a NaN and goes on showing the old one, so it is deleted instead."""
     if not _drawable(points):
         return _absent(name)
     return _marker(name, kind, scale, points=[point(row) for row in points.reshape(-1, 3)])
