@@ -10,6 +10,7 @@ from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import significant_terms, without_others
 from hmpc_ros.residuals.model import Model
 
+_JUMPINESS_TIME = 0.3  # s
 _SURPRISE = 25.0  # a squared, normalised error above this means that the vehicle has changed
 _RESELECTION = 0.5  # s between choices of the sparse terms
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
@@ -48,19 +49,21 @@ class KalmanFilter:
         self.part, self.drift = LinearPart(model, with_network), drift
         self.weights = self.part.start.copy()
         self.covariance = np.diag(self.part.spreads**2)
+        self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.squared_error = 0.0  # of predicting the last sample, before learning from it
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         (design,), (target,) = self.part.regression(sample)
         error = target - design @ self.weights
         self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
+        noise = self._believable(noise, error, duration)
         self._widen((self.drift * self.part.drifts) ** 2 * duration)
         shared, inverse = self._spread_of(design, noise)
         if (surprise := error @ inverse @ error) > _SURPRISE:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
             reopened = np.zeros(len(self.weights))
             reopened[: self.part.terms] = (
-                self.part.spreads[: self.part.terms] ** 2 * min(surprise / _SURPRISE - 1, 50) * 2e-4
+                self.part.spreads[: self.part.terms] ** 2 * min(surprise / _SURPRISE - 1, 50) * 8e-4
             )
             self._widen(reopened * (self.part.drifts > 0))
             shared, inverse = self._spread_of(design, noise)
@@ -71,6 +74,16 @@ class KalmanFilter:
 
     def model(self) -> Model:
         return self.part.model_with(self.weights)
+
+    def _believable(self, noise: Array, error: Array, duration: float) -> Array:
+        """Errors that keep jumping about, as with lost commands, are beyond any model and count as noise.
+
+        A real change gives errors that jump once and then shrink smoothly, which raises this only a little.
+        """
+        variance = np.maximum(noise**2, self._jumpiness / 2)
+        jump, self._last_error = np.minimum((error - self._last_error) ** 2, 9 * variance), error
+        self._jumpiness -= np.expm1(-duration / _JUMPINESS_TIME) * (jump - self._jumpiness)
+        return np.sqrt(variance)
 
     def _spread_of(self, design: Array, noise: Array) -> tuple[Array, Array]:
         shared = self.covariance @ design.T

@@ -46,6 +46,16 @@ class QuadrotorBehindAutopilot(Quadrotor):
         """N, at a thrust of 1."""
         return float(self.constants.mixer()[0].sum() * self.constants.command_max)
 
+    def doubt(self, states: Array, controls: Array) -> Array | float:
+        """What the rotors probably could not deliver. Learned as weakness, it would make us ask for still more."""
+        constants, mixer = self.constants, self.constants.mixer()
+        inertia = np.array(constants.inertia)
+        turning = (controls[:, 1:] - states[:, 10:]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
+        rotors = np.column_stack([controls[:, 0] * self.full_thrust(), turning @ inertia]) @ np.linalg.inv(mixer).T
+        lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
+        linear = np.full(3, lost @ mixer[0] / constants.mass)
+        return np.concatenate([linear, np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost])
+
     def _driven(self, control: ca.SX) -> ca.SX:
         lift = control[0] * self.full_thrust() / self.constants.mass
         return ca.vertcat(0, 0, lift, control[1:] / ca.DM(self.constants.rate_response))

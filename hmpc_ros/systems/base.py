@@ -162,6 +162,10 @@ class System(ABC):
         """Which of a batch of states may be held up by the ground, whose force is nothing to learn."""
         return np.zeros(len(states), dtype=bool)
 
+    def doubt(self, states: Array, controls: Array) -> Array | float:
+        """How far each acceleration may be off during a batch, for a reason that is nothing to learn."""
+        return 0.0
+
     def outline(self, state: Array) -> Array:
         """How to draw the system: (lines, 2, 3) m, world frame."""
         arms = 0.1 * np.eye(3)

@@ -73,6 +73,11 @@ def test_the_same_seed_gives_the_same_flight_and_another_seed_another():
     assert (first != other).any()
 
 
+@pytest.mark.parametrize("seed", [49, 89, 140, 179])
+def test_lost_commands_and_a_saturated_autopilot_are_not_learned_as_weakness(seed):
+    assert fly_case(seed, "mlp").survived
+
+
 @pytest.mark.parametrize("seed", range(len(FAULTS)), ids=FAULTS)
 def test_a_random_vehicle_flies_on_through_each_fault(seed):
     outcome = fly_case(seed, "mlp")
