@@ -16,6 +16,7 @@ _SMOOTH, _SLOW = 0.015, 0.15  # s: the band runs from about 1 Hz to 8 Hz
 _INTEGRAL = 1.0  # s; in that band, a low pass this slow is an integral
 _MEMORY = 4.0  # s of excited flight
 _MIN_EXPLAINED = 0.6  # of the measured acceleration's variance
+_FIRST_REACH = 0.045  # s of delay plus lag that can be believed at once
 _SWITCH = 0.9  # a rival must leave at most this share of the error of the guess in use
 
 
@@ -94,7 +95,10 @@ class TimingEstimator:
             overlap = shared / (squares + 1e-12)
             gains = np.maximum(measured - overlap * products, 0) ** 2 / (own - overlap * shared + 1e-12)
             unexplained -= (gains * (products > 0)).sum(axis=1)
-        best = int(np.argmin(unexplained))
+        # Compensating for a delay that is not there is the worse mistake, so a long one needs more evidence.
+        best = int(
+            np.argmin(np.where(self._delays + self._lags < _FIRST_REACH + 0.2 * self._evidence, unexplained, np.inf))
+        )
         convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - 0.002 * total
         if not convincing or unexplained[best] > (1 - _MIN_EXPLAINED) * total:
             return False
