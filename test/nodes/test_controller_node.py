@@ -38,6 +38,7 @@ def line(speed, seconds):
 def test_it_names_the_awaited_topic_then_holds_the_first_state_and_publishes_its_plan(rig, vehicle):
     plans = rig.listen(Path, "plan")
     rig.wait_for(lambda: f"Waiting for {rig.namespace}/state (nav_msgs/Odometry)" in rig.output)
+    rig.wait_for(lambda: rig.reports["controller"])
     assert rig.reports["controller"]["state"] == "waiting"
     vehicle.fly_until(lambda: plans and rig.reports["controller"]["state"] == "flying")
     assert vehicle.position == pytest.approx([0, 0, 1], abs=1e-4)

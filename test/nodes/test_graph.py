@@ -96,6 +96,9 @@ def test_nodes_start_in_any_order_and_restart_without_losing_the_users_target(ri
         rig.start(name)
         vehicle.fly_until(lambda name=name: rig.reports[name] and rig.reports[name].get("model_version") != "0")
         vehicle.fly(3)
+        # The target node's flight time runs only once it has heard the reference, which it must before the next kill.
+        rig.reports.pop("target", None)
+        vehicle.fly_until(lambda: float(rig.reports["target"].get("flight_time_s", 0)) > 0)
         vehicle.fly_to([1, 0, 2])
 
     for name in list(rig.processes):
