@@ -31,12 +31,18 @@ class Settings(Section):
     out: str = setting("", "A new folder for the recording, the last model and the picture.")
     duration: float = setting(0.0, "Flight time. 0 runs until Ctrl-C.", "s", ge=0)
     rviz: bool | Literal["auto"] = setting("auto", "auto opens rviz2 where it is installed and there is a display.")
+    ghost: bool | Literal["auto"] = setting(
+        "auto", "Simulate a second vehicle under plain MPC, to compare. auto does so where rviz2 opens."
+    )
     namespace: str = setting("", "The namespace of the nodes, topics and services.")
     seed: int = setting(0, "Seeds the gusts, the noise, the network and CEM.", ge=0)
     goal: Vector3 = setting((1.0, 0.0, 0.0), "The point for reference:=goal.", "m")
     output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
     lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")
+    use_sim_time: bool = setting(
+        False, "As in any node: take the time from /clock. Control runs on the states' stamps."
+    )
     nominal: dict[str, Any] = setting({}, "The model's constants, such as nominal.mass, or just mass.")
     actual: dict[str, Any] = setting({}, "The simulated plant's constants, on top of the mismatch.")
     pattern: PatternSettings = PatternSettings()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from hmpc_ros.threads import ONE_THREAD
 
-# Nodes whose lateness harms nothing give way to the controller and the plant.
-_NICENESS = {"plant": 0, "controller": 0, "learner": 5, "target": 10}
+# Nodes whose lateness harms nothing give way to the controller and the plant. With more, a busy core starves them.
+_NICENESS = {"plant": 0, "controller": 0, "learner": 5, "target": 1, "ghost": 3}
 NAMES = tuple(_NICENESS)
 SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends when that process does
 
@@ -48,4 +48,4 @@ def run(name: str) -> int:
     return 0
 
 
-plant, controller, learner, target = (partial(run, name) for name in NAMES)
+plant, controller, learner, target, ghost = (partial(run, name) for name in NAMES)

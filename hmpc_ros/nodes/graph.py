@@ -18,6 +18,7 @@ from hmpc_ros.threads import ONE_THREAD
 
 FINAL_EXIT_CODES = (0, 2)  # done, and bad input; after any other the node is started again
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going
+CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,15 @@ class Process:
         home = str(Path(__file__).resolve().parents[2])
         paths = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
         paths += [] if home in paths or home.endswith("-packages") else [home]
-        return ONE_THREAD | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
+        return ONE_THREAD | {CLAIMED_VARIABLE: "1"} | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
 
     def ros_arguments(self) -> list[str]:
         """The parameters. Each goes as a quoted string, since ROS has no nulls, nested lists or mixed lists."""
-        quoted = (f"{name}:={json.dumps(value, ensure_ascii=False)}" for name, value in self.parameters.items())
+        quoted = (
+            # rclpy and rclcpp declare use_sim_time themselves, as a boolean.
+            f"{name}:={value if name == 'use_sim_time' else json.dumps(value, ensure_ascii=False)}"
+            for name, value in self.parameters.items()
+        )
         return [word for assignment in quoted for word in ("-p", assignment)]
 
 
