@@ -85,16 +85,20 @@ class Trajectory:
         return (along[:, None, None] ** _POWERS @ self._table[span])[:, 0]
 
 
-def _knots(given: Waypoints) -> tuple[Array, list[Array]]:
-    """Times; then (x, y, z, heading) and its first three derivatives at those times."""
-    times = np.asarray(given.times, dtype=float)
-    if not 0 < len(times) <= MAX_POINTS:
-        raise HmpcError(f"The trajectory has {len(times)} points. Send 1 to {MAX_POINTS}, in pieces if need be.")
-    if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
+def check_waypoints(given: Waypoints) -> None:
+    if not 0 < len(given.times) <= MAX_POINTS:
+        raise HmpcError(f"The trajectory has {len(given.times)} points. Send 1 to {MAX_POINTS}, in pieces if need be.")
+    if not (np.isfinite(given.times).all() and (np.diff(given.times) > 0).all()):
         raise HmpcError("The trajectory's times do not increase. Set each point's time_from_start.")
     for part in given[1:]:
         if part is not None:
             _check_positions(np.asarray(part), "trajectory")
+
+
+def _knots(given: Waypoints) -> tuple[Array, list[Array]]:
+    """Times; then (x, y, z, heading) and its first three derivatives at those times."""
+    check_waypoints(given)
+    times = np.asarray(given.times, dtype=float)
     kept = np.flatnonzero(np.diff(np.floor((times - times[-1]) / _MIN_SPACING + 1e-6), prepend=-np.inf))
     times = times[kept]
     headings = np.zeros(len(times)) if given.headings is None else np.unwrap(given.headings)[kept]

@@ -12,7 +12,8 @@ from std_msgs.msg import Header
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.references import MAX_POINTS, Target, Waypoints
+from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
+from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages import WORLD, point, quaternion, vector
 from hmpc_ros.nodes.wire import NANOSECONDS, Reader, restamped
@@ -22,6 +23,7 @@ from hmpc_ros.systems.rotations import heading_of
 DEFAULT, RESTORED = "hmpc/default", "hmpc/restored"  # as the first of a trajectory's joint_names
 DEFAULT_STAMP = 1  # ns, as a target's stamp
 FIRST_HOLD = "hmpc/first_hold"  # how a controller that has just started says that it has no goal yet
+MOVING = "hmpc/moving"  # how the controller says that a single point is one of a stream
 _WIDTHS = (7, 6, 6)  # doubles in a point's transform, velocity and acceleration
 
 
@@ -33,6 +35,11 @@ class TrajectoryMessage(NamedTuple):
     @property
     def mark(self) -> str:
         return self.names[0] if self.names else ""
+
+    def as_reference(self, origin: int = 0) -> Reference:
+        """What the controller announced, on a clock that starts at the stamp `origin`."""
+        start = (self.stamp - origin) / NANOSECONDS
+        return MovingPoint(self.waypoints, start) if self.mark == MOVING else Trajectory(self.waypoints, start)
 
 
 def _check_frame(frame: str) -> None:

@@ -9,6 +9,7 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.streaming import MovingPoint, PointStream
 from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes import goal_messages as messages
@@ -36,6 +37,7 @@ class GoalInbox:
         self._early = self._last_trajectory = b""
         self._last_trajectory_time = 0.0
         self._first_hold: bytes | None = None
+        self._stream = PointStream()
         for topic, kind, take in (
             ("target", PoseStamped, self._take_target),
             ("goal_pose", PoseStamped, partial(self._take_target, from_rviz=True)),
@@ -49,6 +51,9 @@ class GoalInbox:
         if self._early:
             early, self._early, self._last_trajectory = self._early, b"", b""
             self._guarded("trajectory", self._take_trajectory)(early)
+        point = self._supervisor.reference
+        if isinstance(point, MovingPoint) and self._stream.has_ended(stamp / NANOSECONDS):
+            self._go_to(Target(point.points[0], point.heading), "")
         if first and self._supervisor.reference is None:
             hold = messages.single_point(position())
             self._first_hold = messages.trajectory_message(hold, stamp, [messages.FIRST_HOLD])
@@ -87,12 +92,14 @@ class GoalInbox:
             controller = self._controller
             height = controller.setpoint[2] if controller.error < 0.5 else controller.screen.position[2]
             target = Target((*target.points[0, :2], height), target.heading)
-        mark = messages.DEFAULT if stamp == messages.DEFAULT_STAMP else ""
-        point = messages.single_point(target.points[0], target.heading)
-        if self._follow(
-            target, mark, lambda: messages.trajectory_message(point, self._stamp or 0, [mark] * bool(mark))
-        ):
+        if self._go_to(target, messages.DEFAULT if stamp == messages.DEFAULT_STAMP else ""):
             self._early = self._last_trajectory = b""
+
+    def _go_to(self, target: Target, mark: str) -> bool:
+        point = messages.single_point(target.points[0], target.heading)
+        return self._follow(
+            target, mark, lambda: messages.trajectory_message(point, self._stamp or 0, [mark] * bool(mark))
+        )
 
     def _take_trajectory(self, raw: bytes) -> None:
         now, before = time.monotonic(), self._last_trajectory_time
@@ -117,10 +124,19 @@ class GoalInbox:
             start += self._stamp - self._node.get_clock().now().nanoseconds
             if abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
-        if self._follow(
-            Trajectory(message.waypoints, start / NANOSECONDS), message.mark, lambda: restamped(raw, start)
-        ):
+        if self._follow(*self._reference_of(message, raw, start, self._stamp)):
             self._last_trajectory, self._last_trajectory_time = raw, now
+
+    def _reference_of(
+        self, message: messages.TrajectoryMessage, raw: bytes, start: int, stamp: int
+    ) -> tuple[Reference, str, Callable[[], bytes]]:
+        """The arguments of `_follow`."""
+        waypoints = message.waypoints
+        may_be_streamed = len(waypoints.times) == 1 and waypoints.velocities is not None
+        if may_be_streamed and (point := self._stream.add(waypoints, start / NANOSECONDS, stamp / NANOSECONDS)):
+            time = round(point.time * NANOSECONDS)
+            return point, message.mark, lambda: messages.trajectory_message(point.waypoint, time, [messages.MOVING])
+        return Trajectory(waypoints, start / NANOSECONDS), message.mark, lambda: restamped(raw, start)
 
     def _follow(self, reference: Reference, mark: str, announcement: Callable[[], bytes]) -> bool:
         if mark in (messages.DEFAULT, messages.RESTORED) and (

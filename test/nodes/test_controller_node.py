@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Duration
-from geometry_msgs.msg import PoseStamped, Transform, Vector3
+from geometry_msgs.msg import PoseStamped, Transform, Twist, Vector3
 from nav_msgs.msg import Path
 from rcl_interfaces.srv import GetParameters
 from ros_rig import LATCHED, Vehicle, nanoseconds, pose
@@ -11,6 +11,7 @@ from std_msgs.msg import UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from hmpc_ros import Model
+from hmpc_ros.nodes.messages import vector
 from hmpc_ros.nodes.weights import weights_reply
 from hmpc_ros.systems.quadrotor import Quadrotor
 
@@ -73,6 +74,25 @@ def test_a_repeated_trajectory_does_not_start_again_and_the_latest_goal_wins(rig
     vehicle.fly_to([3, 0, 1])
     rig.publish("target", pose(2, 0, 1))
     vehicle.fly_to([2, 0, 1])
+
+
+def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, vehicle):
+    def circle(time):
+        return np.array([np.sin(1.5 * time), 1 - np.cos(1.5 * time), 1])
+
+    vehicle.fly(0.1)
+    publisher, errors = rig.publisher(MultiDOFJointTrajectory, "trajectory"), []
+    rig.wait_for(publisher.get_subscription_count)
+    for time in np.arange(400) / 100:
+        velocity = Twist(linear=vector([1.5 * np.cos(1.5 * time), 1.5 * np.sin(1.5 * time), 0]))
+        point = MultiDOFJointTrajectoryPoint(
+            transforms=[Transform(translation=vector(circle(time)))], velocities=[velocity]
+        )
+        publisher.publish(MultiDOFJointTrajectory(points=[point]))
+        errors.append(np.linalg.norm(vehicle.position - circle(time)))
+        vehicle.step()
+    assert max(errors[250:]) < 0.05
+    vehicle.fly_to(circle(3.99))
 
 
 def test_it_flies_on_through_bad_states_a_gap_a_flood_and_a_clock_that_goes_back(rig, vehicle):

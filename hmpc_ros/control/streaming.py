@@ -1,0 +1,86 @@
+"""A path that comes one point at a time, as trajectory samplers and joysticks send it."""
+
+from collections import deque
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Target, Waypoints, check_waypoints
+from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, VELOCITY
+
+MAX_GAP = 0.3  # s between two points of one stream
+_BASELINE = 0.035  # s; over less, the jitter of the stamps would swamp a difference of velocities
+_SLOW = 0.3  # m/s, under which a velocity's direction means little
+
+
+class MovingPoint(Target):
+    """A streamed point, carried on over the planner's horizon in a coordinated turn.
+
+    At a constant acceleration instead, a circle of 1 m at 1.5 m/s is missed by 8 cm.
+    """
+
+    def __init__(self, point: Waypoints, time: float) -> None:
+        assert point.velocities is not None and point.accelerations is not None
+        super().__init__(point.positions[0], 0.0 if point.headings is None else point.headings[0])
+        self.waypoint, self.time = point, time
+        velocity, acceleration = point.velocities[0], point.accelerations[0]
+        turn, along = _turn(velocity, acceleration)
+        self._rate = max(float(np.linalg.norm(turn)), 1e-3)  # rad/s
+        self._basis = np.array([velocity, (acceleration - along) / self._rate, along])
+
+    def at(self, times: Array) -> Array:
+        setpoints, ahead, rate = super().at(times), times - self.time, self._rate
+        sin, cos, one = np.sin(rate * ahead), np.cos(rate * ahead), np.ones(len(times))
+        for columns, weights in (
+            (POSITION, (sin / rate, (1 - cos) / rate, ahead**2 / 2)),
+            (VELOCITY, (cos, sin, ahead)),
+            (ACCELERATION, (-rate * sin, rate * cos, one)),
+            (JERK, (-(rate**2) * cos, -(rate**2) * sin, 0 * one)),
+        ):
+            setpoints[:, columns] += np.array(weights).T @ self._basis
+        return setpoints
+
+
+def _turn(velocity: Array, acceleration: Array) -> tuple[Array, Array]:
+    """The rate at which the velocity turns, in rad/s, and the acceleration that this leaves. For one or for rows."""
+    turn = np.cross(velocity, acceleration) / np.maximum((velocity**2).sum(axis=-1, keepdims=True), _SLOW**2)
+    return turn, acceleration - np.cross(turn, velocity)
+
+
+class PointStream:
+    """Tells a stream from a lone point, which is a place to stop at. Times are those of the states."""
+
+    def __init__(self) -> None:
+        self._heard, self._position = -np.inf, np.zeros(3)
+        self._velocities: deque[tuple[float, Array]] = deque(maxlen=4)
+
+    def has_ended(self, now: float) -> bool:
+        return not 0 <= now - self._heard <= MAX_GAP
+
+    def add(self, point: Waypoints, start: float, now: float) -> MovingPoint | None:
+        """`point` is a trajectory of one point, with a velocity. It moves if it continues a stream."""
+        assert point.velocities is not None
+        check_waypoints(point)
+        # Samplers count time_from_start from the start of their whole path, and stamp each message anew.
+        time = next((time for time in (start + point.times[0], start) if abs(time - now) < MAX_GAP), now)
+        if self.has_ended(now):
+            self._velocities.clear()
+        moves = bool(self._velocities) and (point.positions[0] != self._position).any()
+        self._heard, self._position = now, point.positions[0]
+        if not self._velocities or time - self._velocities[-1][0] > _BASELINE:
+            self._velocities.append((time, point.velocities[0]))
+        if not moves:
+            return None
+        if point.accelerations is None or not point.accelerations.any():
+            point = point._replace(accelerations=self._acceleration(point.velocities[0])[None])
+        return MovingPoint(point._replace(times=np.zeros(1)), time)
+
+    def _acceleration(self, velocity: Array) -> Array:
+        """The median of three differences, so that a step in the velocity is not taken for a lasting push."""
+        if len(self._velocities) < 4:
+            return np.zeros(3)
+        times, velocities = map(np.array, zip(*self._velocities, strict=True))
+        differences = np.diff(velocities, axis=0) / np.diff(times)[:, None]
+        # A turn's rate is still true now, where its acceleration has turned on since.
+        turn, along = np.sort(_turn((velocities[1:] + velocities[:-1]) / 2, differences), axis=1)[:, 1]
+        return np.cross(turn, velocity) + along
