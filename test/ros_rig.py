@@ -87,13 +87,13 @@ class Rig:
         return self.spawn("fly", [*command, *arguments], **environment)
 
     def configure(self, **values):
-        self.settings = make_settings(values, namespace=self.namespace, rviz=False)
+        self.settings = make_settings({"rviz": False} | values, namespace=self.namespace)
         self._graph = {process.name: process for process in prepare_graph(self.settings)}
 
-    def start(self, *names):
+    def start(self, *names, more_arguments=()):
         for name in names:
             process = self._graph[name]
-            arguments = ["--ros-args", "-r", f"__ns:={self.namespace}", *process.ros_arguments()]
+            arguments = ["--ros-args", "-r", f"__ns:={self.namespace}", *process.ros_arguments(), *more_arguments]
             self.spawn(name, [*process.command, *arguments], **process.environment)
 
     def kill(self, name):

@@ -79,6 +79,8 @@ def status_line(status: dict[str, Any]) -> str:
         f"{status['time']:5.1f} s  {controller['state']:<8} error {100 * float(controller['tracking_error_m']):5.1f} cm"
         f"  step {float(controller['step_time_ms']):.2f} ms  model {controller['model_version']}"
     )
+    if ghost := status.get("ghost"):
+        line += f"  plain MPC {100 * float(ghost['tracking_error_m']):5.1f} cm"
     if nominal := float(learner.get("prediction_error_nominal", 0)):
         line += f"  unexplained {float(learner['prediction_error_with_residual']):.2f} of {nominal:.2f}"
     return line

@@ -48,10 +48,11 @@ class Pattern:
     def waypoints(self, offset: float, duration: float) -> Waypoints:
         times = np.arange(round(duration / _SPACING) + 1) * _SPACING
         step = 1e-3
-        before, now, after = (self._position(offset + times + shift) for shift in (-step, 0.0, step))
+        before, now, after = (self.positions(offset + times + shift) for shift in (-step, 0.0, step))
         return Waypoints(times, now, (after - before) / (2 * step), (after - 2 * now + before) / step**2)
 
-    def _position(self, times: Array) -> Array:
+    def positions(self, times: Array) -> Array:
+        """At `times` from its start."""
         size, speed = self._settings.size, self._settings.speed
         flown = np.maximum(times - self._settings.wait, 0)
         ramp = np.minimum(flown / _RAMP, 1)

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hmpc_ros.arguments import share_folder
+from hmpc_ros.assembly import first_model
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder
+from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.threads import ONE_THREAD
@@ -19,6 +20,9 @@ from hmpc_ros.threads import ONE_THREAD
 FINAL_EXIT_CODES = (0, 2)  # done, and bad input; after any other the node is started again
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going
 CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
+GHOST_TOPIC = "ghost_state"
+LAUNCH_TOPIC = "_launched"  # the stamp at which the simulated plant's own time began
+WATCHED_TOPIC = "_watched"  # the picture is up, so the simulated plant may begin
 
 
 @dataclass(frozen=True)
@@ -59,22 +63,35 @@ def parameter_values(settings: Settings) -> dict[str, Any]:
     return values
 
 
+def has_ghost(settings: Settings) -> bool:
+    if settings.ghost == "auto":
+        return settings.rviz is True and settings.plant == "sim" and settings.residual != "none"
+    return settings.ghost
+
+
 def prepare_graph(settings: Settings) -> list[Process]:
     """Check that the flight can start, claim its output folder, and describe its processes."""
     if importlib.util.find_spec("rclpy") is None:
         raise HmpcError("ROS 2 was not found. Source its setup.bash, or use ./run, which installs it from wheels.")
     if settings.rviz is True and not shutil.which("rviz2"):
         raise HmpcError("rviz:=true, but rviz2 is not installed. Install ros-jazzy-rviz2, or leave rviz out.")
+    if settings.ghost is True and settings.plant != "sim":
+        raise HmpcError("ghost:=true needs plant:=sim, since only a simulated vehicle can fly twice. Leave it out.")
     if settings.out:
         claim_folder(settings.out, fix="move them away")
 
+    rviz, display = shutil.which("rviz2"), os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if settings.rviz == "auto" and rviz and display:
+        settings = settings.model_copy(update={"rviz": True})
     # The config is resolved here, once, so that a node that restarts cannot read a different one.
     values = parameter_values(settings) | {"config": ""}
     parameters = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
     namespace = "/" + settings.namespace.strip("/")
-    names = ["controller", "learner", "target", *(["plant"] if settings.plant == "sim" else [])]
+    names = (
+        ["controller", "learner", "target"] + ["plant"] * (settings.plant == "sim") + ["ghost"] * has_ghost(settings)
+    )
     graph = [Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters) for name in names]
-    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if (rviz := shutil.which("rviz2")) and (settings.rviz is True or (settings.rviz == "auto" and display)):
-        graph.append(Process("rviz2", [rviz, "-d", str(share_folder() / "config" / "hmpc.rviz")], namespace, {}, False))
+    if rviz and settings.rviz is True:
+        command = [rviz, "-d", str(write_rviz_config(settings, first_model(settings).system))]
+        graph.append(Process("rviz2", command, namespace, {"use_sim_time": parameters["use_sim_time"]}, is_node=False))
     return graph

@@ -2,18 +2,24 @@
 
 import time
 
+from rclpy.clock import Clock as NodeClock
+from rclpy.clock import ClockType
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Empty, Int64
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import make_plant
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.base import FlightNode
+from hmpc_ros.nodes.base import LATCHED, FlightNode
+from hmpc_ros.nodes.graph import LAUNCH_TOPIC, WATCHED_TOPIC, has_ghost
 from hmpc_ros.nodes.messages import CommandMessages, state_messages
 from hmpc_ros.nodes.wire import NANOSECONDS
 
 _LOCKSTEP_START = NANOSECONDS  # a stamp of zero would mean "now"
 _AUDIENCE_PATIENCE = 10.0  # s
+_TARGET_PATIENCE = 35.0  # s; the target node gives up on rviz2 sooner, so this is for when it is missing itself
+_CLOCK_PATIENCE = 2.0  # s for discovering another source of /clock
 _MAX_CATCH_UP = 1.0  # s; a longer stall, such as a suspended laptop, is not simulated
 
 
@@ -33,12 +39,20 @@ class PlantNode(FlightNode):
             self._states.message_type, "state", self.stream_qos(10, publishing=True)
         )
         self.create_subscription(JointState, "command", self._on_command, self.stream_qos(5), raw=True)
+        self._launches, self._launched = self.create_publisher(Int64, LAUNCH_TOPIC, LATCHED), 0
+        self._is_watched = not (settings.rviz is True or has_ghost(settings))
+        self.create_subscription(Empty, WATCHED_TOPIC, self._on_watched, LATCHED)
+        self._clock_publisher = self.create_publisher(Clock, "/clock", 10) if settings.lockstep else None
+        self._report = b""
         if settings.lockstep:
-            self._stamp, self._clock_publisher = _LOCKSTEP_START, self.create_publisher(Clock, "/clock", 10)
-            self._advance_to_next_report(self._plant.measure())
+            self._stamp = _LOCKSTEP_START
         else:
             self._stamp, self._ticked = time.time_ns(), time.monotonic_ns()
-            self.create_timer(1 / settings.rate, self._tick)
+            # Under use_sim_time, the node's own clock would wait for the /clock that this timer sends.
+            self.create_timer(1 / settings.rate, self._tick, clock=NodeClock(clock_type=ClockType.STEADY_TIME))
+
+    def _on_watched(self, _: Empty) -> None:
+        self._is_watched = True
 
     def _on_command(self, raw: bytes) -> None:
         try:
@@ -46,7 +60,7 @@ class PlantNode(FlightNode):
         except HmpcError as error:
             return self.warn("command", f"Dropped a command. {error}")
         self._command, self._released = command, True
-        if self.settings.lockstep and stamp == self._stamp and not self._flight_is_over():
+        if self.settings.lockstep and self._report and stamp == self._stamp and not self._flight_is_over():
             self._advance_to_next_report(self._step(1))
         return None
 
@@ -59,17 +73,33 @@ class PlantNode(FlightNode):
         self._ticked += periods * self._period
         if periods and (state := self._step(periods)) is not None and self._has_audience():
             self._publisher.publish(self._states.write(self._stamp, state))
+        if periods:
+            self._publish_clock()
+
+    def _publish_clock(self) -> None:
+        if self._clock_publisher:
+            clock = Clock()
+            clock.clock.sec, clock.clock.nanosec = divmod(self._stamp, NANOSECONDS)
+            self._clock_publisher.publish(clock)
 
     def _has_audience(self) -> bool:
-        if self._released or self._publisher.get_subscription_count() >= self.settings.sim.audience:
+        if self._released:
             return True
-        return time.monotonic() - self._born > _AUDIENCE_PATIENCE
+        settings, waited = self.settings, time.monotonic() - self._born
+        listeners = self._publisher.get_subscription_count() - has_ghost(settings)
+        # In lock-step nothing is lost on a node that joins late.
+        is_heard = settings.lockstep or max(listeners, 0) >= settings.sim.audience or waited > _AUDIENCE_PATIENCE
+        return is_heard and (self._is_watched or waited > _TARGET_PATIENCE)
 
     def _step(self, periods: int) -> Array | None:
         self._stamp += periods * self._period
         if self._released:
             self._plant.step(self._command, min(periods * self._period / NANOSECONDS, _MAX_CATCH_UP))
             self._command = None
+            launched = self._stamp - round(self._plant.time * NANOSECONDS)
+            if abs(launched - self._launched) > self._period / 2:  # at first, and after a stall that was skipped
+                self._launched = launched
+                self._launches.publish(Int64(data=launched))
         if self._plant.timed_out and not self._was_timed_out:
             self.warn("timeout", f"No command for {self.settings.sim.timeout:g} s, so the actuators are off.")
         self._was_timed_out = self._plant.timed_out
@@ -79,15 +109,22 @@ class PlantNode(FlightNode):
         while state is None:  # a lost state gets no answer to wait for
             state = self._step(1)
         self._report = self._states.write(self._stamp, state)
-        clock = Clock()
-        clock.clock.sec, clock.clock.nanosec = divmod(self._stamp, NANOSECONDS)
-        self._clock_publisher.publish(clock)
+        self._publish_clock()
         self._publisher.publish(self._report)
         self._reported = time.monotonic()
 
     def idle(self) -> None:
-        if not self._released:
+        if not self._released and self._is_watched:
             self.say_awaited("command", JointState)
-        if self.settings.lockstep and time.monotonic() - self._reported > 0.1:  # for a node that has just joined
+        lacks_clock = self.settings.use_sim_time and not self._clock_publisher
+        if (
+            lacks_clock
+            and self.due("clock", _CLOCK_PATIENCE, at_first=False)
+            and not self.count_publishers(self.resolve_topic_name("/clock"))
+        ):
+            self._clock_publisher = self.create_publisher(Clock, "/clock", 10)
+        if self.settings.lockstep and not self._report and self._has_audience():
+            self._advance_to_next_report(self._plant.measure())
+        if self._report and time.monotonic() - self._reported > 0.1:  # for a node that has just joined
             self._publisher.publish(self._report)
             self._reported = time.monotonic()

@@ -56,6 +56,10 @@ class RunningGraph:
                 del self.children[name]
                 if self._graph[name].is_node and self.exit_code is None:
                     self._on_exit(name, code)
+                elif code and not self._graph[name].is_node:
+                    self._on_line(
+                        f"{name} ended with code {code}, and the flight goes on. Run {name} alone to see why."
+                    )
 
     def stop(self) -> None:
         for child in self.children.values():

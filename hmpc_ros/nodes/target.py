@@ -13,22 +13,22 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, WrenchStamped
 from nav_msgs.msg import Path as PathMessage
-from rclpy.serialization import deserialize_message, serialize_message
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 from visualization_msgs.msg import MarkerArray
 
-from hmpc_ros.control.references import Trajectory
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.audience import Audience
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
+from hmpc_ros.nodes.display import FRAME_PERIOD, Display
 from hmpc_ros.nodes.goal_messages import read_trajectory, target_message
 from hmpc_ros.nodes.graph import STATUS_VARIABLE
-from hmpc_ros.nodes.markers import Scene
 from hmpc_ros.nodes.messages import CommandMessages, state_messages
 from hmpc_ros.nodes.mission import Mission
-from hmpc_ros.nodes.transforms import pose_broadcaster
 from hmpc_ros.nodes.wire import NANOSECONDS, Reader
+from hmpc_ros.systems.goals import HEADING
 from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 _LOG_PERIOD = 0.04  # s of flight between lines of the state log
@@ -36,16 +36,15 @@ _MAX_SILENCE = 30.0  # s past `duration`, after which a flight that never began 
 
 
 class TargetNode(FlightNode):
+    idle_period = FRAME_PERIOD
+
     def __init__(self) -> None:
         super().__init__("target")
         settings, system = self.settings, self.model.system
         self._states, self._commands = state_messages(system), CommandMessages(system)
-        self._mission, self._scene = Mission(self), Scene(system)
-        self._markers = self.create_publisher(MarkerArray, "markers", 1)
-        self._broadcast = pose_broadcaster(self) if settings.plant == "sim" else None
+        self._mission, self._display, self._audience = Mission(self), Display(self), Audience(self)
         self._stamp: int | None = None  # of the latest state
-        self._state, self._command, self._force = system.rest_state((0, 0, 0)), system.rest_control(), np.zeros(3)
-        self._reference: Trajectory | None = None
+        self._has_reference = False
         self._flown, self._logged = 0.0, -math.inf  # s of flight
         self._started = self._heard = time.monotonic()
         self._reports: dict[str, dict[str, str]] = {}
@@ -92,59 +91,55 @@ class TargetNode(FlightNode):
         stamp, state = self._states.read(raw)
         if not np.isfinite(state).all():
             return
-        if self._stamp is not None and (self._reference or self.settings.lockstep):
+        if self._stamp is not None and (self._has_reference or self.settings.lockstep):
             self._flown += min(max(stamp - self._stamp, 0) / NANOSECONDS, 1.0)
-        self._stamp, self._state, self._heard = stamp, state, time.monotonic()
-        if self._archive and self._reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
+        self._stamp, self._display.vehicle, self._heard = stamp, (stamp, state), time.monotonic()
+        if self._archive and self._has_reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
             system, self._logged = self.model.system, self._flown
             pose = (
                 system.to_rigid_body(state)[:7]
                 if isinstance(system, Rotorcraft)
                 else [*system.locate(state), 1, 0, 0, 0]
             )
-            self._archive.log(self._flown, np.array(pose), self._setpoint())
+            self._archive.log(self._flown, np.array(pose), self._display.sighting(stamp, state).setpoint)
 
     def _on_command(self, raw: bytes) -> None:
-        self._command = self._commands.read(raw)[1]
+        self._display.command = self._commands.read(raw)[1]
 
     def _on_force(self, raw: bytes) -> None:
-        self._force = np.array(Reader(raw).doubles(3))
+        self._display.force = np.array(Reader(raw).doubles(3))
 
     def _on_diagnostics(self, raw: bytes) -> None:
         for status in deserialize_message(raw, DiagnosticArray).status:
             if status.hardware_id == self.get_namespace():
-                self._reports[status.name.rpartition("/")[2]] = {entry.key: entry.value for entry in status.values}
+                name = status.name.rpartition("/")[2]
+                self._reports[name] = {entry.key: entry.value for entry in status.values}
+                if name == "controller":
+                    self._display.show_report(status.message, self._reports[name])
 
     def _on_reference(self, raw: bytes) -> None:
         try:
             message = read_trajectory(raw)
-            self._reference = Trajectory(message.waypoints, message.stamp / NANOSECONDS)
+            reference = message.as_reference()
         except HmpcError:
             return
         self._mission.note_reference(message)
-        self._scene.show_reference(self._reference.points)
+        self._display.show_reference(reference)
+        self._has_reference = True
         if len(message.waypoints.times) == 1:
-            heading = self._reference.at(np.zeros(1))[0, 12]
-            self._record(
-                self.resolve_topic_name("target"), target_message(self._reference.points[0], heading, message.stamp)
-            )
+            heading = reference.at(np.zeros(1))[0, HEADING]
+            self._record(self.resolve_topic_name("target"), target_message(reference.points[0], heading, message.stamp))
         else:
             self._record(self.resolve_topic_name("trajectory"), raw)
 
-    def _setpoint(self) -> np.ndarray:
-        system = self.model.system
-        if self._reference is None or self._stamp is None:
-            return np.full(3, np.nan)
-        wanted = self._reference.at(np.array([self._stamp / NANOSECONDS]))[0, :3]
-        return np.where(system.free_axes, wanted, system.locate(self._state))
-
     def idle(self) -> None:
+        if frame := self._display.update(recording=bool(self._archive)):
+            self._record(self.resolve_topic_name("markers"), frame)
         if not self.due("idle", 0.02):
             return
+        if self._audience.is_waiting:
+            self._audience.update()
         self._mission.update(None if self._stamp is None else self._stamp / NANOSECONDS)
-        watched = self._markers.get_subscription_count() > 0
-        if self._stamp is not None and (watched or self._archive) and self.due("markers", 0.095 if watched else 0.5):
-            self._draw(self._stamp)
         if self.due("status", 0.25):
             self._tell_status()
         if self._archive and self.due("flush", 0.4):
@@ -152,16 +147,6 @@ class TargetNode(FlightNode):
             if self._archive.error and self.due("trouble", 30):
                 self.warn("disk", self._archive.error)
         self._check_duration()
-
-    def _draw(self, stamp: int) -> None:
-        report, setpoint = self._reports.get("controller", {}), self._setpoint()
-        error = np.nan_to_num(np.linalg.norm(setpoint - self.model.system.locate(self._state)))
-        status = f"{report.get('state', 'waiting')}, error {100 * error:.1f}cm, model {report.get('model_version', 0)}"
-        raw = serialize_message(self._scene.markers(self._state, self._command, setpoint, self._force, status))
-        self._markers.publish(raw)
-        self._record(self.resolve_topic_name("markers"), raw)
-        if self._broadcast:
-            self._broadcast(stamp, self._state)
 
     def _tell_status(self) -> None:
         if self.due("report", 1.0):

@@ -20,6 +20,8 @@ def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
     frame = f"{node.get_namespace()}/{BODY}".lstrip("/")  # all vehicles share one tree
 
     def broadcast(stamp: int, state: Array) -> None:
+        if not publisher.get_subscription_count():
+            return
         body = system.to_rigid_body(state) if isinstance(system, Rotorcraft) else [*system.locate(state), 1, 0, 0, 0]
         message = TransformStamped(
             child_frame_id=frame, transform=Transform(translation=vector(body[:3]), rotation=quaternion(body[3:7]))

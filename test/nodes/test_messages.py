@@ -16,7 +16,6 @@ from examples.car import Car
 from hmpc_ros import HmpcError, Model
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.goal_messages import read_trajectory
-from hmpc_ros.nodes.markers import Scene
 from hmpc_ros.nodes.messages import CommandMessages, state_messages, vector
 from hmpc_ros.nodes.weights import read_weights, weights_reply
 from hmpc_ros.systems.pendulum import Pendulum2
@@ -113,13 +112,3 @@ def test_weights_survive_the_service():
     assert (read.acceleration(state, [1] * 4) == model.acceleration(state, [1] * 4)).all()
     with pytest.raises(HmpcError, match="and this is planar"):
         read_weights(weights_reply(model, 7), Model(PlanarQuadrotor()))
-
-
-@pytest.mark.parametrize("spoiled", range(4))
-def test_no_marker_ever_holds_a_nan(spoiled):
-    system = Quadrotor()
-    inputs = [system.rest_state((0, 0, 1)), system.rest_control(), np.ones(3), np.ones(3)]
-    scene = Scene(system)
-    assert len(scene.markers(*inputs, "flying").markers) == 8
-    inputs[spoiled] = inputs[spoiled] * np.nan
-    assert "=nan" not in str(scene.markers(*inputs, "flying"))

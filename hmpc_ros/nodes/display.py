@@ -1,0 +1,77 @@
+"""The target node's `markers` and TF: keeps the latest of all that is drawn, and publishes frames of it."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+from visualization_msgs.msg import MarkerArray
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Reference
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.base import FlightNode
+from hmpc_ros.nodes.drawing.camera import first_state
+from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
+from hmpc_ros.nodes.graph import GHOST_TOPIC
+from hmpc_ros.nodes.messages import state_messages
+from hmpc_ros.nodes.transforms import pose_broadcaster
+from hmpc_ros.nodes.wire import NANOSECONDS
+
+FRAME_PERIOD = 0.025  # s, at least; with states at 100 Hz that is every third, just over rviz2's 30 frames a second
+_RECORDED_PERIOD = 0.5  # s
+_SILENT = 2.0  # s without word from a node, after which its last is no longer shown
+
+
+class Display:
+    def __init__(self, node: FlightNode) -> None:
+        self._node, self._system = node, node.model.system
+        settings, system = node.settings, node.model.system
+        self._picture, self._states = Picture(settings, system), state_messages(system)
+        self._publisher = node.create_publisher(MarkerArray, "markers", 1)
+        self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
+        # A simulated vehicle is drawn where it will start, before it sends anything.
+        self.vehicle: tuple[int, Array] | None = (0, first_state(settings, system)) if settings.plant == "sim" else None
+        self.command, self.force = np.clip(0.0, *system.limits), np.zeros(3)
+        self._reference: Reference | None = None
+        self._ghost: tuple[int, Array] | None = None
+        self._status, self._status_heard, self._ghost_heard = Status(), np.inf, 0.0
+        node.create_subscription(self._states.message_type, GHOST_TOPIC, self._on_ghost, 1, raw=True)
+
+    def show_reference(self, reference: Reference) -> None:
+        self._reference = reference
+        self._picture.show_reference(reference)
+
+    def show_report(self, message: str, values: Mapping[str, str]) -> None:
+        """The controller's diagnostic status."""
+        mode, _, reason = message.partition(": ")
+        self._status, self._status_heard = Status(mode, reason, values.get("model_version", "0")), time.monotonic()
+
+    def sighting(self, stamp: int, state: Array) -> Sighting:
+        if self._reference is None:
+            return Sighting(state, np.full(3, np.nan))
+        wanted = self._reference.at(np.array([stamp / NANOSECONDS]))[0, :3]
+        return Sighting(state, np.where(self._system.free_axes, wanted, self._system.locate(state)))
+
+    def update(self, recording: bool) -> bytes | None:
+        """Publish a frame, if one is due and somebody looks. Returns it if it is also one to record."""
+        node = self._node
+        if self.vehicle is None or not node.due("frame", FRAME_PERIOD):
+            return None
+        if self._broadcast and self.vehicle[0]:
+            self._broadcast(*self.vehicle)
+        to_record = recording and self.vehicle[0] > 0 and node.due("recorded frame", _RECORDED_PERIOD)
+        if not (to_record or self._publisher.get_subscription_count()):
+            return None
+        now = time.monotonic()
+        ghost = self.sighting(*self._ghost) if self._ghost and now - self._ghost_heard < _SILENT else None
+        status = self._status
+        if now - self._status_heard > _SILENT:
+            status = status._replace(mode="no controller", reason="it has stopped reporting")
+        frame = self._picture.frame(self.sighting(*self.vehicle), ghost, self.command, self.force, status)
+        self._publisher.publish(frame)
+        return frame if to_record else None
+
+    def _on_ghost(self, raw: bytes) -> None:
+        with suppress(HmpcError):
+            self._ghost, self._ghost_heard = self._states.read(raw), time.monotonic()

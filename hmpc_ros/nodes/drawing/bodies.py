@@ -1,0 +1,135 @@
+"""How each kind of system looks: itself, its ghost and what its actuators do."""
+
+import math
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.nodes.drawing import palette
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.cart_pole import CartPole
+from hmpc_ros.systems.rotations import rotated
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+_UP = np.array([0.0, 0.0, 1.0])
+_MIN_WIDTH = 80  # px; a smaller vehicle is drawn larger than life
+_GHOST = palette.GHOST.faded(0.55)
+
+
+class Body:
+    """Any system, as its `outline`. `pixel` is the size of one in m."""
+
+    effort = ""  # what the legend calls the actuators' output, if that is drawn
+    magnification = 1
+
+    def __init__(self, system: System, pixel: float) -> None:
+        self._system, self._pixel = system, pixel
+
+    def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
+        canvas.lines("vehicle", palette.VEHICLE, 5 * self._pixel, self._system.outline(state))
+
+    def draw_ghost(self, canvas: Canvas, state: Array) -> None:
+        canvas.lines("ghost", _GHOST, 4 * self._pixel, self._system.outline(state))
+
+    def top(self, state: Array) -> Array:
+        """A point above all that is drawn, for the label."""
+        return np.append(self._system.locate(state)[:2], self._system.outline(state)[..., 2].max() + 20 * self._pixel)
+
+    def error_text(self, state: Array, distance: float) -> str:
+        return f"{distance:.2f} m" if distance >= 1 else f"{100 * distance:.1f} cm"
+
+
+class RotorcraftBody(Body):
+    effort = "rotor thrust"
+    _system: Rotorcraft
+    _NOSE = np.array([[0.36, 0, 0.075], [0.05, 0.11, 0.075], [0.05, -0.11, 0.075]])  # in spans, body frame
+
+    def __init__(self, system: Rotorcraft, pixel: float) -> None:
+        super().__init__(system, pixel)
+        hubs = system.rotor_hubs()
+        gaps = np.linalg.norm(hubs[:, None] - hubs, axis=-1)
+        disc = 0.75 * gaps[gaps > 0].min()  # m across
+        self.magnification = max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
+        self._hubs, self._disc, self._span = (self.magnification * size for size in (hubs, disc, gaps.max()))
+        self._full_thrust = 0.9 * self._span  # m of line
+
+    def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
+        system, body = self._system, self._system.to_rigid_body(state)
+        hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.7), 1.0)
+        if system.free_axes[1]:  # the planar one has no heading
+            points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
+            canvas.draw("vehicle", Shape.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points)
+        shares = command / np.maximum(system.limits[1], 1e-9)
+        shares = np.full(len(hubs), shares[0]) if system.controls[0] == "thrust" else shares
+        tips = hubs + self._full_thrust * np.outer(shares, rotated(body[3:7], _UP))
+        canvas.lines("thrusts", palette.EFFORT, 3 * self._pixel, np.stack([hubs, tips], axis=1))
+
+    def draw_ghost(self, canvas: Canvas, state: Array) -> None:
+        # A little smaller, so that its faces never flicker through the vehicle's.
+        self._airframe(canvas, self._system.to_rigid_body(state), ("ghost", "ghost"), _GHOST, _GHOST.faded(0.7), 0.95)
+
+    def top(self, state: Array) -> Array:
+        return self._system.locate(state) + (0.3 * self._span + self._disc / 2 + 20 * self._pixel) * _UP
+
+    def _airframe(
+        self, canvas: Canvas, body: Array, namespaces: tuple[str, str], frame: Colour, discs: Colour, size: float
+    ) -> Array:
+        """Returns the hubs, in the world frame."""
+        centre, attitude, span, disc = body[:3], body[3:7].tolist(), size * self._span, size * self._disc
+        hubs = centre + rotated(body[3:7], self._hubs)
+        canvas.lines(namespaces[0], frame, 0.05 * span, np.stack([np.broadcast_to(centre, hubs.shape), hubs], axis=1))
+        canvas.draw(namespaces[0], Shape.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
+        for hub in hubs + rotated(body[3:7], 0.04 * span * _UP):
+            canvas.draw(namespaces[1], Shape.CYLINDER, discs, (disc, disc, 0.025 * span), hub, attitude)
+        return hubs
+
+
+class CartPoleBody(Body):
+    effort = "push on the cart"
+    _system: CartPole
+    _CART = (0.26, 0.12, 0.11)  # m
+    _RAIL = 50.0  # m each way; the simulated one has no ends
+    _GHOST_RAIL = np.array([0.0, 0.35, 0.0])  # m; behind ours, since both often stand on the very same spot
+
+    def __init__(self, system: CartPole, pixel: float) -> None:
+        super().__init__(system, pixel)
+        links = system.outline(system.rest_state((0, 0, 0)))[1:]
+        self._length = np.linalg.norm(links[:, 1] - links[:, 0], axis=1).sum()
+
+    def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
+        cart = self._mechanism(canvas, "vehicle", state, np.zeros(3), palette.VEHICLE, palette.FLOWN)
+        push = 1.5 * command[0] / np.abs(self._system.limits).max()  # m of arrow
+        if abs(push) > 0.02:
+            tail = cart + np.array([math.copysign(self._CART[0] / 2, push), -0.03, 0])
+            points = tail + np.outer([0, push], [1, 0, 0])
+            canvas.draw("thrusts", Shape.ARROW, palette.EFFORT, (0.025, 0.06, 0), points=points)
+
+    def draw_ghost(self, canvas: Canvas, state: Array) -> None:
+        self._mechanism(canvas, "ghost", state, self._GHOST_RAIL, _GHOST, _GHOST)
+
+    def top(self, state: Array) -> Array:
+        return self._system.locate(state) + (self._length + 0.06 + 20 * self._pixel) * _UP
+
+    def error_text(self, state: Array, distance: float) -> str:
+        tilt = np.abs(self._system.from_hanging(state) % math.tau - math.pi).max()
+        return f"{super().error_text(state, distance)}, {math.degrees(tilt):.0f} deg"
+
+    def _mechanism(
+        self, canvas: Canvas, namespace: str, state: Array, rail: Array, colour: Colour, joints: Colour
+    ) -> Array:
+        """Returns the cart's centre."""
+        cart = self._system.locate(state) + rail
+        links = self._system.outline(state)[1:] + rail - [0, self._CART[1] / 2 + 0.02, 0]  # they pass before the rail
+        canvas.lines(namespace, colour, 0.028, links)
+        canvas.draw(namespace, Shape.CUBE, joints, self._CART, cart)
+        for joint in (links[0, 0], *links[:, 1]):
+            canvas.draw(namespace, Shape.SPHERE, colour, (0.07,) * 3, joint)
+        canvas.draw(namespace, Shape.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), rail)
+        return cart
+
+
+def body_for(system: System, pixel: float) -> Body:
+    if isinstance(system, Rotorcraft):
+        return RotorcraftBody(system, pixel)
+    return CartPoleBody(system, pixel) if isinstance(system, CartPole) else Body(system, pixel)

@@ -1,0 +1,21 @@
+"""The picture's colours. They are told apart on a dark ground, with the common kinds of colour blindness too."""
+
+from hmpc_ros.nodes.drawing.canvas import Colour
+
+VEHICLE = Colour(0.93, 0.94, 0.97)
+FLOWN = Colour(0.34, 0.71, 0.91)
+NOSE = Colour(0.95, 0.25, 0.25)
+GHOST = Colour(0.74, 0.64, 1.0)
+REFERENCE = Colour(0.1, 0.82, 0.55)
+PLAN = Colour(0.95, 0.45, 0.75)  # as in config/hmpc.rviz
+EFFORT = Colour(0.95, 0.89, 0.3)
+LEARNED = Colour(1.0, 0.55, 0.1)
+GUIDE = Colour(0.62, 0.65, 0.7)
+SHADOW = Colour(0.16, 0.36, 0.32)  # the reference's, on the floor
+MODES = {
+    "flying": VEHICLE,
+    "waiting": GUIDE,
+    "landing": FLOWN,
+    "degraded": Colour(1.0, 0.72, 0.0),
+}
+ALARM = Colour(1.0, 0.3, 0.3)  # any other mode

@@ -1,0 +1,155 @@
+"""One frame of a flight: the vehicle, its ghost, their paths, the learned force, a label and a legend."""
+
+import math
+import textwrap
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Reference, Trajectory
+from hmpc_ros.nodes.drawing import palette
+from hmpc_ros.nodes.drawing.bodies import body_for
+from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.settings import Settings
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.goals import POSITION
+from hmpc_ros.systems.rotorcraft import Rotorcraft
+
+_METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
+_PATH_POINTS = 700
+_TRAIL_DOTS, _DOT_SPACING = 50, 14  # the spacing in px; dots leave the reference visible between them
+_LEGEND_CORNER, _LEGEND_WIDTH, _ROW, _FONT = (-600, 335), 420, 23, 17  # px, from the window's centre
+
+
+class Sighting(NamedTuple):
+    """A vehicle at one time."""
+
+    state: Array
+    setpoint: Array  # (3,) m, where it should be; NaN before it has a reference
+
+
+class Status(NamedTuple):
+    mode: str = "waiting"
+    reason: str = ""
+    model_version: str = "0"
+
+
+class _Trail:
+    def __init__(self, namespace: str, colour: Colour, pixel: float) -> None:
+        self._namespace, self._colour, self._pixel = namespace, colour, pixel
+        self._dots: deque[list[float]] = deque(maxlen=_TRAIL_DOTS)
+        self._fading = np.array([colour.faded(age) for age in np.linspace(0.1, 1, _TRAIL_DOTS)])
+
+    def draw(self, canvas: Canvas, position: Array) -> None:
+        if np.isfinite(position).all() and (
+            not self._dots or math.dist(position, self._dots[-1]) > _DOT_SPACING * self._pixel
+        ):
+            self._dots.append(position.tolist())
+        if self._dots:
+            dots, colours, size = np.array(self._dots), self._fading[-len(self._dots) :], (6 * self._pixel,) * 3
+            canvas.draw(self._namespace, Shape.SPHERE_LIST, self._colour, size, points=dots, colours=colours)
+
+
+class Picture:
+    def __init__(self, settings: Settings, system: System) -> None:
+        self._system, self._camera, self._floor = system, camera_for(settings, system), floor_of(settings, system)
+        self._pixel = self._camera.pixel
+        self._canvas, self._body = Canvas(), body_for(system, self._pixel)
+        self._trail = _Trail("trail", palette.FLOWN, self._pixel)
+        self._ghost_trail = _Trail("ghost_trail", palette.GHOST, self._pixel)
+        self._is_learning = settings.residual != "none"
+        self._path = np.zeros((0, 3))
+
+    def show_reference(self, reference: Reference) -> None:
+        self._path = np.zeros((0, 3))
+        if isinstance(reference, Trajectory) and len(reference.points) > 1:
+            path = reference.at(np.linspace(reference.start, reference.end, _PATH_POINTS))[:, POSITION]
+            path *= self._system.free_axes
+            self._path = path[np.diff(path, axis=0, prepend=np.inf).any(axis=1)]
+
+    def frame(self, vehicle: Sighting, ghost: Sighting | None, command: Array, force: Array, status: Status) -> bytes:
+        """A serialized `MarkerArray`. `force` is the learned one: (3,) N, world frame."""
+        canvas, position = self._canvas, self._system.locate(vehicle.state)
+        self._body.draw(canvas, vehicle.state, command)
+        self._trail.draw(canvas, position)
+        if ghost:
+            self._body.draw_ghost(canvas, ghost.state)
+            self._ghost_trail.draw(canvas, self._system.locate(ghost.state))
+        self._draw_reference(vehicle.setpoint)
+        if self._floor is not None:
+            self._draw_height(position, self._floor)
+        if isinstance(self._system, Rotorcraft):
+            self._draw_force(position, force)
+        self._draw_label(vehicle, status)
+        self._draw_legend(self._legend(vehicle, ghost, force, status))
+        return canvas.finish()
+
+    def _draw_reference(self, setpoint: Array) -> None:
+        canvas, pixel, colour = self._canvas, self._pixel, palette.REFERENCE
+        canvas.draw("target", Shape.SPHERE, colour.faded(0.6), (24 * pixel,) * 3, setpoint)
+        if len(self._path) > 1:
+            canvas.draw("reference", Shape.LINE_STRIP, colour, (2.5 * pixel, 0, 0), points=self._path)
+            if self._floor is not None and self._system.free_axes[1]:
+                shadow = self._path[::2] * [1, 1, 0] + [0, 0, self._floor]
+                canvas.draw("height", Shape.LINE_STRIP, palette.SHADOW, (2.5 * pixel, 0, 0), points=shadow)
+        elif self._floor is not None:
+            canvas.lines("target", colour.faded(0.5), 1.5 * pixel, [setpoint, np.array([*setpoint[:2], self._floor])])
+
+    def _draw_height(self, position: Array, floor: float) -> None:
+        """A plumb line, a shadow and the figure. Without them, a level path that recedes seems to climb."""
+        canvas, pixel, foot = self._canvas, self._pixel, np.array([*position[:2], floor])
+        canvas.lines("height", palette.GUIDE, 1.5 * pixel, [position, foot])
+        canvas.draw("height", Shape.CYLINDER, palette.GUIDE.faded(0.45), (40 * pixel, 40 * pixel, pixel), foot)
+        beside = foot + pixel * (50 * self._camera.axes[0] + 14 * self._camera.axes[1])
+        canvas.text("height", palette.GUIDE, 15 * pixel, beside, f"{np.nan_to_num(position[2] - floor):.2f} m")
+
+    def _draw_force(self, position: Array, force: Array) -> None:
+        constants, pixel = self._system.constants, self._pixel
+        arrow = force / (constants.mass * constants.gravity) * _METRES_PER_WEIGHT
+        if np.linalg.norm(arrow) > 0.01:
+            points = position + np.outer([0, 1], arrow)
+            self._canvas.draw("learned_force", Shape.ARROW, palette.LEARNED, (6 * pixel, 15 * pixel, 0), points=points)
+
+    def _draw_label(self, vehicle: Sighting, status: Status) -> None:
+        """Any mode but flying is in capitals and its own colour, with the reason."""
+        lines = [f"flying, error {self._error(vehicle)}"]
+        if status.mode != "flying":
+            lines = [status.mode.upper(), *textwrap.wrap(status.reason, 36, max_lines=3)]
+        height = _FONT * self._pixel
+        middle = self._body.top(vehicle.state) + np.array([0, 0, height * len(lines) / 2])
+        self._canvas.text("status", palette.MODES.get(status.mode, palette.ALARM), height, middle, "\n".join(lines))
+
+    def _error(self, sighting: Sighting) -> str:
+        distance = math.dist(sighting.setpoint, self._system.locate(sighting.state))
+        return self._body.error_text(sighting.state, distance) if math.isfinite(distance) else "-"
+
+    def _legend(
+        self, vehicle: Sighting, ghost: Sighting | None, force: Array, status: Status
+    ) -> list[tuple[Colour, str]]:
+        name = "with learning" if self._is_learning else "without learning"
+        rows = [(palette.FLOWN, f"{name}: error {self._error(vehicle)}")]
+        if ghost:
+            rows.append((palette.GHOST, f"plain MPC (ghost): error {self._error(ghost)}"))
+        if isinstance(self._system, Rotorcraft) and (self._is_learning or force.any()):
+            size = np.linalg.norm(np.nan_to_num(force))
+            rows.append((palette.LEARNED, f"learned force, which the model lacked: {size:.2f} N"))
+        rows += [(palette.REFERENCE, "reference"), (palette.PLAN, "plan")]
+        if self._body.effort:
+            rows.append((palette.EFFORT, self._body.effort))
+        notes = [f"model {status.model_version}"] if self._is_learning else []
+        if self._body.magnification > 1:
+            notes.append(f"vehicle drawn at {self._body.magnification} times its size")
+        return [*rows, (palette.GUIDE, ", ".join(notes))] if notes else rows
+
+    def _draw_legend(self, rows: list[tuple[Colour, str]]) -> None:
+        """rviz2 has no overlay, so this stands in the world, where the first camera sees its top left corner."""
+        (left, top), at, pixel = _LEGEND_CORNER, self._camera.at_pixel, self._pixel
+        for row, (colour, text) in enumerate(rows):
+            up = top - row * _ROW
+            if colour is not palette.GUIDE:
+                self._canvas.lines("legend", colour, 5 * pixel, [at(left, up), at(left + 20, up)])
+            middle = at(left + 30 + _LEGEND_WIDTH / 2, up - _FONT / 2)
+            self._canvas.text("legend", colour, _FONT * pixel, middle, text, _LEGEND_WIDTH * pixel)

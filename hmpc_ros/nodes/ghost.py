@@ -1,0 +1,74 @@
+"""The ghost node: keeps a vehicle under plain MPC in step with the simulated one. It commands nothing."""
+
+from contextlib import suppress
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
+from std_msgs.msg import Int64
+from trajectory_msgs.msg import MultiDOFJointTrajectory
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.base import LATCHED, OK, FlightNode
+from hmpc_ros.nodes.goal_messages import TrajectoryMessage, read_trajectory
+from hmpc_ros.nodes.graph import GHOST_TOPIC, LAUNCH_TOPIC
+from hmpc_ros.nodes.messages import state_messages
+from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.simulation.ghost import ERROR_WINDOW, Ghost
+
+
+class GhostNode(FlightNode):
+    def __init__(self) -> None:
+        super().__init__("ghost")
+        self._ghost, self._states = Ghost(self.settings), state_messages(self.model.system)
+        self._launched: int | None = None  # the stamp at which the plant's time began
+        self._reference: TrajectoryMessage | None = None
+        self._latest: tuple[int, Array] | None = None
+        self._controller = f"{self.get_namespace().rstrip('/')}/controller"
+        self.create_subscription(Int64, LAUNCH_TOPIC, self._on_launch, LATCHED)
+        self.create_subscription(MultiDOFJointTrajectory, "reference", self._on_reference, LATCHED, raw=True)
+        self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
+        self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(1), raw=True)
+        self._publisher = self.create_publisher(self._states.message_type, GHOST_TOPIC, 1)
+
+    def _on_launch(self, message: Int64) -> None:
+        self._launched = message.data
+        self._ghost.restart()
+        self._follow()
+
+    def _on_reference(self, raw: bytes) -> None:
+        with suppress(HmpcError):
+            self._reference = read_trajectory(raw)
+            self._follow()
+
+    def _follow(self) -> None:
+        if self._reference and self._launched is not None:
+            self._ghost.follow(self._reference.as_reference(self._launched))
+
+    def _on_diagnostics(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            if status.name == self._controller:
+                self._ghost.mirror(Mode(status.message.partition(":")[0]))
+
+    def _on_state(self, raw: bytes) -> None:
+        with suppress(HmpcError):  # the controller says what is wrong with it
+            self._latest = self._states.read(raw)
+
+    def idle(self) -> None:
+        latest, self._latest = self._latest, None
+        if latest and self._launched is not None and latest[0] >= self._launched and np.isfinite(latest[1]).all():
+            stamp, state = latest
+            if not self._ghost.keep_up((stamp - self._launched) / NANOSECONDS, state):
+                self.warn("behind", "The ghost was too far behind to catch up, so it sets out from the vehicle.")
+            self._publisher.publish(self._states.write(stamp, self._ghost.state))
+        if self.due("report", 0.25) and (errors := self._ghost.errors()):
+            values = {"tracking_error_m": self._ghost.error, "vehicle_rms_error_m": errors[0], "rms_error_m": errors[1]}
+            self.report(OK, "plain MPC", values)
+
+    def close(self) -> None:
+        if errors := self._ghost.errors():
+            self.get_logger().info(
+                f"RMS error in the last {ERROR_WINDOW:g} s: {100 * errors[0]:.1f} cm in this flight, "
+                f"and {100 * errors[1]:.1f} cm under plain MPC."
+            )

@@ -1,0 +1,199 @@
+"""The picture, as rclpy's own deserializer reads it."""
+
+import numpy as np
+import pytest
+import yaml
+from geometry_msgs.msg import Pose
+from rclpy.serialization import deserialize_message
+from rosbags.typesys import Stores, get_typestore
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker, MarkerArray
+
+from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
+from hmpc_ros.arguments import share_folder
+from hmpc_ros.assembly import first_model
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
+from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
+from hmpc_ros.nodes.messages import point, quaternion, vector
+
+FLYING = Status("flying", "", "931")
+SYSTEMS = ["quadrotor", "planar", "pendulum2", "examples.car:Car"]
+
+
+def read(frame):
+    return deserialize_message(frame, MarkerArray).markers
+
+
+def drawn(frame, namespace):
+    return [marker for marker in read(frame) if marker.ns == namespace and marker.action == Marker.ADD]
+
+
+def xyz(*points):
+    return np.array([[entry.x, entry.y, entry.z] for entry in points])
+
+
+class Still:
+    """A vehicle at rest, 0.8 cm from its target, and a ghost 21 cm from it."""
+
+    def __init__(self, **values):
+        settings = make_settings(values)
+        self.system = system = first_model(settings).system
+        self.picture = Picture(settings, system)
+        self.state, self.ghost = system.rest_state((1.008, 0, 2)), system.rest_state((1.21, 0, 2))
+        self.setpoint, self.command = system.locate(system.rest_state((1, 0, 2))), system.rest_control()
+        self.force = np.array([0, 0, -2.45])
+
+    def frame(self, status=FLYING):
+        sightings = Sighting(self.state, self.setpoint), Sighting(self.ghost, self.setpoint)
+        return self.picture.frame(*sightings, self.command, self.force, status)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_frame_reads_as_the_markers_that_were_drawn(seed):
+    random, canvas, expected = np.random.default_rng(seed), Canvas(), []
+    for number in range(random.integers(6)):
+        name, text, shape = "n" * (number + seed % 5), "t" * random.integers(9), Shape(random.choice(list(Shape)))
+        position, attitude, scale = (random.normal(size=size) for size in (3, 4, 3))
+        points, colours = random.normal(size=(random.integers(3), 3)), random.integers(5, size=(random.integers(3), 4))
+        canvas.draw(name, shape, Colour(0.5, 0.25, 1), scale, position, attitude, points, colours / 4, text)
+        expected.append(
+            Marker(
+                header=Header(frame_id="map"),
+                ns=name,
+                type=getattr(Marker, shape.name.replace("TEXT", "TEXT_VIEW_FACING")),
+                pose=Pose(position=point(position), orientation=quaternion(attitude)),
+                scale=vector(scale),
+                color=ColorRGBA(r=0.5, g=0.25, b=1.0, a=1.0),
+                points=[point(row) for row in points],
+                colors=[ColorRGBA(**dict(zip("rgba", row.tolist(), strict=True))) for row in colours / 4],
+                text=text,
+            )
+        )
+    frame = canvas.finish()
+    assert read(frame) == expected
+    strictly_read = get_typestore(Stores.ROS2_JAZZY).deserialize_cdr(frame, "visualization_msgs/msg/MarkerArray")
+    assert len(strictly_read.markers) == len(expected)
+    assert [(marker.ns, marker.action) for marker in read(canvas.finish())] == [
+        (marker.ns, Marker.DELETE) for marker in expected
+    ]
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("spoiled", ["ghost", "setpoint", "command", "force"])
+def test_no_marker_ever_holds_a_nan(system, spoiled):
+    still = Still(system=system)
+    still.frame()
+    setattr(still, spoiled, getattr(still, spoiled) * np.nan)
+    frame = still.frame()
+    assert "=nan" not in str(read(frame))
+    assert drawn(frame, "vehicle")
+    assert len({(marker.ns, marker.id) for marker in read(frame)}) == len(read(frame))
+
+
+def test_the_label_has_real_spaces_and_trouble_stands_out():
+    still = Still()
+    (flying,) = drawn(still.frame(), "status")
+    assert flying.text == "flying, error 0.8 cm"
+    assert 0 < flying.scale.x < flying.scale.z / 2
+    troubles = [drawn(still.frame(Status(mode, "no state é")), "status")[0] for mode in ("degraded", "stopped")]
+    assert troubles[0].text == "DEGRADED\nno state ?"
+    assert len({str(label.color) for label in (flying, *troubles)}) == 3
+
+
+def test_the_legend_gives_both_errors_and_names_each_thing_in_its_colour():
+    still = Still()
+    still.picture.show_reference(Trajectory(Waypoints(np.arange(2.0), np.eye(3)[:2])))
+    frame = still.frame()
+    legend = {marker.text.strip(): marker.color for marker in drawn(frame, "legend") if marker.text}
+    for text, namespace in {
+        "with learning: error 0.8 cm": "trail",
+        "plain MPC (ghost): error 21.0 cm": "ghost_trail",
+        "learned force, which the model lacked: 2.45 N": "learned_force",
+        "reference": "reference",
+        "rotor thrust": "thrusts",
+    }.items():
+        assert legend[text] == drawn(frame, namespace)[0].color
+    displays = yaml.safe_load((share_folder() / "config/hmpc.rviz").read_text())["Visualization Manager"]["Displays"]
+    plan = legend["plan"]
+    assert displays[-1]["Color"] == "; ".join(f"{255 * value:.0f}" for value in (plan.r, plan.g, plan.b))
+
+
+def test_a_quadrotor_has_discs_a_nose_and_a_plumb_line():
+    still = Still()
+    still.state[3:7] = np.sqrt([0.5, 0, 0, 0.5])  # facing +y
+    frame = still.frame()
+    discs = xyz(*(disc.pose.position for disc in drawn(frame, "rotors")))
+    assert discs[:, :2] == pytest.approx(np.array([[1.008, 0.2], [0.808, 0], [1.008, -0.2], [1.208, 0]]))
+    (nose,) = (marker for marker in drawn(frame, "vehicle") if marker.type == Marker.TRIANGLE_LIST)
+    assert nose.points[0].y > 0.1
+    plumb_line, _, figure = drawn(frame, "height")
+    assert (xyz(*plumb_line.points).tolist(), figure.text) == ([[1.008, 0, 2], [1.008, 0, 0]], "2.00 m")
+
+
+def test_a_tiny_vehicle_is_enlarged_and_the_legend_says_so():
+    frame = Still(config="crazyflie").frame()
+    assert drawn(frame, "rotors")[0].scale.x > 0.1
+    assert "times its size" in drawn(frame, "legend")[-1].text
+
+
+def test_an_upright_pendulum_has_a_cart_a_rail_and_joints_below_its_label():
+    still = Still(system="pendulum2")
+    still.state[1:3] = np.pi
+    frame = still.frame()
+    parts, (label,) = drawn(frame, "vehicle"), drawn(frame, "status")
+    assert [part.type for part in parts] == [Marker.LINE_LIST, Marker.CUBE, *[Marker.SPHERE] * 3, Marker.CUBE]
+    assert [joint.pose.position.z for joint in parts[2:5]] == pytest.approx([0, 0.6, 1.1])
+    assert label.pose.position.z - label.scale.z > 1.1 + parts[4].scale.z / 2
+    assert label.text == "flying, error 0.8 cm, 0 deg"
+
+
+def test_waypoints_are_drawn_as_the_path_that_is_flown_until_a_target_replaces_them():
+    still, corner = Still(), Trajectory(Waypoints(np.arange(3.0), np.array([[0, 0, 1], [1, 0, 1], [1, 1, 1.0]])))
+    still.picture.show_reference(corner)
+    path = xyz(*drawn(still.frame(), "reference")[0].points)
+    assert np.linalg.norm(path - corner.at(np.array([1.3]))[0, :3], axis=1).min() < 0.005
+    still.picture.show_reference(Target([0, 0, 1]))
+    assert not drawn(still.frame(), "reference")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"reference": "figure8"},
+        {"reference": "circle", "sim.start": [30, 0, 1.5]},
+        {"system": "planar"},
+        {"system": "planar", "reference": "figure8"},
+        {"system": "pendulum1"},
+        {"system": "pendulum2"},
+    ],
+    ids=str,
+)
+def test_the_camera_keeps_the_whole_flight_in_view_and_the_vehicle_large(values, tmp_path, monkeypatch):
+    monkeypatch.setenv("HMPC_CACHE", str(tmp_path))
+    settings = make_settings(values, residual="none", duration=7)
+    system = first_model(settings).system
+    view = yaml.safe_load(write_rviz_config(settings, system).read_text())["Visualization Manager"]["Views"]["Current"]
+    monkeypatch.undo()
+    # As rviz2's Orbit view places its camera, with a field of view of 45° over 720 px.
+    yaw, pitch, focus = view["Yaw"], view["Pitch"], np.array(list(view["Focal Point"].values()))
+    back = np.array([np.cos(yaw) * np.cos(pitch), np.sin(yaw) * np.cos(pitch), np.sin(pitch)])
+    right = np.cross([0, 0, 1], back) / np.cos(pitch)
+    offsets = np.array([system.outline(state).reshape(-1, 3) for state in fly(settings).states[::10]]) - focus
+    depths = view["Distance"] - offsets @ back
+    pixels = offsets @ np.array([right, np.cross(back, right)]).T / depths[..., None] * 360 / np.tan(np.pi / 8)
+    assert (np.abs(pixels) < [600, 340]).all()
+    assert np.median(np.ptp(pixels, axis=1).max(axis=1)) > 45  # between the hubs; the discs add half as much again
+
+
+def test_rviz_gets_a_copy_of_the_config_and_what_it_saves_there_is_kept(tmp_path, monkeypatch):
+    settings = make_settings()
+    system = first_model(settings).system
+    monkeypatch.setenv("HMPC_CACHE", str(tmp_path))
+    path = write_rviz_config(settings, system)
+    assert path.is_relative_to(tmp_path)
+    path.write_text("Panels: []")
+    assert write_rviz_config(settings, system).read_text() == "Panels: []"
+    monkeypatch.setenv("HMPC_CACHE", str(path / "unwritable"))
+    assert "Orbit" in write_rviz_config(settings, system).read_text()
