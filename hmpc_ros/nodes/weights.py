@@ -29,6 +29,7 @@ _LAYOUT = {
     "lag": (ParameterType.PARAMETER_DOUBLE, "double_value"),
 }
 _PATIENCE = 0.5  # s before an unanswered request is made again
+_MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
 
 
 def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list[ParameterValue]:
@@ -75,7 +76,7 @@ class WeightsClient:
         self._client = node.create_client(GetParameters, "get_weights")
         self._request = GetParameters.Request()
         self._wanted = False
-        self._future: Any = None
+        self._pending: list[Any] = []  # futures, the oldest first
         self._asked = 0.0
         self.announced = 0
         node.create_subscription(UInt32, "model_version", self._on_version, LATCHED)
@@ -85,16 +86,21 @@ class WeightsClient:
         self.ask()
 
     def ask(self) -> None:
-        if self._future and not self._future.done() and time.monotonic() - self._asked > _PATIENCE:
-            self._client.remove_pending_request(self._future)
-            self._future, self._wanted = None, True
-        if self._wanted and self._future is None and self._client.service_is_ready():
-            self._future, self._asked, self._wanted = self._client.call_async(self._request), time.monotonic(), False
+        due = time.monotonic() - self._asked > _PATIENCE if self._pending else self._wanted
+        if due and self._client.service_is_ready():
+            self._forget(len(self._pending) + 1 - _MAX_PENDING)
+            self._pending.append(self._client.call_async(self._request))
+            self._asked, self._wanted = time.monotonic(), False
 
     def take(self) -> Sequence[ParameterValue] | None:
-        """The reply that has come, if one has."""
+        """The newest reply that has come, if one has."""
         reply = None
-        if self._future and self._future.done():
-            reply, self._future = self._future.result().values, None
+        if answered := [index for index, future in enumerate(self._pending) if future.done()]:
+            reply = self._pending[answered[-1]].result().values
+            self._forget(answered[-1] + 1)
         self.ask()
         return reply
+
+    def _forget(self, count: int) -> None:
+        for _ in range(count):
+            self._client.remove_pending_request(self._pending.pop(0))

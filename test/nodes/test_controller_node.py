@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import rclpy
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped, Transform, Twist, Vector3
 from nav_msgs.msg import Path
@@ -153,6 +154,23 @@ def test_weights_that_are_nan_misshapen_or_harmful_are_refused(rig, vehicle):
     reply[:] = weights_reply(Model(system, "bias", weights(force_x=0.01)), 9)
     versions.publish(UInt32(data=9))
     vehicle.fly_until(lambda: rig.reports["controller"]["model_version"] == "9")
+
+
+def test_a_learner_that_always_answers_late_is_still_heard(rig, vehicle):
+    # The server is in no executor, so that the test decides when to answer: only after it has been asked again.
+    learner = rclpy.create_node("learner", namespace=rig.namespace)
+    server, requests = learner.create_service(GetParameters, "get_weights", None), []
+    rig.publisher(UInt32, "model_version", LATCHED).publish(UInt32(data=5))
+
+    def asked_twice():
+        request, header = server.handle.service_take_request(GetParameters.Request)
+        requests.extend([header] if request else [])
+        return len(requests) > 1
+
+    vehicle.fly_until(asked_twice)
+    server.send_response(GetParameters.Response(values=weights_reply(Model(Quadrotor()), 5)), requests[0])
+    vehicle.fly_until(lambda: rig.reports["controller"].get("model_version") == "5")
+    learner.destroy_node()
 
 
 def test_it_waits_to_be_armed_lands_stops_and_takes_off_again(rig):
