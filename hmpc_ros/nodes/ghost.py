@@ -62,6 +62,8 @@ class GhostNode(FlightNode):
             if not self._ghost.keep_up((stamp - self._launched) / NANOSECONDS, state):
                 self.warn("behind", "The ghost was too far behind to catch up, so it sets out from the vehicle.")
             self._publisher.publish(self._states.write(stamp, self._ghost.state))
+        elif self._launched is None and self.due("at the start", 0.2):
+            self._publisher.publish(self._states.write(0, self._ghost.state))
         if self.due("report", 0.25) and (errors := self._ghost.errors()):
             values = {"tracking_error_m": self._ghost.error, "vehicle_rms_error_m": errors[0], "rms_error_m": errors[1]}
             self.report(OK, "plain MPC", values)

@@ -14,7 +14,7 @@ from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MIN_WIDTH = 80  # px; a smaller vehicle is drawn larger than life
-_GHOST = palette.GHOST.faded(0.55)
+_GHOST = palette.GHOST.faded(0.65)
 
 
 class Body:
@@ -22,6 +22,7 @@ class Body:
 
     effort = ""  # what the legend calls the actuators' output, if that is drawn
     magnification = 1
+    leaves_trail = True
 
     def __init__(self, system: System, pixel: float) -> None:
         self._system, self._pixel = system, pixel
@@ -31,6 +32,9 @@ class Body:
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         canvas.lines("ghost", _GHOST, 4 * self._pixel, self._system.outline(state))
+
+    def draw_target(self, canvas: Canvas, setpoint: Array) -> None:
+        canvas.draw("target", Shape.SPHERE, palette.REFERENCE.faded(0.8), (15 * self._pixel,) * 3, setpoint)
 
     def top(self, state: Array) -> Array:
         """A point above all that is drawn, for the label."""
@@ -43,7 +47,8 @@ class Body:
 class RotorcraftBody(Body):
     effort = "rotor thrust"
     _system: Rotorcraft
-    _NOSE = np.array([[0.36, 0, 0.075], [0.05, 0.11, 0.075], [0.05, -0.11, 0.075]])  # in spans, body frame
+    _NOSE = np.array([[0.55, 0, 0.09], [0.1, 0.14, 0.09], [0.1, -0.14, 0.09]])  # in spans, body frame
+    _UNLIT = np.array([palette.NOSE] * 3)  # rviz2 does not shade a triangle whose corners have colours
 
     def __init__(self, system: Rotorcraft, pixel: float) -> None:
         super().__init__(system, pixel)
@@ -56,10 +61,10 @@ class RotorcraftBody(Body):
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
         system, body = self._system, self._system.to_rigid_body(state)
-        hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.7), 1.0)
+        hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.9), 1.0)
         if system.free_axes[1]:  # the planar one has no heading
             points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
-            canvas.draw("vehicle", Shape.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points)
+            canvas.draw("vehicle", Shape.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points, colours=self._UNLIT)
         shares = command / np.maximum(system.limits[1], 1e-9)
         shares = np.full(len(hubs), shares[0]) if system.controls[0] == "thrust" else shares
         tips = hubs + self._full_thrust * np.outer(shares, rotated(body[3:7], _UP))
@@ -67,7 +72,7 @@ class RotorcraftBody(Body):
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         # A little smaller, so that its faces never flicker through the vehicle's.
-        self._airframe(canvas, self._system.to_rigid_body(state), ("ghost", "ghost"), _GHOST, _GHOST.faded(0.7), 0.95)
+        self._airframe(canvas, self._system.to_rigid_body(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
 
     def top(self, state: Array) -> Array:
         return self._system.locate(state) + (0.3 * self._span + self._disc / 2 + 20 * self._pixel) * _UP
@@ -80,13 +85,14 @@ class RotorcraftBody(Body):
         hubs = centre + rotated(body[3:7], self._hubs)
         canvas.lines(namespaces[0], frame, 0.05 * span, np.stack([np.broadcast_to(centre, hubs.shape), hubs], axis=1))
         canvas.draw(namespaces[0], Shape.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
-        for hub in hubs + rotated(body[3:7], 0.04 * span * _UP):
-            canvas.draw(namespaces[1], Shape.CYLINDER, discs, (disc, disc, 0.025 * span), hub, attitude)
+        for hub in hubs + rotated(body[3:7], 0.05 * span * _UP):
+            canvas.draw(namespaces[1], Shape.CYLINDER, discs, (disc, disc, 0.04 * span), hub, attitude)
         return hubs
 
 
 class CartPoleBody(Body):
     effort = "push on the cart"
+    leaves_trail = False
     _system: CartPole
     _CART = (0.26, 0.12, 0.11)  # m
     _RAIL = 50.0  # m each way; the simulated one has no ends
@@ -108,6 +114,11 @@ class CartPoleBody(Body):
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         self._mechanism(canvas, "ghost", state, self._GHOST_RAIL, _GHOST, _GHOST)
 
+    def draw_target(self, canvas: Canvas, setpoint: Array) -> None:
+        """The cart hides the point itself, so a post stands there too."""
+        super().draw_target(canvas, setpoint)
+        canvas.lines("target", palette.REFERENCE, 2.5 * self._pixel, setpoint + np.outer([-0.25, self._length], _UP))
+
     def top(self, state: Array) -> Array:
         return self._system.locate(state) + (self._length + 0.06 + 20 * self._pixel) * _UP
 
@@ -125,7 +136,8 @@ class CartPoleBody(Body):
         canvas.draw(namespace, Shape.CUBE, joints, self._CART, cart)
         for joint in (links[0, 0], *links[:, 1]):
             canvas.draw(namespace, Shape.SPHERE, colour, (0.07,) * 3, joint)
-        canvas.draw(namespace, Shape.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), rail)
+        below = rail - (self._CART[2] / 2 + 0.01) * _UP
+        canvas.draw(namespace, Shape.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), below)
         return cart
 
 

@@ -14,7 +14,7 @@ from hmpc_ros.systems.cart_pole import CartPole
 from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 _SLOPE = math.tan(math.radians(45 / 2))  # half of rviz2's vertical field of view
-_VIEW_HEIGHT = 720  # px, in the window that config/hmpc.rviz asks for
+_VIEW_HEIGHT = 710  # px, in the window that config/hmpc.rviz asks for
 _FILLED = np.array([1.45, 0.92])  # how far the flight may reach from the centre, in half heights: across and up
 _HEADROOM = 0.5  # m above a flight, for its label
 _NEXT_GOAL = np.array([0.0, 0.0, 0.8])  # m from the configured one; users soon send a higher one
@@ -62,9 +62,9 @@ def first_state(settings: Settings, system: System) -> Array:
 def camera_for(settings: Settings, system: System) -> Camera:
     points = _extent(settings, system)
     if not system.free_axes[1]:
-        yaw, pitch = -math.pi / 2, 0.14  # a little from above, or the goal tool would find no ground to click on
+        yaw, pitch = -math.pi / 2, 0.22  # a little from above, or the goal tool would find no ground to click on
     else:
-        yaw, pitch = -1.25, 0.42 if system.free_axes[2] else 0.9
+        yaw, pitch = -1.1, 0.45 if system.free_axes[2] else 0.9
     axes = Camera(np.zeros(3), 1.0, yaw, pitch).axes
     seen = points @ axes.T
     middle = (seen.min(axis=0) + seen.max(axis=0)) / 2

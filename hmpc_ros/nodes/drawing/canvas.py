@@ -17,7 +17,7 @@ Numbers = Sequence[float] | Array
 _ADD, _DELETE = 0, 2
 _HEADER = b"\x00\x01\x00\x00"  # little-endian CDR; alignment counts from its end
 _MAX_DRAWN = 1e6  # m; past this, the renderer's single precision fails
-_SPACE_WIDTH = 0.3  # of the text's height. Left unset, a space is as wide as a letter 1 m high
+_SPACE_WIDTH = 0.22  # of the text's height. rviz2 takes half of scale.x for it, or else the width of a letter 1 m high
 _ORIGIN, _LEVEL, _NONE = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0), np.zeros(0)
 
 
@@ -81,7 +81,7 @@ class Canvas:
         """Centred on `position`, or else at the left edge of a `column` so wide that is centred there."""
         if column:  # rviz2 centres the widest line and starts all lines alike, so a line of spaces sets the edge
             text += "\n" + " " * round(column / (_SPACE_WIDTH * height))
-        self.draw(namespace, Shape.TEXT, colour, (_SPACE_WIDTH * height, 0, height), position, text=text)
+        self.draw(namespace, Shape.TEXT, colour, (2 * _SPACE_WIDTH * height, 0, height), position, text=text)
 
     def finish(self) -> bytes:
         """The serialized frame. The next one starts empty."""

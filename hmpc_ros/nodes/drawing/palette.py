@@ -3,11 +3,11 @@
 from hmpc_ros.nodes.drawing.canvas import Colour
 
 VEHICLE = Colour(0.93, 0.94, 0.97)
-FLOWN = Colour(0.34, 0.71, 0.91)
+FLOWN = Colour(0.35, 0.8, 1.0)
 NOSE = Colour(0.95, 0.25, 0.25)
-GHOST = Colour(0.74, 0.64, 1.0)
+GHOST = Colour(0.72, 0.5, 1.0)
 REFERENCE = Colour(0.1, 0.82, 0.55)
-PLAN = Colour(0.95, 0.45, 0.75)  # as in config/hmpc.rviz
+PLAN = Colour(1.0, 0.6, 0.6)  # as in config/hmpc.rviz
 EFFORT = Colour(0.95, 0.89, 0.3)
 LEARNED = Colour(1.0, 0.55, 0.1)
 GUIDE = Colour(0.62, 0.65, 0.7)

@@ -21,7 +21,7 @@ from hmpc_ros.systems.rotorcraft import Rotorcraft
 _METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
 _PATH_POINTS = 700
 _TRAIL_DOTS, _DOT_SPACING = 50, 14  # the spacing in px; dots leave the reference visible between them
-_LEGEND_CORNER, _LEGEND_WIDTH, _ROW, _FONT = (-600, 335), 420, 23, 17  # px, from the window's centre
+_LEGEND_CORNER, _LEGEND_WIDTH, _ROW, _FONT = (-590, 330), 340, 23, 17  # px, from the window's centre
 
 
 class Sighting(NamedTuple):
@@ -74,10 +74,11 @@ class Picture:
         """A serialized `MarkerArray`. `force` is the learned one: (3,) N, world frame."""
         canvas, position = self._canvas, self._system.locate(vehicle.state)
         self._body.draw(canvas, vehicle.state, command)
-        self._trail.draw(canvas, position)
         if ghost:
             self._body.draw_ghost(canvas, ghost.state)
-            self._ghost_trail.draw(canvas, self._system.locate(ghost.state))
+        for trail, sighting in ((self._trail, vehicle), (self._ghost_trail, ghost)):
+            if sighting and self._body.leaves_trail:
+                trail.draw(canvas, self._system.locate(sighting.state))
         self._draw_reference(vehicle.setpoint)
         if self._floor is not None:
             self._draw_height(position, self._floor)
@@ -89,7 +90,7 @@ class Picture:
 
     def _draw_reference(self, setpoint: Array) -> None:
         canvas, pixel, colour = self._canvas, self._pixel, palette.REFERENCE
-        canvas.draw("target", Shape.SPHERE, colour.faded(0.6), (24 * pixel,) * 3, setpoint)
+        self._body.draw_target(canvas, setpoint)
         if len(self._path) > 1:
             canvas.draw("reference", Shape.LINE_STRIP, colour, (2.5 * pixel, 0, 0), points=self._path)
             if self._floor is not None and self._system.free_axes[1]:
