@@ -2,24 +2,39 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
 
 from hmpc_ros.assembly import first_model, network_inputs, true_system
-from hmpc_ros.errors import HmpcError, did_you_mean
-from hmpc_ros.files import parse_yaml, read_yaml
+from hmpc_ros.errors import HmpcError, did_you_mean, note, one_line
+from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
+from hmpc_ros.parameter_files import for_flight, read_blocks
 from hmpc_ros.residuals.model import feature_count
 from hmpc_ros.residuals.model_file import load_model
-from hmpc_ros.schema import declared, validated
+from hmpc_ros.schema import validated
+from hmpc_ros.setting_names import Pair, dotted, is_ours, nested, once_each, typed
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.identified import Identified
 from hmpc_ros.systems.registry import system_class
+from hmpc_ros.yaml_text import read_yaml
 
 _GUSTY_AIR = {"sim.wind": (1.6, 1.2, 0.0), "sim.gusts": 0.25}
 _NAMESPACE = re.compile(r"/?|/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?", re.ASCII)
+_ROS_OWN = ("start_type_description_service", "qos_overrides")
+
+
+class Layer(NamedTuple):
+    """Values from one place, by their dotted names."""
+
+    pairs: list[Pair]
+    source: str = ""  # the file, if any
+    shared: bool = False  # whether other nodes read it too, so that not every name is ours
 
 
 def share_folder() -> Path:
@@ -46,25 +61,79 @@ def make_settings(values: Mapping[str, Any] | None = None, **more: Any) -> Setti
 
     Later wins: the defaults, the system's defaults, the `config` file, then these.
     """
-    return resolve_settings({**(values or {}), **more}, {})
+    earlier = {name: value for name, value in (values or {}).items() if name not in more}
+    return layered_settings([Layer(list(dotted(earlier))), Layer(list(dotted(more)))])
 
 
 def resolve_settings(values: Mapping[str, Any], fallbacks: Mapping[str, Any]) -> Settings:
     """`make_settings`, with `fallbacks` (a launch file's, or the demo's) that the config file wins over."""
-    given = dict(flattened(values))
-    if not given.get("config"):
-        return _resolved({**fallbacks, **given})
-    path = _config_path(str(given["config"]))
-    saved = _read_config(path)
+    return layered_settings([Layer(list(dotted(values)))], fallbacks)
+
+
+def layered_settings(
+    layers: Sequence[Layer], fallbacks: Mapping[str, Any] | None = None, namespace: str | None = None
+) -> Settings:
+    """Later layers win, and all win over the config that they name. `namespace` picks that file's blocks."""
+    if config := last_value(layers, "config"):
+        stated = last_value(layers, "namespace")
+        layers = [*_config_layers(_config_path(str(config)), str(stated) if stated else namespace), *layers]
+    layers = [Layer(list(dotted(fallbacks or {}))), *layers]
     try:
-        return _resolved({**fallbacks, **saved, **given})
+        kind = _system_of(layers)
     except HmpcError as error:
-        blamed = any(name in str(error) for name in saved.keys() - given.keys())
-        raise HmpcError(f"{path}: {error}" if blamed else str(error)) from None
+        raise _blamed(error, layers) from None
+    given = _merged(layers, kind)
+    try:
+        return _resolved(given, kind)
+    except HmpcError as error:
+        raise _blamed(error, layers) from None
+
+
+def last_value(layers: Sequence[Layer], name: str) -> Any:
+    values = (value for layer in reversed(layers) for key, value in layer.pairs if key == name)
+    return next((value for value in values if value is not None), None)
+
+
+def bare_constants(kind: type[System]) -> set[str]:
+    """Those that need no `nominal.` before them."""
+    return set(kind.Constants.model_fields) - set(Settings.model_fields)
+
+
+def _merged(layers: Sequence[Layer], kind: type[System]) -> dict[str, Any]:
+    constants, given = bare_constants(kind), dict[str, Any]()
+    ignored: dict[str, list[str]] = {}
+    for layer in layers:
+        pairs = []
+        for name, value in layer.pairs:
+            if name.partition(".")[0] in _ROS_OWN:
+                continue
+            if layer.shared and not is_ours(name, value, constants):
+                ignored.setdefault(layer.source or "-p", []).append(name)
+            else:
+                pairs.append((name, value))
+        try:
+            given |= once_each(typed(pairs), constants)
+        except HmpcError as error:
+            raise HmpcError(f"{layer.source}: {error}" if layer.source else str(error)) from None
+    for source, names in ignored.items():
+        note(f"{source}: ignored what is no setting of ours: {', '.join(dict.fromkeys(names))}.")
+    return given
+
+
+def _blamed(error: HmpcError, layers: Sequence[Layer]) -> HmpcError:
+    """With the name of the file, if the setting that the error is about came from one."""
+    sources, message = dict[str, str](), str(error).partition("Did you mean")[0]
+    for layer in layers:
+        for name, value in layer.pairs:
+            signs = [f'no setting "{name.partition(".")[0]}"', *([name] if name != "config" else [])]
+            signs += [f"{value}:"] if name in ("model", "out") and value else []
+            sources |= dict.fromkeys(map(one_line, signs), layer.source)
+    source = sources.get(max((sign for sign in sources if sign in message), key=len, default=""))
+    return HmpcError(f"{source}: {error}") if source else error
 
 
 def _config_path(name: str) -> Path:
-    path, shipped = Path(name).expanduser(), {file.stem: file for file in share_folder().glob("config/*.yaml")}
+    path, shipped = user_path(name), {file.stem: file for file in share_folder().glob("config/*.yaml")}
     if path.is_file() or (path.exists() and name not in shipped):
         return path
     if name.removeprefix("config/").removesuffix(".yaml") in shipped:
@@ -72,77 +141,75 @@ def _config_path(name: str) -> Path:
     raise HmpcError(f'config: there is no file "{name}". Check the path.{did_you_mean(name, shipped)}')
 
 
-def _read_config(path: Path) -> dict[str, Any]:
+def _config_layers(path: Path, namespace: str | None) -> list[Layer]:
     content = read_yaml(path)
-    if len(content) == 1 and isinstance(only := next(iter(content.values())), dict) and "ros__parameters" in only:
-        content = only["ros__parameters"] or {}  # a ROS parameter file
     try:
-        saved = dict(flattened(content))
+        blocks = read_blocks(content)
+        parts = for_flight(blocks, namespace, path) if blocks else [list(dotted(content))]
+        if any(name == "config" and value for pairs in parts for name, value in pairs):
+            raise HmpcError("a config cannot name another. Copy its settings in.")
     except HmpcError as error:
         raise HmpcError(f"{path}: {error}") from None
-    if saved.pop("config", ""):
-        raise HmpcError(f"{path}: a config cannot name another. Copy its settings in.")
-    if saved.get("model") and (beside := path.parent / str(saved["model"])).exists():
-        saved["model"] = str(beside)
-    return saved
+    return [
+        Layer(
+            [(name, beside(path, value) if name == "model" else value) for name, value in pairs],
+            str(path),
+            bool(blocks),
+        )
+        for pairs in parts
+    ]
 
 
-def flattened(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested values under their dotted names, with typed lists and nulls read."""
-    fields = dict(declared(Settings))
-    if not isinstance(values, Mapping):
-        raise HmpcError('Settings must be lines of the form "name: value".')
-    for key, value in values.items():
-        name = f"{prefix}{key}".strip()
-        is_text = name in fields and fields[name].annotation is str
-        is_group = name in ("nominal", "actual") or any(field.startswith(f"{name}.") for field in fields)
-        value = (str(value) if isinstance(value, Path) else value) if is_text else _typed(value, name)
-        if isinstance(value, Mapping):
-            yield from flattened(value, f"{name}.")
-        elif value is not None or not (is_text or is_group):  # a heading may have nothing under it
-            yield name, value
+def beside(file: Path, name: Any) -> Any:
+    """A file that another one names is looked for beside that one first."""
+    if isinstance(name, list):
+        return [beside(file, each) for each in name]
+    with suppress(OSError):  # whoever opens it says what is wrong with it
+        if name and (near := file.parent / str(name)).exists():
+            return str(near)
+    return name
 
 
-def _typed(value: Any, name: str) -> Any:
-    if not isinstance(value, str):
-        return value.tolist() if hasattr(value, "tolist") else value
-    if value.lstrip().startswith(("[", "{")):
-        return parse_yaml(value, name)
-    # Numbers stay text, for pydantic to read: YAML would take 010 for 8.
-    return None if value.strip() == "null" else value.strip()
-
-
-def _resolved(given: dict[str, Any]) -> Settings:
-    name = str(given.get("system", "quadrotor"))
-    if given.get("output") == "rates" and name not in ("quadrotor", "quadrotor-rates"):
+def _system_of(layers: Sequence[Layer]) -> type[System]:
+    name = str(last_value(layers, "system") or "quadrotor")
+    if str(last_value(layers, "output")).strip() != "rates":
+        return system_class(name)
+    if name not in ("quadrotor", "quadrotor-rates"):
         raise HmpcError(f"output:=rates is for system:=quadrotor, not {name}. Leave one of them out.")
-    kind = system_class("quadrotor-rates" if given.get("output") == "rates" else name)
-    constants = set(kind.Constants.model_fields) - set(Settings.model_fields)
+    return system_class("quadrotor-rates")
+
+
+def _resolved(given: dict[str, Any], kind: type[System]) -> Settings:
     values = dict(kind.defaults)
     values |= _GUSTY_AIR if given.get("mismatch") == "gusty" else {}
     values |= {"reference": "hold"} if given.get("plant") == "external" else {}
     values |= _fitted_plant(given, kind)
-    values |= {f"nominal.{key}" if key in constants else key: value for key, value in given.items()}
+    values |= given
     try:
-        settings = validated(Settings, _nested(values))
+        settings = validated(Settings, nested(values))
     except HmpcError as error:
-        unknown = next((key for key in values if f'no setting "{key}"' in str(error)), "")
-        if hint := did_you_mean(unknown, [*constants, *Settings.model_fields]):
+        names = (name for key in values for name in (key, key.partition(".")[0]))
+        unknown = next((name for name in names if f'no setting "{name}"' in str(error)), "")
+        if "." in unknown:  # the group is right, and the hint is for a name in it
+            raise
+        if hint := did_you_mean(unknown, [*bare_constants(kind), *Settings.model_fields]):
             raise HmpcError(f'There is no setting "{unknown}".{hint}') from None
         raise
     _check_together(settings)
-    return settings.model_copy(
-        update={group: _as_read(getattr(settings, group), kind) for group in ("nominal", "actual")}
-    )
+    return with_constants_read(settings, kind)
 
 
-def _as_read(constants: Mapping[str, Any], kind: type[System]) -> dict[str, Any]:
-    """Constants that were typed as text, as the numbers that they are."""
-    fields = kind.Constants.model_fields
-    return {
-        name: float(value) if name in fields and fields[name].annotation is float else value
-        for name, value in constants.items()
-    }
+def with_constants_read(settings: Settings, kind: type[System]) -> Settings:
+    """Constants that were typed as text, as the numbers and truth values that they are."""
+    types: dict[str, Any] = {name: field.annotation for name, field in kind.Constants.model_fields.items()}
+
+    def read(constants: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: TypeAdapter(types[name]).validate_python(value) if types.get(name) in (float, bool) else value
+            for name, value in constants.items()
+        }
+
+    return settings.model_copy(update={"nominal": read(settings.nominal), "actual": read(settings.actual)})
 
 
 def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any]:
@@ -156,23 +223,12 @@ def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any
     return {"mismatch": "none"} if model and isinstance(model.system, Identified) else {}
 
 
-def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for name, value in values.items():
-        *groups, leaf = name.split(".")
-        level = nested
-        for group in groups:
-            level = level.setdefault(group, {})
-            if not isinstance(level, dict):
-                raise HmpcError(f'There is no setting "{name}": {group} is a single value.')
-        level[leaf] = value
-    return nested
-
-
 def _check_together(settings: Settings) -> None:
     """What no single setting shows. This also builds the systems, and reads the model file."""
     if not _NAMESPACE.fullmatch(settings.namespace):
         raise HmpcError(f"namespace cannot be {settings.namespace!r}: use letters, digits and _, with no digit first.")
+    if settings.out and any(letter < " " for letter in str(user_path(settings.out))):
+        raise HmpcError(f"out cannot be {settings.out!r:.60}: it holds a control character. Choose another name.")
     model = first_model(settings)
     system = true_system(settings, model)
     if model.calibration and settings.plant == "sim" and (system.rest_control() >= system.limits[1]).any():

@@ -21,13 +21,13 @@ from hmpc_ros.systems.registry import make_system, system_class
 _MASS_FACTORS = {"none": 1.0, "fitted": 1.0, "slight": 1.25, "large": 0.25}
 
 
-def _chosen_class(settings: Settings) -> type[System]:
+def chosen_class(settings: Settings) -> type[System]:
     return system_class("quadrotor-rates" if settings.output == "rates" else settings.system)
 
 
 def first_model(settings: Settings) -> Model:
     """What the controller starts with: the model file, or else the nominal system."""
-    kind = _chosen_class(settings)
+    kind = chosen_class(settings)
     model = _stored_model(settings, kind) if settings.model else Model(make_system(kind, settings.nominal, "nominal."))
     delay, lag = settings.learner.delay, settings.learner.lag
     return replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)
@@ -87,7 +87,7 @@ def true_system(settings: Settings, model: Model) -> System:
     repeats_recording = model.calibration and model.calibration.recorded and settings.mismatch != "fitted"
     nominal = _before_fit(model) if repeats_recording else model.system
     if isinstance(model.system, IdentifiedPendulum):  # found equations are no plant: the true pendulum is
-        nominal = make_system(_chosen_class(settings), model.system.conventions())
+        nominal = make_system(chosen_class(settings), model.system.conventions())
     gusty = settings.mismatch == "gusty"
     constants = nominal.gusty_constants() if gusty else nominal.scaled_constants(_MASS_FACTORS[settings.mismatch])
     system = make_system(type(nominal), constants | settings.actual, "actual.")

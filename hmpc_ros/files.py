@@ -2,22 +2,34 @@
 
 import codecs
 import os
+import re
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from hmpc_ros.errors import HmpcError
 
-MAX_YAML_BYTES = 1_000_000
-MAX_YAML_VALUES = 100_000
+
+def user_path(name: str | Path) -> Path:
+    """A path that a user gave, with ~ expanded. It need not exist, but looking whether it does will not fail."""
+    path = Path(name)
+    try:
+        path = Path(os.path.expanduser(path))  # noqa: PTH111  (a file may be called ~x, which pathlib refuses)
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        if str(name).startswith("~") and str(path).startswith("~"):
+            raise HmpcError(f"{name}: there is no home folder {path.parts[0]}. Write the path in full.") from None
+    except ValueError:
+        raise HmpcError(f"{name}: holds a character that no path can. Correct it.") from None
+    except OSError as error:
+        raise HmpcError(f"{name}: cannot be reached ({error.strerror}). Check the path.") from None
+    return path
 
 
 def read_text(path: str | Path, max_bytes: int) -> str:
     """A text file in any of the encodings that editors save."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with user_path(path).open("rb") as file:
             data = file.read(max_bytes + 1)
     except OSError as error:
         raise HmpcError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
@@ -31,54 +43,10 @@ def read_text(path: str | Path, max_bytes: int) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def parse_yaml(text: str, source: str) -> Any:
-    try:
-        content = yaml.load(text, _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        fix = "Indent with spaces, not tabs." if "\\t" in str(error.problem) else "Correct the YAML there."
-        raise HmpcError(f"{source}{line}: {error.problem}. {fix}") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise HmpcError(f"{source}: is not YAML text. Is it the right file?") from None
-    # Aliases let a tiny file expand without bound, or contain itself.
-    pending = [content]
-    for _ in range(MAX_YAML_VALUES):
-        if not pending:
-            return content
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending.extend(value.values() if isinstance(value, dict) else value)
-        if len(pending) > MAX_YAML_VALUES:
-            break
-    raise HmpcError(f"{source}: holds more than {MAX_YAML_VALUES} values. Is it the right file?")
-
-
-def read_yaml(path: str | Path) -> dict[str, Any]:
-    """A YAML file of `name: value` lines. An empty file is an empty mapping."""
-    content = parse_yaml(read_text(path, MAX_YAML_BYTES).replace("\u00a0", " "), str(path))
-    if content is None:
-        return {}
-    if not isinstance(content, dict):
-        raise HmpcError(f'{path}: expected lines of the form "name: value", with a space after the colon.')
-    return {str(key): value for key, value in content.items()}
-
-
 def write_atomically(path: str | Path, content: str | bytes) -> None:
     """After a crash or a full disk, `path` holds either the old content or the new."""
-    path = Path(path)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    path = user_path(path)
+    draft = path.parent / f".{path.name[:60]}.{os.getpid()}.tmp"
     try:
         with draft.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -86,14 +54,14 @@ def write_atomically(path: str | Path, content: str | bytes) -> None:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
         raise HmpcError(f"{path}: cannot be written ({error.strerror}). Free space or choose another folder.") from None
 
 
 def claim_folder(path: str | Path, overwrite: bool = False, fix: str = "pass --overwrite") -> Path:
     """Make an output folder. One that already holds files is refused, unless `overwrite`."""
-    folder = Path(path).expanduser()
+    folder = user_path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         occupied = any(folder.iterdir())
@@ -113,6 +81,13 @@ def unused_name(path: Path) -> Path:
         number += 1
         candidate = path.with_name(f"{path.stem}-{number}{path.suffix}")
     return candidate
+
+
+def numbered(path: Path) -> list[Path]:
+    """Those that exist of `path` and of the later names that `unused_name` gives, in order."""
+    pattern = re.compile(rf"{re.escape(path.stem)}(?:-(\d+))?{re.escape(path.suffix)}")
+    found = {entry: pattern.fullmatch(entry.name) for entry in path.parent.glob("*")}
+    return [entry for _, entry in sorted((int(match[1] or 1), entry) for entry, match in found.items() if match)]
 
 
 def dated_folder(prefix: str) -> Path:

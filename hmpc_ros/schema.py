@@ -38,9 +38,25 @@ def declared(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fi
 def validated(section: type[SectionT], values: Any, prefix: str = "") -> SectionT:
     """`values` as a `section`, or one line about the first thing wrong, under its dotted name."""
     try:
-        return section.model_validate(values)
+        checked = section.model_validate(values)
     except ValidationError as error:
-        raise HmpcError(_explain(error.errors()[0], section, prefix)) from None
+        raise HmpcError(_explain(error.errors(include_url=False)[0], section, prefix)) from None
+    if name := next(_truths_as_numbers(values, checked, prefix), None):
+        raise HmpcError(f"{name.rstrip('.')} cannot be true or false. Give a number.")
+    return checked
+
+
+def _truths_as_numbers(given: Any, read: Any, name: str) -> Iterator[str]:
+    """pydantic takes true for 1."""
+    if isinstance(given, bool) and not isinstance(read, bool):
+        yield name
+    elif isinstance(given, dict) and isinstance(read, BaseModel | dict) and given is not read:
+        fields = dict(read)
+        for key in given.keys() & fields.keys():
+            yield from _truths_as_numbers(given[key], fields[key], f"{name}{key}.")
+    elif isinstance(given, list | tuple) and isinstance(read, list | tuple) and given is not read:
+        for entry, result in zip(given, read, strict=False):
+            yield from _truths_as_numbers(entry, result, name)
 
 
 def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str) -> str:

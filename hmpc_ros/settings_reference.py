@@ -27,7 +27,29 @@ planner: {horizon: 30}    # nested and dotted names both work
 sim.noise.position: 2e-3
 ```
 
-A ROS parameter file with one `ros__parameters` block works as a config too. A config may be up to 1 MB.
+- `030` is 30, and `no`, `1:30` and `2025-01-31` are text. A switch takes `true`, `yes` or `on`, and their opposites.
+  A number takes none of these.
+- A setting may be given once in a file, whether dotted, nested or short.
+- A file may hold 1 MB and 100,000 values, 30 levels deep, with its aliases written out.
+
+**A config can run code.** `system: module:Class` imports that module from the Python path or the working directory,
+under `fly`, `fit --config` and `experiment` alike. A `note:` names its place before it runs. So look at `system` in
+somebody else's config or scenario before you use it.
+
+## ROS parameter files
+
+A ROS parameter file works as `config:=FILE`, and as `--params-file FILE` of a single node.
+
+- Other nodes' names, such as `robot_name`, are ignored and listed once. A plain config and `-p` refuse them.
+- A slip for one of our names, such as `mismach`, `horizon` or `planner.horizn`, is refused.
+- A single node takes the blocks that match its name and namespace, in the file's order. Later arguments win. It reads
+  `-p` as a config is read, so `-p goal:=[1,2,2.5]` works.
+- As a config, a file's only block applies whatever its name. Of several, those apply that match `controller`,
+  `learner`, `target` or `plant` in the flight's `namespace`. Named blocks win over `/**`, and must agree.
+- The output of `ros2 param dump` gives the same settings again. Its `config` is ignored, and so is its `out` once that
+  flight is over.
+
+In a launch file that includes ours, write a constant in full, as `nominal.mass`. A bare `mass` may be the parent's own.
 """
 
 

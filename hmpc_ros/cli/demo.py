@@ -29,26 +29,27 @@ def run(arguments: argparse.Namespace) -> int:
     if status.get("time"):
         print(summary_line(status))
         if settings.out and settings.plant == "sim" and not status["interrupted"]:
-            _compare(settings, status["time"])
+            _compare(settings)
         if settings.out:
             print(saved_line(Path(settings.out)))
     return code
 
 
-def _compare(settings: Settings, flown: float) -> None:
+def _compare(settings: Settings) -> None:
     from hmpc_ros.simulation.closed_loop import fly
     from hmpc_ros.views.flight_picture import read_track, save_flight_picture
 
     folder = Path(settings.out).expanduser()
     if (track := read_track(folder / "states.log")) is None:
         return
+    flown = float(track.time[-1])  # a target node that has restarted reports only its own part
     print("Flying the same again with plain MPC, in simulated time, to compare.")
     plain = fly(settings.model_copy(update={"residual": "none", "duration": max(flown, 1.0)}))
     errors = np.linalg.norm(track.position - track.targets, axis=1)
     print(f"\n{'RMS error':<18}{'plain MPC':>12}{'this flight':>14}")
     for start, end in ((0, flown / 10), (flown / 10, flown * 2 / 3), (flown * 2 / 3, flown)):
         plain_rms, rms = (
-            100 * np.sqrt(np.mean(values[(times >= start) & (times <= end)] ** 2))
+            100 * np.sqrt(np.nanmean(values[(times >= start) & (times <= end)] ** 2))
             for times, values in ((plain.times, plain.errors), (track.time, errors))
         )
         print(f"{f'{start:.0f} to {end:.0f} s':<18}{plain_rms:9.1f} cm{rms:11.1f} cm")

@@ -16,8 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from hmpc_ros.arguments import parse_assignments
-from hmpc_ros.errors import HmpcError
-from hmpc_ros.files import dated_folder
+from hmpc_ros.errors import HmpcError, one_line
+from hmpc_ros.files import dated_folder, user_path
 from hmpc_ros.simulation.episodes import Run
 from hmpc_ros.simulation.experiment import Progress, run_experiment
 from hmpc_ros.simulation.results import CaseResult
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         load_scenario(arguments.scenario, overrides),
         Console(markup=False, highlight=False, emoji=False),
     )
-    out = Path(arguments.out).expanduser() if arguments.out else dated_folder("experiment")
+    out = user_path(arguments.out) if arguments.out else dated_folder("experiment")
     display = _Display(console, scenario)
     try:
         results = run_experiment(scenario, out, arguments.jobs, arguments.scheduler, arguments.overwrite, display)
@@ -82,7 +82,7 @@ class _Display(Progress):
         self._episodes: Counter[tuple[int, int]] = Counter()
 
     def say(self, line: str) -> None:
-        self._console.print(Text(line), soft_wrap=True)
+        self._console.print(Text(one_line(line)), soft_wrap=True)
 
     def begin(self, jobs: list[Job], kept: int) -> None:
         resuming = f" Resuming: {kept} already done." if kept else ""
@@ -108,7 +108,7 @@ def _summary(results: list[CaseResult]) -> Table:
     for heading in rows[0]:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row.values()))
+        table.add_row(*(Text(one_line(cell)) for cell in row.values()))
     return table
 
 

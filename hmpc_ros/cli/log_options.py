@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Iterable
 
+from hmpc_ros.errors import one_line
 from hmpc_ros.logs.options import PRESETS, LogOptions, TableOptions, load_options
 
 _PREFIX = "log_"  # Keeps these apart from a command's own arguments.
@@ -36,4 +37,4 @@ def log_options(arguments: argparse.Namespace) -> LogOptions:
 def print_notes(source: str, notes: Iterable[str]) -> None:
     """Tell the user what was dropped or assumed."""
     for note in notes:
-        print(f"note: {source}: {note}", file=sys.stderr)
+        print(one_line(f"note: {source}: {note}"), file=sys.stderr)

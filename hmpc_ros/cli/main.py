@@ -1,6 +1,7 @@
 """The `hmpc` command: picks a subcommand, and turns bad input into one line."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -56,6 +57,7 @@ def _dispatch(words: list[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     for name, value in ONE_THREAD.items():
         os.environ.setdefault(name, value)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it copes with a read-only home, but says so at length
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except HmpcError as error:

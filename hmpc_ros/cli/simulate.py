@@ -15,12 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.errors import HmpcError
-from hmpc_ros.files import parse_yaml, spreadsheet_text, write_atomically
+from hmpc_ros.errors import HmpcError, one_line
+from hmpc_ros.files import spreadsheet_text, user_path, write_atomically
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.simulation.open_loop import Trajectory, simulate
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import make_system, system_class
+from hmpc_ros.yaml_text import parse_yaml
 
 ANIMATED_SECONDS = 10.0
 
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     columns = trajectory.measured(arguments.noise, arguments.input_noise, arguments.seed)
     _write(out, trajectory.period, columns)
-    print(f"Wrote {out}: {len(trajectory.states)} samples of {', '.join(columns)}")
+    print(one_line(f"Wrote {out}: {len(trajectory.states)} samples of {', '.join(columns)}"))
     if picture:
         _animate(trajectory, picture)
         print(f"Wrote {picture}")
@@ -80,7 +81,7 @@ def _system(name: str, assignments: list[str]) -> System:
 
 
 def _claim(name: str, overwrite: bool) -> Path:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_dir():
         raise HmpcError(f"{name}: is a folder. Name a file.")
     if path.exists() and not overwrite:

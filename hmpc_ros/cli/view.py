@@ -12,12 +12,12 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import user_path
 from hmpc_ros.logs.source import Source
 from hmpc_ros.logs.track import Track
 from hmpc_ros.views import animation
@@ -30,9 +30,11 @@ POLL = 0.1  # s between two looks at a growing log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", type=Path, help="A state log, a recording, or any log that hmpc reads")
+    parser.add_argument("log", type=user_path, help="A state log, a recording, or any log that hmpc reads")
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--save", type=Path, metavar="FILE", help="Write a .gif or a .png instead of opening a window")
+    where.add_argument(
+        "--save", type=user_path, metavar="FILE", help="Write a .gif or a .png instead of opening a window"
+    )
     where.add_argument("--terminal", action="store_true", help="Draw in the terminal, from the side")
     parser.add_argument("--overwrite", action="store_true", help="Let --save replace a file")
     parser.add_argument("--follow", action="store_true", help="Keep reading as the log grows, or wait for it to appear")
@@ -45,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    source = Source(arguments.log.expanduser(), log_options(arguments), wants_track=not arguments.columns)
+    source = Source(arguments.log, log_options(arguments), wants_track=not arguments.columns)
     source.poll(patient=arguments.follow)
     following = arguments.follow or (source.is_growing and not arguments.save)
     if following and not source.is_finished:

@@ -29,7 +29,10 @@ class KernelUnavailable(Exception):
 def cache_folder() -> Path:
     if chosen := os.environ.get("HMPC_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hmpc_ros"
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hmpc_ros"
+    except RuntimeError:  # a user without a home, as in a container, gets a cache that cannot be written
+        return Path(os.devnull) / "hmpc_ros"
 
 
 def vector_level() -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import numbered, user_path
 from hmpc_ros.logs.flight import Flight
 from hmpc_ros.logs.options import CommandKind
 from hmpc_ros.residuals.model import Model
@@ -61,8 +62,8 @@ def _system_name(flight: Flight) -> str:
 
 def _model_beside(flight: Flight) -> Path | None:
     """A flight's folder holds recording/ and model.json, and the user may name the folder or anything in it."""
-    path = Path(flight.source).expanduser().resolve()
+    path = user_path(flight.source).resolve()
     path = path if path.is_dir() else path.parent
-    file = (path.parent if path.name == "recording" else path) / "model.json"
-    ours = flight.origin == "recording" and (file.parent / "recording").is_dir()
+    file = (path.parent if path in numbered(path.parent / "recording") else path) / "model.json"
+    ours = flight.origin == "recording" and numbered(file.parent / "recording")
     return file if ours and file.is_file() else None

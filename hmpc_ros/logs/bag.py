@@ -3,9 +3,11 @@
 import math
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,14 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.bag_storage import Topic, messages
+from hmpc_ros.logs.bag_storage import Entry, Topic, messages
 from hmpc_ros.logs.names import listing, printable
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.table import MAX_VALUES, Contents, Table, refuse_past, table_of
 
 MAX_ARRAY_LENGTH = 32  # Longer arrays are images, scans and covariances.
 JOINT_STATE = "sensor_msgs/msg/JointState"
+_MAX_RESENT = 2000  # messages; in lock-step, states and commands are latched too
 _NOT_SIGNALS = re.compile(
     r"visualization_msgs|diagnostic_msgs|rcl_interfaces|rosgraph_msgs|.*/(Path|\w*Image|Point\w+2)$"
 )
@@ -39,17 +42,26 @@ def read_bag(files: Sequence[Path], source: str, options: LogOptions, notes: lis
 def _decode(files: Sequence[Path], source: str, notes: list[str]) -> dict[str, "_Decoder"]:
     topics: dict[str, _Decoder] = {}
     values = 0
-    for file in files:
-        for topic, arrival, data in messages(file, notes):
-            if not _NOT_SIGNALS.match(topic.type_name):
-                if (decoder := topics.get(topic.name)) is None:
-                    decoder = topics[topic.name] = _Decoder(topic)
-                values += decoder.add(arrival, data)
-                refuse_past(values, MAX_VALUES, "values", source)
+    for topic, arrival, data in _signals(files, notes):
+        if (decoder := topics.get(topic.name)) is None:
+            decoder = topics[topic.name] = _Decoder(topic)
+        values += decoder.add(arrival, data)
+        refuse_past(values, MAX_VALUES, "values", source)
     for name, decoder in topics.items():
         if decoder.unreadable:
             notes.append(printable(f"{name}: Left out {decoder.unreadable} messages that cannot be decoded."))
     return {printable(name).lstrip("/"): decoder for name, decoder in topics.items()}
+
+
+def _signals(files: Sequence[Path], notes: list[str]) -> Iterator[Entry]:
+    """A recorder that restarts is sent the last latched messages again. They are read once."""
+    recent: deque[tuple[str, int]] = deque(maxlen=_MAX_RESENT)
+    for _, parts in groupby(files, attrgetter("parent")):
+        known = set(recent)
+        for topic, arrival, data in chain.from_iterable(messages(file, notes) for file in parts):
+            if not _NOT_SIGNALS.match(topic.type_name) and (key := (topic.name, hash(data))) not in known:
+                recent.append(key)
+                yield topic, arrival, data
 
 
 def _vehicle_prefix(topics: dict[str, "_Decoder"], options: LogOptions, source: str) -> str:

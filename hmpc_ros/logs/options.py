@@ -1,14 +1,14 @@
 """What a user can say about a log, where the log itself does not."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
 from hmpc_ros.errors import HmpcError, did_you_mean
-from hmpc_ros.files import read_yaml
+from hmpc_ros.files import user_path
 from hmpc_ros.logs.units import known_unit
 from hmpc_ros.schema import Section, setting, validated
+from hmpc_ros.yaml_text import read_yaml
 
 
 def _listed(value: Any) -> Any:
@@ -93,12 +93,17 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def load_options(source: str | None = None, /, **overrides: Any) -> LogOptions:
     """Options from a preset's name or a YAML file, and then from `overrides`."""
+    values: dict[str, Any]
     if source is None:
         values = {}
     elif source.lower() in PRESETS:
         values = PRESETS[source.lower()]
-    elif Path(source).suffix or Path(source).exists():
-        values = {key.lower().replace("-", "_"): value for key, value in read_yaml(source).items()}
+    elif (path := user_path(source)).suffix or path.exists():
+        values = {}
+        for key, value in read_yaml(source).items():
+            if (name := key.lower().replace("-", "_")) in values:
+                raise HmpcError(f"{source}: {name} is given twice. Keep one.")
+            values[name] = value
     else:
         raise HmpcError(f'There is no format "{source}". Give a YAML file, or one of: {", ".join(PRESETS)}.')
     for key in values:

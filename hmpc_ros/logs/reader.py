@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import numbered, user_path
 from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.names import listing
 from hmpc_ros.logs.options import LogOptions
@@ -27,7 +28,7 @@ def read_log(path: str | Path, options: LogOptions = LogOptions()) -> Log:  # no
     """Read a text table, a rosbag2 file or folder, a flight's output folder, a PX4 ULog or a MATLAB file."""
     notes: list[str] = []
     try:
-        contents = _contents(Path(path).expanduser(), options, notes)
+        contents = _contents(user_path(path), options, notes)
     except OSError as error:
         raise HmpcError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     return Log(str(path), contents, options, notes)
@@ -36,6 +37,8 @@ def read_log(path: str | Path, options: LogOptions = LogOptions()) -> Log:  # no
 def _contents(path: Path, options: LogOptions, notes: list[str]) -> Contents:
     folder = path.parent if path.name == "metadata.yaml" else path
     files = _bag_files(folder) if folder.is_dir() else [path]
+    if folder.name == "recording" and len(numbered(folder)) > 1:
+        notes.append(f"The flight goes on in further recordings. To read them all, name {folder.absolute().parent}.")
     kind = _kind(files[0])
     refuse_past(sum(file.stat().st_size for file in files) / 1e6, MAX_MEGABYTES[kind], "MB", str(path))
     # Each format's library is imported only when it is needed.
@@ -57,14 +60,19 @@ def _contents(path: Path, options: LogOptions, notes: list[str]) -> Contents:
 
 
 def _bag_files(folder: Path) -> list[Path]:
-    """The parts of the one recording in `folder`, in order. Its metadata.yaml may be stale or missing."""
-    for place in (folder, folder / "recording"):
-        files = [file for pattern in ("*.mcap", "*.db3") for file in place.glob(pattern) if file.name[0] != "."]
-        files = files or [*place.glob("*.mcap.zstd"), *place.glob("*.db3.zstd")]
-        if len({re.sub(r"_\d+$", "", file.name.partition(".mcap")[0].partition(".db3")[0]) for file in files}) == 1:
-            return sorted(files, key=lambda file: (len(file.name), file.name))
+    """The files of a recording in order, or of a whole flight: its target node begins one more at each restart."""
+    if files := _parts(folder) or [file for place in numbered(folder / "recording") for file in _parts(place)]:
+        return [file for file in files if file.stat().st_size] or files  # a crash may leave an empty one
     inside = listing(sorted(entry.name for entry in folder.iterdir()), 8) or "nothing"
     raise HmpcError(f"{folder}: is a folder, but not one rosbag2 recording. It holds {inside}. Name a log inside it.")
+
+
+def _parts(folder: Path) -> list[Path]:
+    """The parts of the one recording in `folder`, in order. Its metadata.yaml may be stale or missing."""
+    files = [file for pattern in ("*.mcap", "*.db3") for file in folder.glob(pattern) if file.name[0] != "."]
+    files = files or [*folder.glob("*.mcap.zstd"), *folder.glob("*.db3.zstd")]
+    names = {re.sub(r"_\d+$", "", file.name.partition(".mcap")[0].partition(".db3")[0]) for file in files}
+    return sorted(files, key=lambda file: (len(file.name), file.name)) if len(names) == 1 else []
 
 
 def _kind(path: Path) -> str:

@@ -29,8 +29,9 @@ class Source:
     @property
     def is_growing(self) -> bool:
         """Whether it is a state log without its end, whose writer may well be alive."""
-        unfinished = self._states is not None and not self._states.finished
-        return unfinished and time.time() - self.path.stat().st_mtime < ABANDONED_AFTER
+        if self._states is None or self._states.finished:
+            return False
+        return time.time() - self._states.part.stat().st_mtime < ABANDONED_AFTER
 
     @property
     def is_finished(self) -> bool:
@@ -57,7 +58,7 @@ class Source:
         return changed and self.track is not None
 
     def _prefer_state_log(self) -> None:
-        """A flight's folder has one, whose target moves along a trajectory. After a restart it is not the whole."""
+        """A flight's folder has one, whose target moves along a trajectory. After a restart it lacks the gap."""
         path = self.path / "states.log"
         if path.is_file() and is_state_log(path) and not (self.path / "states-2.log").exists():
             states = StateLogReader(path)
@@ -80,7 +81,7 @@ class Source:
         return True
 
     def _measure(self) -> int:
-        files = [*self.path.glob("*.*"), *self.path.glob("recording/*.*")] if self.path.is_dir() else [self.path]
+        files = [*self.path.glob("*.*"), *self.path.glob("recording*/*.*")] if self.path.is_dir() else [self.path]
         try:
             return sum(file.stat().st_size for file in files if not file.name.startswith("."))
         except OSError:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import numbered
 from hmpc_ros.logs.names import printable
 from hmpc_ros.logs.track import Caption, Track, planar_poses
 
@@ -81,10 +82,13 @@ def _floats(words: list[str]) -> list[float]:
 
 
 class StateLogReader:
-    """Reads on from where it stopped. A line counts only once its newline is there."""
+    """Reads on from where it stopped. A line counts only once its newline is there.
+
+    A flight's states.log goes on in states-2.log and so on, where its target node has restarted.
+    """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = self.part = Path(path)
         self._start_over(None)
 
     def _start_over(self, identity: int | None) -> None:
@@ -102,11 +106,20 @@ class StateLogReader:
 
     def poll(self) -> bool:
         """Take in the new lines, and say whether there were any. A file that was rewritten is read afresh."""
+        parts = numbered(self.path) if self.path.name == "states.log" else []
+        changed = self._read_on()
+        for part in parts[parts.index(self.part) + 1 :] if self.part in parts else ():
+            self.part, self._identity, self._offset, self._last_line, self.finished = part, None, 0, b"", False
+            changed |= self._read_on()
+        return changed
+
+    def _read_on(self) -> bool:
         try:
-            with self.path.open("rb") as file:
+            with self.part.open("rb") as file:
                 status = os.fstat(file.fileno())
                 if status.st_size > MAX_BYTES:
-                    raise HmpcError(f"{self.path}: is over the limit of {MAX_BYTES / 1e6:g} MB. Split it.")
+                    raise HmpcError(f"{self.part}: is over the limit of {MAX_BYTES / 1e6:g} MB. Split it.")
+                self._identity = self._identity or status.st_ino
                 file.seek(self._offset - len(self._last_line))
                 if status.st_ino != self._identity or file.read(len(self._last_line)) != self._last_line:
                     self._start_over(status.st_ino)
@@ -118,7 +131,7 @@ class StateLogReader:
         except FileNotFoundError:
             return False
         except OSError as error:
-            raise HmpcError(f"{self.path}: cannot be read ({error.strerror}). Check the path.") from None
+            raise HmpcError(f"{self.part}: cannot be read ({error.strerror}). Check the path.") from None
 
     def track(self) -> Track | None:
         """Everything so far, or None before the first state."""

@@ -48,7 +48,7 @@ class Archive:
 
             try:
                 self._log.close()
-                save_flight_picture(self._log_path, unused_name(self._folder / "flight.png"), self._title)
+                save_flight_picture(self._folder / "states.log", unused_name(self._folder / "flight.png"), self._title)
             except (OSError, HmpcError) as error:
                 self._give_up_log(error)
 

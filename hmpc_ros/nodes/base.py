@@ -2,23 +2,33 @@
 
 import gc
 import json
+import logging
+import os
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import LoggingSeverity, get_logger_effective_level, set_logger_level
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription
 from std_srvs.srv import Trigger
 
-from hmpc_ros.arguments import make_settings
+from hmpc_ros.arguments import last_value
 from hmpc_ros.assembly import first_model
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.graph import parameter_values
+from hmpc_ros.flight_folder import taking_part
+from hmpc_ros.nodes.graph import CLAIMED_VARIABLE, parameter_values
+from hmpc_ros.nodes.ros_arguments import RosArguments, explain_rcl_error, log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 
@@ -29,6 +39,7 @@ except ImportError:
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_until_exit = ExitStack()  # closed by `spin`, also when a node fails half-built
 
 
 class FlightNode(Node):
@@ -37,15 +48,35 @@ class FlightNode(Node):
     idle_period = 0.05  # s; `idle` is called at least this often
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, automatically_declare_parameters_from_overrides=True)
-        parameters: dict[str, Any] = self.get_parameters_by_prefix("")
-        given = {key: parameter.value for key, parameter in parameters.items()}
-        self.settings = make_settings({key: value for key, value in given.items() if key not in _ROS_OWN})
-        self._declare_settings(given)
+        arguments, in_graph = RosArguments.of(sys.argv[1:]), CLAIMED_VARIABLE in os.environ
+        layers = arguments.layers(name, shared=in_graph)
+        self.settings = arguments.settings(name, layers)
+        _until_exit.enter_context(taking_part(self.settings.out, name, claimed=in_graph))
+        describes_types = last_value(layers, "start_type_description_service") not in (False, "no", "off")
+        own = {"use_sim_time": self.settings.use_sim_time, "start_type_description_service": describes_types}
+        super().__init__(name, parameter_overrides=[Parameter(key, value=value) for key, value in own.items()])
+        self._declare_settings()
         self.model = first_model(self.settings)
         self.finished = False
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._last_times: dict[str, float] = {}
+
+    @property
+    def subscriptions(self) -> Iterator[Subscription]:
+        """What the executor serves. A simulator may send /clock at 1 kHz, so `get_clock` fetches that when needed.
+
+        A timer must therefore run on a steady clock.
+        """
+        return (subscription for subscription in super().subscriptions if subscription.topic != "/clock")
+
+    def get_clock(self) -> Clock:
+        for subscription in super().subscriptions:
+            if subscription.topic == "/clock":
+                with subscription.handle:
+                    taken = subscription.handle.take_message(subscription.msg_type, False)
+                if taken:
+                    subscription.callback(taken[0])
+        return super().get_clock()
 
     def idle(self) -> None:
         """Called between callbacks."""
@@ -107,28 +138,38 @@ class FlightNode(Node):
 
         self.create_service(Trigger, name, answer)
 
-    def _declare_settings(self, given: Mapping[str, Any]) -> None:
+    def _declare_settings(self) -> None:
         fields = dict(declared(Settings))
         for name, value in parameter_values(self.settings).items():
-            description = fields[name].description if name in fields else "A constant of the system."
-            if name in given:
-                self.undeclare_parameter(name)
-            # ROS has no nulls and no nested lists, so those stay text.
-            native = isinstance(value, bool | int | float | str) or _is_flat(value)
-            descriptor = ParameterDescriptor(description=description or "", read_only=True)
-            self.declare_parameter(name, value if native else json.dumps(value), descriptor, ignore_override=True)
+            if not self.has_parameter(name):  # rclpy declares use_sim_time
+                description = fields[name].description if name in fields else "A constant of the system."
+                descriptor = ParameterDescriptor(description=description or "", read_only=True)
+                self.declare_parameter(name, value if _is_native(value) else json.dumps(value), descriptor)
 
 
-_ROS_OWN = ("use_sim_time", "start_type_description_service")
+def _is_native(value: Any) -> bool:
+    """ROS has no nulls, no nested or mixed lists and no integers past 64 bits, so those stay text."""
+    entries = value if isinstance(value, list) else [value]
+    types = {type(entry) for entry in entries}
+    return types in ({bool}, {float}, {str}) or (types == {int} and max(map(abs, entries)) < 2**63)
 
 
-def _is_flat(value: Any) -> bool:
-    return isinstance(value, list) and {type(entry) for entry in value} in ({int}, {float}, {str})
+def _start_ros() -> None:
+    words = [sys.argv[0], *RosArguments.of(sys.argv[1:]).for_rcl, *log_arguments()]
+    set_logger_level("rcl", LoggingSeverity.FATAL)  # or it would report a bad argument before we do
+    try:
+        rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise explain_rcl_error(error) from None
+    if get_logger_effective_level("rcl") == LoggingSeverity.FATAL:
+        set_logger_level("rcl", LoggingSeverity.UNSET)
 
 
 def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -> None:
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    try:
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it copes with a read-only home, but says so at length
+    _start_ros()
+    with _until_exit:
+        _until_exit.callback(rclpy.try_shutdown)
         node, executor = make_node(), Executor()
         executor.add_node(node)
         gc.freeze()  # a full collection over all that was imported would take several periods
@@ -140,5 +181,3 @@ def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -
             node.close()
             executor.shutdown()
             node.destroy_node()
-    finally:
-        rclpy.try_shutdown()

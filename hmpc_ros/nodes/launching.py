@@ -10,10 +10,12 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
-from hmpc_ros.arguments import resolve_settings
-from hmpc_ros.errors import HmpcError
+from hmpc_ros.arguments import bare_constants, resolve_settings
+from hmpc_ros.assembly import chosen_class
+from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.nodes.graph import FINAL_EXIT_CODES, Process, prepare_graph
 from hmpc_ros.schema import declared
+from hmpc_ros.setting_names import is_ours
 from hmpc_ros.settings import Settings
 from launch import LaunchContext, LaunchDescription
 
@@ -43,7 +45,13 @@ def launch_description(**defaults: Any) -> LaunchDescription:
             if value != _UNSET and (name in fields or name in typed or name.startswith(("nominal.", "actual.")))
         }
         try:
-            return [_action(process) for process in prepare_graph(resolve_settings(given, defaults))]
+            settings = resolve_settings(given, defaults)
+            constants = bare_constants(chosen_class(settings))
+            for name, value in context.launch_configurations.items():
+                if name not in given and name not in fields and is_ours(name, value, constants):
+                    fix = f"write nominal.{name}" if name in constants else "check its spelling"
+                    note(f"The argument {name} is left to the parent launch file. If it is meant for us, {fix}.")
+            return [_action(process) for process in prepare_graph(settings)]
         except HmpcError as error:
             raise SystemExit(f"error: {error}") from None
 

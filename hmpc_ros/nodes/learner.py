@@ -46,7 +46,7 @@ class LearnerNode(FlightNode):
         self._saving: Future[None] | None = None
         self._save_lock, self._trouble = threading.Lock(), ""
         self._path = Path(settings.out).expanduser() / "model.json" if settings.out else None
-        if self._path and self._path.exists():  # the flight's folder began empty, so this node has been restarted
+        if self._path and self._path.exists():  # an old flight's folder is refused, so this node has been restarted
             self._learner.reset(load_model(self._path, type(system)))
 
         self._versions = self.create_publisher(UInt32, "model_version", LATCHED)

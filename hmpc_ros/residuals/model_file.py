@@ -3,13 +3,16 @@
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, did_you_mean
-from hmpc_ros.files import read_text, write_atomically
+from hmpc_ros.files import read_text, user_path, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
@@ -19,6 +22,7 @@ from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
+MAX_VALUES = 100_000  # besides the network's numbers. pydantic would keep an error for each bad one
 
 
 class _StoredSystem(Section):
@@ -27,8 +31,8 @@ class _StoredSystem(Section):
 
 
 class _StoredLayer(Section):
-    weights: list[list[float]]
-    biases: list[float]
+    weights: Any  # `_numbers` checks these, and stops at the first that is wrong
+    biases: Any
 
 
 class _StoredNetwork(Section):
@@ -83,10 +87,12 @@ def _content_of(model: Model) -> dict[str, Any]:
 
 def load_model(path: str | Path, system: type[System] | None = None) -> Model:
     """Read a model file. For a system of your own, import its module first, or pass its class as `system`."""
-    if Path(path).is_dir():
+    if user_path(path).is_dir():
         path = Path(path) / "model.json"
     text = read_text(path, MAX_BYTES)
     try:
+        if text.count("[") + text.count(":") > MAX_VALUES:  # parsed, each would take a hundred times its size
+            raise _too_many_values()
         return _model_of(json.loads(text, object_pairs_hook=_once_each, parse_constant=_refuse_constant), system)
     except (ValueError, RecursionError) as error:
         raise HmpcError(
@@ -106,20 +112,38 @@ def _refuse_constant(name: str) -> NoReturn:
     raise HmpcError(f"holds {name}, where a finite number belongs. Save or fit it again.")
 
 
-def _booleans(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return sum(map(_booleans, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, bool)
+def _too_many_values() -> HmpcError:
+    return HmpcError(f"holds more than {MAX_VALUES:,} values besides its weights. Is it the right file?")
+
+
+def _leaves(value: Any, place: tuple[str, ...] = ()) -> Iterator[Any]:
+    """Every single value but the network's numbers."""
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            if place != ("residual", "network", "layers"):
+                yield from _leaves(entry, (*place, key))
+    elif isinstance(value, list):
+        for entry in value:
+            yield from _leaves(entry, place)
+    else:
+        yield value
+
+
+def _booleans(content: Any) -> int:
+    return sum(isinstance(leaf, bool) for leaf in _leaves(content))
 
 
 def _model_of(content: Any, kind: type[System] | None) -> Model:
     if not isinstance(content, dict) or "format_version" not in content:
         raise HmpcError('has no "format_version", so it is not a model. Use a model.json from fly, fit or identify.')
-    if content["format_version"] != FORMAT_VERSION:
-        version = content["format_version"]
-        raise HmpcError(
-            f"has format version {version!r:.20}, and this release reads {FORMAT_VERSION}. Upgrade hmpc_ros."
-        )
+    if (version := content["format_version"]) != FORMAT_VERSION:
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise HmpcError(
+                f"has format version {version!r:.20}, and this release reads {FORMAT_VERSION}. Upgrade hmpc_ros."
+            )
+        raise HmpcError(f"format_version cannot be {version!r:.20}. Write the number {FORMAT_VERSION}, with no quotes.")
+    if list(islice(_leaves(content), MAX_VALUES, MAX_VALUES + 1)):
+        raise _too_many_values()
     stored = validated(_StoredModel, content)
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
     if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants)):
@@ -162,11 +186,22 @@ def _class_of(name: str, given: type[System] | None) -> type[System]:
 def _network_of(stored: _StoredNetwork) -> Network:
     layers, width = [], None
     for layer in stored.layers:
-        lengths = {len(row) for row in layer.weights} | ({width} if width else set())
-        if len(lengths) != 1 or not 0 < len(layer.weights) == len(layer.biases):
+        biases, rows = _numbers(layer.biases), layer.weights if isinstance(layer.weights, list) else []
+        weights = [_numbers(row) for row in rows]
+        lengths = {len(row) for row in weights} | ({width} if width else set())
+        if len(lengths) != 1 or not 0 < len(weights) == len(biases):
             raise HmpcError("is damaged: its network's layers do not fit together. Save or fit it again.")
-        layers.append((np.array(layer.weights), np.array(layer.biases)))
-        width = len(layer.biases)
+        layers.append((np.array(weights), biases))
+        width = len(biases)
     if not layers:
         raise HmpcError("is damaged: its network has no layers. Save or fit it again.")
     return Network.of_layers(stored.inputs, layers)
+
+
+def _numbers(row: Any) -> Array:
+    if not isinstance(row, list):
+        raise HmpcError(f"is damaged: its network has {row!r:.20} where a list belongs. Save or fit it again.")
+    for value in row:
+        if type(value) not in (int, float) or abs(value) > sys.float_info.max:
+            raise HmpcError(f"is damaged: its network has {value!r:.20} where a number belongs. Save or fit it again.")
+    return np.array(row, float)

@@ -16,6 +16,8 @@ from hmpc_ros.learning.online import OnlineLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
 
+MAX_STEPS = 10_000_000  # of one `Flight`, which then takes about 2 GB
+
 
 @dataclass(frozen=True)
 class Flight:
@@ -88,6 +90,11 @@ class ClosedLoop:
 
     def run(self, duration: float) -> Flight:
         """Fly on for `duration` seconds."""
+        if not 0 <= duration <= MAX_STEPS * self.period:
+            raise HmpcError(
+                f"duration cannot be {duration!r:.30}: a flight in one process takes from 0 to {MAX_STEPS:,} steps, "
+                f"which is {MAX_STEPS * self.period:g} s at this rate. Fly it in pieces, with ClosedLoop.run."
+            )
         plant, controller, steps = self.plant, self.controller, round(duration / self.period)
         times, setpoints = np.zeros(steps), np.zeros((steps, 3))
         states, commands = np.zeros((steps, len(plant.state))), np.zeros((steps, len(controller.last_command)))

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hmpc_ros.arguments import flattened, make_settings, share_folder
+from hmpc_ros.arguments import beside, make_settings, share_folder
 from hmpc_ros.errors import HmpcError, did_you_mean
-from hmpc_ros.files import read_yaml
+from hmpc_ros.files import user_path
 from hmpc_ros.schema import Section, setting, validated
+from hmpc_ros.setting_names import flattened
 from hmpc_ros.settings import Settings
 from hmpc_ros.simulation.sweep import Axis, Point, axes_of, narrowed
 from hmpc_ros.systems.registry import system_class
+from hmpc_ros.yaml_text import read_yaml
 
 MAX_CASES = 200
 MAX_RUNS = 10_000  # of all cases together
@@ -82,7 +84,7 @@ def load_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str
     try:
         values = _flat(content)
         for key in values.keys() & {"model", "config", "sweep.model", "sweep.config"}:
-            values[key] = _beside(path, values[key])
+            values[key] = beside(path, values[key])
         return _scenario(path.stem, values, _flat(overrides or {}))
     except HmpcError as error:
         raise HmpcError(f"{source}: {error}") from None
@@ -90,18 +92,11 @@ def load_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str
 
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     prose = {key: value for key, value in values.items() if key == "description"}  # it may start with a bracket
-    return dict(flattened({key: value for key, value in values.items() if key not in prose})) | prose
-
-
-def _beside(scenario: Path, name: Any) -> Any:
-    """A file that a scenario names is looked for beside it first."""
-    if isinstance(name, list):
-        return [_beside(scenario, each) for each in name]
-    return str(scenario.parent / name) if name and isinstance(name, str) and (scenario.parent / name).exists() else name
+    return flattened({key: value for key, value in values.items() if key not in prose}) | prose
 
 
 def _find(name: str) -> Path:
-    path, shipped = Path(name).expanduser(), shipped_scenarios()
+    path, shipped = user_path(name), shipped_scenarios()
     if name in shipped and not path.is_file():
         return shipped[name]
     if not path.exists():
@@ -142,7 +137,7 @@ def _case(shared: dict[str, Any], points: tuple[Point, ...]) -> Case:
     except HmpcError as error:
         raise HmpcError(_blamed(str(error), label, values, points)) from None
     if settings.model:  # a cluster's workers have other working directories
-        settings = settings.model_copy(update={"model": str(Path(settings.model).expanduser().resolve())})
+        settings = settings.model_copy(update={"model": str(user_path(settings.model).resolve())})
     return Case(label or "default", procedure, settings)
 
 

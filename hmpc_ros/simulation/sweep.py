@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.setting_names import once_each
 
 _PREFIX = "sweep."
 Point = tuple[str, dict[str, Any]]  # a label, and values by name
@@ -33,7 +34,7 @@ def text_of(value: Any) -> str:
     """A value as it would be typed after `:=`."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
-    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False, skipkeys=True)
 
 
 def axes_of(values: dict[str, Any], constants: Collection[str]) -> tuple[dict[str, Any], list[Axis]]:
@@ -52,7 +53,7 @@ def axes_of(values: dict[str, Any], constants: Collection[str]) -> tuple[dict[st
     names = [name for axis in axes for name in axis.names]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise HmpcError(f"sweep has {twice} twice. Keep one.")
-    return {full(key): value for key, value in values.items() if key.partition(".")[0] != "sweep"}, axes
+    return once_each((pair for pair in values.items() if pair[0].partition(".")[0] != "sweep"), constants), axes
 
 
 def _axis(names: tuple[str, ...], given: Any) -> Axis:

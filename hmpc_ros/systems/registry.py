@@ -1,16 +1,18 @@
 """Systems by name."""
 
 import inspect
+import os
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.errors import HmpcError, did_you_mean
+from hmpc_ros.errors import HmpcError, did_you_mean, note
 from hmpc_ros.schema import validated
 from hmpc_ros.systems.base import System
 
@@ -24,6 +26,7 @@ BUILT_IN = {
     "identified": "hmpc_ros.systems.identified:Identified",
     "identified-pendulum": "hmpc_ros.systems.identified_pendulum:IdentifiedPendulum",
 }
+_ANNOUNCED_VARIABLE = "HMPC_ANNOUNCED"  # modules that the user was told of; nodes and workers inherit it
 
 
 def system_class(name: str) -> type[System]:
@@ -37,10 +40,13 @@ def system_class(name: str) -> type[System]:
     if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
+        if name not in BUILT_IN and module_name not in sys.modules:
+            _announce(name, module_name)
         module = import_module(module_name)
-    except Exception as error:  # the user's module may raise anything
+    except (Exception, SystemExit) as error:  # the user's module may raise anything
+        reason = " ".join(str(error).split())
         raise HmpcError(
-            f'system "{name}": importing {module_name} failed ({error}). Correct it, or put its folder on PYTHONPATH.'
+            f'system "{name}": importing {module_name} failed ({reason}). Correct it, or put its folder on PYTHONPATH.'
         ) from None
     found = getattr(module, class_name, None)
     if not (inspect.isclass(found) and issubclass(found, System)):
@@ -51,6 +57,15 @@ def system_class(name: str) -> type[System]:
     if inspect.isabstract(found):
         raise HmpcError(f'system "{name}" lacks a method. Write {" and ".join(sorted(found.__abstractmethods__))}.')
     return found
+
+
+def _announce(name: str, module_name: str) -> None:
+    """The name may come from somebody else's config. Looking up the top package alone runs nothing."""
+    announced = os.environ.get(_ANNOUNCED_VARIABLE, "").split()
+    if module_name not in announced and (spec := find_spec(module_name.partition(".")[0])):
+        place = next(iter(spec.submodule_search_locations or ()), spec.origin)
+        note(f"system {name}: importing {module_name} from {place}, which runs its code.")
+        os.environ[_ANNOUNCED_VARIABLE] = " ".join([*announced, module_name])
 
 
 def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = "") -> System:

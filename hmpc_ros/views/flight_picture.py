@@ -31,7 +31,8 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     ]
     if plain_mpc:
         flights.insert(0, ("plain MPC", _RIVAL, plain_mpc.times, plain_mpc.positions, plain_mpc.setpoints))
-    upright = np.ptp(track.position[:, 1]) < 0.1 * np.ptp(track.position[:, 2])
+    extent = np.nanmax(track.position, axis=0) - np.nanmin(track.position, axis=0)  # a restart leaves a row of NaN
+    upright = extent[1] < 0.1 * extent[2]
     across = 2 if upright else 1
 
     figure = Figure(figsize=(11, 4.2), layout="constrained")
