@@ -11,7 +11,7 @@ from pathlib import Path
 from hmpc_ros.threads import ONE_THREAD
 
 # Nodes whose lateness harms nothing give way to the controller and the plant. With more, a busy core starves them.
-_NICENESS = {"plant": 0, "controller": 0, "learner": 5, "target": 1, "ghost": 3}
+_NICENESS = {"plant": 0, "controller": 0, "learner": 2, "target": 1, "ghost": 2}
 NAMES = tuple(_NICENESS)
 SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends when that process does
 
