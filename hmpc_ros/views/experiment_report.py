@@ -19,6 +19,7 @@ from hmpc_ros.simulation.sweep import text_of
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotorcraft import Rotorcraft
 from hmpc_ros.views.animation import animate_flights, new_figure, save
+from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.outline_scene import OutlineScene
 from hmpc_ros.views.report import embedded, plain, write_report
 from hmpc_ros.views.scene import COLOURS, INK, tidy
@@ -75,7 +76,7 @@ def _learning_curves(results: Sequence[CaseResult]) -> Figure:
         _error_axes(axes, results[0], title=title, xlabel="episode", ylabel="distance to the target (m)")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     labels = [plain(result.case.label[:70]) for result in results]
-    figure.legend(lines, labels, loc="outside lower center", ncol=2 if max(map(len, labels)) > 30 else 4, frameon=False)
+    legend_outside(figure, "lower", lines, labels, ncol=2 if max(map(len, labels)) > 30 else 4, frameon=False)
     return figure
 
 
@@ -89,7 +90,7 @@ def _episodes(result: CaseResult) -> Figure:
         runs = result.errors[:, episode - 1, columns]
         _band(axes, columns + 1, np.nanmean(runs, axis=0), runs, color=colour, label=str(episode))
     _error_axes(axes, result, xlabel="step", ylabel="distance to the target (m)")
-    figure.legend(title="episode", loc="outside right center", frameon=False)
+    legend_outside(figure, "right", title="episode", frameon=False)
     return figure
 
 

@@ -13,6 +13,7 @@ from hmpc_ros.fitting.residual import angular_axes
 from hmpc_ros.fitting.scoring import HORIZON
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
+from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.report import embedded, write_report
 
 SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"m after {HORIZON:g} s", f"rad after {HORIZON:g} s")
@@ -115,5 +116,5 @@ def trace_figure(validation: Validation, system: System) -> Figure:
     for axes, name, turning in zip(panels, system.velocities, angular, strict=True):
         axes.set_ylabel(f"d{name}/dt, {'rad' if turning else 'm'}/s²")
     figure.supxlabel("time, s", fontsize=10)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    legend_outside(figure, "upper", *panels[0].get_legend_handles_labels(), ncols=5, frameon=False)
     return figure

@@ -11,6 +11,7 @@ from hmpc_ros.files import write_atomically
 from hmpc_ros.logs.state_log import StateLogReader
 from hmpc_ros.logs.track import Track
 from hmpc_ros.simulation.closed_loop import Flight
+from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.report import plain
 
 _OURS, _RIVAL = "#0072b2", "#d55e00"
@@ -50,7 +51,7 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     error.yaxis.set_major_formatter("{x:g}")
     for axes in (where, error):
         axes.grid(alpha=0.3)
-    figure.legend(*where.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    legend_outside(figure, "lower", *where.get_legend_handles_labels(), ncols=3, frameon=False)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=110)
     write_atomically(path, picture.getvalue())
