@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 PACKAGE = "hmpc_ros"
 HERE = Path(__file__).resolve().parent
@@ -14,6 +15,23 @@ def requirements(name):
 
 def shared(folder, pattern):
     return f"share/{PACKAGE}/{folder}", sorted(str(path.relative_to(HERE)) for path in (HERE / folder).glob(pattern))
+
+
+class BuildWithOrigin(build_py):
+    """Tells colcon's copy of the package where the clone is, and with it .venv. A wheel is told nothing."""
+
+    def records(self):
+        is_colcon = "install" in self.distribution.commands
+        return [Path(self.build_lib, PACKAGE, "checkout.txt")] if is_colcon else []
+
+    def run(self):
+        super().run()
+        Path(self.build_lib, PACKAGE, "checkout.txt").unlink(missing_ok=True)
+        for record in self.records():
+            record.write_bytes(os.fsencode(HERE))
+
+    def get_outputs(self, *arguments, **options):
+        return [*super().get_outputs(*arguments, **options), *map(str, self.records())]
 
 
 setup(
@@ -45,5 +63,6 @@ setup(
             *(f"hmpc_{node} = {PACKAGE}.nodes.entry:{node}" for node in ("plant", "controller", "learner", "target")),
         ]
     },
+    cmdclass={"build_py": BuildWithOrigin},
     zip_safe=False,
 )

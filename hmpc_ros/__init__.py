@@ -6,6 +6,11 @@ Names are imported when first used, so that a node loads only what it needs.
 from importlib import import_module
 from typing import Any
 
+from hmpc_ros import libraries as _libraries
+
+_libraries.borrow()
+_libraries.explain_missing()
+
 _HOMES = {
     "HmpcError": "errors",
     "Constants": "schema:Section",

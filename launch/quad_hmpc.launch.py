@@ -1,8 +1,11 @@
 """Flies the quadrotor. Takes every setting of docs/settings.md as name:=value."""
 
-from hmpc_ros.nodes.launching import launch_description
+from hmpc_ros.libraries import exit_if_missing
 from launch import LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
+    exit_if_missing()
+    from hmpc_ros.nodes.launching import launch_description
+
     return launch_description(system="quadrotor")

@@ -1,9 +1,11 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
+from hmpc_ros import libraries
 from hmpc_ros.threads import ONE_THREAD
 
 os.environ.update(ONE_THREAD, ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST")
@@ -12,6 +14,16 @@ os.environ.setdefault("ROS_DOMAIN_ID", "73")  # away from a vehicle on the defau
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Processes that tests start run in other folders, and must still find this checkout.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.getenv("PYTHONPATH")]))
+
+
+def pytest_configure():
+    venv = libraries.finished_venv()
+    if venv and libraries.has_wheels(venv) and sys.prefix == sys.base_prefix and not os.environ.get("ROS_DISTRO"):
+        # A system-wide colcon starts the system's Python, in which the wheels' rclpy cannot load.
+        python = str(venv / "bin" / "python")
+        os.execv(python, [python, *sys.orig_argv[1:]])
+    if names := libraries.missing():
+        raise pytest.UsageError(libraries.advice(names))
 
 
 @pytest.fixture(scope="session")

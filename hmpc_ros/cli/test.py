@@ -4,46 +4,70 @@ import argparse
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+from xml.etree import ElementTree
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.libraries import checkout, finished_venv
+
+# Each tool runs in this Python. Its command on PATH may belong to the system's, which lacks our libraries.
+_TOOLS = {
+    "colcon": ["-m", "colcon"],
+    "ruff": ["-m", "ruff"],
+    "mypy": ["-m", "mypy"],
+    "lint-imports": ["-c", "from importlinter.cli import lint_imports_command; lint_imports_command()"],
+}
+_MODULES = ("colcon_ros", "pytest", "xdist", "ruff", "mypy", "importlinter")
+_RESULTS = Path("build", "hmpc_ros", "pytest.xml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", metavar="EXPRESSION", help="run only the tests that match, as pytest does")
 
 
+def count_tests_run(results: Path) -> int:
+    """colcon reports success where pytest found no test, or skipped them all."""
+    try:
+        cases = ElementTree.parse(results).iter("testcase")
+    except (OSError, ElementTree.ParseError):
+        return 0
+    return sum(case.find("skipped") is None and case.get("name") != "pytest.missing_result" for case in cases)
+
+
+def _python() -> str:
+    """Under `ros2 run` the tools are borrowed from .venv, and a new process of this Python would not see them."""
+    venv = finished_venv()
+    is_borrowed = venv and any(Path(path).is_relative_to(venv) for path in sys.path)
+    return str(venv / "bin" / "python") if venv and is_borrowed else sys.executable
+
+
 def run(arguments: argparse.Namespace) -> int:
-    checkout = Path(__file__).resolve().parents[2]
-    if not (checkout / "package.xml").is_file():
+    clone = checkout()
+    if clone is None:
         raise HmpcError("The tests are not installed with the package. Clone the repository, and use ./run test.")
+    if absent := [name for name in _MODULES if find_spec(name) is None]:
+        raise HmpcError(f"{absent[0]} is not installed. Use ./run test, which installs it.")
     workers = str(min(os.cpu_count() or 1, 4))
     selection = ["--pytest-args", "-n", workers, "--dist=worksteal", *(["-k", arguments.k] if arguments.k else [])]
+    events = ["--event-handlers", "console_direct+", "status-"]
     steps = [
         ["colcon", "build", "--event-handlers", "status-"],
-        [
-            "colcon",
-            "test",
-            "--event-handlers",
-            "console_direct+",
-            "status-",
-            "--return-code-on-test-failure",
-            *selection,
-        ],
+        ["colcon", "test", *events, "--return-code-on-test-failure", *selection],
         ["colcon", "test-result", "--verbose"],
         ["ruff", "check"],
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
     ]
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    (clone / _RESULTS).unlink(missing_ok=True)
     failed = []
     for step in steps:
         print(f"\n$ {' '.join(step)}", flush=True)
-        try:
-            code = subprocess.run(step, cwd=checkout, env=os.environ | {"PATH": path}, check=False).returncode
-        except FileNotFoundError:
-            raise HmpcError(f"{step[0]} is not installed. Use ./run test, which installs it.") from None
-        failed += [" ".join(step[:2])] if code else []
-    print(f"\nFailed: {', '.join(failed)}." if failed else "\nAll checks passed.")
+        if subprocess.run([_python(), *_TOOLS[step[0]], *step[1:]], cwd=clone, check=False).returncode:
+            failed.append(" ".join(step[:2]))
+    count = count_tests_run(clone / _RESULTS)
+    if not count:
+        failed.append("no test ran" + (f' that matches -k "{arguments.k}"' if arguments.k else ""))
+    print(f"\nFailed: {', '.join(failed)}." if failed else f"\nTests run: {count}. All checks passed.")
     return 1 if failed else 0
