@@ -2,13 +2,14 @@
 FROM ros:jazzy
 
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends gcc python3-venv ros-jazzy-rviz2 \
+    && apt-get install -y --no-install-recommends \
+        gcc libc6-dev python3-venv python3-scipy python3-matplotlib ros-jazzy-rviz2 \
     && rm -rf /var/lib/apt/lists/*
 
 SHELL ["/bin/bash", "-c"]
 WORKDIR /hmpc_ros
 COPY . .
-RUN source /opt/ros/jazzy/setup.bash && eval "$(./run --env)" && colcon build
+RUN source /opt/ros/jazzy/setup.bash && PIP_NO_CACHE_DIR=1 ./run --install && colcon build
 
-ENTRYPOINT ["/bin/bash", "-c", "source /opt/ros/jazzy/setup.bash && eval \"$(./run --env)\" && source install/setup.bash && exec \"$@\"", "--"]
+ENTRYPOINT ["/bin/bash", "-c", "source /opt/ros/jazzy/setup.bash && source /hmpc_ros/install/setup.bash && exec \"$@\"", "--"]
 CMD ["./run"]
