@@ -1,6 +1,5 @@
 """From what a user types or saves to checked `Settings`."""
 
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -9,14 +8,12 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from hmpc_ros.assembly import first_model, network_inputs, true_system
 from hmpc_ros.errors import HmpcError, did_you_mean, note, one_line
 from hmpc_ros.files import user_path
-from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
 from hmpc_ros.parameter_files import for_flight, read_blocks
-from hmpc_ros.residuals.model import feature_count
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import validated
+from hmpc_ros.setting_checks import check_together
 from hmpc_ros.setting_names import Pair, dotted, is_ours, nested, once_each, typed
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
@@ -25,7 +22,6 @@ from hmpc_ros.systems.registry import system_class
 from hmpc_ros.yaml_text import read_yaml
 
 _GUSTY_AIR = {"sim.wind": (1.6, 1.2, 0.0), "sim.gusts": 0.25}
-_NAMESPACE = re.compile(r"/?|/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?", re.ASCII)
 _ROS_OWN = ("start_type_description_service", "qos_overrides")
 
 
@@ -195,7 +191,7 @@ def _resolved(given: dict[str, Any], kind: type[System]) -> Settings:
         if hint := did_you_mean(unknown, [*bare_constants(kind), *Settings.model_fields]):
             raise HmpcError(f'There is no setting "{unknown}".{hint}') from None
         raise
-    _check_together(settings)
+    check_together(settings)
     return with_constants_read(settings, kind)
 
 
@@ -221,29 +217,3 @@ def _fitted_plant(given: Mapping[str, Any], kind: type[System]) -> dict[str, Any
         raise HmpcError("mismatch:=fitted needs a model from hmpc fit. Add model:=FILE, or choose another mismatch.")
     # The errors of identified equations are mismatch enough.
     return {"mismatch": "none"} if model and isinstance(model.system, Identified) else {}
-
-
-def _check_together(settings: Settings) -> None:
-    """What no single setting shows. This also builds the systems, and reads the model file."""
-    if not _NAMESPACE.fullmatch(settings.namespace):
-        raise HmpcError(f"namespace cannot be {settings.namespace!r}: use letters, digits and _, with no digit first.")
-    if settings.out and any(letter < " " for letter in str(user_path(settings.out))):
-        raise HmpcError(f"out cannot be {settings.out!r:.60}: it holds a control character. Choose another name.")
-    model = first_model(settings)
-    system = true_system(settings, model)
-    if model.calibration and settings.plant == "sim" and (system.rest_control() >= system.limits[1]).any():
-        raise HmpcError(
-            f"With mismatch:={settings.mismatch}, this vehicle is too heavy to hover. Use mismatch:=fitted."
-        )
-    if settings.residual == "mlp" and not feature_count(model.system, network_inputs(settings, model)):
-        raise HmpcError("learner.inputs leaves the network with nothing to see. Add velocity.")
-    feature_count(model.system, network_inputs(settings, model))
-    if settings.learner.hidden[-1] * len(system.velocities) > MAX_LINEAR_WEIGHTS:
-        widest = MAX_LINEAR_WEIGHTS // len(system.velocities)
-        raise HmpcError(f"learner.hidden: the last layer is too wide to learn in flight. Use at most {widest}.")
-    if settings.sim.start_state is not None and len(settings.sim.start_state) != system.state_size:
-        raise HmpcError(f"sim.start_state needs {system.state_size} values: {system.coordinates + system.velocities}.")
-    if any(event.actuator > len(system.controls) for event in settings.sim.events):
-        raise HmpcError(f"sim.events: {system.name} has {len(system.controls)} actuators. Count them from 1.")
-    if settings.reference == "goal" and not settings.safety.fences_in(system.locate(system.rest_state(settings.goal))):
-        raise HmpcError("goal is outside the geofence. Move it, or safety.fence_min and safety.fence_max.")

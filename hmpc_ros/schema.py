@@ -1,7 +1,7 @@
 """How a setting is declared: once, with its type, unit, range and help."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -35,12 +35,15 @@ def declared(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Fi
             yield f"{prefix}{name}", field
 
 
-def validated(section: type[SectionT], values: Any, prefix: str = "") -> SectionT:
-    """`values` as a `section`, or one line about the first thing wrong, under its dotted name."""
+def validated(section: type[SectionT], values: Any, prefix: str = "", unknown: str = "") -> SectionT:
+    """`values` as a `section`, or one line about the first thing wrong, under its dotted name.
+
+    `unknown` is the fix for an unknown name, where these are a file's fields and not settings.
+    """
     try:
         checked = section.model_validate(values)
     except ValidationError as error:
-        raise HmpcError(_explain(error.errors(include_url=False)[0], section, prefix)) from None
+        raise HmpcError(_explain(error.errors(include_url=False)[0], section, prefix, unknown)) from None
     if name := next(_truths_as_numbers(values, checked, prefix), None):
         raise HmpcError(f"{name.rstrip('.')} cannot be true or false. Give a number.")
     return checked
@@ -59,16 +62,18 @@ def _truths_as_numbers(given: Any, read: Any, name: str) -> Iterator[str]:
             yield from _truths_as_numbers(entry, result, name)
 
 
-def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str) -> str:
+def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str, unknown: str) -> str:
     # A location also holds list indices and the names of a union's members.
     path = [part for part in problem["loc"] if isinstance(part, str)]
     fields = dict(declared(section, prefix))
     name = prefix + ".".join(path)
     if problem["type"] == "extra_forbidden":
+        if unknown:
+            return f'has the unknown field "{name}". {unknown}'
         hint = did_you_mean(name, fields) or did_you_mean_in_section(name, fields)
         return f'There is no setting "{name}".{hint or " The settings are listed by: hmpc fly --help"}'
     if not any(isinstance(part, int) for part in problem["loc"]):
-        name = next((known for known in fields if name.startswith(f"{known}.")), name)
+        name = next((known for known in fields if name.startswith(f"{known}.") and not _is_group(fields[known])), name)
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
     if problem["type"] == "model_type":
         reason = 'it is a group of settings, so give "name: value" lines under it'
@@ -77,6 +82,11 @@ def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str) ->
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
         return f"{name.rstrip('.') or 'Settings'}: {reason}."
     return f"{name.rstrip('.')} cannot be {problem['input']!r:.60}: {reason}."
+
+
+def _is_group(field: FieldInfo) -> bool:
+    kinds = (field.annotation, *get_args(field.annotation))
+    return any(get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Section) for kind in kinds)
 
 
 def did_you_mean_in_section(name: str, dotted_names: Mapping[str, Any]) -> str:

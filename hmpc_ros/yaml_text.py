@@ -34,7 +34,7 @@ class _Loader(yaml.SafeLoader):
 
 
 # launch_ros writes this tag before each list.
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", lambda loader, node: loader.construct_yaml_seq(node))
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_constructors["tag:yaml.org,2002:seq"])
 
 
 def read_yaml(path: str | Path) -> dict[str, Any]:

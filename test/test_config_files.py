@@ -128,7 +128,8 @@ def test_a_user_without_a_home_has_no_kernel_cache(monkeypatch):
         ("residual network layers 0 weights", [[]] * 200_000, "more than 100,000 values"),
         ("system constants rotor_strength", ["x"] * 200_000, "more than 100,000 values"),
         ("format_version", "1", "Write the number 1, with no quotes"),
-        ("\x1b[2J", 1, r"\x1b[2J"),
+        ("system \x1b[2J", 1, r'unknown field "system.\x1b[2J"'),
+        ("calibration thrust_curve kind", "fast", "calibration.thrust_curve.kind cannot be 'fast'"),
     ],
     ids=lambda value: value[-16:] if isinstance(value, str) else "",
 )

@@ -1,13 +1,14 @@
 """What all four nodes share: settings as parameters, quality of service, diagnostics and the loop."""
 
 import gc
+import io
 import json
 import logging
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr
 from typing import Any
 
 import rclpy
@@ -49,8 +50,10 @@ class FlightNode(Node):
 
     def __init__(self, name: str) -> None:
         arguments, in_graph = RosArguments.of(sys.argv[1:]), CLAIMED_VARIABLE in os.environ
-        layers = arguments.layers(name, shared=in_graph)
-        self.settings = arguments.settings(name, layers)
+        # A graph's nodes all get the same arguments, so one of them gives the notes on those.
+        with redirect_stderr(io.StringIO() if in_graph and name != "controller" else sys.stderr):
+            layers = arguments.layers(name, shared=in_graph)
+            self.settings = arguments.settings(name, layers)
         _until_exit.enter_context(taking_part(self.settings.out, name, claimed=in_graph))
         describes_types = last_value(layers, "start_type_description_service") not in (False, "no", "off")
         own = {"use_sim_time": self.settings.use_sim_time, "start_type_description_service": describes_types}

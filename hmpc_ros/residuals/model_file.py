@@ -144,7 +144,7 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
         raise HmpcError(f"format_version cannot be {version!r:.20}. Write the number {FORMAT_VERSION}, with no quotes.")
     if list(islice(_leaves(content), MAX_VALUES, MAX_VALUES + 1)):
         raise _too_many_values()
-    stored = validated(_StoredModel, content)
+    stored = validated(_StoredModel, content, unknown="Remove it, or upgrade hmpc_ros.")
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
     if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants)):
         raise HmpcError(f"lacks system.constants.{missing[0]}, and a default would be another vehicle. Add it.")
