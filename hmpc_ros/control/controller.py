@@ -36,7 +36,7 @@ class Controller:
         self._idle = np.clip(0.0, *self.system.limits)
         self.last_command = self.system.rest_control()
         self.error = 0.0  # m from the reference
-        self.setpoint = np.zeros(3)  # m, where the reference is now
+        self.setpoint: Array = np.zeros(3)  # m, where the reference is now
         self._period = planner.problem.period  # s, as measured
         self._failures = 0
         self._unreviewed = False

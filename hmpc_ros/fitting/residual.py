@@ -55,7 +55,7 @@ def fit_residual(
     # Where the terms would make a control too weak or turn it around, they are held back until they do not.
     while _unsafe(model := fit_terms(nominal, samples, kind, stiffness, _OUTLIER), flights):
         stiffness *= 5
-    shares = np.zeros(len(nominal.system.velocities))
+    shares: Array = np.zeros(len(nominal.system.velocities))
     if kind == "mlp":
         shares = _cross_validate_network(model, blank, folds, share, stiffness, seed)
         network = _trained(model, blank, samples, seed) if shares.any() else blank

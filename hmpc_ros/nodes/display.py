@@ -32,7 +32,8 @@ class Display:
         self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
         # A simulated vehicle is drawn where it will start, before it sends anything.
         self.vehicle: tuple[int, Array] | None = (0, first_state(settings, system)) if settings.plant == "sim" else None
-        self.command, self.force = np.clip(0.0, *system.limits), np.zeros(3)
+        self.command: Array = np.clip(0.0, *system.limits)
+        self.force: Array = np.zeros(3)
         self._reference: Reference | None = None
         self._ghost: tuple[int, Array] | None = None
         self._status, self._status_heard, self._ghost_heard = Status(), np.inf, 0.0

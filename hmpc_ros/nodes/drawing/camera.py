@@ -83,7 +83,7 @@ def _extent(settings: Settings, system: System) -> Array:
         pattern = Pattern(settings.reference, settings.pattern.model_copy(update={"wait": 0}), system, start, 0.0)
         path = system.free_axes * pattern.positions(np.linspace(0, lap, 60))
     reach = np.linalg.norm(system.outline(state) - start, axis=-1).max()
-    margin = np.full(3, 0.5 + reach)
+    margin: Array = np.full(3, 0.5 + reach)
     if isinstance(system, CartPole):
         length = np.linalg.norm(np.diff(system.outline(state)[1:], axis=1), axis=-1).sum()
         margin = np.array([_SWING_TRAVEL + length, 0, 0.3 + 1.1 * length])

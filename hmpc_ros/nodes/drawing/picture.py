@@ -61,7 +61,7 @@ class Picture:
         self._trail = _Trail("trail", palette.FLOWN, self._pixel)
         self._ghost_trail = _Trail("ghost_trail", palette.GHOST, self._pixel)
         self._is_learning = settings.residual != "none"
-        self._path = np.zeros((0, 3))
+        self._path: Array = np.zeros((0, 3))
 
     def show_reference(self, reference: Reference) -> None:
         self._path = np.zeros((0, 3))
