@@ -13,6 +13,7 @@ from hmpc_ros.assembly import first_model
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
+from hmpc_ros.nodes.ros_arguments import log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.threads import ONE_THREAD
@@ -92,6 +93,6 @@ def prepare_graph(settings: Settings) -> list[Process]:
     )
     graph = [Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters) for name in names]
     if rviz and settings.rviz is True:
-        command = [rviz, "-d", str(write_rviz_config(settings, first_model(settings).system))]
+        command = [rviz, "-d", str(write_rviz_config(settings, first_model(settings).system)), *log_arguments()]
         graph.append(Process("rviz2", command, namespace, {"use_sim_time": parameters["use_sim_time"]}, is_node=False))
     return graph
