@@ -17,7 +17,7 @@ from hmpc_ros.setting_checks import check_together
 from hmpc_ros.setting_names import Pair, dotted, is_ours, nested, once_each, typed
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.registry import system_class
 from hmpc_ros.yaml_text import read_yaml
 

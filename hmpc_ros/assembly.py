@@ -13,9 +13,9 @@ from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.settings import Settings
 from hmpc_ros.simulation.plant import Plant
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.identified import Identified
-from hmpc_ros.systems.identified_pendulum import IdentifiedPendulum, as_pendulum, check_stand_in
-from hmpc_ros.systems.pendulum import Pendulum
+from hmpc_ros.systems.identified.system import Identified
+from hmpc_ros.systems.pendulum.identified import IdentifiedPendulum, as_pendulum, check_stand_in
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum
 from hmpc_ros.systems.registry import make_system, system_class
 
 _MASS_FACTORS = {"none": 1.0, "fitted": 1.0, "slight": 1.25, "large": 0.25}

@@ -7,7 +7,7 @@ from log_samples import STATE_NAMES, write_csv
 
 from hmpc_ros.simulation.plant import Plant
 from hmpc_ros.simulation.settings import SimSettings
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.rotations import rotated
 
 DELAY, LAG, MAX_FORCE = 0.015, 0.03, 9.0

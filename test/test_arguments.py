@@ -9,7 +9,7 @@ from hmpc_ros.assembly import first_model
 from hmpc_ros.cli.main import SUBCOMMANDS, main
 from hmpc_ros.nodes.graph import prepare_graph
 from hmpc_ros.settings_reference import settings_page
-from hmpc_ros.systems.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 ROOT = Path(__file__).parents[1]
 CONFIG = "mismatch: gusty\nmass: 2\nplanner:\n  horizon: 30\nsim.noise.position: 1e-3\n"

@@ -16,8 +16,8 @@ from hmpc_ros.control.planners import make_planner
 from hmpc_ros.control.problem import CemSettings, Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import POSITION, VELOCITY
+from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
 from hmpc_ros.systems.rotations import rotation_matrix
 
 SOLVERS = ("hmpc-cem", "numpy-cem", "torch-cem")

@@ -23,8 +23,8 @@ from hmpc_ros.identify.notation import Notation
 from hmpc_ros.identify.pipeline import identify
 from hmpc_ros.identify.recording import Recording
 from hmpc_ros.simulation.open_loop import simulate
-from hmpc_ros.systems.pendulum import Pendulum, Pendulum1, Pendulum2, Pendulum3
-from hmpc_ros.systems.products import Values
+from hmpc_ros.systems.identified.products import Values
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum, Pendulum1, Pendulum2, Pendulum3
 from hmpc_ros.views.scene import COLOURS, tidy
 
 PENDULUMS = {1: Pendulum1, 2: Pendulum2, 3: Pendulum3}

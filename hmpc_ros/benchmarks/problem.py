@@ -16,8 +16,8 @@ from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, CostSettings, Errors, Setpoint
+from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY, Quadrotor
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY, Quadrotor
 from hmpc_ros.systems.terms import Term
 
 PERIOD = 0.05  # s, of the closed loop and of each interval

@@ -9,7 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.problem import Problem, rk4_step
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuation import MEMORY, History, delivered, lagged_feedback
+from hmpc_ros.systems.actuators.timing import MEMORY, History, delivered, lagged_feedback
 from hmpc_ros.systems.numeric import Numeric
 
 

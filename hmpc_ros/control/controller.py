@@ -11,9 +11,9 @@ from hmpc_ros.control.planner import Outcome, Planner
 from hmpc_ros.control.references import Reference
 from hmpc_ros.control.supervisor import Mode, SafetySettings, Supervisor
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuation import History
+from hmpc_ros.systems.actuators.timing import History
 from hmpc_ros.systems.goals import POSITION
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.systems.screen import StateScreen, Verdict
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state

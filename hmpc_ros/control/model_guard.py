@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.systems.actuation import MEMORY, History, effective
+from hmpc_ros.systems.actuators.timing import MEMORY, History, effective
 
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise

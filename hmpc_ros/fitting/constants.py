@@ -8,9 +8,9 @@ from scipy.optimize import least_squares
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.fitting.legs import BAND, Leg
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _SLOW_SHARE = 0.1  # of slow errors is kept: they fix the hover and the trim, but would drag the gains down
 _MIN_NOISE = 0.005  # in units of the acceleration scale

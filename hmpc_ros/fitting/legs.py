@@ -15,9 +15,9 @@ from hmpc_ros.logs.attitude import rotation_of
 from hmpc_ros.logs.flight import Flight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 BAND = 5.0  # Hz. Accelerations are fitted and scored below this.
 MIN_LEG = 1.0  # s

@@ -12,7 +12,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.fitting.legs import Leg
 from hmpc_ros.residuals.calibration import ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY
-from hmpc_ros.systems.quadrotor import QuadrotorConstants
+from hmpc_ros.systems.multirotor.quadrotor import QuadrotorConstants
 
 AXES = ("thrust", "roll", "pitch", "yaw")
 _BAND = 8.0  # Hz. Delay and lag differ only in what they do to quick changes.

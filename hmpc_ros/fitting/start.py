@@ -10,8 +10,8 @@ from hmpc_ros.logs.flight import Flight
 from hmpc_ros.logs.options import CommandKind
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.systems.registry import system_class
-from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from hmpc_ros.fitting.response import AXES, Response, find_layout, find_response
 from hmpc_ros.fitting.start import Start
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY, Model
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _SECONDS = 90.0  # of the liveliest flight are used
 _MIN_EXPLAINED = 0.25  # of the quick changes in roll and pitch acceleration

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.selection import Fit, coefficients, regression_of
-from hmpc_ros.systems.products import Product
+from hmpc_ros.systems.identified.products import Product
 
 RESAMPLES = 24
 RIVALS = 40  # terms that compete in each resample

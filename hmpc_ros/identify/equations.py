@@ -6,8 +6,8 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.recording import Recording
-from hmpc_ros.systems.identified import Identified
-from hmpc_ros.systems.products import Product, Values, implicit_form
+from hmpc_ros.systems.identified.products import Product, Values, implicit_form
+from hmpc_ros.systems.identified.system import Identified
 
 DIGITS = 6  # coefficients are rounded to what is printed, so the printed equations are the simulated ones
 

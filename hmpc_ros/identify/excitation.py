@@ -11,7 +11,7 @@ from hmpc_ros.identify.notation import Notation
 from hmpc_ros.identify.recording import Recording
 from hmpc_ros.identify.signals import Smoothing
 from hmpc_ros.identify.spectra import MIN_SEGMENT, Spectrum
-from hmpc_ros.systems.products import Values
+from hmpc_ros.systems.identified.products import Values
 
 MIN_SAMPLES = 200
 MIN_BLOCKS = 8

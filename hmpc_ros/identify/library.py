@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.systems.products import Factor, Kind, Product, Values, acceleration_in
+from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in
 
 Form = Literal["coupled", "classic"]
 Trigonometry = Literal["sums", "monomials"]

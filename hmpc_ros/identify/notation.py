@@ -8,8 +8,8 @@ from typing import Any
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.identify.equations import DIGITS, Equations
-from hmpc_ros.systems.identified import MAX_POWER
-from hmpc_ros.systems.products import Factor, Kind, Product, Values, acceleration_in, implicit_form
+from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in, implicit_form
+from hmpc_ros.systems.identified.system import MAX_POWER
 
 _PRIMES: dict[Kind, str] = {"position": "", "rate": "'", "acceleration": "''"}
 _LATEX_ACCENTS = {"position": "", "rate": r"\dot", "acceleration": r"\ddot"}

@@ -22,8 +22,8 @@ from hmpc_ros.identify.tuning import MAX_CUTOFF, first_filters, retuned
 from hmpc_ros.identify.twins import remove_twins
 from hmpc_ros.identify.validation import Replay, is_solvable
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.identified import Identified
-from hmpc_ros.systems.products import Values
+from hmpc_ros.systems.identified.products import Values
+from hmpc_ros.systems.identified.system import Identified
 
 
 @dataclass(frozen=True)

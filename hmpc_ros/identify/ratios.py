@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from hmpc_ros.identify.equations import Equations
-from hmpc_ros.systems.products import Factor, Product
+from hmpc_ros.systems.identified.products import Factor, Product
 
 _MEANINGS = {
     "acceleration": "coupling inertia",

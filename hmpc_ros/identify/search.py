@@ -14,7 +14,7 @@ from hmpc_ros.identify.regression import MAX_EFFECTIVE_ROWS, RESOLUTION
 from hmpc_ros.identify.selection import Fit, select
 from hmpc_ros.identify.signals import joined
 from hmpc_ros.identify.validation import filtered_accelerations, is_solvable
-from hmpc_ros.systems.products import Factor, Product, Values, acceleration_in
+from hmpc_ros.systems.identified.products import Factor, Product, Values, acceleration_in
 
 HELD_OUT_EVERY = 5  # blocks
 TERM_COST = 12.0  # in twice the log-likelihood, plus twice the logarithm of the number of rivals

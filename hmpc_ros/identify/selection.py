@@ -9,7 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.identify.consensus import Consensus, consensus
 from hmpc_ros.identify.equations import rounded
 from hmpc_ros.identify.regression import Regression, Support, row_weights, sweep
-from hmpc_ros.systems.products import Product, acceleration_in
+from hmpc_ros.systems.identified.products import Product, acceleration_in
 
 SHORTLIST = 45  # terms that the forward search passes on to the sweep
 GUESSES = 10  # left-hand guesses, besides the equation's own acceleration

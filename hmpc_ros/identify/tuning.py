@@ -12,7 +12,7 @@ from hmpc_ros.identify.regression import RESOLUTION
 from hmpc_ros.identify.selection import coefficients, settled_weights
 from hmpc_ros.identify.signals import LowPass, Smoothing
 from hmpc_ros.identify.spectra import Spectrum
-from hmpc_ros.systems.products import Product
+from hmpc_ros.systems.identified.products import Product
 
 BINS = 16  # frequencies in each block
 MIN_BINS = 5

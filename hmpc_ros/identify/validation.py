@@ -10,8 +10,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.identify.columns import ColumnFilter
 from hmpc_ros.identify.equations import Equations
 from hmpc_ros.identify.signals import part
-from hmpc_ros.systems.identified import Identified
-from hmpc_ros.systems.products import Values
+from hmpc_ros.systems.identified.products import Values
+from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.rollout import Rollout
 
 POSES = 4096

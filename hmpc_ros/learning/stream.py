@@ -12,7 +12,7 @@ from hmpc_ros.learning.samples import LowPass, Sampler, Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import TimingEstimator
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuation import MEMORY, History, effective
+from hmpc_ros.systems.actuators.timing import MEMORY, History, effective
 from hmpc_ros.systems.screen import StateScreen, Verdict
 
 _MAX_JUMP = 0.5  # m

@@ -7,7 +7,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.samples import LowPass
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuation import effective
+from hmpc_ros.systems.actuators.timing import effective
 from hmpc_ros.systems.numeric import Numeric
 
 _DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100]) / 1000

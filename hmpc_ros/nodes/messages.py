@@ -13,7 +13,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.wire import Reader, Template
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 WORLD, BODY = "map", "base_link"
 

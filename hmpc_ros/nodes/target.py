@@ -29,7 +29,7 @@ from hmpc_ros.nodes.messages import CommandMessages, state_messages
 from hmpc_ros.nodes.mission import Mission
 from hmpc_ros.nodes.wire import NANOSECONDS, Reader
 from hmpc_ros.systems.goals import HEADING
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _LOG_PERIOD = 0.04  # s of flight between lines of the state log
 _MAX_SILENCE = 30.0  # s past `duration`, after which a flight that never began is given up

@@ -8,7 +8,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.messages import BODY, WORLD, quaternion, vector
 from hmpc_ros.nodes.wire import NANOSECONDS
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 
 def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:

@@ -6,7 +6,7 @@ from statistics import median_high
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _LEAST_GAIN = 0.005  # what would be printed as 0%
 # Of a term's prior spread: less is not worth a phrase. A steady force follows the sensors' noise, so it needs more.

@@ -7,10 +7,10 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.simulation.settings import NoiseSettings, SimSettings
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.quadrotor import BODY_RATES
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.quadrotor import BODY_RATES
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 
 class CommandLink:

@@ -12,7 +12,7 @@ from scipy import signal
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.pendulum import MAX_CART_ACCELERATION, Pendulum
+from hmpc_ros.systems.pendulum.lagrangian import MAX_CART_ACCELERATION, Pendulum
 from hmpc_ros.systems.rollout import Rollout
 
 Drive = Literal["walk", "none"]

@@ -9,10 +9,10 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.simulation.hardware import Air, CommandLink, RateLoop, noise_spreads
 from hmpc_ros.simulation.integrators import make_integrator
 from hmpc_ros.simulation.settings import Event, SimSettings
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.quadrotor import Quadrotor
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _GROUND_EFFECT_HEIGHT = 0.2  # m at which it has halved
 

@@ -17,14 +17,14 @@ from hmpc_ros.schema import validated
 from hmpc_ros.systems.base import System
 
 BUILT_IN = {
-    "quadrotor": "hmpc_ros.systems.quadrotor:Quadrotor",
-    "quadrotor-rates": "hmpc_ros.systems.autopilot:QuadrotorBehindAutopilot",
-    "planar": "hmpc_ros.systems.planar:PlanarQuadrotor",
-    "pendulum1": "hmpc_ros.systems.pendulum:Pendulum1",
-    "pendulum2": "hmpc_ros.systems.pendulum:Pendulum2",
-    "pendulum3": "hmpc_ros.systems.pendulum:Pendulum3",
-    "identified": "hmpc_ros.systems.identified:Identified",
-    "identified-pendulum": "hmpc_ros.systems.identified_pendulum:IdentifiedPendulum",
+    "quadrotor": "hmpc_ros.systems.multirotor.quadrotor:Quadrotor",
+    "quadrotor-rates": "hmpc_ros.systems.multirotor.autopilot:QuadrotorBehindAutopilot",
+    "planar": "hmpc_ros.systems.multirotor.planar:PlanarQuadrotor",
+    "pendulum1": "hmpc_ros.systems.pendulum.lagrangian:Pendulum1",
+    "pendulum2": "hmpc_ros.systems.pendulum.lagrangian:Pendulum2",
+    "pendulum3": "hmpc_ros.systems.pendulum.lagrangian:Pendulum3",
+    "identified": "hmpc_ros.systems.identified.system:Identified",
+    "identified-pendulum": "hmpc_ros.systems.pendulum.identified:IdentifiedPendulum",
 }
 _ANNOUNCED_VARIABLE = "HMPC_ANNOUNCED"  # modules that the user was told of; nodes and workers inherit it
 

@@ -17,7 +17,7 @@ from hmpc_ros.simulation.results import CaseResult
 from hmpc_ros.simulation.scenario import Scenario
 from hmpc_ros.simulation.sweep import text_of
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.views.animation import animate_flights, new_figure, save
 from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.outline_scene import OutlineScene

@@ -6,7 +6,7 @@ from PIL import Image
 
 from hmpc_ros import load_model
 from hmpc_ros.cli.main import main
-from hmpc_ros.systems.pendulum import Pendulum1
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum1
 
 ROLES = ["--positions", "x", "--angles", "Theta1", "--input", "force"]
 

@@ -18,7 +18,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.simulation.closed_loop import fly
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
-from hmpc_ros.systems.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 
 def sampled(rollouts, state, setpoints, model, count=21):

@@ -9,9 +9,9 @@ from sensor_msgs.msg import JointState
 from hmpc_ros import ClosedLoop, HmpcError, Model, Recording, Target, discover, load_model, make_settings, save_model
 from hmpc_ros.simulation.open_loop import simulate
 from hmpc_ros.simulation.plant import Plant
-from hmpc_ros.systems.identified import Identified
-from hmpc_ros.systems.pendulum import Pendulum1, Pendulum2
-from hmpc_ros.systems.products import Factor
+from hmpc_ros.systems.identified.products import Factor
+from hmpc_ros.systems.identified.system import Identified
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2
 
 OTHER_RIG = {"cart_mass": 1.6, "masses": [0.2], "centres_of_mass": [0.25], "inertias": [0.004]}
 OTHER_WAYS = {"zero": "upright", "clockwise": True}

@@ -3,8 +3,8 @@ import pytest
 
 from hmpc_ros import HmpcError, Target, Trajectory, Waypoints
 from hmpc_ros.control.patterns import Pattern, PatternSettings
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 
 def helix(times, order):

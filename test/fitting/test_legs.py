@@ -4,7 +4,7 @@ from flown_logs import VEHICLE, flown
 
 from hmpc_ros.fitting.legs import between, duration, legs_of
 from hmpc_ros.logs.flight import Flight, FlightSegment
-from hmpc_ros.systems.actuation import delivered
+from hmpc_ros.systems.actuators.timing import delivered
 
 
 def legs_from(time, states, commands):

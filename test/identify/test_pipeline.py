@@ -13,8 +13,8 @@ from hmpc_ros.identify.ratios import inertia_ratios
 from hmpc_ros.identify.recording import Recording
 from hmpc_ros.identify.validation import Replay
 from hmpc_ros.simulation.open_loop import simulate
-from hmpc_ros.systems.pendulum import Pendulum1
-from hmpc_ros.systems.products import Factor
+from hmpc_ros.systems.identified.products import Factor
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum1
 
 STATE, FORCE = np.array([0.3, 2.0, -1.0, 4.0]), np.array([5.0])
 TRUTH = Pendulum1().nominal_acceleration(STATE, FORCE)

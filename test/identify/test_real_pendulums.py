@@ -9,7 +9,7 @@ from scipy import io, signal
 
 from hmpc_ros import load_model
 from hmpc_ros.cli.main import main
-from hmpc_ros.systems.products import Factor
+from hmpc_ros.systems.identified.products import Factor
 
 FOLDER = Path(os.environ.get("HMPC_DATA", "")) / "pendulum"
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="HMPC_DATA does not name the folder of real logs")

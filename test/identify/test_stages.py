@@ -13,7 +13,7 @@ from hmpc_ros.identify.signals import LOW_PASSES, derivatives
 from hmpc_ros.identify.spectra import spectrum
 from hmpc_ros.identify.twins import remove_twins
 from hmpc_ros.identify.validation import is_solvable
-from hmpc_ros.systems.products import Values, acceleration_in
+from hmpc_ros.systems.identified.products import Values, acceleration_in
 
 NOTATION = Notation(["x", "a", "b"], ["u"])
 VARIABLES = Variables(positions=[0], angles=[1, 2], inputs=[0])

@@ -12,7 +12,7 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Sampler, Samples
 from hmpc_ros.learning.training import Training
 from hmpc_ros.simulation.plant import Plant
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 SYSTEM = Quadrotor()
 REST = SYSTEM.rest_state((0, 0, 1)), SYSTEM.rest_control()

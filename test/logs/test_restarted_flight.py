@@ -12,7 +12,7 @@ from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.logs.reader import read_log
 from hmpc_ros.logs.source import Source
 from hmpc_ros.logs.state_log import StateLogWriter
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 FLIGHT = Manoeuvre(300)
 MESSAGES = list(flight_messages(FLIGHT))

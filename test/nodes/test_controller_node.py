@@ -14,7 +14,7 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 from hmpc_ros import Model
 from hmpc_ros.nodes.messages import vector
 from hmpc_ros.nodes.weights import weights_reply
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 PATIENT = {"plant": "external", "safety.stale_after": 1000}  # the test's vehicle may pause for any time
 

@@ -18,9 +18,9 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.goal_messages import read_trajectory
 from hmpc_ros.nodes.messages import CommandMessages, state_messages, vector
 from hmpc_ros.nodes.weights import read_weights, weights_reply
-from hmpc_ros.systems.pendulum import Pendulum2
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum2
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -7,10 +7,10 @@ from hmpc_ros import ClosedLoop, Model, fly, make_settings
 from hmpc_ros.cli.main import main
 from hmpc_ros.learning.episodic import EpisodicLearner
 from hmpc_ros.residuals.wording import describe
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 HEAVY = {"residual": "sparse", "mismatch": "none", "reference": "figure8", "actual": {"mass": 1.3, "drag": 0.091}}
 ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}

@@ -3,7 +3,7 @@ import pytest
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.simulation.open_loop import simulate
-from hmpc_ros.systems.pendulum import Pendulum1, Pendulum2
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2
 
 
 @pytest.mark.parametrize("kind", ["force", "acceleration"])

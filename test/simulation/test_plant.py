@@ -7,8 +7,8 @@ from hmpc_ros.assembly import first_model, true_system
 from hmpc_ros.simulation.hardware import Air
 from hmpc_ros.simulation.plant import Plant
 from hmpc_ros.simulation.settings import SimSettings
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.quadrotor import Quadrotor
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 HOVER = np.full(4, 9.81 / 4)
 TUMBLING = (0, 0, 0, 1, 0, 0, 0, 1, 0, 2, 3, -2, 4)

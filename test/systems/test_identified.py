@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import HmpcError, Model, load_model, save_model
-from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.registry import make_system
 
 

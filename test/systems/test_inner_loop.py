@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hmpc_ros import fly, make_settings
-from hmpc_ros.systems.actuation import effective
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.actuators.timing import effective
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 
 
 @pytest.mark.parametrize(("delay", "lag"), [(0.0, 0.07), (0.02, 0.03), (0.01, 0.0)])

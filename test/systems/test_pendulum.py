@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.systems.pendulum import Pendulum1, Pendulum2, Pendulum3
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2, Pendulum3
 from hmpc_ros.systems.registry import make_system
 from hmpc_ros.systems.rollout import Rollout
 

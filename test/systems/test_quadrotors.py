@@ -5,11 +5,11 @@ from scipy.spatial.transform import Rotation
 
 from hmpc_ros import HmpcError
 from hmpc_ros.residuals.model import term_matrix
-from hmpc_ros.systems.actuation import History, delivered
-from hmpc_ros.systems.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.actuators.timing import History, delivered
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.planar import PlanarQuadrotor
-from hmpc_ros.systems.quadrotor import Quadrotor
 
 
 @pytest.mark.parametrize("seed", range(10))

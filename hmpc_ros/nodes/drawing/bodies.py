@@ -8,9 +8,9 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.cart_pole import CartPole
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.pendulum.cart_pole import CartPole
 from hmpc_ros.systems.rotations import rotated
-from hmpc_ros.systems.rotorcraft import Rotorcraft
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MIN_WIDTH = 80  # px; a smaller vehicle is drawn larger than life

@@ -10,8 +10,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.cart_pole import CartPole
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.pendulum.cart_pole import CartPole
 
 _SLOPE = math.tan(math.radians(45 / 2))  # half of rviz2's vertical field of view
 _VIEW_HEIGHT = 710  # px, in the window that config/hmpc.rviz asks for

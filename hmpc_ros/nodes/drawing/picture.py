@@ -16,7 +16,7 @@ from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
 _PATH_POINTS = 700

@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, setting
-from hmpc_ros.systems.cart_pole import CartPole, Stance, control_defaults
+from hmpc_ros.systems.pendulum.cart_pole import CartPole, Stance, control_defaults
 
 MAX_CART_ACCELERATION = 4 * 9.81  # m/s²
 _PER_LINK = ("masses", "lengths", "centres_of_mass", "inertias", "joint_frictions")

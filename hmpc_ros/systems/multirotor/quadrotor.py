@@ -11,8 +11,8 @@ from pydantic import Field, field_validator, model_validator
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, Vector3, setting
 from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint, smooth_norm
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.systems.rotations import heading_of, quaternion_rate, rotated, rotation_matrix
-from hmpc_ros.systems.rotorcraft import Rotorcraft
 from hmpc_ros.systems.terms import Term, along
 
 ATTITUDE, BODY_VELOCITY, BODY_RATES = slice(3, 7), slice(7, 10), slice(10, 13)

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint, smooth_norm
-from hmpc_ros.systems.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.systems.terms import Term, along
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from hmpc_ros.schema import Section
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.products import Factor, Values, implicit_form
+from hmpc_ros.systems.identified.products import Factor, Values, implicit_form
 
 MAX_POWER = 9
 

@@ -11,10 +11,10 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.cart_pole import CartPole, Stance
-from hmpc_ros.systems.identified import Identified
+from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.pendulum import Pendulum, chain_outline
+from hmpc_ros.systems.pendulum.cart_pole import CartPole, Stance
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum, chain_outline
 
 _NEWTON_STEPS = 30
 _SAME_ANGLE = 0.1  # rad

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import setting
-from hmpc_ros.systems.quadrotor import Quadrotor, QuadrotorConstants
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor, QuadrotorConstants
 from hmpc_ros.systems.terms import Term, along
 
 _FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower than the planner's intervals

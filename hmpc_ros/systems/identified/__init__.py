@@ -1,0 +1,1 @@
+"""Systems whose equations were discovered from a log."""

@@ -1,0 +1,1 @@
+"""Flying bodies that rotors lift."""

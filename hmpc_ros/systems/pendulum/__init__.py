@@ -1,0 +1,1 @@
+"""Links on a cart, with derived or discovered equations."""
