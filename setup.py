@@ -41,7 +41,7 @@ setup(
     license="MIT",
     python_requires=">=3.10",
     packages=find_packages(include=[f"{PACKAGE}*"]),
-    package_data={PACKAGE: ["py.typed", "control/kernels/*", "nodes/*.xml", "views/templates/*"]},
+    package_data={PACKAGE: ["py.typed", "planning/native/kernels/*", "nodes/*.xml", "views/templates/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),

@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.benchmarks.problem import random_network
-from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings

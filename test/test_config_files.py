@@ -10,8 +10,8 @@ import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, fly, load_model, load_scenario, make_settings, save_model
 from hmpc_ros.cli.main import main
-from hmpc_ros.control.compiler import cache_folder
 from hmpc_ros.logs.options import load_options
+from hmpc_ros.planning.native.compiler import cache_folder
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BOMB = "- &a0 {x: 1}\n" + "".join(f"- &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(12))

@@ -10,10 +10,10 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.control.cem import Cem
-from hmpc_ros.control.cem_rollouts import Course, Rollouts
-from hmpc_ros.control.planners import make_planner
-from hmpc_ros.control.problem import CemSettings, Problem
+from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.rollouts import Course, Rollouts
+from hmpc_ros.planning.problem import CemSettings, Problem
+from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY

@@ -9,9 +9,9 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.compiler import KernelUnavailable, find_compiler
-from hmpc_ros.control.planner import Planner
-from hmpc_ros.control.problem import Problem, rk4_step
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.native.compiler import KernelUnavailable, find_compiler
+from hmpc_ros.planning.problem import Problem, rk4_step
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE

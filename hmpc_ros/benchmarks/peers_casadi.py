@@ -8,8 +8,8 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.peers import TOLERANCE, Peer, compiled, shifted
-from hmpc_ros.control.planner import Outcome
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.interface import Outcome
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 # A warm start only pays if the solver neither pushes it off the limits nor restarts its barrier.

@@ -11,8 +11,8 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.planner import Outcome, Planner
-from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.interface import Outcome, Planner
+from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, CostSettings, Errors, Setpoint

@@ -14,8 +14,8 @@ from hmpc_ros.benchmarks.cem_speed import SOLVERS, CemRow, cem_speed
 from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
 from hmpc_ros.benchmarks.speed_tables import print_table, write_table
 from hmpc_ros.benchmarks.speed_timing import fly_in_turns
-from hmpc_ros.control.planners import make_planner
 from hmpc_ros.files import write_atomically
+from hmpc_ros.planning.registry import make_planner
 
 HORIZONS = (10, 20, 50, 100, 200)
 NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width

@@ -17,9 +17,9 @@ from hmpc_ros.benchmarks import scaling
 from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
 from hmpc_ros.benchmarks.speed_tables import print_table, write_table
 from hmpc_ros.benchmarks.speed_timing import fly_in_turns
-from hmpc_ros.control.planner import Planner
-from hmpc_ros.control.planners import make_planner
-from hmpc_ros.control.rti_numpy import NumpyRti
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.registry import make_planner
+from hmpc_ros.planning.rti.interpreted import NumpyRti
 
 _HOW_TO_GET = {
     "do_mpc": "pip install do-mpc",

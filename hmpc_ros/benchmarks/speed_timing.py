@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hmpc_ros.benchmarks.problem import Flight, Flown
-from hmpc_ros.control.planner import Planner
+from hmpc_ros.planning.interface import Planner
 
 _ROUNDS = 10
 Key = TypeVar("Key")

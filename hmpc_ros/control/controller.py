@@ -7,9 +7,9 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.model_guard import ModelGuard
-from hmpc_ros.control.planner import Outcome, Planner
 from hmpc_ros.control.references import Reference
 from hmpc_ros.control.supervisor import Mode, SafetySettings, Supervisor
+from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.actuators.timing import History
 from hmpc_ros.systems.goals import POSITION

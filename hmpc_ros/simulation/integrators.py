@@ -4,7 +4,7 @@ from typing import Literal
 
 import casadi as ca
 
-from hmpc_ros.control.problem import rk4_step
+from hmpc_ros.planning.problem import rk4_step
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 

@@ -11,7 +11,7 @@ import pytest
 from hmpc_ros.benchmarks import scaling, speed
 from hmpc_ros.benchmarks.problem import SPEED, Flight, benchmark_problem, figure_eight, random_network
 from hmpc_ros.cli.main import main
-from hmpc_ros.control.planners import make_planner
+from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 
 CONTENDERS = {contender.name: contender for contender in speed.CONTENDERS}

@@ -1,4 +1,4 @@
-/* The Riccati sweep that shapes CEM's noise. Its NumPy twin is `Rollouts.factor` in control/cem_rollouts.py.
+/* The Riccati sweep that shapes CEM's noise. Its NumPy twin is `Rollouts.factor` in planning/cem/rollouts.py.
  *
  * Matrices are row-major doubles over w = (control, state): `dynamics` is (horizon + 1, NX, NW) and `curvatures`
  * (horizon + 1, NW, NW). It writes `gains`, (horizon, NU, NX), and `covariances`, (horizon, NU, NU). */

@@ -6,11 +6,11 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.cem_rollouts import Course, Rollouts
-from hmpc_ros.control.codegen import LaneCode
-from hmpc_ros.control.compiler import load_kernel
-from hmpc_ros.control.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.cem.rollouts import Course, Rollouts
+from hmpc_ros.planning.native.codegen import LaneCode
+from hmpc_ros.planning.native.compiler import load_kernel
+from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 

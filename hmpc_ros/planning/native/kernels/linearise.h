@@ -1,5 +1,5 @@
 /* One RK4 step, its sensitivities and its Gauss-Newton cost, for LANES intervals at once, in single precision.
- * Its NumPy twin is control/rti_numpy.py. `features`, `flow` and `quadratic_cost` are generated from control/rti_parts.py.
+ * Its NumPy twin is planning/rti/interpreted.py. `features`, `flow` and `quadratic_cost` are generated from planning/rti/expressions.py.
  *
  * Jacobians are row-major, and their columns are those of riccati.h: controls, states, then the constant. */
 #pragma once

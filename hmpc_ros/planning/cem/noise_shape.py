@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.cem_rollouts import Rollouts
+from hmpc_ros.planning.cem.rollouts import Rollouts
 
 _NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
 

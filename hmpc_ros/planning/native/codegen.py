@@ -10,7 +10,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.compiler import KernelUnavailable
+from hmpc_ros.planning.native.compiler import KernelUnavailable
 
 _UNARY_FROM_LIBM = "exp log tan asin acos atan sinh cosh asinh acosh atanh floor ceil erf log1p expm1"
 _BINARY_FROM_LIBM = "pow atan2 fmod copysign hypot remainder"

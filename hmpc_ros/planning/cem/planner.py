@@ -6,9 +6,9 @@ A sample is stored as its offsets from the plan, (horizon, control size), with t
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.cem_rollouts import Course, Rollouts
-from hmpc_ros.control.cem_shape import Shape, shape_along
-from hmpc_ros.control.planner import Outcome, Planner, shift_rows
+from hmpc_ros.planning.cem.noise_shape import Shape, shape_along
+from hmpc_ros.planning.cem.rollouts import Course, Rollouts
+from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.residuals.model import Model
 
 # The moves that are tried after each round, as multiples of the elites' mean and of the best sample.

@@ -1,5 +1,5 @@
 /* Rollouts of the whole model with their costs, for LANES samples at once, in single precision.
- * Its NumPy twin is `ArrayRollouts` in control/cem_rollouts.py, which also says what the arrays mean.
+ * Its NumPy twin is `ArrayRollouts` in planning/cem/rollouts.py, which also says what the arrays mean.
  * `features`, `state_rate` and `errors` are generated from the `expressions` there.
  *
  * Python owns all memory. Arrays are row-major floats. Those that differ between samples have the sample as their last

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.problem import Problem
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
 

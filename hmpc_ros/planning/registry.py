@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-from hmpc_ros.control.cem import Cem
-from hmpc_ros.control.cem_kernel import CompiledRollouts
-from hmpc_ros.control.cem_rollouts import ArrayRollouts
-from hmpc_ros.control.compiler import KernelUnavailable
-from hmpc_ros.control.ipopt import Ipopt
-from hmpc_ros.control.planner import Planner
-from hmpc_ros.control.problem import Problem
-from hmpc_ros.control.rti import CompiledRti
-from hmpc_ros.control.rti_numpy import NumpyRti
+from hmpc_ros.planning.cem.compiled import CompiledRollouts
+from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.rollouts import ArrayRollouts
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.ipopt.planner import Ipopt
+from hmpc_ros.planning.native.compiler import KernelUnavailable
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.rti.compiled import CompiledRti
+from hmpc_ros.planning.rti.interpreted import NumpyRti
 
 PlannerName = Literal["casadi", "ipopt", "cem"]
 

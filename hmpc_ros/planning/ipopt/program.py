@@ -12,7 +12,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.control.problem import Problem, rk4_step
+from hmpc_ros.planning.problem import Problem, rk4_step
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 

@@ -11,10 +11,10 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control import rti_parts
-from hmpc_ros.control.condensed_qp import CondensedQp
-from hmpc_ros.control.planner import Outcome, Planner, shift_rows
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.rti import expressions as rti_parts
+from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network
 

@@ -7,14 +7,14 @@ from planning_cases import SYSTEMS, make_case, stepped, tumbling_commands
 from hmpc_ros.arguments import make_settings
 from hmpc_ros.benchmarks.cem_speed import BatchedQuadrotor, cem_problem
 from hmpc_ros.benchmarks.problem import figure_eight, random_network
-from hmpc_ros.control.cem_kernel import CompiledRollouts
-from hmpc_ros.control.cem_rollouts import ArrayRollouts, Course
-from hmpc_ros.control.cem_shape import shape_along
-from hmpc_ros.control.ipopt import Ipopt
-from hmpc_ros.control.planner import Outcome
-from hmpc_ros.control.planners import make_planner
-from hmpc_ros.control.problem import PlannerSettings, Problem
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.cem.compiled import CompiledRollouts
+from hmpc_ros.planning.cem.noise_shape import shape_along
+from hmpc_ros.planning.cem.rollouts import ArrayRollouts, Course
+from hmpc_ros.planning.interface import Outcome
+from hmpc_ros.planning.ipopt.planner import Ipopt
+from hmpc_ros.planning.problem import PlannerSettings, Problem
+from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.simulation.closed_loop import fly
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings

@@ -10,7 +10,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_CHANGE = 1e4  # a plan in which a state moves further than this in one iteration has diverged

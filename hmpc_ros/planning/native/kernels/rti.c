@@ -1,4 +1,4 @@
-/* One real-time iteration: shift the plan, linearise along it, solve the QP, take the step. control/rti.py drives it.
+/* One real-time iteration: shift the plan, linearise along it, solve the QP, take the step. planning/rti/compiled.py drives it.
  *
  * Python owns all memory. Its arrays are row-major doubles with a row for each node, and `memory` is rti_memory_size()
  * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, then three spare ones. */

@@ -1,5 +1,5 @@
 /* The QP of one iteration, with box limits on the controls: a Riccati sweep inside an active-set loop.
- * Its twin, and its fallback, is control/condensed_qp.py.
+ * Its twin, and its fallback, is planning/rti/condensed_qp.py.
  *
  * A stage's unknowns are the changes w = (du, dx). Every matrix is row-major in double precision, with COLUMNS entries a
  * row: NU for du, NX for dx, one for the constant, then zeros up to a multiple of four. */

@@ -6,13 +6,13 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control import rti_parts
-from hmpc_ros.control.codegen import LaneCode
-from hmpc_ros.control.compiler import load_kernel
-from hmpc_ros.control.condensed_qp import CondensedQp
-from hmpc_ros.control.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
-from hmpc_ros.control.planner import Outcome, Planner
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.interface import Outcome, Planner
+from hmpc_ros.planning.native.codegen import LaneCode
+from hmpc_ros.planning.native.compiler import load_kernel
+from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.rti import expressions as rti_parts
+from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 

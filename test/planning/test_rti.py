@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from hmpc_ros.benchmarks.problem import random_network
-from hmpc_ros.control import compiler, rti
-from hmpc_ros.control.planner import Outcome
-from hmpc_ros.control.problem import PlannerSettings, Problem, rk4_step
-from hmpc_ros.control.rti import CompiledRti
-from hmpc_ros.control.rti_numpy import NumpyRti
-from hmpc_ros.control.rti_parts import damping
+from hmpc_ros.planning.interface import Outcome
+from hmpc_ros.planning.native import compiler
+from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.rti import compiled as rti
+from hmpc_ros.planning.rti.compiled import CompiledRti
+from hmpc_ros.planning.rti.expressions import damping
+from hmpc_ros.planning.rti.interpreted import NumpyRti
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import symbolic_network
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from hmpc_ros.benchmarks.problem import benchmark_problem, random_network
-from hmpc_ros.control import codegen
-from hmpc_ros.control.codegen import LaneCode
-from hmpc_ros.control.compiler import KernelUnavailable, load_kernel
-from hmpc_ros.control.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
 from hmpc_ros.learning.training import torch_network
+from hmpc_ros.planning.native import codegen
+from hmpc_ros.planning.native.codegen import LaneCode
+from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
+from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import symbolic_network
 

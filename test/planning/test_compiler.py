@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.control import compiler
-from hmpc_ros.control.compiler import KernelUnavailable, load_kernel
-from hmpc_ros.control.planners import make_planner
+from hmpc_ros.planning.native import compiler
+from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
+from hmpc_ros.planning.registry import make_planner
 
 ANSWER = "int answer(void) { return 42; }\n"
 

@@ -6,8 +6,8 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.problem import Problem
-from hmpc_ros.control.rti_parts import MAX_CHANGE
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.rti.expressions import MAX_CHANGE
 
 
 class CondensedQp:

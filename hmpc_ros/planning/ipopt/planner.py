@@ -6,9 +6,9 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.ipopt_program import Program
-from hmpc_ros.control.planner import Outcome, Planner
-from hmpc_ros.control.problem import Problem
+from hmpc_ros.planning.interface import Outcome, Planner
+from hmpc_ros.planning.ipopt.program import Program
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
 _MAX_REACH = 1e4  # a plan whose states lie further than this from the first has diverged

@@ -1,0 +1,1 @@
+"""The optimal control problem, its cost, and the planners that solve it."""

@@ -1,0 +1,1 @@
+"""`controller:=cem`: the cross-entropy method."""

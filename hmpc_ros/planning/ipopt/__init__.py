@@ -1,0 +1,1 @@
+"""`controller:=ipopt`: the full nonlinear program."""

@@ -1,0 +1,1 @@
+"""The compiler, the code generator and the C kernels."""

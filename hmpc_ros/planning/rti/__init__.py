@@ -1,0 +1,1 @@
+"""`controller:=casadi`: a Gauss-Newton real-time iteration."""
