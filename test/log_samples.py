@@ -9,7 +9,7 @@ import pytest
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
-from hmpc_ros.logs.recorder import Recorder
+from hmpc_ros.logs.recording.recorder import Recorder
 
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 ODOMETRY, JOINTS, POSE = "nav_msgs/msg/Odometry", "sensor_msgs/msg/JointState", "geometry_msgs/msg/PoseStamped"

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from hmpc_ros import HmpcError
-from hmpc_ros.flight_folder import RESPAWN_TIME, taking_part
+from hmpc_ros.logs.recording.flight_folder import RESPAWN_TIME, taking_part
 
 
 def start(folder, node, claimed=False):

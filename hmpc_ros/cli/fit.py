@@ -24,7 +24,7 @@ from hmpc_ros.files import claim_folder, dated_folder
 from hmpc_ros.fitting.legs import MIN_LEG, duration, legs_of
 from hmpc_ros.fitting.pipeline import Fit, Flown, Options, fit
 from hmpc_ros.fitting.start import Start, check_alike, start_of
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model

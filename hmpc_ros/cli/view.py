@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import user_path
-from hmpc_ros.logs.source import Source
-from hmpc_ros.logs.track import Track
+from hmpc_ros.logs.flights.source import Source
+from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.views import animation
 from hmpc_ros.views.column_scene import ColumnScene
 from hmpc_ros.views.scene import FlightScene, Scene

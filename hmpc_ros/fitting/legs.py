@@ -11,8 +11,8 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.logs.attitude import rotation_of
-from hmpc_ros.logs.flight import Flight
+from hmpc_ros.logs.flights.attitude import rotation_of
+from hmpc_ros.logs.flights.reader import Flight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor

@@ -6,7 +6,7 @@ from typing import Literal
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered, user_path
-from hmpc_ros.logs.flight import Flight
+from hmpc_ros.logs.flights.reader import Flight
 from hmpc_ros.logs.options import CommandKind
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model

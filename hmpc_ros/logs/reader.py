@@ -43,18 +43,18 @@ def _contents(path: Path, options: LogOptions, notes: list[str]) -> Contents:
     refuse_past(sum(file.stat().st_size for file in files) / 1e6, MAX_MEGABYTES[kind], "MB", str(path))
     # Each format's library is imported only when it is needed.
     if kind == "rosbag2":
-        from hmpc_ros.logs.bag import read_bag
+        from hmpc_ros.logs.formats.bag import read_bag
 
         return read_bag(files, str(path), options, notes)
     if kind == "ulog":
-        from hmpc_ros.logs.ulog import read_ulog
+        from hmpc_ros.logs.formats.ulog import read_ulog
 
         return read_ulog(path, options, notes)
     if kind == "matlab":
-        from hmpc_ros.logs.matlab import read_matlab
+        from hmpc_ros.logs.formats.matlab import read_matlab
 
         return read_matlab(path, options, notes)
-    from hmpc_ros.logs.text import read_text_table
+    from hmpc_ros.logs.formats.text.table import read_text_table
 
     return read_text_table(path, options, notes)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
-from hmpc_ros.logs.recorder import Recorder
-from hmpc_ros.logs.state_log import StateLogWriter
+from hmpc_ros.logs.recording.recorder import Recorder
+from hmpc_ros.logs.recording.state_log import StateLogWriter
 
 
 class Archive:

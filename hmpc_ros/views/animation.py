@@ -11,7 +11,7 @@ from PIL import Image
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import write_atomically
-from hmpc_ros.logs.track import Track
+from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.views.scene import FlightScene, Scene
 
 __all__ = ["Track", "animate_flights"]

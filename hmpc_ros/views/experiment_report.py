@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import first_model
-from hmpc_ros.logs.track import Track
+from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.simulation.results import CaseResult
 from hmpc_ros.simulation.scenario import Scenario
 from hmpc_ros.simulation.sweep import text_of

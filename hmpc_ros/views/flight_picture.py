@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.files import write_atomically
-from hmpc_ros.logs.state_log import StateLogReader
-from hmpc_ros.logs.track import Track
+from hmpc_ros.logs.flights.track import Track
+from hmpc_ros.logs.recording.state_log import StateLogReader
 from hmpc_ros.simulation.closed_loop import Flight
 from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.report import plain

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.logs.track import Track, caption_at
+from hmpc_ros.logs.flights.track import Track, caption_at
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
 INK, FAINT = "#1c2430", "#d5dae1"

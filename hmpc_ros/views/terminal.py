@@ -10,8 +10,8 @@ from typing import TextIO
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.logs.flights.track import Track, caption_at
 from hmpc_ros.logs.names import printable
-from hmpc_ros.logs.track import Track, caption_at
 
 # From straight up, turning with θ.
 _ARROWS, _ASCII_ARROWS = "↑↖←↙↓↘→↗", "^\\</v\\>/"

@@ -8,9 +8,9 @@ from log_samples import POSE, Manoeuvre, flight_messages, ns, record, target, wr
 from PIL import Image
 
 from hmpc_ros.cli.main import main
+from hmpc_ros.logs.flights.source import Source
 from hmpc_ros.logs.options import LogOptions
-from hmpc_ros.logs.source import Source
-from hmpc_ros.logs.state_log import StateLogWriter
+from hmpc_ros.logs.recording.state_log import StateLogWriter
 
 FLIGHT = Manoeuvre(40)
 

@@ -4,7 +4,7 @@ from log_samples import JOINTS, TYPES, Manoeuvre, flight_messages, joints, ns, r
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.logs.reader import read_log
 

@@ -4,7 +4,7 @@ from log_samples import Manoeuvre, real_log, write_csv, write_ulog
 from scipy.spatial.transform import Rotation
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.options import load_options
 
 FLIGHT = Manoeuvre()

@@ -11,13 +11,13 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flight import read_flight
-from hmpc_ros.logs.recorder import Recorder
+from hmpc_ros.logs.flights.reader import read_flight
+from hmpc_ros.logs.recording.recorder import Recorder
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/recording"
 WRITER = """
 import itertools, os, resource, sys
-from hmpc_ros.logs.recorder import Recorder
+from hmpc_ros.logs.recording.recorder import Recorder
 folder, size_limit = sys.argv[1], int(sys.argv[2])
 resource.setrlimit(resource.RLIMIT_FSIZE, (size_limit, size_limit))
 recorder = Recorder(folder)

@@ -7,11 +7,11 @@ from log_samples import Manoeuvre, flight_messages, record
 from hmpc_ros import Model, make_settings, save_model
 from hmpc_ros.cli.demo import _compare
 from hmpc_ros.fitting.start import start_of
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
+from hmpc_ros.logs.flights.source import Source
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.logs.reader import read_log
-from hmpc_ros.logs.source import Source
-from hmpc_ros.logs.state_log import StateLogWriter
+from hmpc_ros.logs.recording.state_log import StateLogWriter
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 FLIGHT = Manoeuvre(300)

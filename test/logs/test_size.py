@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif("HMPC_SLOW" not in os.environ, reason="set HMPC_
 SAMPLES, LAP = 3600 * 500, 6283
 READER = """
 import re, sys, time
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
 duration = read_flight(sys.argv[1]).duration
 print(duration, time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """

@@ -3,8 +3,8 @@ import pytest
 from log_samples import Manoeuvre
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.state_log import StateLogReader, StateLogWriter
-from hmpc_ros.logs.track import caption_at
+from hmpc_ros.logs.flights.track import caption_at
+from hmpc_ros.logs.recording.state_log import StateLogReader, StateLogWriter
 
 FLIGHT = Manoeuvre(30)
 

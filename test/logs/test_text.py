@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import reader, text
+from hmpc_ros.logs import reader
+from hmpc_ros.logs.formats.text import table as text
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.logs.reader import read_log
 

@@ -19,7 +19,7 @@ from std_msgs.msg import UInt32
 from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros import fly, load_model, make_settings
-from hmpc_ros.logs.flight import read_flight
+from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.views.flight_picture import read_track
 
 LOCKSTEP = "lockstep:=true"

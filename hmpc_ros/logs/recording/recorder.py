@@ -10,7 +10,7 @@ from mcap.records import Message
 from rosbags.typesys import Stores, get_typestore
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.mcap_writer import McapAppender
+from hmpc_ros.logs.recording.mcap_writer import McapAppender
 
 MAX_PENDING_BYTES = 4_000_000  # Past this, `write` flushes by itself.
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

@@ -10,8 +10,8 @@ import numpy as np
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
+from hmpc_ros.logs.flights.track import Caption, Track, planar_poses
 from hmpc_ros.logs.names import printable
-from hmpc_ros.logs.track import Caption, Track, planar_poses
 
 SIGNATURE = "# hmpc state log"
 MAX_BYTES = 500_000_000

@@ -17,7 +17,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.bag_storage import Entry, Topic, messages
+from hmpc_ros.logs.formats.bag_storage import Entry, Topic, messages
 from hmpc_ros.logs.names import listing, printable
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.table import MAX_VALUES, Contents, Table, refuse_past, table_of

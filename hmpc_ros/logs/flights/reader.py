@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.attitude import attitude_signals, make_continuous, quaternions_of, rotation_of
-from hmpc_ros.logs.flight_columns import recognise, required
+from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous, quaternions_of, rotation_of
+from hmpc_ros.logs.flights.columns import recognise, required
+from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
 from hmpc_ros.logs.log import Log
-from hmpc_ros.logs.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
 from hmpc_ros.logs.options import CommandKind, LogOptions, how_to_say
 from hmpc_ros.logs.reader import read_log
 from hmpc_ros.logs.resample import Signal, runs

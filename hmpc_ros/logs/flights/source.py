@@ -4,10 +4,10 @@ import time
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.log_track import track_of
+from hmpc_ros.logs.flights.log_track import track_of
+from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.logs.reader import Log, LogOptions, read_log
-from hmpc_ros.logs.state_log import StateLogReader, is_state_log
-from hmpc_ros.logs.track import Track
+from hmpc_ros.logs.recording.state_log import StateLogReader, is_state_log
 
 ABANDONED_AFTER = 60.0  # s without a write
 BARELY_BEGUN = 20_000  # bytes

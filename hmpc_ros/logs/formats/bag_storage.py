@@ -20,7 +20,7 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
-from hmpc_ros.logs.mcap_writer import MAGIC
+from hmpc_ros.logs.recording.mcap_writer import MAGIC
 
 MAX_RECORD_BYTES = 256_000_000
 _RECORD = struct.Struct("<BQ")  # opcode, length

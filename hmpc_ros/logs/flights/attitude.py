@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flight_columns import required
+from hmpc_ros.logs.flights.columns import required
 from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.resample import Signal

@@ -8,7 +8,7 @@ from scipy.signal import savgol_filter
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.attitude import rotation_of
+from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.options import LogOptions, how_to_say
 

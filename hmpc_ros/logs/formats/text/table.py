@@ -12,10 +12,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import cells, names
+from hmpc_ros.logs import names
+from hmpc_ros.logs.formats.text import cells
+from hmpc_ros.logs.formats.text.layout import Layout, find_layout, is_comment, split
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.table import MAX_ROWS, Contents, Table, in_seconds, refuse_past
-from hmpc_ros.logs.text_layout import Layout, find_layout, is_comment, split
 
 BLOCK_CHARACTERS = 250_000
 MAX_LINE_CHARACTERS = 1_000_000

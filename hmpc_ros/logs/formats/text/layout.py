@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import cells
+from hmpc_ros.logs.formats.text import cells
 from hmpc_ros.logs.names import distinct, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
 from hmpc_ros.logs.table import refuse_past

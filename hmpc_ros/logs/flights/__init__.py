@@ -1,0 +1,1 @@
+"""A vehicle's flight, from the columns of any log."""

@@ -1,0 +1,1 @@
+"""What a flight writes: its folder, its bag and its state log."""
