@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.learning.online import OnlineLearner
+from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model

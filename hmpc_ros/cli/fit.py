@@ -21,9 +21,9 @@ from hmpc_ros.assembly import first_model
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
-from hmpc_ros.fitting.legs import MIN_LEG, duration, legs_of
-from hmpc_ros.fitting.pipeline import Fit, Flown, Options, fit
-from hmpc_ros.fitting.start import Start, check_alike, start_of
+from hmpc_ros.learning.fitting.legs import MIN_LEG, duration, legs_of
+from hmpc_ros.learning.fitting.pipeline import Fit, Flown, Options, fit
+from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
 from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.residuals.model import Model

@@ -17,7 +17,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import make_learner
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
-from hmpc_ros.learning.pairing import Pairing
+from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
 from hmpc_ros.nodes.messages import WORLD, CommandMessages, state_messages, vector

@@ -11,8 +11,8 @@ from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.learning.episodic import EpisodicLearner
-from hmpc_ros.learning.online import OnlineLearner
+from hmpc_ros.learning.batch.episodic import EpisodicLearner
+from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
 

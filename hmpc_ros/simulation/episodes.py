@@ -8,7 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.assembly import network_inputs
-from hmpc_ros.learning.episodic import EpisodicLearner
+from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hmpc_ros.fitting.legs import BAND, duration
-from hmpc_ros.fitting.pipeline import MAX_REPLAY, Fit, Validation
-from hmpc_ros.fitting.residual import angular_axes
-from hmpc_ros.fitting.scoring import HORIZON
+from hmpc_ros.learning.fitting.legs import BAND, duration
+from hmpc_ros.learning.fitting.pipeline import MAX_REPLAY, Fit, Validation
+from hmpc_ros.learning.fitting.residual import angular_axes
+from hmpc_ros.learning.fitting.scoring import HORIZON
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.legends import legend_outside

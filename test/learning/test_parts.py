@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from hmpc_ros import Model
-from hmpc_ros.learning.buffer import DiverseBuffer
-from hmpc_ros.learning.estimators import KalmanFilter
 from hmpc_ros.learning.gate import Gate
-from hmpc_ros.learning.pairing import Pairing
+from hmpc_ros.learning.online.buffer import DiverseBuffer
+from hmpc_ros.learning.online.estimators import KalmanFilter
+from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Sampler, Samples
 from hmpc_ros.learning.training import Training

@@ -6,7 +6,7 @@ from log_samples import Manoeuvre, flight_messages, record
 
 from hmpc_ros import Model, make_settings, save_model
 from hmpc_ros.cli.demo import _compare
-from hmpc_ros.fitting.start import start_of
+from hmpc_ros.learning.fitting.start import start_of
 from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.flights.source import Source
 from hmpc_ros.logs.options import LogOptions

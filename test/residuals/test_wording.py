@@ -5,7 +5,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, Model, fly, make_settings
 from hmpc_ros.cli.main import main
-from hmpc_ros.learning.episodic import EpisodicLearner
+from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import load_scenario
-from hmpc_ros.learning import episodic
+from hmpc_ros.learning.batch import episodic
 from hmpc_ros.simulation.episodes import fly_episodes
 
 

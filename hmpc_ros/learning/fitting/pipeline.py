@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.fitting import scoring
-from hmpc_ros.fitting.legs import BAND, Leg, between, duration
-from hmpc_ros.fitting.residual import Choices, fit_residual
-from hmpc_ros.fitting.scoring import Score
-from hmpc_ros.fitting.start import Start
-from hmpc_ros.fitting.vehicle import fit_vehicle
-from hmpc_ros.learning.online import OnlineLearner
+from hmpc_ros.learning.fitting import scoring
+from hmpc_ros.learning.fitting.legs import BAND, Leg, between, duration
+from hmpc_ros.learning.fitting.residual import Choices, fit_residual
+from hmpc_ros.learning.fitting.scoring import Score
+from hmpc_ros.learning.fitting.start import Start
+from hmpc_ros.learning.fitting.vehicle import fit_vehicle
+from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.residuals.model import Model

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.fitting.legs import Leg
+from hmpc_ros.learning.fitting.legs import Leg
 from hmpc_ros.residuals.calibration import ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY
 from hmpc_ros.systems.multirotor.quadrotor import QuadrotorConstants

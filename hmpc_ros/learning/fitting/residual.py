@@ -7,8 +7,8 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.fitting.legs import BAND, Leg, between, duration
-from hmpc_ros.learning.batch import fit_terms
+from hmpc_ros.learning.batch.regression import fit_terms
+from hmpc_ros.learning.fitting.legs import BAND, Leg, between, duration
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.residuals.model import Model, ResidualKind, term_matrix
 from hmpc_ros.residuals.network import Network, network_features

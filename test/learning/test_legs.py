@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from flown_logs import VEHICLE, flown
 
-from hmpc_ros.fitting.legs import between, duration, legs_of
+from hmpc_ros.learning.fitting.legs import between, duration, legs_of
 from hmpc_ros.logs.flights.reader import Flight, FlightSegment
 from hmpc_ros.systems.actuators.timing import delivered
 

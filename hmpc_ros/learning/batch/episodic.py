@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.batch import fit_network, fit_terms
+from hmpc_ros.learning.batch.regression import fit_network, fit_terms
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings

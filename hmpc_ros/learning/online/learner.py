@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.estimators import BiasObserver, Estimator, SparseFilter
 from hmpc_ros.learning.gate import Gate
+from hmpc_ros.learning.online.estimators import BiasObserver, Estimator, SparseFilter
+from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.stream import SampleStream
-from hmpc_ros.learning.two_speed import TwoSpeedNetwork
 from hmpc_ros.residuals.model import Model, ResidualKind
 
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one

@@ -7,10 +7,10 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.fitting.constants import calibrate, with_constants
-from hmpc_ros.fitting.legs import Leg, liveliest
-from hmpc_ros.fitting.response import AXES, Response, find_layout, find_response, fit_curve
-from hmpc_ros.fitting.start import Start
+from hmpc_ros.learning.fitting.constants import calibrate, with_constants
+from hmpc_ros.learning.fitting.legs import Leg, liveliest
+from hmpc_ros.learning.fitting.response import AXES, Response, find_layout, find_response, fit_curve
+from hmpc_ros.learning.fitting.start import Start
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY, Model
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot

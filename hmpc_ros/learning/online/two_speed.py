@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.buffer import DiverseBuffer
-from hmpc_ros.learning.estimators import KalmanFilter
+from hmpc_ros.learning.online.buffer import DiverseBuffer
+from hmpc_ros.learning.online.estimators import KalmanFilter
 from hmpc_ros.learning.priors import feature_scaling
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings

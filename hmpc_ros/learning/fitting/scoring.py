@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.fitting.legs import Leg
-from hmpc_ros.fitting.residual import angular_axes
-from hmpc_ros.learning.online import OnlineLearner
+from hmpc_ros.learning.fitting.legs import Leg
+from hmpc_ros.learning.fitting.residual import angular_axes
+from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.fitting.legs import BAND, Leg
+from hmpc_ros.learning.fitting.legs import BAND, Leg
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft

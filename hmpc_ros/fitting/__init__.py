@@ -1,1 +1,0 @@
-"""Fitting a vehicle to recorded flights: its timing, its constants, then a residual."""

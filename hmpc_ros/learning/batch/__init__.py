@@ -1,0 +1,1 @@
+"""Learning from samples that are all at hand."""

@@ -1,0 +1,1 @@
+"""`hmpc fit`: a vehicle's constants and residual, from recorded flights."""

@@ -1,0 +1,1 @@
+"""Learning in flight, sample by sample."""
