@@ -20,7 +20,7 @@ _HOMES = {
     "load_model": "residuals.model_file",
     "save_model": "residuals.model_file",
     "symbolic_network": "residuals.network",
-    "Recording": "identify.recording",
+    "Recording": "identify.signals.recording",
     "discover": "identify.pipeline:identify",
     "Target": "control.references",
     "Trajectory": "control.references",

@@ -18,10 +18,10 @@ from rich.table import Table
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import write_atomically
-from hmpc_ros.identify.equations import Equations
-from hmpc_ros.identify.notation import Notation
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.pipeline import identify
-from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.simulation.open_loop import simulate
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum, Pendulum1, Pendulum2, Pendulum3

@@ -10,9 +10,9 @@ import numpy as np
 import pysindy
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.equations import Equations
-from hmpc_ros.identify.library import ONE, Variables, evaluate, ladder, plain, products
-from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.library.candidates import ONE, Variables, evaluate, ladder, plain, products
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Product, Values
 
 WINDOWS = (11, 21, 41, 61, 81, 121, 161, 201, 261, 341)  # samples, of its Savitzky-Golay smoother

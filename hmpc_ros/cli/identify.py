@@ -14,8 +14,8 @@ from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
 from hmpc_ros.identify.pipeline import Discovery, Options, identify
-from hmpc_ros.identify.recording import Recording
-from hmpc_ros.identify.signals import LOW_PASSES
+from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.identify.signals.smoothing import LOW_PASSES
 from hmpc_ros.logs.names import listing
 from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.units import split_unit

@@ -6,11 +6,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.identify.energies import TermEvidence
-from hmpc_ros.identify.notation import Notation
-from hmpc_ros.identify.recording import Recording
-from hmpc_ros.identify.signals import Smoothing
-from hmpc_ros.identify.spectra import MIN_SEGMENT, Spectrum
+from hmpc_ros.identify.equations.energies import TermEvidence
+from hmpc_ros.identify.equations.notation import Notation
+from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.identify.signals.smoothing import Smoothing
+from hmpc_ros.identify.signals.spectra import MIN_SEGMENT, Spectrum
 from hmpc_ros.systems.identified.products import Values
 
 MIN_SAMPLES = 200

@@ -8,19 +8,19 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.identify import excitation
-from hmpc_ros.identify.columns import ColumnFilter
-from hmpc_ros.identify.energies import TermEvidence, evidence, rivals
-from hmpc_ros.identify.equations import Equations, rounded
-from hmpc_ros.identify.library import Form, Library, Trigonometry, Variables, ladder, plain
-from hmpc_ros.identify.notation import Notation
-from hmpc_ros.identify.recording import Recording
-from hmpc_ros.identify.search import Candidate, Search
-from hmpc_ros.identify.selection import coefficients, settled_weights
-from hmpc_ros.identify.signals import LowPass, Smoothing, fft_low_pass, joined
-from hmpc_ros.identify.spectra import MIN_SEGMENT, Spectrum, spectrum
-from hmpc_ros.identify.tuning import MAX_CUTOFF, first_filters, retuned
-from hmpc_ros.identify.twins import remove_twins
-from hmpc_ros.identify.validation import Replay, is_solvable
+from hmpc_ros.identify.equations.energies import TermEvidence, evidence, rivals
+from hmpc_ros.identify.equations.implicit import Equations, rounded
+from hmpc_ros.identify.equations.notation import Notation
+from hmpc_ros.identify.equations.validation import Replay, is_solvable
+from hmpc_ros.identify.library.candidates import Form, Library, Trigonometry, Variables, ladder, plain
+from hmpc_ros.identify.library.collinearity import remove_twins
+from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.regression.search import Candidate, Search
+from hmpc_ros.identify.regression.selection import coefficients, settled_weights
+from hmpc_ros.identify.regression.tuning import MAX_CUTOFF, first_filters, retuned
+from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass, joined
+from hmpc_ros.identify.signals.spectra import MIN_SEGMENT, Spectrum, spectrum
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.identify.equations.validation import Replay
 from hmpc_ros.identify.pipeline import Discovery
-from hmpc_ros.identify.search import held_out
-from hmpc_ros.identify.signals import derivatives, part
-from hmpc_ros.identify.validation import Replay
+from hmpc_ros.identify.regression.search import held_out
+from hmpc_ros.identify.signals.smoothing import derivatives, part
 from hmpc_ros.systems.identified.products import Factor, Values
 from hmpc_ros.systems.pendulum.lagrangian import chain_outline
 from hmpc_ros.views.animation import save

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.image import imsave
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.consensus import normalised
+from hmpc_ros.identify.equations.ratios import inertia_ratios, meaning
+from hmpc_ros.identify.library.collinearity import correlation, remove_twins
 from hmpc_ros.identify.pipeline import Discovery
-from hmpc_ros.identify.ratios import inertia_ratios, meaning
-from hmpc_ros.identify.selection import Fit
-from hmpc_ros.identify.twins import correlation, remove_twins
+from hmpc_ros.identify.regression.consensus import normalised
+from hmpc_ros.identify.regression.selection import Fit
 from hmpc_ros.views import identify_figures as figures
 from hmpc_ros.views.report import data_uri, embedded, write_report
 

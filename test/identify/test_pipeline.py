@@ -7,11 +7,11 @@ from scipy.integrate import solve_ivp
 
 from hmpc_ros.benchmarks.identify import CASES, PENDULUMS, error_on_fresh_trajectory, trial
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.identify.equations import Equations
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.equations.ratios import inertia_ratios
+from hmpc_ros.identify.equations.validation import Replay
 from hmpc_ros.identify.pipeline import Options, identify
-from hmpc_ros.identify.ratios import inertia_ratios
-from hmpc_ros.identify.recording import Recording
-from hmpc_ros.identify.validation import Replay
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.simulation.open_loop import simulate
 from hmpc_ros.systems.identified.products import Factor
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum1

@@ -3,16 +3,16 @@ import pytest
 from scipy import signal
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.identify.columns import ColumnFilter
-from hmpc_ros.identify.consensus import consensus, normalised
-from hmpc_ros.identify.equations import Equations
-from hmpc_ros.identify.library import Variables, ladder
-from hmpc_ros.identify.notation import Notation
-from hmpc_ros.identify.regression import Regression, sweep
-from hmpc_ros.identify.signals import LOW_PASSES, derivatives
-from hmpc_ros.identify.spectra import spectrum
-from hmpc_ros.identify.twins import remove_twins
-from hmpc_ros.identify.validation import is_solvable
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.equations.notation import Notation
+from hmpc_ros.identify.equations.validation import is_solvable
+from hmpc_ros.identify.library.candidates import Variables, ladder
+from hmpc_ros.identify.library.collinearity import remove_twins
+from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.regression.consensus import consensus, normalised
+from hmpc_ros.identify.regression.sparse import Regression, sweep
+from hmpc_ros.identify.signals.smoothing import LOW_PASSES, derivatives
+from hmpc_ros.identify.signals.spectra import spectrum
 from hmpc_ros.systems.identified.products import Values, acceleration_in
 
 NOTATION = Notation(["x", "a", "b"], ["u"])

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from hmpc_ros.errors import HmpcError, did_you_mean
-from hmpc_ros.identify.equations import DIGITS, Equations
+from hmpc_ros.identify.equations.implicit import DIGITS, Equations
 from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in, implicit_form
 from hmpc_ros.systems.identified.system import MAX_POWER
 

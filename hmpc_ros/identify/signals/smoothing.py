@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, special
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Values
 
 # A zero-phase low-pass, as its gain at given frequencies for a given cut-off, both in cycles a sample.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.consensus import Consensus, consensus
-from hmpc_ros.identify.equations import rounded
-from hmpc_ros.identify.regression import Regression, Support, row_weights, sweep
+from hmpc_ros.identify.equations.implicit import rounded
+from hmpc_ros.identify.regression.consensus import Consensus, consensus
+from hmpc_ros.identify.regression.sparse import Regression, Support, row_weights, sweep
 from hmpc_ros.systems.identified.products import Product, acceleration_in
 
 SHORTLIST = 45  # terms that the forward search passes on to the sweep

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from hmpc_ros.identify.equations import Equations
+from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.systems.identified.products import Factor, Product
 
 _MEANINGS = {

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.library import evaluate
-from hmpc_ros.identify.signals import part
+from hmpc_ros.identify.library.candidates import evaluate
+from hmpc_ros.identify.signals.smoothing import part
 from hmpc_ros.systems.identified.products import Product, Values
 
 BLOCKS_AT_ONCE = 16  # bounds the memory, however long the log

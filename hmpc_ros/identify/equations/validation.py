@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.columns import ColumnFilter
-from hmpc_ros.identify.equations import Equations
-from hmpc_ros.identify.signals import part
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.signals.smoothing import part
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.rollout import Rollout

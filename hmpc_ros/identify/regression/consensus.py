@@ -8,7 +8,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.regression import Regression, Solution, Support
+from hmpc_ros.identify.regression.sparse import Regression, Solution, Support
 
 SAME_CLUSTER = 2  # terms by which the solutions of one cluster may differ
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.library import evaluate
+from hmpc_ros.identify.library.candidates import evaluate
 from hmpc_ros.systems.identified.products import Product, Values
 
 TOLERANCE = 1e-9  # the share of a column's power that may be left unexplained

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.selection import Fit, coefficients, regression_of
+from hmpc_ros.identify.regression.selection import Fit, coefficients, regression_of
 from hmpc_ros.systems.identified.products import Product
 
 RESAMPLES = 24

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.recording import Recording
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Product, Values, implicit_form
 from hmpc_ros.systems.identified.system import Identified
 

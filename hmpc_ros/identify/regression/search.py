@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.columns import ColumnFilter
-from hmpc_ros.identify.equations import Equations
-from hmpc_ros.identify.library import Form, Library, complexity
-from hmpc_ros.identify.regression import MAX_EFFECTIVE_ROWS, RESOLUTION
-from hmpc_ros.identify.selection import Fit, select
-from hmpc_ros.identify.signals import joined
-from hmpc_ros.identify.validation import filtered_accelerations, is_solvable
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.equations.validation import filtered_accelerations, is_solvable
+from hmpc_ros.identify.library.candidates import Form, Library, complexity
+from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.regression.selection import Fit, select
+from hmpc_ros.identify.regression.sparse import MAX_EFFECTIVE_ROWS, RESOLUTION
+from hmpc_ros.identify.signals.smoothing import joined
 from hmpc_ros.systems.identified.products import Factor, Product, Values, acceleration_in
 
 HELD_OUT_EVERY = 5  # blocks

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hmpc_ros.identify.columns import ColumnFilter
-from hmpc_ros.identify.recording import Recording
-from hmpc_ros.identify.regression import RESOLUTION
-from hmpc_ros.identify.selection import coefficients, settled_weights
-from hmpc_ros.identify.signals import LowPass, Smoothing
-from hmpc_ros.identify.spectra import Spectrum
+from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.regression.selection import coefficients, settled_weights
+from hmpc_ros.identify.regression.sparse import RESOLUTION
+from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing
+from hmpc_ros.identify.signals.spectra import Spectrum
 from hmpc_ros.systems.identified.products import Product
 
 BINS = 16  # frequencies in each block

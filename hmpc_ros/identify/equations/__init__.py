@@ -1,0 +1,1 @@
+"""The equations that were found: their notation, meaning and validation."""

@@ -1,0 +1,1 @@
+"""The candidate terms, and their filtered columns."""

@@ -1,0 +1,1 @@
+"""The search for a few terms that explain the log."""

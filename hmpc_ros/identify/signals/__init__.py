@@ -1,0 +1,1 @@
+"""From noisy samples to smooth positions, rates and accelerations."""
