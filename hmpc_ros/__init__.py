@@ -25,12 +25,12 @@ _HOMES = {
     "Target": "control.references",
     "Trajectory": "control.references",
     "Waypoints": "control.references",
-    "make_settings": "arguments",
+    "make_settings": "settings.arguments",
     "fly": "simulation.closed_loop",
     "Flight": "simulation.closed_loop",
     "ClosedLoop": "simulation.closed_loop",
-    "load_scenario": "simulation.scenario",
-    "run_experiment": "simulation.experiment",
+    "load_scenario": "experiments.scenario",
+    "run_experiment": "experiments.runner",
 }
 __all__ = list(_HOMES)
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from log_samples import STATE_NAMES, write_csv
 
-from hmpc_ros.simulation.plant import Plant
-from hmpc_ros.simulation.settings import SimSettings
+from hmpc_ros.plants.plant import Plant
+from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.rotations import rotated
 

@@ -18,9 +18,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from hmpc_ros.arguments import make_settings
-from hmpc_ros.assembly import first_model, make_plant
 from hmpc_ros.nodes.graph import prepare_graph
+from hmpc_ros.settings.arguments import make_settings
+from hmpc_ros.settings.assembly import first_model, make_plant
 
 PATIENCE = 90  # s; only a failing test waits this long
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -22,7 +22,7 @@ from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.pipeline import identify
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.simulation.open_loop import simulate
+from hmpc_ros.plants.open_loop import simulate
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum, Pendulum1, Pendulum2, Pendulum3
 from hmpc_ros.views.scene import COLOURS, tidy

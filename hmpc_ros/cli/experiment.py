@@ -15,14 +15,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hmpc_ros.arguments import parse_assignments
 from hmpc_ros.errors import HmpcError, one_line
+from hmpc_ros.experiments.episodes import Run
+from hmpc_ros.experiments.results import CaseResult
+from hmpc_ros.experiments.runner import Progress, run_experiment
+from hmpc_ros.experiments.scenario import Scenario, load_scenario, shipped_scenarios
+from hmpc_ros.experiments.worker import Job
 from hmpc_ros.files import dated_folder, user_path
-from hmpc_ros.simulation.episodes import Run
-from hmpc_ros.simulation.experiment import Progress, run_experiment
-from hmpc_ros.simulation.results import CaseResult
-from hmpc_ros.simulation.scenario import Scenario, load_scenario, shipped_scenarios
-from hmpc_ros.simulation.worker import Job
+from hmpc_ros.settings.arguments import parse_assignments
 
 INTERMIXED = True  # name:=value words may follow the options
 _OPTIONS = ("runs", "episodes", "steps", "seed")

@@ -16,8 +16,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hmpc_ros.arguments import make_settings
-from hmpc_ros.assembly import first_model
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
@@ -29,6 +27,8 @@ from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
+from hmpc_ros.settings.arguments import make_settings
+from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all

@@ -14,11 +14,11 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from hmpc_ros.arguments import make_settings, parse_assignments
 from hmpc_ros.nodes.graph import prepare_graph
 from hmpc_ros.nodes.processes import RunningGraph
-from hmpc_ros.settings import Settings
-from hmpc_ros.settings_reference import settings_help
+from hmpc_ros.settings.arguments import make_settings, parse_assignments
+from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings.reference import settings_help
 
 _PLAIN_PERIOD = 2.0  # s between status lines where there is no terminal to redraw one in
 

@@ -17,8 +17,8 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, one_line
 from hmpc_ros.files import spreadsheet_text, user_path, write_atomically
+from hmpc_ros.plants.open_loop import Trajectory, simulate
 from hmpc_ros.residuals.model_file import load_model
-from hmpc_ros.simulation.open_loop import Trajectory, simulate
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import make_system, system_class
 from hmpc_ros.yaml_text import parse_yaml

@@ -9,7 +9,6 @@ import numpy as np
 from nav_msgs.msg import Path
 from sensor_msgs.msg import JointState
 
-from hmpc_ros.assembly import make_controller
 from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
@@ -18,6 +17,7 @@ from hmpc_ros.nodes.lockstep import Turnstile
 from hmpc_ros.nodes.messages import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.settings.assembly import make_controller
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
 _LEVELS = {Mode.FLYING: OK, Mode.STOPPED: ERROR}

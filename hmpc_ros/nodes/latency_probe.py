@@ -21,7 +21,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.base import LATCHED, Executor
 from hmpc_ros.nodes.messages import state_messages
 from hmpc_ros.nodes.wire import NANOSECONDS
-from hmpc_ros.simulation.plant import Plant
+from hmpc_ros.plants.plant import Plant
 
 _PERIOD = 0.01  # s
 

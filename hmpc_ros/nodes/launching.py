@@ -10,13 +10,13 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
-from hmpc_ros.arguments import bare_constants, resolve_settings
-from hmpc_ros.assembly import chosen_class
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.nodes.graph import FINAL_EXIT_CODES, Process, prepare_graph
 from hmpc_ros.schema import declared
-from hmpc_ros.setting_names import is_ours
-from hmpc_ros.settings import Settings
+from hmpc_ros.settings.arguments import bare_constants, resolve_settings
+from hmpc_ros.settings.assembly import chosen_class
+from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings.names import is_ours
 from launch import LaunchContext, LaunchDescription
 
 _UNSET = ""

@@ -14,7 +14,6 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Int64MultiArray, UInt32
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.assembly import make_learner
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
 from hmpc_ros.learning.online.pairing import Pairing
@@ -25,6 +24,7 @@ from hmpc_ros.nodes.weights import weights_reply
 from hmpc_ros.nodes.wire import NANOSECONDS
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
+from hmpc_ros.settings.assembly import make_learner
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _CHORES, _AUTOSAVE, _TELLING = 0.1, 2.0, 10.0  # s

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.assembly import first_model
+from hmpc_ros.experiments.results import CaseResult
+from hmpc_ros.experiments.scenario import Scenario
+from hmpc_ros.experiments.sweep import text_of
 from hmpc_ros.logs.flights.track import Track
-from hmpc_ros.simulation.results import CaseResult
-from hmpc_ros.simulation.scenario import Scenario
-from hmpc_ros.simulation.sweep import text_of
+from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.views.animation import animate_flights, new_figure, save

@@ -9,8 +9,8 @@ from PIL import Image
 
 from hmpc_ros import HmpcError, load_model, load_scenario, run_experiment
 from hmpc_ros.cli.main import main
-from hmpc_ros.simulation.experiment import Progress
-from hmpc_ros.simulation.experiment_folder import opened
+from hmpc_ros.experiments.folder import opened
+from hmpc_ros.experiments.runner import Progress
 
 SMALL = ["planar-cem", "--runs", "2", "--steps", "30", "--episodes", "2", "residual:=sparse", "mass:=4"]
 FRAGILE = """

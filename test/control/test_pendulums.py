@@ -7,8 +7,8 @@ from ros_rig import PATIENCE, nanoseconds
 from sensor_msgs.msg import JointState
 
 from hmpc_ros import ClosedLoop, HmpcError, Model, Recording, Target, discover, load_model, make_settings, save_model
-from hmpc_ros.simulation.open_loop import simulate
-from hmpc_ros.simulation.plant import Plant
+from hmpc_ros.plants.open_loop import simulate
+from hmpc_ros.plants.plant import Plant
 from hmpc_ros.systems.identified.products import Factor
 from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2

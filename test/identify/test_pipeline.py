@@ -12,7 +12,7 @@ from hmpc_ros.identify.equations.ratios import inertia_ratios
 from hmpc_ros.identify.equations.validation import Replay
 from hmpc_ros.identify.pipeline import Options, identify
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.simulation.open_loop import simulate
+from hmpc_ros.plants.open_loop import simulate
 from hmpc_ros.systems.identified.products import Factor
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum1
 

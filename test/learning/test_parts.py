@@ -11,7 +11,7 @@ from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Sampler, Samples
 from hmpc_ros.learning.training import Training
-from hmpc_ros.simulation.plant import Plant
+from hmpc_ros.plants.plant import Plant
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 SYSTEM = Quadrotor()

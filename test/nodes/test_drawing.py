@@ -10,12 +10,12 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
-from hmpc_ros.arguments import share_folder
-from hmpc_ros.assembly import first_model
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.messages import point, quaternion, vector
+from hmpc_ros.settings.arguments import share_folder
+from hmpc_ros.settings.assembly import first_model
 
 FLYING = Status("flying", "", "931")
 SYSTEMS = ["quadrotor", "planar", "pendulum2", "examples.car:Car"]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from planning_cases import SYSTEMS, make_case, stepped, tumbling_commands
 
-from hmpc_ros.arguments import make_settings
 from hmpc_ros.benchmarks.cem_speed import BatchedQuadrotor, cem_problem
 from hmpc_ros.benchmarks.problem import figure_eight, random_network
 from hmpc_ros.errors import HmpcError
@@ -16,6 +15,7 @@ from hmpc_ros.planning.ipopt.planner import Ipopt
 from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import fly
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor

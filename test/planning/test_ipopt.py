@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from planning_cases import SYSTEMS, make_case, tumbling_commands
 
-from hmpc_ros.arguments import make_settings
 from hmpc_ros.benchmarks.problem import random_network
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.ipopt.planner import Ipopt
 from hmpc_ros.planning.ipopt.program import Program
 from hmpc_ros.planning.registry import make_planner
+from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import fly
 
 CONVERGED = {"iterations": 300, "tolerance": 1e-7}

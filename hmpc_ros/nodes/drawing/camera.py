@@ -8,7 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.patterns import Pattern
-from hmpc_ros.settings import Settings
+from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.systems.pendulum.cart_pole import CartPole

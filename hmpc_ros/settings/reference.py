@@ -1,20 +1,20 @@
-"""The settings as help text and as the reference page. `python -m hmpc_ros.settings_reference` prints the page."""
+"""The settings as help text and as the reference page. `python -m hmpc_ros.settings.reference` prints the page."""
 
 import json
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple, get_args, get_origin
 
+from hmpc_ros.plants.settings import Event
 from hmpc_ros.schema import Section, declared
-from hmpc_ros.settings import Settings
-from hmpc_ros.simulation.settings import Event
+from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.registry import system_class
 
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _SYSTEMS = ("quadrotor", "quadrotor-rates", "planar", "pendulum1", "pendulum2", "pendulum3")
 _INTRODUCTION = """# Settings
 
-<!-- Written by: python -m hmpc_ros.settings_reference > docs/settings.md -->
+<!-- Written by: python -m hmpc_ros.settings.reference > docs/settings.md -->
 
 Each setting is an argument of `hmpc fly` and of the launch files (`planner.horizon:=30`), a key of a YAML file given
 with `config:=FILE`, and a read-only ROS parameter of every node. Arguments win over the file, and the file over the

@@ -6,9 +6,9 @@ from collections import deque
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.simulation.hardware import Air, CommandLink, RateLoop, noise_spreads
-from hmpc_ros.simulation.integrators import make_integrator
-from hmpc_ros.simulation.settings import Event, SimSettings
+from hmpc_ros.plants.hardware import Air, CommandLink, RateLoop, noise_spreads
+from hmpc_ros.plants.integrators import make_integrator
+from hmpc_ros.plants.settings import Event, SimSettings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.experiments.episodes import Run
+from hmpc_ros.experiments.scenario import Case
 from hmpc_ros.files import spreadsheet_text, write_atomically
-from hmpc_ros.simulation.episodes import Run
-from hmpc_ros.simulation.scenario import Case
 
 
 @dataclass(frozen=True)

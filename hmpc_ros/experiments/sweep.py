@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.setting_names import once_each
+from hmpc_ros.settings.names import once_each
 
 _PREFIX = "sweep."
 Point = tuple[str, dict[str, Any]]  # a label, and values by name

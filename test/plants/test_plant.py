@@ -3,10 +3,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from hmpc_ros import make_settings
-from hmpc_ros.assembly import first_model, true_system
-from hmpc_ros.simulation.hardware import Air
-from hmpc_ros.simulation.plant import Plant
-from hmpc_ros.simulation.settings import SimSettings
+from hmpc_ros.plants.hardware import Air
+from hmpc_ros.plants.plant import Plant
+from hmpc_ros.plants.settings import SimSettings
+from hmpc_ros.settings.assembly import first_model, true_system
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 

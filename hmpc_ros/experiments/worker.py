@@ -12,9 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hmpc_ros.experiments.episodes import Run, fly_episodes
+from hmpc_ros.experiments.scenario import Case
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.simulation.episodes import Run, fly_episodes
-from hmpc_ros.simulation.scenario import Case
 from hmpc_ros.systems.registry import system_class
 from hmpc_ros.threads import ONE_THREAD
 

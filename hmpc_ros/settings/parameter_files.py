@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.logs.recording.flight_folder import is_old_flight
-from hmpc_ros.setting_names import Pair, dotted
+from hmpc_ros.settings.names import Pair, dotted
 from hmpc_ros.yaml_text import name_of
 
 _NODES = ("controller", "learner", "target", "plant")

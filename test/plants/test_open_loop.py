@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.simulation.open_loop import simulate
+from hmpc_ros.plants.open_loop import simulate
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hmpc_ros import load_scenario
+from hmpc_ros.experiments.episodes import fly_episodes
 from hmpc_ros.learning.batch import episodic
-from hmpc_ros.simulation.episodes import fly_episodes
 
 
 def flown(name="planar-cem", number=1, **overrides):

@@ -7,11 +7,11 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.registry import make_planner
+from hmpc_ros.plants.plant import Plant
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.settings import Settings
-from hmpc_ros.simulation.plant import Plant
+from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.pendulum.identified import IdentifiedPendulum, as_pendulum, check_stand_in

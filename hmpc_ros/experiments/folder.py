@@ -11,19 +11,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hmpc_ros.arguments import with_constants_read
-from hmpc_ros.assembly import chosen_class
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.experiments.episodes import Run
+from hmpc_ros.experiments.results import file_name
+from hmpc_ros.experiments.scenario import Case, Procedure, Scenario
+from hmpc_ros.experiments.worker import Job
 from hmpc_ros.files import claim_folder, write_atomically
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.schema import validated
-from hmpc_ros.setting_names import flattened, nested
-from hmpc_ros.settings import Settings
-from hmpc_ros.simulation.episodes import Run
-from hmpc_ros.simulation.results import file_name
-from hmpc_ros.simulation.scenario import Case, Procedure, Scenario
-from hmpc_ros.simulation.worker import Job
+from hmpc_ros.settings.arguments import with_constants_read
+from hmpc_ros.settings.assembly import chosen_class
+from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings.names import flattened, nested
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, system_class
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hmpc_ros import HmpcError, load_scenario, run_experiment
-from hmpc_ros.simulation.experiment import Progress
+from hmpc_ros.experiments.runner import Progress
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

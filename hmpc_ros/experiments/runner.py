@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.simulation.episodes import Run
-from hmpc_ros.simulation.experiment_folder import opened, save_run, saved_run
-from hmpc_ros.simulation.pools import connect, on_cluster, on_cores
-from hmpc_ros.simulation.results import CaseResult, write_tables
-from hmpc_ros.simulation.scenario import Scenario
-from hmpc_ros.simulation.worker import Job
+from hmpc_ros.experiments.episodes import Run
+from hmpc_ros.experiments.folder import opened, save_run, saved_run
+from hmpc_ros.experiments.pools import connect, on_cluster, on_cores
+from hmpc_ros.experiments.results import CaseResult, write_tables
+from hmpc_ros.experiments.scenario import Scenario
+from hmpc_ros.experiments.worker import Job
 
 MAX_JOBS = 256
 _DEFAULT_MAX_JOBS = 16  # each process takes some 400 MB once it has trained a network

@@ -10,12 +10,12 @@ from pydantic import TypeAdapter
 
 from hmpc_ros.errors import HmpcError, did_you_mean, note, one_line
 from hmpc_ros.files import user_path
-from hmpc_ros.parameter_files import for_flight, read_blocks
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import validated
-from hmpc_ros.setting_checks import check_together
-from hmpc_ros.setting_names import Pair, dotted, is_ours, nested, once_each, typed
-from hmpc_ros.settings import Settings
+from hmpc_ros.settings.checks import check_together
+from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings.names import Pair, dotted, is_ours, nested, once_each, typed
+from hmpc_ros.settings.parameter_files import for_flight, read_blocks
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.registry import system_class
@@ -36,7 +36,7 @@ class Layer(NamedTuple):
 def share_folder() -> Path:
     """The folder that holds config/ and launch/: the checkout, or the installed share/hmpc_ros."""
     here = Path(__file__).resolve()
-    places = [here.parents[1], *(prefix / "share" / "hmpc_ros" for prefix in [*here.parents, Path(sys.prefix)])]
+    places = [here.parents[2], *(prefix / "share" / "hmpc_ros" for prefix in [*here.parents, Path(sys.prefix)])]
     return next((place for place in places if (place / "config" / "hmpc.rviz").is_file()), places[0])
 
 

@@ -2,12 +2,12 @@
 
 import re
 
-from hmpc_ros.assembly import first_model, network_inputs, true_system
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
 from hmpc_ros.residuals.model import feature_count
-from hmpc_ros.settings import Settings
+from hmpc_ros.settings.assembly import first_model, network_inputs, true_system
+from hmpc_ros.settings.declaration import Settings
 
 _NAMESPACE = re.compile(r"/?|/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?", re.ASCII)
 

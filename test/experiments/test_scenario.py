@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hmpc_ros import HmpcError, load_scenario
-from hmpc_ros.assembly import first_model, true_system
-from hmpc_ros.simulation.scenario import shipped_scenarios
+from hmpc_ros.experiments.scenario import shipped_scenarios
+from hmpc_ros.settings.assembly import first_model, true_system
 
 
 def labels(scenario):

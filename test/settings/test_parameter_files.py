@@ -9,7 +9,7 @@ import yaml
 from hmpc_ros import HmpcError, make_settings
 from hmpc_ros.nodes.ros_arguments import RosArguments
 
-DUMP = Path(__file__).parent / "fixtures" / "param-dump-1.yaml"  # by `ros2 param dump /uav1/controller`
+DUMP = Path(__file__).parents[1] / "fixtures" / "param-dump-1.yaml"  # by `ros2 param dump /uav1/controller`
 FOREIGN = {
     **dict.fromkeys(["robot_name", "frame_id", "base_frame", "publish_rate", "mode", "speed", "host", "timeout"], "x"),
     **dict.fromkeys(["controller_id", "model_name", "max_speed", "planner", "controller.gain", "sim.world"], 1),

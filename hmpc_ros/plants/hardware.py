@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.simulation.settings import NoiseSettings, SimSettings
+from hmpc_ros.plants.settings import NoiseSettings, SimSettings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import BODY_RATES

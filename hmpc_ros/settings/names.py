@@ -8,7 +8,7 @@ from typing import Any
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.schema import declared
-from hmpc_ros.settings import Settings
+from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.yaml_text import name_of, parse_yaml
 
 Pair = tuple[str, Any]

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.assembly import network_inputs
+from hmpc_ros.experiments.scenario import Case, Procedure
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.wording import describe
+from hmpc_ros.settings.assembly import network_inputs
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight
-from hmpc_ros.simulation.scenario import Case, Procedure
 from hmpc_ros.systems.screen import MAX_VALUE
 
 Status = Literal["finished", "converged", "diverged", "crashed"]

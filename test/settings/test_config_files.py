@@ -13,7 +13,7 @@ from hmpc_ros.cli.main import main
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.planning.native.compiler import cache_folder
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 BOMB = "- &a0 {x: 1}\n" + "".join(f"- &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(12))
 
 

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 from hmpc_ros import Model, make_settings, save_model
-from hmpc_ros.arguments import resolve_settings
-from hmpc_ros.assembly import first_model
 from hmpc_ros.cli.main import SUBCOMMANDS, main
 from hmpc_ros.nodes.graph import prepare_graph
-from hmpc_ros.settings_reference import settings_page
+from hmpc_ros.settings.arguments import resolve_settings
+from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.reference import settings_page
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CONFIG = "mismatch: gusty\nmass: 2\nplanner:\n  horizon: 30\nsim.noise.position: 1e-3\n"
 
 

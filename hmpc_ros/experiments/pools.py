@@ -6,9 +6,9 @@ from queue import SimpleQueue
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.experiments.episodes import Run
+from hmpc_ros.experiments.worker import Job, Worker, fly_once
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.simulation.episodes import Run
-from hmpc_ros.simulation.worker import Job, Worker, fly_once
 
 Ended = tuple[Job, Run, Model | None]
 _CONNECT_WITHIN, _WORKER_WITHIN = 5, 60  # s

@@ -1,0 +1,1 @@
+"""Simulated vehicles, their air and their faults."""
