@@ -18,7 +18,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
-from hmpc_ros.nodes.graph import prepare_graph
+from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.assembly import first_model, make_plant
 

@@ -13,8 +13,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.flights import print_rows
 from hmpc_ros.benchmarks.speed_tables import write_table
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.graph import Process, prepare_graph
-from hmpc_ros.nodes.processes import RunningGraph
+from hmpc_ros.nodes.launching.graph import Process, prepare_graph
+from hmpc_ros.nodes.launching.processes import RunningGraph
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.assembly import first_model, make_controller, make_plant
 

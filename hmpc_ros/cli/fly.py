@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from hmpc_ros.nodes.graph import prepare_graph
-from hmpc_ros.nodes.processes import RunningGraph
+from hmpc_ros.nodes.launching.graph import prepare_graph
+from hmpc_ros.nodes.launching.processes import RunningGraph
 from hmpc_ros.settings.arguments import make_settings, parse_assignments
 from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.reference import settings_help

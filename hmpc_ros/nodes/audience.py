@@ -8,7 +8,7 @@ from rcl_interfaces.srv import ListParameters
 from std_msgs.msg import Empty
 
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.graph import GHOST_TOPIC, WATCHED_TOPIC, has_ghost
+from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, WATCHED_TOPIC, has_ghost
 
 _PAUSE = 1.0  # s for which the first drawing is shown before anything moves
 _PATIENCE, _PATIENCE_WITHOUT_RVIZ = 25.0, 6.0  # s; rviz2's node appears well before its window

@@ -26,8 +26,8 @@ from std_srvs.srv import Trigger
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.recording.flight_folder import taking_part
-from hmpc_ros.nodes.graph import CLAIMED_VARIABLE, parameter_values
-from hmpc_ros.nodes.ros_arguments import RosArguments, explain_rcl_error, log_arguments
+from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, parameter_values
+from hmpc_ros.nodes.launching.ros_arguments import RosArguments, explain_rcl_error, log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings.arguments import last_value
 from hmpc_ros.settings.assembly import first_model

@@ -14,9 +14,9 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
 from hmpc_ros.nodes.lockstep import Turnstile
-from hmpc_ros.nodes.messages import CommandMessages, path_template, state_messages
-from hmpc_ros.nodes.weights import WeightsClient, read_weights
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
+from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.settings.assembly import make_controller
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one

@@ -13,10 +13,10 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.drawing.camera import first_state
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
-from hmpc_ros.nodes.graph import GHOST_TOPIC
-from hmpc_ros.nodes.messages import state_messages
-from hmpc_ros.nodes.transforms import pose_broadcaster
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.launching.graph import GHOST_TOPIC
+from hmpc_ros.nodes.messages.states import state_messages
+from hmpc_ros.nodes.messages.transforms import pose_broadcaster
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 
 FRAME_PERIOD = 0.025  # s, at least; with states at 100 Hz that is every third, just over rviz2's 30 frames a second
 _RECORDED_PERIOD = 0.5  # s

@@ -11,10 +11,10 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, OK, FlightNode
-from hmpc_ros.nodes.goal_messages import TrajectoryMessage, read_trajectory
-from hmpc_ros.nodes.graph import GHOST_TOPIC, LAUNCH_TOPIC
-from hmpc_ros.nodes.messages import state_messages
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, LAUNCH_TOPIC
+from hmpc_ros.nodes.messages.goals import TrajectoryMessage, read_trajectory
+from hmpc_ros.nodes.messages.states import state_messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.simulation.ghost import ERROR_WINDOW, Ghost
 
 

@@ -12,9 +12,9 @@ from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.control.streaming import MovingPoint, PointStream
 from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes import goal_messages as messages
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.wire import NANOSECONDS, restamped
+from hmpc_ros.nodes.messages import goals as messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock

@@ -19,8 +19,8 @@ from std_msgs.msg import UInt32
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.base import LATCHED, Executor
-from hmpc_ros.nodes.messages import state_messages
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.states import state_messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.plants.plant import Plant
 
 _PERIOD = 0.01  # s

@@ -19,9 +19,9 @@ from hmpc_ros.files import unused_name
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
-from hmpc_ros.nodes.messages import WORLD, CommandMessages, state_messages, vector
-from hmpc_ros.nodes.weights import weights_reply
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
+from hmpc_ros.nodes.messages.weights import weights_reply
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly import make_learner

@@ -9,9 +9,9 @@ from geometry_msgs.msg import PoseStamped
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.patterns import Pattern
-from hmpc_ros.nodes import goal_messages as messages
 from hmpc_ros.nodes.base import FlightNode
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.messages import goals as messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 
 _RETRY = 0.25  # s
 

@@ -11,9 +11,9 @@ from std_msgs.msg import Empty, Int64
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.graph import LAUNCH_TOPIC, WATCHED_TOPIC, has_ghost
-from hmpc_ros.nodes.messages import CommandMessages, state_messages
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.launching.graph import LAUNCH_TOPIC, WATCHED_TOPIC, has_ghost
+from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.settings.assembly import make_plant
 
 _LOCKSTEP_START = NANOSECONDS  # a stamp of zero would mean "now"

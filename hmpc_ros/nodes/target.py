@@ -23,11 +23,11 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.audience import Audience
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.display import FRAME_PERIOD, Display
-from hmpc_ros.nodes.goal_messages import read_trajectory, target_message
-from hmpc_ros.nodes.graph import STATUS_VARIABLE
-from hmpc_ros.nodes.messages import CommandMessages, state_messages
+from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE
+from hmpc_ros.nodes.messages.goals import read_trajectory, target_message
+from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.mission import Mission
-from hmpc_ros.nodes.wire import NANOSECONDS, Reader
 from hmpc_ros.systems.goals import HEADING
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 

@@ -12,8 +12,8 @@ from std_msgs.msg import UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from hmpc_ros import Model
-from hmpc_ros.nodes.messages import vector
-from hmpc_ros.nodes.weights import weights_reply
+from hmpc_ros.nodes.messages.states import vector
+from hmpc_ros.nodes.messages.weights import weights_reply
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 PATIENT = {"plant": "external", "safety.stale_after": 1000}  # the test's vehicle may pause for any time

@@ -13,7 +13,7 @@ from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
-from hmpc_ros.nodes.messages import point, quaternion, vector
+from hmpc_ros.nodes.messages.states import point, quaternion, vector
 from hmpc_ros.settings.arguments import share_folder
 from hmpc_ros.settings.assembly import first_model
 

@@ -15,9 +15,9 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 from examples.car import Car
 from hmpc_ros import HmpcError, Model
 from hmpc_ros.learning.priors import blank_network
-from hmpc_ros.nodes.goal_messages import read_trajectory
-from hmpc_ros.nodes.messages import CommandMessages, state_messages, vector
-from hmpc_ros.nodes.weights import read_weights, weights_reply
+from hmpc_ros.nodes.messages.goals import read_trajectory
+from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
+from hmpc_ros.nodes.messages.weights import read_weights, weights_reply
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum2

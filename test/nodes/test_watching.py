@@ -10,7 +10,7 @@ from rosgraph_msgs.msg import Clock
 from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros import HmpcError, make_settings
-from hmpc_ros.nodes.graph import prepare_graph
+from hmpc_ros.nodes.launching.graph import prepare_graph
 
 
 @pytest.fixture

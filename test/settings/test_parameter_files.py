@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from hmpc_ros import HmpcError, make_settings
-from hmpc_ros.nodes.ros_arguments import RosArguments
+from hmpc_ros.nodes.launching.ros_arguments import RosArguments
 
 DUMP = Path(__file__).parents[1] / "fixtures" / "param-dump-1.yaml"  # by `ros2 param dump /uav1/controller`
 FOREIGN = {

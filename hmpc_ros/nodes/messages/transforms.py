@@ -6,8 +6,8 @@ from geometry_msgs.msg import Transform, TransformStamped
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.base import FlightNode
-from hmpc_ros.nodes.messages import BODY, WORLD, quaternion, vector
-from hmpc_ros.nodes.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.states import BODY, WORLD, quaternion, vector
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 

@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.wire import Reader, Template
+from hmpc_ros.nodes.messages.wire import Reader, Template
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 

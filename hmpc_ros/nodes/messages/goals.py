@@ -15,8 +15,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
 from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.messages import WORLD, point, quaternion, vector
-from hmpc_ros.nodes.wire import NANOSECONDS, Reader, restamped
+from hmpc_ros.nodes.messages.states import WORLD, point, quaternion, vector
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
 from hmpc_ros.systems.rotations import heading_of
 
 # The target node marks what it sends, so that it can never displace a user's goal, whichever arrives first.

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from hmpc_ros.nodes.entry import SUPERVISOR_VARIABLE
-from hmpc_ros.nodes.graph import FINAL_EXIT_CODES, STATUS_VARIABLE, Process
+from hmpc_ros.nodes.launching.graph import FINAL_EXIT_CODES, STATUS_VARIABLE, Process
 
 _MAX_EARLY_CRASHES, _EARLY = (
     3,

@@ -12,7 +12,7 @@ from typing import Any
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
-from hmpc_ros.nodes.ros_arguments import log_arguments
+from hmpc_ros.nodes.launching.ros_arguments import log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.settings.declaration import Settings
@@ -37,7 +37,7 @@ class Process:
     @property
     def environment(self) -> dict[str, str]:
         # The nodes must find this very package, even where it is a checkout that was never installed.
-        home = str(Path(__file__).resolve().parents[2])
+        home = str(Path(__file__).resolve().parents[3])
         paths = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
         paths += [] if home in paths or home.endswith("-packages") else [home]
         return ONE_THREAD | {CLAIMED_VARIABLE: "1"} | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})

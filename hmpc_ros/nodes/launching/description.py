@@ -11,7 +11,7 @@ from launch.events.process import ProcessExited
 from launch_ros.actions import Node
 
 from hmpc_ros.errors import HmpcError, note
-from hmpc_ros.nodes.graph import FINAL_EXIT_CODES, Process, prepare_graph
+from hmpc_ros.nodes.launching.graph import FINAL_EXIT_CODES, Process, prepare_graph
 from hmpc_ros.schema import declared
 from hmpc_ros.settings.arguments import bare_constants, resolve_settings
 from hmpc_ros.settings.assembly import chosen_class

@@ -1,0 +1,1 @@
+"""The graph of processes, and the two ways to start it."""

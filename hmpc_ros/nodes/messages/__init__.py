@@ -1,0 +1,1 @@
+"""Our objects, to and from ROS messages."""
