@@ -7,7 +7,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.benchmarks.problem import random_network
+from hmpc_ros.benchmarks.speed.problem import random_network
 from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System

@@ -15,7 +15,13 @@ from importlib import import_module
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import claim_folder, dated_folder
 
-KINDS = ("speed", "accuracy", "identify", "faults", "latency")
+KINDS = {
+    "speed": "speed.run",
+    "accuracy": "accuracy.tracking",
+    "identify": "accuracy.discovery",
+    "faults": "faults.campaign",
+    "latency": "speed.latency",
+}
 _DEFAULT_KINDS = ("speed", "accuracy")
 
 
@@ -32,6 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
             raise HmpcError(f'There is no benchmark "{kind}".{did_you_mean(kind, KINDS)} Use {", ".join(KINDS)}.')
     out = claim_folder(arguments.out or dated_folder("bench"), arguments.overwrite)
     for kind in dict.fromkeys(arguments.kinds or _DEFAULT_KINDS):
-        import_module(f"hmpc_ros.benchmarks.{kind}").run(out, arguments.quick)
+        import_module(f"hmpc_ros.benchmarks.{KINDS[kind]}").run(out, arguments.quick)
     print(f"The results are in {out}")
     return 0

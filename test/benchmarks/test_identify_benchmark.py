@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from hmpc_ros.benchmarks import identify
+from hmpc_ros.benchmarks.accuracy import discovery as identify
 
 
 def test_without_the_peer_it_says_so_and_measures_the_rest(tmp_path, monkeypatch, capsys):
@@ -17,6 +17,6 @@ def test_without_the_peer_it_says_so_and_measures_the_rest(tmp_path, monkeypatch
 def test_the_peer_is_set_up_well_enough_to_succeed_on_a_clean_log():
     pytest.importorskip("pysindy")
     pytest.importorskip("cvxpy")
-    from hmpc_ros.benchmarks.identify_peer import sindy_pi
+    from hmpc_ros.benchmarks.peers.pysindy import sindy_pi
 
     assert identify.trial(1, 0.0, 0, "pysindy", sindy_pi).error < 0.01

@@ -8,8 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hmpc_ros.benchmarks import scaling, speed
-from hmpc_ros.benchmarks.problem import SPEED, Flight, benchmark_problem, figure_eight, random_network
+from hmpc_ros.benchmarks.speed import run as speed
+from hmpc_ros.benchmarks.speed import scaling
+from hmpc_ros.benchmarks.speed.problem import SPEED, Flight, benchmark_problem, figure_eight, random_network
+from hmpc_ros.cli.bench import KINDS
 from hmpc_ros.cli.main import main
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.systems.goals import POSITION, VELOCITY
@@ -88,7 +90,7 @@ def test_bench_runs_speed_and_accuracy_into_a_new_folder_by_default(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     for kind in ("speed", "accuracy"):
         module = SimpleNamespace(run=lambda out, quick, kind=kind: (out / kind).touch())
-        monkeypatch.setitem(sys.modules, f"hmpc_ros.benchmarks.{kind}", module)
+        monkeypatch.setitem(sys.modules, f"hmpc_ros.benchmarks.{KINDS[kind]}", module)
     assert main(["bench"]) == 0
     assert sorted(path.name for path in tmp_path.glob("runs/bench-*/*")) == ["accuracy", "speed"]
 

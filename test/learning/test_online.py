@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, fly, make_settings
-from hmpc_ros.benchmarks.fault_cases import FAULTS
-from hmpc_ros.benchmarks.faults import fly_case
+from hmpc_ros.benchmarks.faults.campaign import fly_case
+from hmpc_ros.benchmarks.faults.cases import FAULTS
 
 GUSTY = {"mismatch": "gusty", "reference": "figure8"}
 ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}

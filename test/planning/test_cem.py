@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from planning_cases import SYSTEMS, make_case, stepped, tumbling_commands
 
-from hmpc_ros.benchmarks.cem_speed import BatchedQuadrotor, cem_problem
-from hmpc_ros.benchmarks.problem import figure_eight, random_network
+from hmpc_ros.benchmarks.speed.cem import BatchedQuadrotor, cem_problem
+from hmpc_ros.benchmarks.speed.problem import figure_eight, random_network
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.cem.compiled import CompiledRollouts
 from hmpc_ros.planning.cem.noise_shape import shape_along

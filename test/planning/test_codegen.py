@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from hmpc_ros.benchmarks.problem import benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import benchmark_problem, random_network
 from hmpc_ros.learning.training import torch_network
 from hmpc_ros.planning.native import codegen
 from hmpc_ros.planning.native.codegen import LaneCode

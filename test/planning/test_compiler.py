@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
 from hmpc_ros.planning.native import compiler
 from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
 from hmpc_ros.planning.registry import make_planner

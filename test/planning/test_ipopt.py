@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from planning_cases import SYSTEMS, make_case, tumbling_commands
 
-from hmpc_ros.benchmarks.problem import random_network
+from hmpc_ros.benchmarks.speed.problem import random_network
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.ipopt.planner import Ipopt
 from hmpc_ros.planning.ipopt.program import Program

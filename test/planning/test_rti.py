@@ -4,7 +4,7 @@ import casadi as ca
 import numpy as np
 import pytest
 
-from hmpc_ros.benchmarks.problem import random_network
+from hmpc_ros.benchmarks.speed.problem import random_network
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.native import compiler
 from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step

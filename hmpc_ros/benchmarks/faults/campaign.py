@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmpc_ros.benchmarks.fault_cases import DURATION, FAULTS, Saboteur, random_settings
+from hmpc_ros.benchmarks.faults.cases import DURATION, FAULTS, Saboteur, random_settings
 from hmpc_ros.benchmarks.flights import in_parallel, print_rows
-from hmpc_ros.benchmarks.speed_tables import write_table
+from hmpc_ros.benchmarks.tables import write_table
 
 _LOST_ERROR = 1.5  # m RMS over the last two seconds; touching the floor loses the flight too
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hmpc_ros.benchmarks.problem import Flight, Flown
+from hmpc_ros.benchmarks.speed.problem import Flight, Flown
 from hmpc_ros.planning.interface import Planner
 
 _ROUNDS = 10

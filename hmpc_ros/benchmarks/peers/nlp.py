@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.peers import TOLERANCE, Peer, compiled, shifted
+from hmpc_ros.benchmarks.peers.base import TOLERANCE, Peer, compiled, shifted
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.flights import print_rows
-from hmpc_ros.benchmarks.speed_tables import write_table
+from hmpc_ros.benchmarks.tables import write_table
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.processes import RunningGraph

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.console import Console
 
-from hmpc_ros.benchmarks.cem_speed import SOLVERS, CemRow, cem_speed
-from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.benchmarks.speed_tables import print_table, write_table
-from hmpc_ros.benchmarks.speed_timing import fly_in_turns
+from hmpc_ros.benchmarks.speed.cem import SOLVERS, CemRow, cem_speed
+from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.timing import fly_in_turns
+from hmpc_ros.benchmarks.tables import print_table, write_table
 from hmpc_ros.files import write_atomically
 from hmpc_ros.planning.registry import make_planner
 

@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
 from hmpc_ros.planning.cem.planner import Cem
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
 from hmpc_ros.planning.problem import CemSettings, Problem

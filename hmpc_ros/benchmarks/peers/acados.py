@@ -12,7 +12,7 @@ import numpy as np
 from acados_template import AcadosOcp, AcadosOcpSolver
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.peers import COMPILER_FLAGS, TOLERANCE, Peer, shifted
+from hmpc_ros.benchmarks.peers.base import COMPILER_FLAGS, TOLERANCE, Peer, shifted
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE

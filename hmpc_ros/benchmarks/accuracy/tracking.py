@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.benchmarks.flights import in_parallel, print_rows
-from hmpc_ros.benchmarks.speed_tables import write_table
+from hmpc_ros.benchmarks.tables import write_table
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import fly
 

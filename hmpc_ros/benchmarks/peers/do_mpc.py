@@ -7,8 +7,8 @@ from typing import Any
 import casadi as ca
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.peers import COMPILER_FLAGS, WHOLE_JACOBIAN, Peer, compiler_command
-from hmpc_ros.benchmarks.peers_casadi import NO_EXTRAS, WARM_IPOPT
+from hmpc_ros.benchmarks.peers.base import COMPILER_FLAGS, WHOLE_JACOBIAN, Peer, compiler_command
+from hmpc_ros.benchmarks.peers.nlp import NO_EXTRAS, WARM_IPOPT
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE

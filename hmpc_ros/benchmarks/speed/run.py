@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from hmpc_ros.benchmarks import scaling
-from hmpc_ros.benchmarks.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.benchmarks.speed_tables import print_table, write_table
-from hmpc_ros.benchmarks.speed_timing import fly_in_turns
+from hmpc_ros.benchmarks.speed import scaling
+from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.timing import fly_in_turns
+from hmpc_ros.benchmarks.tables import print_table, write_table
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.planning.rti.interpreted import NumpyRti
@@ -43,11 +43,11 @@ class Row(NamedTuple):
 
 
 def _peer(module: str, kind: str, flight: Flight, **options: object) -> Planner:
-    peer = getattr(import_module(f"hmpc_ros.benchmarks.peers_{module}"), kind)
+    peer = getattr(import_module(f"hmpc_ros.benchmarks.peers.{module}"), kind)
     return peer(flight.problem, flight.network.sizes, **options)
 
 
-_nlp = partial(_peer, "casadi", "NlpPeer")
+_nlp = partial(_peer, "nlp", "NlpPeer")
 CONTENDERS = (
     Contender("hmpc", lambda flight: make_planner("casadi", flight.problem)),
     Contender("hmpc-no-compiler", lambda flight: NumpyRti(flight.problem)),

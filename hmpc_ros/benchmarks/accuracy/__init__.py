@@ -1,0 +1,1 @@
+"""Tracking error, and the accuracy of discovered equations."""

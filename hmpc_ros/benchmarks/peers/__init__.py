@@ -1,0 +1,1 @@
+"""Other tools, set to the same problems."""
