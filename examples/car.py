@@ -29,6 +29,11 @@ class Car(hmpc_ros.System):
     def control_limits(self):
         return [-8.0, -0.6], [8.0, 0.6]  # N, rad
 
+    def errors(self, state, control, acceleration, goal, cost):
+        # At rest, the cost has no slope toward a goal that is exactly abeam. A slight shear gives it one.
+        shear = ca.vertcat(0.03 * (state[1] - goal.position[1]), 0, 0)
+        return super().errors(state, control, acceleration, goal._replace(position=goal.position - shear), cost)
+
 
 if __name__ == "__main__":
     flight = hmpc_ros.fly(hmpc_ros.make_settings(system=Car.name, goal=[4, 3, 0], mismatch="slight", duration=8))

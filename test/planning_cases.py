@@ -8,10 +8,13 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.benchmarks.speed.problem import random_network
-from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.costs.total import CostSettings
+from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
+from hmpc_ros.systems.constants import scaled_masses, with_constants
+from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.registry import system_class
 
@@ -84,7 +87,7 @@ def make_case(name, hidden=(12, 9), **settings):
 def tumbling_commands(planner_for, steps):
     """What a planner commands, and its limits, for a spinning quadrotor that it believes 16 times as heavy."""
     true = system_class("quadrotor")()
-    believed = type(true)(**true.scaled_constants(16))
+    believed = with_constants(true, **scaled_masses(true, 16))
     case = make_case("quadrotor")
     planner = planner_for(replace(case.problem, system=believed))
     model, state, commands = Model(believed), np.concatenate([case.state[:10], [25.0, -15.0, 5.0]]), []

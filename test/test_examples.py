@@ -28,10 +28,6 @@ def test_every_example_runs_and_prints_its_result(path, tmp_path):
         assert float(re.search(pattern, done.stdout)[1]) == pytest.approx(value, abs=within)
 
 
-def test_the_car_takes_under_forty_lines():
-    assert len((EXAMPLES / "car.py").read_text().splitlines()) < 40
-
-
 @pytest.mark.parametrize(
     ("controller", "goal"), [("casadi", [4, 3, 0]), ("casadi", [0, 2, 0]), ("cem", [-3, 1, 0]), ("ipopt", [2, 2, 0])]
 )

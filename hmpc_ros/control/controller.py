@@ -11,9 +11,8 @@ from hmpc_ros.control.references import Reference
 from hmpc_ros.control.supervisor import Mode, SafetySettings, Supervisor
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuators.timing import History
 from hmpc_ros.systems.goals import POSITION
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.history import History
 from hmpc_ros.systems.screen import StateScreen, Verdict
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state
@@ -29,7 +28,7 @@ class Controller:
     def __init__(self, planner: Planner, model: Model, settings: SafetySettings) -> None:
         self.planner, self.system, self._settings = planner, planner.problem.system, settings
         self.screen = StateScreen(self.system, settings.max_jump)
-        self.supervisor = Supervisor(settings, can_land=isinstance(self.system, Rotorcraft))
+        self.supervisor = Supervisor(settings, can_land=self.system.airframe is not None)
         self._history = History(self.system.state_size, len(self.system.controls), capacity=600)
         self.guard = ModelGuard(model, self._history)
         self._compensator = Compensator(planner.problem)
@@ -82,7 +81,7 @@ class Controller:
             self.guard.distrust()
         if self.guard.doubting:
             supervisor.fault("the learned model predicts badly, so it is faded out")
-        self._compensator.prepare(self._history, time + self._period, self.guard.model)
+        self._compensator.prepare_for(self._history, time + self._period, self.guard.model)
         self._sample(supervisor.reference, time + self._period + self._compensator.lead)
         self.error = math.dist(screen.position, self.setpoint)
 
@@ -116,7 +115,7 @@ class Controller:
     def _start_afresh(self) -> None:
         self.planner.reset()
         self._history.clear()
-        self._compensator.prepare(self._history, self.screen.time, self.guard.model)
+        self._compensator.prepare_for(self._history, self.screen.time, self.guard.model)
 
     def _planned_command(self, time: float) -> Array:
         state = self._compensator.predicted(self.screen.state)

@@ -6,7 +6,9 @@ import numpy as np
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.systems.actuators.timing import MEMORY, History, effective
+from hmpc_ros.systems.actuators.timing import MEMORY
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.screen import may_be_resting
 
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
@@ -73,9 +75,9 @@ class ModelGuard:
         stamps, past, commands = self._history.since(time - _WINDOW - MEMORY / 2)
         count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), 60) // _PARTS * _PARTS
         times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
-        if count <= 0 or times[0] > -_WINDOW / 3 or system.resting(states).any():
+        if count <= 0 or times[0] > -_WINDOW / 3 or may_be_resting(system, states).any():
             return None
-        controls = effective(system, (stamps - time, past, commands), times, model.delay, model.lag)
+        controls = system.actuators.effective((stamps - time, past, commands), times, model.delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]
         missed = changes - system.nominal_acceleration(middles, controls) * spans

@@ -12,8 +12,9 @@ from hmpc_ros.learning.samples import LowPass, Sampler, Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import TimingEstimator
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuators.timing import MEMORY, History, effective
-from hmpc_ros.systems.screen import StateScreen, Verdict
+from hmpc_ros.systems.actuators.timing import MEMORY
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.screen import StateScreen, Verdict, may_be_resting
 
 _MAX_JUMP = 0.5  # m
 _MAX_GAP = 0.11  # s between states, or three of the usual intervals if that is longer
@@ -59,7 +60,7 @@ class SampleStream:
         if command is not None and np.isfinite(command).all():
             self.command, self._commanded = np.clip(command, *self._system.limits), time
         elapsed, state = self.screen.elapsed, self.screen.state
-        blind = not 0 <= time - self._commanded <= _MAX_SILENCE or self._system.resting(state[None])[0]
+        blind = not 0 <= time - self._commanded <= _MAX_SILENCE or may_be_resting(self._system, state[None])[0]
         if blind or verdict is Verdict.BREAK or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
         self._interval = elapsed
@@ -107,7 +108,7 @@ class SampleStream:
         if start < self._began + delay + 2 * lag:
             return None
         past, times, states = self._window(start, end)
-        controls, spans = effective(self._system, past, times, delay, lag), np.diff(times)
+        controls, spans = self._system.actuators.effective(past, times, delay, lag), np.diff(times)
         ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
         if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
             return None
@@ -122,7 +123,8 @@ class SampleStream:
         return Stretch(
             sample,
             end - start,
-            np.hypot(noise, mistimed) + self._system.doubt(*(part[-len(times) - 6 :] for part in past[1:])),
+            np.hypot(noise, mistimed)
+            + self._system.actuators.undelivered(*(part[-len(times) - 6 :] for part in past[1:])),
         )
 
     def _measure_noise(self) -> None:

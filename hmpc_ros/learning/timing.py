@@ -7,7 +7,6 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.samples import LowPass
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuators.timing import effective
 from hmpc_ros.systems.numeric import Numeric
 
 _DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100]) / 1000
@@ -38,7 +37,7 @@ class TimingEstimator:
         self._chosen = int(np.argmin(abs(self._delays - self.delay) + abs(self._lags - self.lag)))
         self.estimating = len(self._delays) > 1
 
-        self._axes = list(system.timing_axes or range(len(system.velocities)))
+        self._axes = system.actuators.timing_axes
         self._rows = [system.velocity_part.start + axis for axis in self._axes]
         self._scale = system.error_scale[self._axes]
         state, control = system.symbols()
@@ -46,7 +45,7 @@ class TimingEstimator:
         self._linearise = Numeric([state, control], [acceleration, ca.vec(ca.jacobian(acceleration, control))])
         self._smooth, self._slow, self._integral = LowPass(_SMOOTH, _SMOOTH), LowPass(_SLOW), LowPass(_INTEGRAL)
         # Squares, and products with the measured. Then the integral's: with itself, the guess and the measured.
-        self._sums = np.zeros((5 if system.inner_loops else 2, len(self._delays) + 1, len(self._axes)))
+        self._sums = np.zeros((5 if system.actuators.has_rate_loop else 2, len(self._delays) + 1, len(self._axes)))
         self._evidence = 0.0  # s
 
     def reset_filters(self) -> None:
@@ -62,13 +61,13 @@ class TimingEstimator:
         """
         spans, sent = np.diff(times), past[2][-len(times) : -1]
         nominal, slopes = self._linearise((states[1:] + states[:-1]) / 2, sent)
-        late = effective(self._system, past, times, self._delays, self._lags) - sent
+        late = self._system.actuators.effective(past, times, self._delays, self._lags) - sent
         guessed = nominal[:, None] + late.transpose(1, 0, 2) @ slopes.reshape(*sent.shape, -1)
         measured = np.diff(states[:, self._rows], axis=0) / spans[:, None]
         smooth = self._smooth(np.concatenate([guessed, measured[:, None]], axis=1) / self._scale, spans)
         band = smooth - self._slow(smooth, spans)
         pairs = [(band, band), (band, band[:, -1:])]
-        if self._system.inner_loops:
+        if self._system.actuators.has_rate_loop:
             integral = self._integral(band, spans)
             pairs += [(integral, integral), (integral, band), (integral, band[:, -1:])]
 

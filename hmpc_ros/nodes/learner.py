@@ -25,7 +25,6 @@ from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly import make_learner
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _CHORES, _AUTOSAVE, _TELLING = 0.1, 2.0, 10.0  # s
 _TORCH_AFTER = 50  # models; importing torch stalls the process, which must not happen in the first seconds of learning
@@ -147,12 +146,12 @@ class LearnerNode(FlightNode):
 
     def _publish_force(self) -> None:
         model = self._learner.admitted_model()
-        if self._latest and isinstance(model.system, Rotorcraft):
+        if self._latest and model.system.airframe:
             stamp, state, command = self._latest
             message = WrenchStamped()
             message.header.frame_id = WORLD
             message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp, NANOSECONDS)
-            message.wrench.force = vector(model.system.world_force(state, model.correction(state, command)))
+            message.wrench.force = vector(model.system.airframe.world_force(state, model.correction(state, command)))
             self._forces.publish(message)
 
     def _report(self) -> None:

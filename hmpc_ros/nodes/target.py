@@ -29,7 +29,6 @@ from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.mission import Mission
 from hmpc_ros.systems.goals import HEADING
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _LOG_PERIOD = 0.04  # s of flight between lines of the state log
 _MAX_SILENCE = 30.0  # s past `duration`, after which a flight that never began is given up
@@ -95,13 +94,8 @@ class TargetNode(FlightNode):
             self._flown += min(max(stamp - self._stamp, 0) / NANOSECONDS, 1.0)
         self._stamp, self._display.vehicle, self._heard = stamp, (stamp, state), time.monotonic()
         if self._archive and self._has_reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
-            system, self._logged = self.model.system, self._flown
-            pose = (
-                system.to_rigid_body(state)[:7]
-                if isinstance(system, Rotorcraft)
-                else [*system.locate(state), 1, 0, 0, 0]
-            )
-            self._archive.log(self._flown, np.array(pose), self._display.sighting(stamp, state).setpoint)
+            self._logged = self._flown
+            self._archive.log(self._flown, self.model.system.pose(state), self._display.sighting(stamp, state).setpoint)
 
     def _on_command(self, raw: bytes) -> None:
         self._display.command = self._commands.read(raw)[1]

@@ -1,6 +1,5 @@
 """The optimal control problem that every planner solves."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,11 +8,12 @@ import numpy as np
 from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.residuals.model import term_matrix
 from hmpc_ros.residuals.network import network_features
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint
+from hmpc_ros.systems.goals import Errors, Setpoint
 
 
 class IpoptSettings(Section):
@@ -98,11 +98,3 @@ class Problem:
 
     def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, setpoint: ca.SX) -> Errors:
         return self.system.errors(state, control, acceleration, Setpoint.of(setpoint), self.cost)
-
-
-def rk4_step(rate: Callable[[ca.SX], ca.SX], state: ca.SX, duration: ca.SX | float) -> ca.SX:
-    first = rate(state)
-    second = rate(state + duration / 2 * first)
-    third = rate(state + duration / 2 * second)
-    fourth = rate(state + duration * third)
-    return state + duration / 6 * (first + 2 * second + 2 * third + fourth)

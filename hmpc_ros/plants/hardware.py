@@ -1,4 +1,4 @@
-"""The imperfect parts around a simulated body: its command link, its autopilot, its sensors and the air."""
+"""The imperfect parts around a simulated body: its command link, its sensors and the air."""
 
 import math
 from collections import deque
@@ -8,9 +8,6 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.settings import NoiseSettings, SimSettings
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.multirotor.quadrotor import BODY_RATES
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 
 class CommandLink:
@@ -38,28 +35,6 @@ class CommandLink:
         return self._idle if self.timed_out else self._in_force, self._pending[0][0] if self._pending else math.inf
 
 
-class RateLoop:
-    """An autopilot's proportional-integral rate loop and mixer. It knows its vehicle's inertia, but no weak rotor."""
-
-    _INTEGRAL_TIME = 1.0  # s
-
-    def __init__(self, vehicle: QuadrotorBehindAutopilot) -> None:
-        self._constants = vehicle.constants
-        ideal = self._constants.model_copy(update={"rotor_strength": (1.0,) * 4, "centre_of_mass": (0.0, 0.0)})
-        unmixer = np.linalg.inv(ideal.mixer())
-        self._per_rate_error = unmixer[:, 1:] @ np.array(ideal.inertia) / ideal.rate_response
-        self._integral = np.zeros(3)
-
-    def rotor_commands(self, command: Array, state: Array, duration: float) -> Array:
-        if command[0] <= 0 and not command[1:].any():
-            self._integral[:] = 0
-            return np.zeros(4)
-        error = command[1:] - state[BODY_RATES]
-        self._integral = (self._integral + error * duration / self._INTEGRAL_TIME).clip(-2, 2)
-        low, high = self._constants.command_min, self._constants.command_max
-        return (command[0] * high + self._per_rate_error @ (error + self._integral)).clip(low, high)
-
-
 class Air:
     """The mean wind, plus gusts: sinusoids of random phase, with periods from 2 s to 20 s."""
 
@@ -80,7 +55,7 @@ def noise_spreads(system: System, noise: NoiseSettings) -> Array:
     """The standard deviation of each measured value of the state."""
     turning = [name in system.angles for name in system.coordinates]
     coordinates = [noise.attitude if angle else noise.position for angle in turning]
-    if isinstance(system, Rotorcraft) and not system.angles:  # a quaternion holds half the angle
+    if system.airframe and not system.angles:  # a quaternion holds half the angle
         return np.repeat([noise.position, noise.attitude / 2, noise.velocity, noise.rates], [3, 4, 3, 3])
     if len(system.velocities) != len(turning):
         turning = [False] * len(system.velocities)

@@ -4,8 +4,8 @@ from typing import Literal
 
 import casadi as ca
 
-from hmpc_ros.planning.problem import rk4_step
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
 

@@ -12,8 +12,8 @@ from scipy import signal
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.pendulum.lagrangian import MAX_CART_ACCELERATION, Pendulum
-from hmpc_ros.systems.rollout import Rollout
+from hmpc_ros.systems.integration import Rollout
+from hmpc_ros.systems.pendulum.lagrangian import MAX_CART_ACCELERATION
 
 Drive = Literal["walk", "none"]
 MAX_SAMPLES = 5_000_000
@@ -94,4 +94,4 @@ def _shaker(system: System) -> Callable[[ca.SX, ca.SX], ca.SX]:
     def shake_controls(_: ca.SX, walk: ca.SX) -> ca.SX:
         return ca.fmin(ca.fmax(ca.DM(system.rest_control()) + CONTROL_SHAKE * (high - low) * walk, low), high)
 
-    return shake_cart if isinstance(system, Pendulum) else shake_controls
+    return shake_cart if system.linkage else shake_controls

@@ -6,13 +6,13 @@ from collections import deque
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.plants.hardware import Air, CommandLink, RateLoop, noise_spreads
+from hmpc_ros.plants.hardware import Air, CommandLink, noise_spreads
 from hmpc_ros.plants.integrators import make_integrator
 from hmpc_ros.plants.settings import Event, SimSettings
+from hmpc_ros.systems.actuators.timing import through_lag
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.constants import scaled_masses, with_constants
+from hmpc_ros.systems.numeric import Numeric
 
 _GROUND_EFFECT_HEIGHT = 0.2  # m at which it has halved
 
@@ -31,11 +31,9 @@ class Plant:
         self.acceleration = np.zeros(len(system.velocities))
         self.touched_floor = False
 
-        # Behind an autopilot the body is still a plain quadrotor, with the rate loop in between.
-        self._rate_loop = RateLoop(system) if isinstance(system, QuadrotorBehindAutopilot) else None
-        self._body = system
-        if self._rate_loop:
-            self._body = Quadrotor(**system.constants.model_dump(include=set(Quadrotor.Constants.model_fields)))
+        self._body, self._mix = system.actuators.body, system.actuators.simulated_mixer()
+        state, _ = system.symbols()
+        self._normalised = Numeric([state], [system.normalised(state)])
         self._integrate = make_integrator(self._body, settings.integrator)
         self._link = CommandLink(settings, link, system.rest_control(), np.clip(0.0, *system.limits))
         self._air, self._noise = Air(settings, air), noise_spreads(system, settings.noise)
@@ -52,10 +50,7 @@ class Plant:
             return None
         if not self._noise.any():
             return self.state
-        measured = self.state + self._noise * self._sensors.standard_normal(len(self.state))
-        if isinstance(self.system, Quadrotor):
-            measured[3:7] /= np.linalg.norm(measured[3:7])
-        return measured
+        return self._normalised(self.state + self._noise * self._sensors.standard_normal(len(self.state)))[0]
 
     def step(self, command: Array | None, duration: float) -> None:
         """Send `command`, if there is one, and let `duration` seconds pass."""
@@ -76,12 +71,7 @@ class Plant:
     def _actuate(self, command: Array, span: float) -> Array:
         """The mean output of the actuators over the next `span` seconds."""
         settings = self._settings
-        if self._rate_loop:
-            command = self._rate_loop.rotor_commands(command, self.state, span)
-        if settings.lag:
-            settled, gap = -math.expm1(-span / settings.lag), command - self._output
-            self._output = self._output + settled * gap
-            command = command - gap * settled * settings.lag / span
+        self._output, command = through_lag(self._output, self._mix(command, self.state, span), span, settings.lag)
         gain = 1 + settings.battery_sag * math.expm1(-self.time / settings.battery_time)
         if settings.ground_effect and settings.floor is not None:
             height = self._body.locate(self.state)[2] - settings.floor
@@ -90,10 +80,10 @@ class Plant:
 
     def _meet_floor(self) -> None:
         floor, body = self._settings.floor, self._body
-        if floor is not None and isinstance(body, Rotorcraft) and (position := body.locate(self.state))[2] < floor:
+        if floor is not None and body.airframe and (position := body.locate(self.state))[2] < floor:
             half = body.heading(self.state) / 2  # it comes to rest on its feet, facing the way it did
             rest = np.array([*position[:2], floor, math.cos(half), 0, 0, math.sin(half), 0, 0, 0, 0, 0, 0])
-            self.state, self.touched_floor = body.from_rigid_body(rest), True
+            self.state, self.touched_floor = body.airframe.from_rigid_body(rest), True
 
     def _apply(self, event: Event) -> None:
         self._strength[event.actuator - 1] *= event.strength
@@ -101,7 +91,6 @@ class Plant:
             self._air.mean = np.array(event.wind)
         if event.mass != 1:
             # A payload hangs near the centre, so it adds mass and no inertia.
-            scaled = self._body.scaled_constants(event.mass)
-            heavier = {name: value for name, value in scaled.items() if "inertia" not in name}
-            self._body = type(self._body)(**self._body.constants.model_dump() | heavier)
+            scaled = scaled_masses(self._body, event.mass)
+            self._body = with_constants(self._body, **{name: scaled[name] for name in scaled if "inertia" not in name})
             self._integrate = make_integrator(self._body, self._settings.integrator)

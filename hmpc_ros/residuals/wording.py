@@ -6,12 +6,11 @@ from statistics import median_high
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.rotations import TURNS
 
 _LEAST_GAIN = 0.005  # what would be printed as 0%
 # Of a term's prior spread: less is not worth a phrase. A steady force follows the sensors' noise, so it needs more.
 _LEAST_SHARE, _LEAST_BIAS_SHARE = 0.05, 0.2
-_TURNS = ("roll", "pitch", "yaw")
 _ROTORCRAFT_PHRASES = {
     "drag": "drag {} ‖v‖ v",
     **{f"linear_drag_{axis}": f"linear drag {{}} v{axis}" for axis in "xyz"},
@@ -21,10 +20,10 @@ _ROTORCRAFT_PHRASES = {
     "flapping_pitch": "flapping {} vx in pitch",
     "torque": "steady torque {} rad/s²",
     **{f"force_{axis}": f"steady force {{}} m/s² along {axis}" for axis in "xyz"},
-    **{f"torque_{axis}": f"steady {turn} torque {{}} rad/s²" for axis, turn in zip("xyz", _TURNS, strict=True)},
-    **{f"{turn}_from_thrust": f"off balance in {turn} by {{}} rad/s² for each m/s² of thrust" for turn in _TURNS},
-    **{f"{turn}_damping": f"{turn} damping {{}} ω" for turn in _TURNS},
-    **{f"{turn}_gyroscopic": f"gyroscopic {turn} changed by {{}} of nominal" for turn in _TURNS},
+    **{f"torque_{axis}": f"steady {turn} torque {{}} rad/s²" for axis, turn in zip("xyz", TURNS, strict=True)},
+    **{f"{turn}_from_thrust": f"off balance in {turn} by {{}} rad/s² for each m/s² of thrust" for turn in TURNS},
+    **{f"{turn}_damping": f"{turn} damping {{}} ω" for turn in TURNS},
+    **{f"{turn}_gyroscopic": f"gyroscopic {turn} changed by {{}} of nominal" for turn in TURNS},
 }
 
 
@@ -35,7 +34,7 @@ def describe(model: Model, timing: bool = True) -> str:
     """
     system = model.system
     left = dict(zip(system.term_names, model.coefficients.tolist(), strict=True))
-    gains = _rotorcraft_gains if isinstance(system, Rotorcraft) else _general_gains
+    gains = _rotorcraft_gains if system.airframe else _general_gains
     phrases = list(gains(system, left))  # this takes the terms that it words out of `left`
     wordings, least = _wordings(system), _least_values(system)
     phrases += [
@@ -58,7 +57,7 @@ def _rotorcraft_gains(system: System, left: dict[str, float]) -> Iterator[str]:
     thrust = common + left.pop("thrust", 0.0)
     yield from _against_nominal({"thrust": thrust})
     # Behind an autopilot there are no rotors to command, and the common gain is on the thrust alone.
-    turns = [turn for turn in _TURNS if f"{turn}_authority" in left]
+    turns = [turn for turn in TURNS if f"{turn}_authority" in left]
     authorities = {turn: left.pop(f"{turn}_authority") + common * bool(rotors) for turn in turns}
     yield from _against_nominal(authorities, " authority" if rotors else " rate response")
     # A rotor's strength shows mostly in the torque that it makes, so that is what it is measured against.
@@ -90,7 +89,7 @@ def _against_nominal(gains: dict[str, float], noun: str = "") -> Iterator[str]:
 
 
 def _wordings(system: System) -> dict[str, str]:
-    if isinstance(system, Rotorcraft):
+    if system.airframe:
         return _ROTORCRAFT_PHRASES
     wordings = {}
     for name in system.velocities:

@@ -7,6 +7,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.registry import make_planner
+from hmpc_ros.plants.mismatch import mismatched_constants
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
@@ -17,8 +18,6 @@ from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.pendulum.identified import IdentifiedPendulum, as_pendulum, check_stand_in
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum
 from hmpc_ros.systems.registry import make_system, system_class
-
-_MASS_FACTORS = {"none": 1.0, "fitted": 1.0, "slight": 1.25, "large": 0.25}
 
 
 def chosen_class(settings: Settings) -> type[System]:
@@ -88,8 +87,7 @@ def true_system(settings: Settings, model: Model) -> System:
     nominal = _before_fit(model) if repeats_recording else model.system
     if isinstance(model.system, IdentifiedPendulum):  # found equations are no plant: the true pendulum is
         nominal = make_system(chosen_class(settings), model.system.conventions())
-    gusty = settings.mismatch == "gusty"
-    constants = nominal.gusty_constants() if gusty else nominal.scaled_constants(_MASS_FACTORS[settings.mismatch])
+    constants = mismatched_constants(nominal, settings.mismatch)
     system = make_system(type(nominal), constants | settings.actual, "actual.")
     if isinstance(model.system, IdentifiedPendulum) and isinstance(system, Pendulum) and settings.plant == "sim":
         try:

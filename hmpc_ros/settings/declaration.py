@@ -5,12 +5,12 @@ from typing import Any, Literal
 from hmpc_ros.control.patterns import PatternSettings
 from hmpc_ros.control.supervisor import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
+from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.problem import PlannerSettings
 from hmpc_ros.planning.registry import PlannerName
 from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.residuals.model import ResidualKind
 from hmpc_ros.schema import Section, Vector3, setting
-from hmpc_ros.systems.goals import CostSettings
 
 
 class Settings(Section):

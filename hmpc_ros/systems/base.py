@@ -4,16 +4,34 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, validated
-from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint, excess, smooth_norm
+from hmpc_ros.systems.actuators.direct import Actuators
+from hmpc_ros.systems.goals import Cost, Errors, Setpoint
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.terms import Term, along
+from hmpc_ros.systems.terms import Term, generic_features, generic_terms
+
+if TYPE_CHECKING:
+    from hmpc_ros.systems.multirotor.airframe import Airframe
+    from hmpc_ros.systems.pendulum.linkage import Linkage
+
+
+class Motion(NamedTuple):
+    """How a system moves, in the terms that a cost is written in."""
+
+    position: ca.SX  # (3,) m, world frame
+    velocity: ca.SX  # (3,) m/s, world frame
+    acceleration: ca.SX  # (3,) m/s², in `frame`
+    turning: ca.SX  # the angular accelerations; all the accelerations, where nothing says which are angular
+    rates: ca.SX = None  # rad/s: of an airframe about its turning axes, in `frame`; or of each link
+    up: ca.SX = None  # the cosine of an airframe's tilt
+    attitude: ca.SX = None  # the quaternion of one that can turn to a heading
+    frame: ca.SX = ca.DM.eye(3)  # from whichever frame makes these cheapest, to the world
 
 
 class System(ABC):
@@ -28,9 +46,6 @@ class System(ABC):
     controls: tuple[str, ...]
     angles: tuple[str, ...] = ()  # the coordinates that wrap at 2π
     network_inputs: tuple[str, ...] = ("attitude", "velocity")  # the default choice among `features`
-    # Where an inner loop drives a state towards a control: that state's index, by the control's.
-    inner_loops: ClassVar[Mapping[int, int]] = {}
-    timing_axes: tuple[int, ...] | None = None  # the accelerations that show the actuators' delay best; None is all
     defaults: ClassVar[Mapping[str, Any]] = {}  # settings that suit this system, by dotted name
 
     class Constants(Section):
@@ -70,67 +85,13 @@ class System(ABC):
         """`state` put back on its constraints, such as a quaternion's unit length."""
         return state
 
-    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
-        """The cost. It weighs the model's `acceleration` and not the control, so a right model leaves no offset."""
-        velocity, path_acceleration = self.path_motion(state, acceleration)
-        offset = self.position(state) - goal.position
-        # A car at rest has no slope toward a goal that is exactly abeam. A slight shear moves that off round numbers.
-        offset[0] += 0.03 * offset[1]
-        return Errors(
-            of_state=ca.vertcat(
-                math.sqrt(cost.position) * offset,
-                math.sqrt(cost.velocity) * (velocity - goal.velocity),
-                math.sqrt(cost.limit) * excess(smooth_norm(velocity), cost.max_speed),
-            ),
-            of_effort=ca.vertcat(
-                math.sqrt(cost.acceleration) * (path_acceleration - goal.acceleration),
-                math.sqrt(cost.angular_acceleration) * acceleration,
-            ),
+    def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
+        """`state` must be a plain symbol."""
+        position, kinematics = self.position(state), self.kinematics(state)
+        velocity = ca.jtimes(position, state[: len(self.coordinates)], kinematics)
+        return Motion(
+            position, velocity, ca.jtimes(velocity, state, ca.vertcat(kinematics, acceleration)), acceleration
         )
-
-    def path_motion(self, state: ca.SX, acceleration: ca.SX) -> tuple[ca.SX, ca.SX]:
-        """The world-frame velocity and acceleration of `position`. `state` must be a plain symbol."""
-        rate = ca.vertcat(self.kinematics(state), acceleration)
-        velocity = ca.jtimes(self.position(state), state[: len(self.coordinates)], self.kinematics(state))
-        return velocity, ca.jtimes(velocity, state, rate)
-
-    def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
-        """The named groups of inputs that a network may choose from."""
-        angles = ca.vertcat(ca.SX(0, 1), *(state[self.coordinates.index(name)] for name in self.angles))
-        return {
-            "position": self.position(state),
-            "attitude": ca.vertcat(ca.sin(angles), ca.cos(angles)),
-            "velocity": state[self.velocity_part],
-            "state": state,
-            "controls": control,
-        }
-
-    def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
-        """The effects that the learner tries before it turns to the network."""
-        size = len(self.velocities)
-        passive = self.acceleration(state, ca.SX.zeros(control.shape))
-        driven = ca.jtimes(self.acceleration(state, control), control, control)
-        terms = [Term("control_gain", driven, 0.5, 0.005)]
-        for axis, name in enumerate(self.velocities):
-            speed = state[self.velocity_part][axis]
-            terms += [
-                Term(f"bias_{name}", along(axis, size, 1.0), 0.5, 0.2, is_bias=True),
-                Term(f"gain_{name}", along(axis, size, driven[axis]), 0.2, 0.005),
-                Term(f"passive_{name}", along(axis, size, passive[axis]), 0.2, 0.002),
-                Term(f"damping_{name}", along(axis, size, speed), 0.2, 0.002),
-                Term(f"drag_{name}", along(axis, size, speed * smooth_norm(speed)), 0.03, 0.001),
-            ]
-        return [term for term in terms if not term.effect.is_zero()]
-
-    def acceleration_scale(self) -> Array:
-        """The size of an error worth noticing in each acceleration, in multiples of 1 m/s² on a quadrotor."""
-        return np.ones(len(self.velocities))
-
-    def slowed(self, coefficients: Array, period: float) -> tuple[Array, Array | float]:
-        """The terms' coefficients with every inner loop slow enough to plan with, and for each control the factor
-        on its loop's error that gives the true loop the same effect over one `period`.
-        """
-        return coefficients, 1.0
 
     def rest_state(self, position: Sequence[float] | Array) -> Array:
         """Standing still at a world position."""
@@ -158,29 +119,46 @@ class System(ABC):
         """The direction that the system faces: rad about the world's z."""
         return 0.0
 
-    def resting(self, states: Array) -> Array:
-        """Which of a batch of states may be held up by the ground, whose force is nothing to learn."""
-        return np.zeros(len(states), dtype=bool)
+    # What a user may override besides the dynamics. Each default has its own home.
 
-    def doubt(self, states: Array, controls: Array) -> Array | float:
-        """How far each acceleration may be off during a batch, for a reason that is nothing to learn."""
-        return 0.0
+    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
+        """The weighted errors whose squares the planner minimises."""
+        return cost.errors(self, state, acceleration, goal)
+
+    def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
+        """The effects that the learner tries before it turns to the network."""
+        return generic_terms(self, state, control)
+
+    def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
+        """The named groups of inputs that a network may choose from."""
+        return generic_features(self, state, control)
+
+    def acceleration_scale(self) -> Array:
+        """The size of an error worth noticing in each acceleration, in multiples of 1 m/s² on a quadrotor."""
+        return np.ones(len(self.velocities))
 
     def outline(self, state: Array) -> Array:
-        """How to draw the system: (lines, 2, 3) m, world frame."""
-        arms = 0.1 * np.eye(3)
-        return self.locate(state) + np.stack([-arms, arms], axis=1)
+        """How to draw the system: (lines, 2, 3) m, world frame. Without a shape of its own, it is a small cross."""
+        shape = self.airframe or self.linkage
+        return shape.outline(state) if shape else self.locate(state) + 0.1 * np.stack([-np.eye(3), np.eye(3)], axis=1)
 
-    def scaled_constants(self, factor: float) -> dict[str, Any]:
-        """The constants, with every mass and inertia multiplied by `factor`."""
-        return {
-            name: (factor * np.asarray(value)).tolist() if _is_inertial(name) and value is not None else value
-            for name, value in self.constants.model_dump().items()
-        }
+    # Its parts. Other packages ask for these, and never for the system's class.
 
-    def gusty_constants(self) -> dict[str, Any]:
-        """The true constants under `mismatch:=gusty`."""
-        return self.scaled_constants(1.3)
+    @cached_property
+    def actuators(self) -> Actuators:
+        return Actuators(self)
+
+    @cached_property
+    def airframe(self) -> "Airframe | None":
+        """Of a system that flies."""
+        return None
+
+    @cached_property
+    def linkage(self) -> "Linkage | None":
+        """Of links that are balanced on a cart."""
+        return None
+
+    # What follows from the above.
 
     def symbols(self) -> tuple[ca.SX, ca.SX]:
         """A fresh symbolic state and control."""
@@ -189,6 +167,10 @@ class System(ABC):
     def locate(self, states: Array) -> Array:
         """`position`, of one state or of a batch."""
         return self._position(states)[0]
+
+    def pose(self, state: Array) -> Array:
+        """World position and quaternion (w, x, y, z): (7,). What does not fly is level, and faces +x."""
+        return self.airframe.to_rigid_body(state)[:7] if self.airframe else np.append(self.locate(state), (1, 0, 0, 0))
 
     def nominal_acceleration(self, states: Array, controls: Array) -> Array:
         """`acceleration`, of one state or of a batch."""
@@ -206,13 +188,6 @@ class System(ABC):
     def limits(self) -> tuple[Array, Array]:
         low, high = self.control_limits()
         return np.array(low, dtype=float), np.array(high, dtype=float)
-
-    @cached_property
-    def feedback(self) -> Array:
-        """(state size, controls). `state @ feedback` is what the inner loops take off the control."""
-        matrix = np.zeros((self.state_size, len(self.controls)))
-        matrix[list(self.inner_loops.values()), list(self.inner_loops)] = 1
-        return matrix
 
     @cached_property
     def free_axes(self) -> Array:
@@ -244,8 +219,4 @@ class System(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # Worker processes get the system without the buffers of its cached functions.
-        return {name: value for name, value in vars(self).items() if not isinstance(value, Numeric)}
-
-
-def _is_inertial(name: str) -> bool:
-    return ("mass" in name or "inertia" in name) and "centre" not in name and "center" not in name
+        return {name: value for name, value in vars(self).items() if not isinstance(value, Numeric | Actuators)}

@@ -7,6 +7,8 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 
+TURNS = ("roll", "pitch", "yaw")  # about the body's x, y and z
+
 
 def rotation_matrix(quaternion: ca.SX) -> ca.SX:
     """The same for `q` and `-q`, and for any length of `q`."""

@@ -3,12 +3,15 @@
 import math
 from enum import Enum
 
+import numpy as np
+
 from hmpc_ros.arrays import Array
 from hmpc_ros.systems.base import System
 
 MAX_VALUE = 1e5  # beyond this, in SI units, single precision no longer resolves a centimetre
 _RESTART = 0.5  # s; a stamp further back than this is a restarted clock, not a late message
 _PATIENCE = 3  # so many doubtful states in a row are the new truth
+_NEAR_GROUND, _STILL = 0.02, 0.1  # m from z = 0; m/s and rad/s
 
 
 class Verdict(Enum):
@@ -46,3 +49,14 @@ class StateScreen:
         self.time, self.elapsed, self.position, self._doubts = time, elapsed, position, 0
         self.state = self._system.aligned(state, self.state)
         return Verdict.BREAK if jumped or elapsed < 0 else Verdict.GOOD
+
+
+def may_be_resting(system: System, states: Array) -> Array:
+    """Which of a batch of states may be held up by the ground, whose force is nothing to learn.
+
+    A vehicle that hovers there is taken to rest too, which costs it at most _NEAR_GROUND.
+    """
+    if system.airframe is None:
+        return np.zeros(len(states), dtype=bool)
+    near_ground = np.abs(system.locate(states)[:, 2]) < _NEAR_GROUND
+    return near_ground & (np.abs(states[:, system.velocity_part]).max(axis=1) < _STILL)

@@ -1,8 +1,14 @@
-"""Named effects that a model may lack. A residual gives each of them a coefficient."""
+"""What a residual is made of: named effects that a model may lack, and the inputs of a network."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import casadi as ca
+
+from hmpc_ros.systems.goals import smooth_norm
+
+if TYPE_CHECKING:
+    from hmpc_ros.systems.base import System
 
 
 @dataclass(frozen=True)
@@ -21,3 +27,31 @@ def along(axis: int, size: int, value: ca.SX | float) -> ca.SX:
     vector = ca.SX(size, 1)
     vector[axis] = value
     return vector
+
+
+def generic_terms(system: "System", state: ca.SX, control: ca.SX) -> list[Term]:
+    size = len(system.velocities)
+    passive = system.acceleration(state, ca.SX.zeros(control.shape))
+    driven = ca.jtimes(system.acceleration(state, control), control, control)
+    terms = [Term("control_gain", driven, 0.5, 0.005)]
+    for axis, name in enumerate(system.velocities):
+        speed = state[system.velocity_part][axis]
+        terms += [
+            Term(f"bias_{name}", along(axis, size, 1.0), 0.5, 0.2, is_bias=True),
+            Term(f"gain_{name}", along(axis, size, driven[axis]), 0.2, 0.005),
+            Term(f"passive_{name}", along(axis, size, passive[axis]), 0.2, 0.002),
+            Term(f"damping_{name}", along(axis, size, speed), 0.2, 0.002),
+            Term(f"drag_{name}", along(axis, size, speed * smooth_norm(speed)), 0.03, 0.001),
+        ]
+    return [term for term in terms if not term.effect.is_zero()]
+
+
+def generic_features(system: "System", state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
+    angles = ca.vertcat(ca.SX(0, 1), *(state[system.coordinates.index(name)] for name in system.angles))
+    return {
+        "position": system.position(state),
+        "attitude": ca.vertcat(ca.sin(angles), ca.cos(angles)),
+        "velocity": state[system.velocity_part],
+        "state": state,
+        "controls": control,
+    }

@@ -17,7 +17,6 @@ from hmpc_ros.experiments.sweep import text_of
 from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 from hmpc_ros.views.animation import animate_flights, new_figure, save
 from hmpc_ros.views.legends import legend_outside
 from hmpc_ros.views.outline_scene import OutlineScene
@@ -103,7 +102,7 @@ def write_animation(path: Path, title: str, results: Sequence[CaseResult]) -> bo
     if not flights or len({result.case.settings.system for result in results}) > 1:
         return False
     system = first_model(results[0].case.settings).system
-    if isinstance(system, Rotorcraft) or not system.locate(np.vstack(list(flights.values()))[:, 4:])[:, 2].any():
+    if system.airframe or not system.locate(np.vstack(list(flights.values()))[:, 4:])[:, 2].any():
         animate_flights([_track(system, label, rows) for label, rows in flights.items()], path, title)
     else:
         steps, first_two = min(map(len, flights.values())), list(flights.items())[:2]
@@ -114,9 +113,5 @@ def write_animation(path: Path, title: str, results: Sequence[CaseResult]) -> bo
 
 def _track(system: System, label: str, rows: Array) -> Track:
     times, setpoints, states = rows[:, 0], rows[:, 1:4], rows[:, 4:]
-    if isinstance(system, Rotorcraft):
-        orientations = np.array([system.to_rigid_body(state)[3:7] for state in states])
-    else:
-        halves = np.array([system.heading(state) for state in states])[:, None] / 2
-        orientations = np.cos(halves) * [1, 0, 0, 0] + np.sin(halves) * [0, 0, 0, 1]
+    orientations = np.array([system.pose(state)[3:] for state in states])
     return Track(times, system.locate(states), orientations, setpoints, label)

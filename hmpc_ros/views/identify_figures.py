@@ -13,7 +13,7 @@ from hmpc_ros.identify.pipeline import Discovery
 from hmpc_ros.identify.regression.search import held_out
 from hmpc_ros.identify.signals.smoothing import derivatives, part
 from hmpc_ros.systems.identified.products import Factor, Values
-from hmpc_ros.systems.pendulum.lagrangian import chain_outline
+from hmpc_ros.systems.pendulum.linkage import chain_outline
 from hmpc_ros.views.animation import save
 from hmpc_ros.views.outline_scene import OutlineScene
 from hmpc_ros.views.scene import COLOURS, INK, tidy

@@ -31,7 +31,7 @@ def recorded(folder, **settings):
     loop = ClosedLoop(make_settings(residual="bias", **GUSTY, **settings))
     flight, system, messages = loop.run(12), loop.plant.system, []
     for time, state, command in zip(flight.times + 1, flight.states, flight.commands, strict=True):
-        messages.append(("/state", ODOMETRY, ns(time), odometry(time, system.to_rigid_body(state))))
+        messages.append(("/state", ODOMETRY, ns(time), odometry(time, system.airframe.to_rigid_body(state))))
         messages.append(("/command", JOINTS, ns(time), joints(time, system.controls, effort=command)))
     record(folder / "recording", messages)
     save_model(flight.model, folder / "model.json")

@@ -134,7 +134,7 @@ def test_equations_that_do_not_fit_are_refused_with_the_fix(equations, settings,
 
 def test_a_real_rig_may_have_its_zero_anywhere(tmp_path):
     settings = make_settings(system="pendulum1", plant="external", model=written(tmp_path, zero=0.7))
-    assert ClosedLoop(settings).controller.system.stance.upright == pytest.approx([np.pi + 0.7])
+    assert ClosedLoop(settings).controller.system.linkage.upright == pytest.approx([np.pi + 0.7])
 
 
 def test_the_four_nodes_swing_up_with_identified_equations(rig, strangers):

@@ -12,6 +12,7 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Sampler, Samples
 from hmpc_ros.learning.training import Training
 from hmpc_ros.plants.plant import Plant
+from hmpc_ros.systems.constants import scaled_masses
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 SYSTEM = Quadrotor()
@@ -36,7 +37,7 @@ def test_a_long_interval_does_not_pass_for_a_model_error():
 
 
 def test_the_true_terms_explain_the_samples():
-    samples = samples_of(Quadrotor(**SYSTEM.scaled_constants(1.25) | {"drag": 0.1}))
+    samples = samples_of(Quadrotor(**scaled_masses(SYSTEM, 1.25) | {"drag": 0.1}))
     assert np.abs(samples.targets).max() > 1
     assert np.abs(samples.errors(with_terms(control_gain=-0.2, drag=-0.08))).max() < 1e-3
 

@@ -10,6 +10,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.cem.compiled import CompiledRollouts
 from hmpc_ros.planning.cem.noise_shape import shape_along
 from hmpc_ros.planning.cem.rollouts import ArrayRollouts, Course
+from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.ipopt.planner import Ipopt
 from hmpc_ros.planning.problem import PlannerSettings, Problem
@@ -17,7 +18,7 @@ from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import fly
-from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
+from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 

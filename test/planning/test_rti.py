@@ -5,16 +5,18 @@ import numpy as np
 import pytest
 
 from hmpc_ros.benchmarks.speed.problem import random_network
+from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.native import compiler
-from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.planning.rti import compiled as rti
 from hmpc_ros.planning.rti.compiled import CompiledRti
 from hmpc_ros.planning.rti.expressions import damping
 from hmpc_ros.planning.rti.interpreted import NumpyRti
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import symbolic_network
-from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, CostSettings
+from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.registry import system_class
 
 SYSTEMS = ["quadrotor", "quadrotor-rates", "planar", "pendulum1", "pendulum2", "pendulum3"]

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.systems.integration import Rollout
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum1, Pendulum2, Pendulum3
 from hmpc_ros.systems.registry import make_system
-from hmpc_ros.systems.rollout import Rollout
 
 
 def test_one_link_matches_the_textbook_cart_pole():

@@ -5,7 +5,8 @@ from scipy.spatial.transform import Rotation
 
 from hmpc_ros import HmpcError
 from hmpc_ros.residuals.model import term_matrix
-from hmpc_ros.systems.actuators.timing import History, delivered
+from hmpc_ros.systems.actuators.timing import delivered
+from hmpc_ros.systems.history import History
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor

@@ -11,10 +11,11 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.native.compiler import KernelUnavailable, find_compiler
-from hmpc_ros.planning.problem import Problem, rk4_step
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 
 COMPILER_FLAGS = ["-O2", "-ftree-vectorize", "-march=native"]
 # For a function of (point, weights): CasADi forms its Jacobian once, and multiplies that by each direction.

@@ -11,11 +11,13 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome, Planner
-from hmpc_ros.planning.problem import PlannerSettings, Problem, rk4_step
+from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.network import Network
-from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, CostSettings, Errors, Setpoint
+from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, SETPOINT_SIZE, VELOCITY, Cost, Errors, Setpoint
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY, Quadrotor
 from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.terms import Term
@@ -33,7 +35,7 @@ class DiagonalCostQuadrotor(Quadrotor):
     def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
         return []  # the residual is the network alone, for us as for the peers
 
-    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
+    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
         hover = self.constants.mass * self.constants.gravity / 4
         return Errors(
             of_state=ca.vertcat(

@@ -12,7 +12,7 @@ from hmpc_ros.identify.library.columns import ColumnFilter
 from hmpc_ros.identify.signals.smoothing import part
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified
-from hmpc_ros.systems.rollout import Rollout
+from hmpc_ros.systems.integration import Rollout
 
 POSES = 4096
 MIN_DETERMINANT = 1e-3  # of its largest value, over all poses

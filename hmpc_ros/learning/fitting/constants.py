@@ -1,16 +1,16 @@
 """Calibrates a system's constants by nonlinear least squares on its own equations."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.fitting.legs import BAND, Leg
-from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.constants import with_constants
+from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _SLOW_SHARE = 0.1  # of slow errors is kept: they fix the hover and the trim, but would drag the gains down
 _MIN_NOISE = 0.005  # in units of the acceleration scale
@@ -25,12 +25,12 @@ class _Knob(NamedTuple):
 
 
 def _knobs(system: Rotorcraft, free_mass: bool) -> list[_Knob]:
-    mass, reach = system.constants.mass, float(np.linalg.norm(system.rotor_hubs(), axis=1).mean())
+    mass, reach = system.constants.mass, system.airframe.reach
     knobs = [_Knob("mass", (), 1.0, factor=True)] * free_mass + [_Knob("drag", (), 0.05 * mass)]
     if isinstance(system, PlanarQuadrotor):
         return [*knobs, _Knob("inertia", (), 1.0, factor=True), _Knob("centre_of_mass", (), 0.1 * reach)]
     knobs += [_Knob("linear_drag", (axis,), 0.2 * mass) for axis in range(3)]
-    if isinstance(system, QuadrotorBehindAutopilot):
+    if system.actuators.has_rate_loop:
         return knobs + [_Knob("rate_response", (axis,), 0.5, factor=True) for axis in range(3)]
     return [
         *knobs,
@@ -38,10 +38,6 @@ def _knobs(system: Rotorcraft, free_mass: bool) -> list[_Knob]:
         *(_Knob("centre_of_mass", (axis,), 0.1 * reach) for axis in range(2)),
         _Knob("torque_constant", (), 0.1, factor=True),  # only the gyroscopic coupling tells it from the inertia
     ]
-
-
-def with_constants(system: Rotorcraft, **changes: Any) -> Rotorcraft:
-    return type(system)(**system.constants.model_dump() | changes)
 
 
 def _turned(system: Rotorcraft, knobs: Sequence[_Knob], steps: Array, strengths: Array) -> Rotorcraft:
@@ -61,7 +57,7 @@ def _turned(system: Rotorcraft, knobs: Sequence[_Knob], steps: Array, strengths:
 def calibrate(system: Rotorcraft, legs: Sequence[Leg], controls: Sequence[Array], free_mass: bool) -> Rotorcraft:
     """`system`, with the constants that explain the legs best. What they do not show stays near its first value."""
     knobs = _knobs(system, free_mass)
-    rotors = 0 if isinstance(system, QuadrotorBehindAutopilot) else len(system.controls)
+    rotors = 0 if system.actuators.has_rate_loop else len(system.controls)
     states, acting = np.vstack([leg.states for leg in legs]), np.vstack(controls)
     starts = np.cumsum([len(leg) for leg in legs])[:-1]
 

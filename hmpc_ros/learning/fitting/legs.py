@@ -8,16 +8,18 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import butter, lfilter, sosfiltfilt
+from scipy.signal import butter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.logs.flights.reader import Flight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.actuators.timing import delivered_evenly
+from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.screen import may_be_resting
 
 BAND = 5.0  # Hz. Accelerations are fitted and scored below this.
 MIN_LEG = 1.0  # s
@@ -48,16 +50,8 @@ class Leg:
         return replace(self, **{name: value[rows] for name, value in vars(self).items() if np.ndim(value)})
 
     def delivered(self, controls: Array, delay: float, lag: float) -> Array:
-        """The actuators' mean output over each interval. It equals `actuation.delivered`, in linear time."""
-        output = controls
-        if lag > 0:
-            settled = -math.expm1(-self.period / lag)
-            change = controls - controls[0]
-            at_start = lfilter([0, settled], [1, settled - 1], change, axis=0)
-            output = controls - (change - at_start) * settled * lag / self.period
-        steps, share = divmod(delay / self.period, 1)
-        rows = np.arange(len(self)) - int(steps)
-        return (1 - share) * output[rows.clip(0)] + share * output[(rows - 1).clip(0)]
+        """The actuators' mean output over each interval."""
+        return delivered_evenly(controls, self.period, delay, lag)
 
     def acting(self, controls: Array, delay: float, lag: float) -> Array:
         """Their mean output over the two intervals that each measured acceleration spans."""
@@ -96,7 +90,7 @@ def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
         if len(time) * period < MIN_LEG:
             continue
         whole = _leg(system, period, time, bodies, commands, None if volts is None else _charge(volts, period))
-        usable = ~system.resting(whole.states) & (np.abs(whole.felt[:, :3]).max(axis=1) < _MAX_ACCELERATION)
+        usable = ~may_be_resting(system, whole.states) & (np.abs(whole.felt[:, :3]).max(axis=1) < _MAX_ACCELERATION)
         usable[1:-1] &= usable[:-2] & usable[2:]
         usable[[0, -1]] = False
         legs += [part for rows in runs(usable) for part in cut(whole[rows], _MAX_LEG)]
@@ -122,7 +116,7 @@ def _leg(system: Rotorcraft, period: float, time: Array, bodies: Array, commands
     turning = np.gradient(rates, period, axis=0)
     force = to_world.apply(world_acceleration + np.array([0, 0, system.constants.gravity]), inverse=True)
     if isinstance(system, PlanarQuadrotor):
-        states = np.array([system.from_rigid_body(body) for body in bodies])
+        states = np.array([system.airframe.from_rigid_body(body) for body in bodies])
         measured = np.gradient(states[:, system.velocity_part], period, axis=0)
     else:
         linear = to_world.apply(world_acceleration, inverse=True) - np.cross(rates, velocity)

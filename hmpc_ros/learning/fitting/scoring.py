@@ -84,7 +84,7 @@ def _prediction_errors(model: Model, legs: Sequence[Leg]) -> tuple[float | None,
     ends, truth = _rolled_out(model, np.vstack(firsts), np.vstack(controls), period), np.vstack(lasts)
     if not (np.abs(ends) < 1e6).all():
         return None, None
-    bodies = [np.array([system.to_rigid_body(state) for state in states]) for states in (ends, truth)]  # type: ignore[attr-defined]
+    bodies = [np.array([system.pose(state) for state in states]) for states in (ends, truth)]
     one, other = (body[:, 3:7] / np.linalg.norm(body[:, 3:7], axis=1, keepdims=True) for body in bodies)
     angles = 2 * np.arccos(np.abs((one * other).sum(axis=1, keepdims=True)).clip(max=1))
     return _rms(system.locate(ends) - system.locate(truth)), _rms(angles)

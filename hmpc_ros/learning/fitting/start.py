@@ -10,7 +10,7 @@ from hmpc_ros.logs.flights.reader import Flight
 from hmpc_ros.logs.options import CommandKind
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.registry import system_class
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.learning.fitting.constants import calibrate, with_constants
+from hmpc_ros.learning.fitting.constants import calibrate
 from hmpc_ros.learning.fitting.legs import Leg, liveliest
 from hmpc_ros.learning.fitting.response import AXES, Response, find_layout, find_response, fit_curve
 from hmpc_ros.learning.fitting.start import Start
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY, Model
-from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
+from hmpc_ros.systems.constants import scaled_masses, with_constants
+from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _SECONDS = 90.0  # of the liveliest flight are used
 _MIN_EXPLAINED = 0.25  # of the quick changes in roll and pitch acceleration
@@ -26,7 +26,7 @@ _ADVICE = "Record a livelier flight, with quick changes of direction and height,
 
 def fit_vehicle(start: Start, flown: Sequence[Leg], notes: list[str]) -> Model:
     legs, system = liveliest(flown, _SECONDS), start.system
-    rate_loop = isinstance(system, QuadrotorBehindAutopilot)
+    rate_loop = system.actuators.has_rate_loop
     curve = _first_curve(start, flown)
 
     def controls_of(leg: Leg) -> Array:
@@ -93,13 +93,13 @@ def _with_hover(system: Rotorcraft, legs: Sequence[Leg], controls: Sequence[Arra
     felt = np.concatenate([leg.felt[:, 2] for leg in legs]).mean()
     if not lift * felt > 0:
         raise HmpcError("The commands do not hold the vehicle up. Check --commands, --command-kind and --axes.")
-    return with_constants(system, **system.scaled_constants(lift / felt))
+    return with_constants(system, **scaled_masses(system, lift / felt))
 
 
 def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool, notes: list[str]) -> Rotorcraft:
     """A layout that agrees with the response, and a first inertia."""
     if isinstance(system, PlanarQuadrotor):
-        gain = response.gains(np.tile(-system.rotor_hubs()[:, 0], (3, 1)))[0][1]
+        gain = response.gains(np.tile(-system.airframe.hubs[:, 0], (3, 1)))[0][1]
         if gain <= 0:
             raise HmpcError("The two rotors turn the vehicle the wrong way. Swap them in --commands.")
         return with_constants(system, inertia=1 / gain)

@@ -8,8 +8,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
-from hmpc_ros.systems.pendulum.cart_pole import CartPole
+from hmpc_ros.systems.multirotor.airframe import Airframe
+from hmpc_ros.systems.pendulum.linkage import Linkage
 from hmpc_ros.systems.rotations import rotated
 
 _UP = np.array([0.0, 0.0, 1.0])
@@ -46,13 +46,12 @@ class Body:
 
 class RotorcraftBody(Body):
     effort = "rotor thrust"
-    _system: Rotorcraft
     _NOSE = np.array([[0.55, 0, 0.09], [0.1, 0.14, 0.09], [0.1, -0.14, 0.09]])  # in spans, body frame
     _UNLIT = np.array([palette.NOSE] * 3)  # rviz2 does not shade a triangle whose corners have colours
 
-    def __init__(self, system: Rotorcraft, pixel: float) -> None:
+    def __init__(self, system: System, airframe: Airframe, pixel: float) -> None:
         super().__init__(system, pixel)
-        hubs = system.rotor_hubs()
+        hubs = airframe.hubs
         gaps = np.linalg.norm(hubs[:, None] - hubs, axis=-1)
         disc = 0.75 * gaps[gaps > 0].min()  # m across
         self.magnification = max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
@@ -60,19 +59,18 @@ class RotorcraftBody(Body):
         self._full_thrust = 0.9 * self._span  # m of line
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
-        system, body = self._system, self._system.to_rigid_body(state)
+        system, body = self._system, self._system.pose(state)
         hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.9), 1.0)
         if system.free_axes[1]:  # the planar one has no heading
             points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
             canvas.draw("vehicle", Shape.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points, colours=self._UNLIT)
-        shares = command / np.maximum(system.limits[1], 1e-9)
-        shares = np.full(len(hubs), shares[0]) if system.controls[0] == "thrust" else shares
+        shares = system.actuators.throttles(command)
         tips = hubs + self._full_thrust * np.outer(shares, rotated(body[3:7], _UP))
         canvas.lines("thrusts", palette.EFFORT, 3 * self._pixel, np.stack([hubs, tips], axis=1))
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         # A little smaller, so that its faces never flicker through the vehicle's.
-        self._airframe(canvas, self._system.to_rigid_body(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
+        self._airframe(canvas, self._system.pose(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
 
     def top(self, state: Array) -> Array:
         return self._system.locate(state) + (0.3 * self._span + self._disc / 2 + 20 * self._pixel) * _UP
@@ -93,15 +91,13 @@ class RotorcraftBody(Body):
 class CartPoleBody(Body):
     effort = "push on the cart"
     leaves_trail = False
-    _system: CartPole
     _CART = (0.26, 0.12, 0.11)  # m
     _RAIL = 50.0  # m each way; the simulated one has no ends
     _GHOST_RAIL = np.array([0.0, 0.35, 0.0])  # m; behind ours, since both often stand on the very same spot
 
-    def __init__(self, system: CartPole, pixel: float) -> None:
+    def __init__(self, system: System, linkage: Linkage, pixel: float) -> None:
         super().__init__(system, pixel)
-        links = system.outline(system.rest_state((0, 0, 0)))[1:]
-        self._length = np.linalg.norm(links[:, 1] - links[:, 0], axis=1).sum()
+        self._linkage, self._length = linkage, sum(linkage.lengths)
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
         cart = self._mechanism(canvas, "vehicle", state, np.zeros(3), palette.VEHICLE, palette.FLOWN)
@@ -123,7 +119,7 @@ class CartPoleBody(Body):
         return self._system.locate(state) + (self._length + 0.06 + 20 * self._pixel) * _UP
 
     def error_text(self, state: Array, distance: float) -> str:
-        tilt = np.abs(self._system.from_hanging(state) % math.tau - math.pi).max()
+        tilt = np.abs(self._linkage.from_hanging(state) % math.tau - math.pi).max()
         return f"{super().error_text(state, distance)}, {math.degrees(tilt):.0f} deg"
 
     def _mechanism(
@@ -142,6 +138,6 @@ class CartPoleBody(Body):
 
 
 def body_for(system: System, pixel: float) -> Body:
-    if isinstance(system, Rotorcraft):
-        return RotorcraftBody(system, pixel)
-    return CartPoleBody(system, pixel) if isinstance(system, CartPole) else Body(system, pixel)
+    if system.airframe:
+        return RotorcraftBody(system, system.airframe, pixel)
+    return CartPoleBody(system, system.linkage, pixel) if system.linkage else Body(system, pixel)

@@ -10,8 +10,6 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
-from hmpc_ros.systems.pendulum.cart_pole import CartPole
 
 _SLOPE = math.tan(math.radians(45 / 2))  # half of rviz2's vertical field of view
 _VIEW_HEIGHT = 710  # px, in the window that config/hmpc.rviz asks for
@@ -49,7 +47,7 @@ class Camera:
 
 def floor_of(settings: Settings, system: System) -> float | None:
     """The height that shadows fall on. What does not fly has none."""
-    if not isinstance(system, Rotorcraft):
+    if system.airframe is None:
         return None
     return settings.sim.floor if settings.plant == "sim" and settings.sim.floor is not None else settings.safety.ground
 
@@ -86,6 +84,9 @@ def _extent(settings: Settings, system: System) -> Array:
     margin: Array = np.full(3, 0.5 + reach)
     if isinstance(system, CartPole):
         length = np.linalg.norm(np.diff(system.outline(state)[1:], axis=1), axis=-1).sum()
+    margin = np.full(3, 0.5 + reach)
+    if system.linkage:
+        length = sum(system.linkage.lengths)
         margin = np.array([_SWING_TRAVEL + length, 0, 0.3 + 1.1 * length])
     if (floor := floor_of(settings, system)) is not None:
         margin[2] = 0

@@ -16,7 +16,6 @@ from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
 from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 _METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
 _PATH_POINTS = 700
@@ -82,8 +81,8 @@ class Picture:
         self._draw_reference(vehicle.setpoint)
         if self._floor is not None:
             self._draw_height(position, self._floor)
-        if isinstance(self._system, Rotorcraft):
-            self._draw_force(position, force)
+        if self._system.airframe:
+            self._draw_force(position, force / (self._system.airframe.mass * self._system.airframe.gravity))
         self._draw_label(vehicle, status)
         self._draw_legend(self._legend(vehicle, ghost, force, status))
         return canvas.finish()
@@ -107,9 +106,8 @@ class Picture:
         beside = foot + pixel * (50 * self._camera.axes[0] + 14 * self._camera.axes[1])
         canvas.text("height", palette.GUIDE, 15 * pixel, beside, f"{np.nan_to_num(position[2] - floor):.2f} m")
 
-    def _draw_force(self, position: Array, force: Array) -> None:
-        constants, pixel = self._system.constants, self._pixel
-        arrow = force / (constants.mass * constants.gravity) * _METRES_PER_WEIGHT
+    def _draw_force(self, position: Array, weights: Array) -> None:
+        arrow, pixel = weights * _METRES_PER_WEIGHT, self._pixel
         if np.linalg.norm(arrow) > 0.01:
             points = position + np.outer([0, 1], arrow)
             self._canvas.draw("learned_force", Shape.ARROW, palette.LEARNED, (6 * pixel, 15 * pixel, 0), points=points)
@@ -134,7 +132,7 @@ class Picture:
         rows = [(palette.FLOWN, f"{name}: error {self._error(vehicle)}")]
         if ghost:
             rows.append((palette.GHOST, f"plain MPC (ghost): error {self._error(ghost)}"))
-        if isinstance(self._system, Rotorcraft) and (self._is_learning or force.any()):
+        if self._system.airframe and (self._is_learning or force.any()):
             size = np.linalg.norm(np.nan_to_num(force))
             rows.append((palette.LEARNED, f"learned force, which the model lacked: {size:.2f} N"))
         rows += [(palette.REFERENCE, "reference"), (palette.PLAN, "plan")]

@@ -13,7 +13,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.wire import Reader, Template
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.multirotor.airframe import Airframe
 
 WORLD, BODY = "map", "base_link"
 
@@ -36,8 +36,8 @@ class OdometryStates:
 
     message_type: type = Odometry
 
-    def __init__(self, system: Rotorcraft) -> None:
-        self._system, self._template = system, Template(self._build, 13)
+    def __init__(self, airframe: Airframe, state_size: int) -> None:
+        self._airframe, self._size, self._template = airframe, state_size, Template(self._build, 13)
 
     @staticmethod
     def _build(body: Sequence[float]) -> Odometry:
@@ -47,7 +47,7 @@ class OdometryStates:
         return message
 
     def write(self, stamp: int, state: Array) -> bytes:
-        return self._template.filled(stamp, self._system.to_rigid_body(state))
+        return self._template.filled(stamp, self._airframe.to_rigid_body(state))
 
     def read(self, raw: bytes) -> tuple[int, Array]:
         """The stamp in ns, and the state. It is all NaN where the quaternion is no rotation."""
@@ -57,9 +57,9 @@ class OdometryStates:
         reader.skip_doubles(36)
         twist, length = reader.doubles(6), math.hypot(qw, qx, qy, qz)
         if not (length > 1e-3 and math.isfinite(length + x + y + z + sum(twist))):
-            return reader.stamp, np.full(self._system.state_size, math.nan)
+            return reader.stamp, np.full(self._size, math.nan)
         body = np.array((x, y, z, qw / length, qx / length, qy / length, qz / length, *twist))
-        return reader.stamp, self._system.from_rigid_body(body)
+        return reader.stamp, self._airframe.from_rigid_body(body)
 
 
 class JointStates:
@@ -94,7 +94,7 @@ class JointStates:
 
 
 def state_messages(system: System) -> OdometryStates | JointStates:
-    return OdometryStates(system) if isinstance(system, Rotorcraft) else JointStates(system)
+    return OdometryStates(system.airframe, system.state_size) if system.airframe else JointStates(system)
 
 
 class CommandMessages:

@@ -8,7 +8,6 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.messages.states import BODY, WORLD, quaternion, vector
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
 
 
 def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
@@ -22,7 +21,7 @@ def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
     def broadcast(stamp: int, state: Array) -> None:
         if not publisher.get_subscription_count():
             return
-        body = system.to_rigid_body(state) if isinstance(system, Rotorcraft) else [*system.locate(state), 1, 0, 0, 0]
+        body = system.pose(state)
         message = TransformStamped(
             child_frame_id=frame, transform=Transform(translation=vector(body[:3]), rotation=quaternion(body[3:7]))
         )

@@ -7,9 +7,10 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.problem import Problem, rk4_step
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
 

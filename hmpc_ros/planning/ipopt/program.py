@@ -12,9 +12,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.planning.problem import Problem, rk4_step
+from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 
 
 class Program:

@@ -1,10 +1,11 @@
 """What actuators deliver, given the commands sent to them: a pure delay, then a first-order lag."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.systems.base import System
 
 MEMORY = 0.5  # s after which a command's timing no longer matters
 
@@ -22,54 +23,28 @@ def delivered(stamps: Array, commands: Array, edges: Array, delay: ArrayLike, la
     return commands[0] + shares @ (commands[1:] - commands[:-1])
 
 
-def lagged_feedback(system: System, stamps: Array, states: Array, edges: Array, lag: ArrayLike) -> Array:
-    """What the inner loops have taken off the controls, once it has come through the lag. It has no delay."""
-    between = np.vstack([(states[:-1] + states[1:]) / 2, states[-1:]])
-    return delivered(stamps, between @ system.feedback, edges, 0.0, lag)
+def delivered_evenly(commands: Array, period: float, delay: float, lag: float) -> Array:
+    """`delivered` for commands that are `period` apart, in linear time: one row for each."""
+    from scipy.signal import lfilter  # it takes 0.5 s to import, which a node must not spend
+
+    output = commands
+    if lag > 0:
+        settled, change = -math.expm1(-period / lag), commands - commands[0]
+        at_start = lfilter([0, settled], [1, settled - 1], change, axis=0)
+        output = commands - (change - at_start) * settled * lag / period
+    steps, share = divmod(delay / period, 1)
+    rows = np.arange(len(commands)) - int(steps)
+    return (1 - share) * output[rows.clip(0)] + share * output[(rows - 1).clip(0)]
 
 
-def effective(
-    system: System, past: tuple[Array, Array, Array], edges: Array, delay: ArrayLike, lag: ArrayLike
-) -> Array:
-    """The controls that would have done the same with no delay and no lag. `past` is stamps, states and commands.
-
-    Behind an inner loop, what lags is the loop's error, and not the command alone.
-    """
-    stamps, states, commands = past
-    controls = delivered(stamps, commands, edges, delay, lag)
-    if system.inner_loops:
-        lags, which = np.unique(lag, return_inverse=True)
-        fed_back = lagged_feedback(system, stamps, states, edges, np.append(lags, 0.0))
-        controls += fed_back[-1] - fed_back[which.reshape(np.shape(lag))]
-    return controls
+def through_lag(output: Array, command: Array, duration: float, lag: float) -> tuple[Array, Array]:
+    """One step of a lag that starts at `output`: its output at the end, and its mean."""
+    if not lag:
+        return command, command
+    settled, gap = -math.expm1(-duration / lag), command - output
+    return output + settled * gap, command - gap * settled * lag / duration
 
 
-class History:
-    """The latest rows of (time, state, command), as arrays."""
-
-    def __init__(self, state_size: int, control_size: int, capacity: int) -> None:
-        self._capacity, self._split = capacity, 1 + state_size
-        self._rows = np.zeros((2 * capacity, self._split + control_size))
-        self._start = self._end = 0
-
-    def __len__(self) -> int:
-        return self._end - self._start
-
-    def append(self, time: float, state: Array, command: Array) -> None:
-        if self._end == len(self._rows):
-            kept = len(self)
-            self._rows[:kept] = self._rows[self._start :]
-            self._start, self._end = 0, kept
-        row = self._rows[self._end]
-        row[0], row[1 : self._split], row[self._split :] = time, state, command
-        self._end += 1
-        self._start = max(self._start, self._end - self._capacity)
-
-    def clear(self) -> None:
-        self._start = self._end = 0
-
-    def since(self, time: float) -> tuple[Array, Array, Array]:
-        """Times, states and commands, from the last row at or before `time`. They are views, good until `append`."""
-        rows = self._rows[self._start : self._end]
-        rows = rows[max(int(rows[:, 0].searchsorted(time, "right")) - 1, 0) :]
-        return rows[:, 0], rows[:, 1 : self._split], rows[:, self._split :]
+def mean_decay(time_constants: float) -> float:
+    """The mean of exp(−t) from 0 to `time_constants`."""
+    return -math.expm1(-time_constants) / time_constants if time_constants > 0 else 1.0

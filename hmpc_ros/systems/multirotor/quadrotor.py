@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import casadi as ca
@@ -10,14 +11,15 @@ from pydantic import Field, field_validator, model_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, Vector3, setting
-from hmpc_ros.systems.goals import CostSettings, Errors, Setpoint, smooth_norm
-from hmpc_ros.systems.multirotor.rotorcraft import Rotorcraft
+from hmpc_ros.systems.base import Motion
+from hmpc_ros.systems.goals import smooth_norm
+from hmpc_ros.systems.multirotor.airframe import Airframe, Rotorcraft
+from hmpc_ros.systems.multirotor.terms import quadrotor_terms
 from hmpc_ros.systems.rotations import heading_of, quaternion_rate, rotated, rotation_matrix
-from hmpc_ros.systems.terms import Term, along
+from hmpc_ros.systems.terms import Term
 
 ATTITUDE, BODY_VELOCITY, BODY_RATES = slice(3, 7), slice(7, 10), slice(10, 13)
 _PerRotor = Annotated[tuple[float, ...], Field(min_length=4, max_length=4)]
-_TURNS = ("roll", "pitch", "yaw")
 
 
 class QuadrotorConstants(Section):
@@ -77,6 +79,21 @@ class QuadrotorConstants(Section):
         return np.vstack([forces, self.torque_constant * np.array(self.rotor_spins)]) * self.rotor_strength
 
 
+class FreeBody(Airframe):
+    """The airframe of a system whose state is a rigid body's already."""
+
+    turning_axes = (0, 1, 2)
+
+    def to_rigid_body(self, state: Array) -> Array:
+        return state
+
+    def from_rigid_body(self, body: Array) -> Array:
+        return body
+
+    def world_force(self, state: Array, acceleration: Array) -> Array:
+        return self.mass * rotated(state[ATTITUDE], acceleration[:3])
+
+
 class Quadrotor(Rotorcraft):
     """State: world position, quaternion (w, x, y, z) from body to world, body velocity, body rates."""
 
@@ -84,8 +101,11 @@ class Quadrotor(Rotorcraft):
     coordinates = ("x", "y", "z", "qw", "qx", "qy", "qz")
     velocities = ("vx", "vy", "vz", "wx", "wy", "wz")
     controls: tuple[str, ...] = ("rotor1", "rotor2", "rotor3", "rotor4")
-    timing_axes = (3, 4)
     Constants: Any = QuadrotorConstants
+
+    @cached_property
+    def airframe(self) -> Airframe:
+        return FreeBody(self.constants.mass, self.constants.gravity, self.constants.hubs())
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:
         return [self.constants.command_min] * 4, [self.constants.command_max] * 4
@@ -106,39 +126,27 @@ class Quadrotor(Rotorcraft):
         airspeed = velocity - to_body @ wind
         drag = (constants.drag * smooth_norm(airspeed) + ca.DM(constants.linear_drag)) * airspeed
         linear = -constants.gravity * to_body[:, 2] - drag / constants.mass - ca.cross(rates, velocity)
-        return self._driven(control) + ca.vertcat(linear, self._passive_turning(rates))
+        return self.driven(control) + ca.vertcat(linear, self.passive_turning(rates))
 
-    def _driven(self, control: ca.SX) -> ca.SX:
+    def driven(self, control: ca.SX) -> ca.SX:
         """The accelerations that the control causes."""
         mixer = self.constants.mixer()
         thrust = ca.DM(mixer[:1] / self.constants.mass) @ control
         return ca.vertcat(0, 0, thrust, ca.DM(np.linalg.solve(self.constants.inertia, mixer[1:])) @ control)
 
-    def _passive_turning(self, rates: ca.SX) -> ca.SX:
+    def passive_turning(self, rates: ca.SX) -> ca.SX:
+        """The angular accelerations that remain without a control."""
         inertia = np.array(self.constants.inertia)
         return -ca.DM(np.linalg.inv(inertia)) @ ca.cross(rates, ca.DM(inertia) @ rates)
 
     def normalised(self, state: ca.SX) -> ca.SX:
         return ca.vertcat(state[:3], state[ATTITUDE] / ca.norm_2(state[ATTITUDE]), state[self.velocity_part])
 
-    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: CostSettings) -> Errors:
-        to_world = rotation_matrix(state[ATTITUDE])
-        velocity, rates = state[BODY_VELOCITY], state[BODY_RATES]
-        turn_rate = to_world.T @ self._thrust_turn_rate(goal) + ca.vertcat(0, 0, goal.heading_rate)
-        # The sine of half the heading error. Its sign follows the quaternion's, and squaring removes that.
-        w, _, _, z = ca.vertsplit(state[ATTITUDE])
-        twist = (z * ca.cos(goal.heading / 2) - w * ca.sin(goal.heading / 2)) / ca.sqrt(w * w + z * z + 1e-2)
-        # The world-frame acceleration error has the same length in the body frame, where it is cheaper.
-        acceleration_error = acceleration[:3] + ca.cross(rates, velocity) - to_world.T @ goal.acceleration
-        # Rotors have little yaw authority, so yaw is asked for more gently.
-        turning_weights = ca.sqrt(cost.angular_acceleration * ca.DM([1, 1, 2]))
-        return Errors(
-            of_state=ca.vertcat(
-                *self._flight_errors(state, to_world @ velocity, to_world[2, 2], goal, cost),
-                math.sqrt(cost.angle) * 2 * twist,
-                math.sqrt(cost.rates) * (rates - turn_rate),
-            ),
-            of_effort=ca.vertcat(math.sqrt(cost.acceleration) * acceleration_error, turning_weights * acceleration[3:]),
+    def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
+        to_world, velocity, rates = rotation_matrix(state[ATTITUDE]), state[BODY_VELOCITY], state[BODY_RATES]
+        linear = acceleration[:3] + ca.cross(rates, velocity)
+        return Motion(
+            state[:3], to_world @ velocity, linear, acceleration[3:], rates, to_world[2, 2], state[ATTITUDE], to_world
         )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
@@ -152,43 +160,7 @@ class Quadrotor(Rotorcraft):
         }
 
     def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
-        to_world = rotation_matrix(state[ATTITUDE])
-        velocity, rates = state[BODY_VELOCITY], state[BODY_RATES]
-        driven, passive, scale = self._driven(control), self._passive_turning(rates), self.acceleration_scale()
-        thrust, no_turning = driven[2], ca.SX(3, 1)
-        terms = [
-            *self._actuator_terms(control, rates),
-            Term("thrust", along(2, 6, thrust), 0.3, 0.003),
-            Term("drag", ca.vertcat(smooth_norm(velocity) * velocity, no_turning), 0.05, 0.0005),
-            Term("thrust_tilt_x", along(0, 6, thrust), 0.02, 0.0002),
-            Term("thrust_tilt_y", along(1, 6, thrust), 0.02, 0.0002),
-            Term("flapping_roll", along(3, 6, velocity[1]), 0.1 * scale[3], 0.005),
-            Term("flapping_pitch", along(4, 6, velocity[0]), 0.1 * scale[4], 0.005),
-        ]
-        for axis, (direction, turn) in enumerate(zip("xyz", _TURNS, strict=True)):
-            row = 3 + axis
-            terms += [
-                Term(f"force_{direction}", ca.vertcat(to_world[axis, :].T, no_turning), 0.7, 0.3, is_bias=True),
-                Term(f"torque_{direction}", along(row, 6, 1.0), 0.5 * scale[row], 0.15 * scale[row], is_bias=True),
-                Term(f"linear_drag_{direction}", along(axis, 6, velocity[axis]), 0.15, 0.002),
-                Term(f"{turn}_from_thrust", along(row, 6, thrust), 0.05 * scale[row], 0.002),
-                Term(f"{turn}_damping", along(row, 6, rates[axis]), 0.1, 0.001),
-                *self._turning_terms(turn, row, driven, passive),
-            ]
-        return terms
-
-    def _actuator_terms(self, control: ca.SX, rates: ca.SX) -> list[Term]:
-        # One gain on everything stands for a mass that is wrong many times over, with its inertia.
-        return [Term("control_gain", self._driven(control), 1.0, 0.002)] + [
-            Term(name, self._driven(along(rotor, 4, control[rotor])), 0.1, 0.002)
-            for rotor, name in enumerate(self.controls)
-        ]
-
-    def _turning_terms(self, turn: str, row: int, driven: ca.SX, passive: ca.SX) -> list[Term]:
-        return [
-            Term(f"{turn}_authority", along(row, 6, driven[row]), 0.25, 0.002),
-            Term(f"{turn}_gyroscopic", along(row, 6, passive[row - 3]), 0.2),
-        ]
+        return quadrotor_terms(self, state, control)
 
     def acceleration_scale(self) -> Array:
         # A force error at one rotor turns a small vehicle much faster than it moves it.
@@ -210,25 +182,3 @@ class Quadrotor(Rotorcraft):
 
     def locate(self, states: Array) -> Array:
         return states[..., :3]
-
-    def to_rigid_body(self, state: Array) -> Array:
-        return state
-
-    def from_rigid_body(self, body: Array) -> Array:
-        return body
-
-    def rotor_hubs(self) -> Array:
-        return self.constants.hubs()
-
-    def world_force(self, state: Array, acceleration: Array) -> Array:
-        return self.constants.mass * rotated(state[ATTITUDE], acceleration[:3])
-
-    def gusty_constants(self) -> dict[str, Any]:
-        # In proportion to the vehicle. The default gets 1 N of drag at 3.5 m/s, and its mass 1.1 cm off centre.
-        constants = self.constants
-        reach = np.linalg.norm(constants.hubs(), axis=1).mean()
-        return self.scaled_constants(1.3) | {
-            "centre_of_mass": (constants.centre_of_mass + reach * np.array([0.05, -0.025])).tolist(),
-            "rotor_strength": (constants.rotor_strength * np.array([1.0, 0.85, 1.0, 1.0])).tolist(),
-            "drag": constants.drag + constants.mass / 3.5**2,
-        }

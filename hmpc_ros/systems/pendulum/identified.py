@@ -13,8 +13,9 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.pendulum.cart_pole import CartPole, Stance
-from hmpc_ros.systems.pendulum.lagrangian import Pendulum, chain_outline
+from hmpc_ros.systems.pendulum.cart_pole import CartPole
+from hmpc_ros.systems.pendulum.lagrangian import Pendulum
+from hmpc_ros.systems.pendulum.linkage import Linkage
 
 _NEWTON_STEPS = 30
 _SAME_ANGLE = 0.1  # rad
@@ -39,9 +40,10 @@ class IdentifiedPendulum(CartPole, Identified):
     Constants: Any = Identified.Constants
 
     @cached_property
-    def stance(self) -> Stance:
+    def linkage(self) -> Linkage:
         upright, hanging = _equilibrium(self, falling=True), _equilibrium(self, falling=False)
-        return Stance(hanging.angles, upright.angles, -np.linalg.solve(upright.stiffness, upright.coupling))
+        lean = -np.linalg.solve(upright.stiffness, upright.coupling)
+        return Linkage(hanging.angles, upright.angles, lean, [_DRAWN_LENGTH] * len(self.angles))
 
     def conventions(self) -> dict[str, Any]:
         """The constants that make a `Pendulum` take the same kind of input, and measure its angles the same way."""
@@ -49,11 +51,8 @@ class IdentifiedPendulum(CartPole, Identified):
         return {
             "input": "acceleration" if abs(upright.gain - 1) < 0.1 and upright.recoil < 0.1 else "force",
             "zero": "upright" if abs(upright.angles[0]) < math.pi / 2 else "hanging",
-            "clockwise": bool(self.stance.lean[0] > 0),
+            "clockwise": bool(self.linkage.lean[0] > 0),
         }
-
-    def outline(self, state: Array) -> Array:
-        return chain_outline(state[0], self.from_hanging(state), [_DRAWN_LENGTH] * len(self.angles))
 
 
 def as_pendulum(found: Identified, links: int) -> IdentifiedPendulum:
@@ -70,7 +69,7 @@ def as_pendulum(found: Identified, links: int) -> IdentifiedPendulum:
         fix = f"Fly it with system:=pendulum{angles}." if angles <= 3 else "At most three links can be controlled."
         raise HmpcError(f"has {angles} angles, and pendulum{links} has {links}. {fix}")
     system = IdentifiedPendulum(**found.constants.model_dump())
-    gravity = 1 / max(abs(system.stance.lean[0]), 1e-12)
+    gravity = 1 / max(abs(system.linkage.lean[0]), 1e-12)
     if not 0.5 < gravity / 9.81 < 2:
         raise HmpcError(
             f"has a gravity of {gravity:.3g}, so its cart's position is not in metres. "
@@ -87,7 +86,7 @@ def check_stand_in(model: IdentifiedPendulum, plant: Pendulum) -> None:
     for name, value in model.conventions().items():
         if getattr(plant.constants, name) != value:
             raise HmpcError(f"comes from a log with {name} = {value}, unlike the plant. Leave out actual.{name}.")
-    if _off_zero(model.stance.upright - plant.stance.upright).max() > _SAME_ANGLE or model.stance.is_relative:
+    if _off_zero(model.linkage.upright - plant.linkage.upright).max() > _SAME_ANGLE or model.linkage.is_relative:
         raise HmpcError(
             "has angles that the simulator lacks: it measures each from the vertical, and not from the link before. "
             "Identify it again from such angles, or fly the real one with plant:=external."

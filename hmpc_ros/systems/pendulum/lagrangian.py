@@ -1,15 +1,16 @@
 """A cart that carries a chain of links, derived from its Lagrangian and a Rayleigh dissipation function."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import casadi as ca
 import numpy as np
 from pydantic import model_validator
 
-from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, setting
-from hmpc_ros.systems.pendulum.cart_pole import CartPole, Stance, control_defaults
+from hmpc_ros.systems.pendulum.cart_pole import CartPole, control_defaults
+from hmpc_ros.systems.pendulum.linkage import Linkage
 
 MAX_CART_ACCELERATION = 4 * 9.81  # m/s²
 _PER_LINK = ("masses", "lengths", "centres_of_mass", "inertias", "joint_frictions")
@@ -57,11 +58,12 @@ class Pendulum(CartPole):
         limit = self.constants.max_force if self.constants.input == "force" else MAX_CART_ACCELERATION
         return [-limit], [limit]
 
-    @property
-    def stance(self) -> Stance:
+    @cached_property
+    def linkage(self) -> Linkage:
         ones, hanging = np.ones(self.links), np.pi * (self.constants.zero == "upright")
         sense = -1 if self.constants.clockwise else 1
-        return Stance(hanging * ones, (np.pi - hanging) * ones, -sense / self.constants.gravity * ones)
+        lean = -sense / self.constants.gravity * ones
+        return Linkage(hanging * ones, (np.pi - hanging) * ones, lean, self.constants.lengths[: self.links])
 
     def energies(self, state: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
         """The kinetic and the potential energy, J, and Rayleigh's dissipation function, W."""
@@ -75,7 +77,7 @@ class Pendulum(CartPole):
         joint_height, joint_velocity, inner_rate = 0, ca.vertcat(rates[0], 0), 0
         for link in range(self.links):
             mass, length, centre, inertia, friction = (getattr(constants, name)[link] for name in _PER_LINK)
-            angle, rate = sense * (state[link + 1] - self.stance.hanging[link]), sense * rates[link + 1]
+            angle, rate = sense * (state[link + 1] - self.linkage.hanging[link]), sense * rates[link + 1]
             swing = rate * ca.vertcat(ca.cos(angle), ca.sin(angle))
             kinetic += (mass * ca.sumsqr(joint_velocity + centre * swing) + inertia * rate**2) / 2
             potential += mass * constants.gravity * (joint_height - centre * ca.cos(angle))
@@ -101,17 +103,6 @@ class Pendulum(CartPole):
         else:
             result = ca.vertcat(command, _solve_symmetric(mass[1:, 1:], forces[1:] - mass[1:, 0] * command))
         return ca.Function("acceleration", [symbol, command], [ca.cse(result)])(state, control)
-
-    def outline(self, state: Array) -> Array:
-        return chain_outline(state[0], self.from_hanging(state), self.constants.lengths[: self.links])
-
-
-def chain_outline(cart: float, angles: Array, lengths: Sequence[float]) -> Array:
-    """A cart and its links as lines: (1 + links, 2, 3) m, world frame."""
-    links = np.array(lengths)[:, None] * np.stack([np.sin(angles), 0 * angles, -np.cos(angles)], axis=1)
-    joints = np.cumsum(np.vstack([[cart, 0.0, 0.0], links]), axis=0)
-    body = joints[0] + np.array([[-0.12, 0.0, 0.0], [0.12, 0.0, 0.0]])
-    return np.concatenate([body[None], np.stack([joints[:-1], joints[1:]], axis=1)])
 
 
 def _solve_symmetric(matrix: ca.SX, right: ca.SX) -> ca.SX:

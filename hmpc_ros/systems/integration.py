@@ -1,4 +1,4 @@
-"""Many Runge-Kutta steps in one call to CasADi, for logs and for checks that a model stays bounded."""
+"""The Runge-Kutta step, and many of them in one call to CasADi."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,14 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.systems.base import System
 
 _CHUNK = 500  # steps a call
+
+
+def rk4_step(rate: Callable[[ca.SX], ca.SX], state: ca.SX, duration: ca.SX | float) -> ca.SX:
+    first = rate(state)
+    second = rate(state + duration / 2 * first)
+    third = rate(state + duration / 2 * second)
+    fourth = rate(state + duration * third)
+    return state + duration / 6 * (first + 2 * second + 2 * third + fourth)
 
 
 class Rollout:
@@ -23,11 +31,7 @@ class Rollout:
         control = policy(start, signal) if policy else signal
         state, step = start, period / substeps
         for _ in range(substeps):
-            k1 = slope(state, control)
-            k2 = slope(state + step / 2 * k1, control)
-            k3 = slope(state + step / 2 * k2, control)
-            k4 = slope(state + step * k3, control)
-            state = system.normalised(state + step / 6 * (k1 + 2 * k2 + 2 * k3 + k4))
+            state = system.normalised(rk4_step(lambda point: slope(point, control), state, step))
         self._steps = ca.Function("step", [start, signal], [state, start, ca.densify(control)]).mapaccum(_CHUNK)
 
     def __call__(self, start: Array, signals: Array) -> tuple[Array, Array]:

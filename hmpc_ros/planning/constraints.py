@@ -1,0 +1,35 @@
+"""Limits on the state. They are soft: each is a cost on the excess. The limits on the controls are hard."""
+
+import math
+
+import casadi as ca
+
+from hmpc_ros.planning.costs.instant import CostTerm, Instant
+from hmpc_ros.systems.goals import excess, smooth_norm
+
+_BRAKING = 10.0  # a flying body brakes by tilting, so its speed limit weighs this many times less than its tilt limit
+_BELOW_REFERENCE = 0.05  # m
+
+
+def speed(now: Instant) -> ca.SX:
+    weight = now.cost.limit / _BRAKING if now.system.airframe else now.cost.limit
+    return math.sqrt(weight) * excess(smooth_norm(now.motion.velocity), now.cost.max_speed)
+
+
+def tilt(now: Instant) -> ca.SX | None:
+    """As the chord between two up-vectors, which keeps a useful slope until the vehicle is upside down."""
+    if now.motion.up is None:
+        return None
+    chord = ca.sqrt(2.0001 - 2 * now.motion.up)  # a little over 2, for a finite slope when level
+    return math.sqrt(now.cost.limit) * excess(chord, 2 * math.sin(math.radians(now.cost.max_tilt) / 2))
+
+
+def height(now: Instant) -> ca.SX | None:
+    """The floor gives way to a lower reference, or the vehicle could never land."""
+    if now.system.airframe is None:
+        return None
+    floor = ca.fmin(now.cost.min_height, now.goal.position[2] - _BELOW_REFERENCE)
+    return math.sqrt(now.cost.limit) * excess(floor, now.motion.position[2])
+
+
+SOFT_LIMITS: tuple[CostTerm, ...] = (speed, tilt, height)

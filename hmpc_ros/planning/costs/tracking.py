@@ -1,0 +1,23 @@
+"""How far the tracked point is from the reference, on the axes that it can move along."""
+
+import math
+
+import casadi as ca
+
+from hmpc_ros.planning.costs.instant import Instant
+
+
+def position(now: Instant) -> ca.SX:
+    return _weighted(now, now.cost.position, now.motion.position - now.goal.position)
+
+
+def velocity(now: Instant) -> ca.SX:
+    return _weighted(now, now.cost.velocity, now.motion.velocity - now.goal.velocity)
+
+
+def acceleration(now: Instant) -> ca.SX:
+    return _weighted(now, now.cost.acceleration, now.motion.acceleration - now.motion.frame.T @ now.goal.acceleration)
+
+
+def _weighted(now: Instant, weight: float, error: ca.SX) -> ca.SX:
+    return math.sqrt(weight) * ca.vertcat(*(error[axis] for axis in range(3) if now.system.free_axes[axis]))

@@ -1,0 +1,56 @@
+"""Actuators that take the controls as they are."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.systems.actuators.timing import delivered
+
+if TYPE_CHECKING:
+    from hmpc_ros.systems.base import System
+
+Past = tuple[Array, Array, Array]  # stamps, states and commands
+Mixer = Callable[[Array, Array, float], Array]  # from a command, the state and a duration, to what the motors are told
+
+
+class Actuators:
+    """What the planner, the learner, the simulator and the views need to know of a system's actuators."""
+
+    has_rate_loop = False
+
+    def __init__(self, system: "System") -> None:
+        self.body = system  # the system whose controls the motors really apply
+        self.feedback = np.zeros((system.state_size, len(system.controls)))  # `state @ feedback` comes off a command
+        # The accelerations that show the delay best: an airframe's roll and pitch, or else all.
+        self.timing_axes = list(range(len(system.velocities)))
+        if system.airframe:
+            self.timing_axes = self.timing_axes[-len(system.airframe.turning_axes) :][:2]
+
+    def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
+        """The controls that would have done the same between `edges`, with no delay and no lag."""
+        return delivered(past[0], past[2], edges, delay, lag)
+
+    def lagged_feedback(self, stamps: Array, states: Array, edges: Array, lag: ArrayLike) -> Array:
+        """What a rate loop has taken off the controls, once it has come through the lag. It has no delay."""
+        between = np.vstack([(states[:-1] + states[1:]) / 2, states[-1:]])
+        return delivered(stamps, between @ self.feedback, edges, 0.0, lag)
+
+    def undelivered(self, states: Array, controls: Array) -> Array | float:
+        """How far each acceleration may be off during a batch, because the motors could not do as they were told."""
+        return 0.0
+
+    def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array | float]:
+        """The terms' coefficients, with no loop too fast to plan with. Then, for each control, the factor on its
+        loop's error that gives the true loop the same effect over one `period`.
+        """
+        return coefficients, 1.0
+
+    def throttles(self, command: Array) -> Array:
+        """Each motor's share of its highest output."""
+        return command / np.maximum(self.body.limits[1], 1e-9)
+
+    def simulated_mixer(self) -> Mixer:
+        return lambda command, state, duration: command

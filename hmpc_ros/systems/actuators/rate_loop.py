@@ -1,0 +1,72 @@
+"""An autopilot's rate loop, between our thrust and body rates and the rotors."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.systems.actuators.direct import Actuators, Mixer, Past
+from hmpc_ros.systems.rotations import TURNS
+
+if TYPE_CHECKING:
+    from hmpc_ros.systems.base import System
+
+_FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower than the planner's intervals
+_INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopilot
+_RATES = slice(-3, None)  # of the state, and of the command
+
+
+class RateLoop(Actuators):
+    """What lags is the loop's error, and not the command alone."""
+
+    has_rate_loop = True
+
+    def __init__(self, system: "System", body: "System") -> None:
+        super().__init__(system)
+        self._system, self.body = system, body
+        self.feedback[_RATES, _RATES] = np.eye(3)
+        self.full_thrust = float(system.constants.mixer()[0].sum() * system.constants.command_max)  # N
+
+    def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
+        lags, which = np.unique(lag, return_inverse=True)
+        fed_back = self.lagged_feedback(past[0], past[1], edges, np.append(lags, 0.0))
+        return super().effective(past, edges, delay, lag) + (fed_back[-1] - fed_back[which.reshape(np.shape(lag))])
+
+    def undelivered(self, states: Array, controls: Array) -> Array | float:
+        """Learned as weakness, that would make us ask for still more."""
+        constants = self._system.constants
+        inertia, mixer = np.array(constants.inertia), constants.mixer()
+        turning = (controls[:, _RATES] - states[:, _RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
+        rotors = np.column_stack([controls[:, 0] * self.full_thrust, turning @ inertia]) @ np.linalg.inv(mixer).T
+        lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
+        linear = np.full(3, lost @ mixer[0] / constants.mass)
+        return np.concatenate([linear, np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost])
+
+    def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
+        response = self._system.constants.rate_response
+        terms = [self._system.term_names.index(f"{turn}_authority") for turn in TURNS]
+        gains = np.maximum(1 + coefficients[terms], 1e-3) / response  # 1/s
+        planned, slowed = np.minimum(gains, 1 / _FASTEST_PLANNED), coefficients.copy()
+        slowed[terms] += (planned - gains) * response
+        return slowed, np.append(1.0, np.expm1(-planned * period) / np.expm1(-gains * period))
+
+    def throttles(self, command: Array) -> Array:
+        return np.full(len(self.body.controls), command[0])
+
+    def simulated_mixer(self) -> Mixer:
+        """A proportional-integral loop. It knows its vehicle's inertia, but no weak rotor."""
+        constants, rotors, integral = self._system.constants, len(self.body.controls), np.zeros(3)
+        ideal = constants.model_copy(update={"rotor_strength": (1.0,) * rotors, "centre_of_mass": (0.0, 0.0)})
+        per_rate_error = np.linalg.inv(ideal.mixer())[:, 1:] @ np.array(ideal.inertia) / ideal.rate_response
+        low, high = constants.command_min, constants.command_max
+
+        def mix(command: Array, state: Array, duration: float) -> Array:
+            if command[0] <= 0 and not command[_RATES].any():
+                integral[:] = 0
+                return np.zeros(rotors)
+            error = command[_RATES] - state[_RATES]
+            integral[:] = (integral + error * duration / _INTEGRAL_TIME).clip(-_MAX_INTEGRAL, _MAX_INTEGRAL)
+            return (command[0] * high + per_rate_error @ (error + integral)).clip(low, high)
+
+        return mix
