@@ -3,13 +3,16 @@
 Names are imported when first used, so that a node loads only what it needs.
 """
 
+import sys
 from importlib import import_module
 from typing import Any
 
 from hmpc_ros import libraries as _libraries
+from hmpc_ros.moved import MovedModules as _MovedModules
 
 _libraries.borrow()
 _libraries.explain_missing()
+sys.meta_path.insert(0, _MovedModules())  # first, since a colcon workspace keeps the files of an older build
 
 _HOMES = {
     "HmpcError": "errors",

@@ -18,8 +18,8 @@ from vehicle import PERIOD, START, VEHICLES, Vehicle, parameters_of
 
 from hmpc_ros import ClosedLoop, HmpcError, System, Trajectory, make_settings
 from hmpc_ros.control.patterns import Pattern
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import parse_assignments
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 DURATION, SCORED_AFTER = 30.0, 20.0  # s

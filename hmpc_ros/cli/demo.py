@@ -10,8 +10,8 @@ import numpy as np
 
 from hmpc_ros.cli.fly import fly_nodes, saved_line, summary_line
 from hmpc_ros.files import dated_folder
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import parse_assignments, resolve_settings
-from hmpc_ros.settings.declaration import Settings
 
 _DEMO = {"mismatch": "gusty", "reference": "figure8", "duration": 30, "sim.audience": 3}
 

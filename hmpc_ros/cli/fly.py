@@ -16,8 +16,8 @@ from rich.text import Text
 
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.nodes.launching.processes import RunningGraph
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings, parse_assignments
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.reference import settings_help
 
 _PLAIN_PERIOD = 2.0  # s between status lines where there is no terminal to redraw one in

@@ -20,9 +20,9 @@ from hmpc_ros.files import claim_folder, write_atomically
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.schema import validated
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import with_constants_read
 from hmpc_ros.settings.assembly import chosen_class
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import flattened, nested
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, system_class

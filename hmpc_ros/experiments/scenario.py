@@ -11,8 +11,8 @@ from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.experiments.sweep import Axis, Point, axes_of, narrowed
 from hmpc_ros.files import user_path
 from hmpc_ros.schema import Section, setting, validated
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import beside, make_settings, share_folder
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import flattened
 from hmpc_ros.systems.registry import system_class
 from hmpc_ros.yaml_text import read_yaml

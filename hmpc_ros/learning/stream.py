@@ -120,12 +120,8 @@ class SampleStream:
         noise = np.hypot(
             _MODEL_ERROR * self._system.error_scale, _NOISE_KEPT * self._sensor_noise * spans.mean() / 0.01
         )
-        return Stretch(
-            sample,
-            end - start,
-            np.hypot(noise, mistimed)
-            + self._system.actuators.undelivered(*(part[-len(times) - 6 :] for part in past[1:])),
-        )
+        undelivered = self._system.actuators.undelivered(*(part[-len(times) - 6 :] for part in past[1:]))
+        return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 
     def _measure_noise(self) -> None:
         """From the fourth difference of the velocities, in which smooth flight leaves almost nothing."""

@@ -13,8 +13,8 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly import first_model, make_controller, make_learner, make_plant
-from hmpc_ros.settings.declaration import Settings
 
 MAX_STEPS = 10_000_000  # of one `Flight`, which then takes about 2 GB
 

@@ -1,6 +1,7 @@
 """What a system is asked to do: the reference at one instant, and the form of the errors from it."""
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import casadi as ca
 
@@ -46,3 +47,10 @@ def smooth_norm(vector: ca.SX, rounding: float = 1e-3) -> ca.SX:
 
 def excess(value: ca.SX, limit: ca.SX | float) -> ca.SX:
     return ca.fmax(value - limit, 0)
+
+
+def __getattr__(name: str) -> Any:
+    """An override of `System.errors` that was written for release 0.1 imports `CostSettings` from here."""
+    if name != "CostSettings":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("hmpc_ros.planning.costs.total").CostSettings

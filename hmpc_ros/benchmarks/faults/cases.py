@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hmpc_ros.control.references import Target
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.assembly import first_model, make_learner
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 DURATION = 10.0  # s

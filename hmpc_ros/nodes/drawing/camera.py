@@ -8,7 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.patterns import Pattern
-from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 
 _SLOPE = math.tan(math.radians(45 / 2))  # half of rviz2's vertical field of view
@@ -82,9 +82,6 @@ def _extent(settings: Settings, system: System) -> Array:
         path = system.free_axes * pattern.positions(np.linspace(0, lap, 60))
     reach = np.linalg.norm(system.outline(state) - start, axis=-1).max()
     margin: Array = np.full(3, 0.5 + reach)
-    if isinstance(system, CartPole):
-        length = np.linalg.norm(np.diff(system.outline(state)[1:], axis=1), axis=-1).sum()
-    margin = np.full(3, 0.5 + reach)
     if system.linkage:
         length = sum(system.linkage.lengths)
         margin = np.array([_SWING_TRAVEL + length, 0, 0.3 + 1.1 * length])

@@ -13,7 +13,7 @@ from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.bodies import body_for
 from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
-from hmpc_ros.settings.declaration import Settings
+from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
 

@@ -12,8 +12,8 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import write_atomically
 from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
 from hmpc_ros.planning.native.compiler import cache_folder
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import share_folder
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.base import System
 
 _BACKDROP = 0.6  # m behind a system that moves in the x-z plane

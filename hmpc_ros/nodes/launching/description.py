@@ -13,17 +13,16 @@ from launch_ros.actions import Node
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.nodes.launching.graph import FINAL_EXIT_CODES, Process, prepare_graph
 from hmpc_ros.schema import declared
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import bare_constants, resolve_settings
 from hmpc_ros.settings.assembly import chosen_class
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import is_ours
 from launch import LaunchContext, LaunchDescription
 
 _UNSET = ""
 
 
-def launch_description(**defaults: Any) -> LaunchDescription:
-    """Every setting is a launch argument. `defaults` are this launch file's own."""
+def describe(defaults: dict[str, Any]) -> LaunchDescription:
     fields = dict(declared(Settings))
     # Declared as empty, so that a default never overrides a config file or the system's own.
     arguments = [

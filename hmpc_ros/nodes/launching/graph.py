@@ -14,8 +14,8 @@ from hmpc_ros.files import claim_folder
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.launching.ros_arguments import log_arguments
 from hmpc_ros.schema import declared
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly import first_model
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.threads import ONE_THREAD
 
 FINAL_EXIT_CODES = (0, 2)  # done, and bad input; after any other the node is started again

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.files import user_path
+from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import Layer, layered_settings
-from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import dotted
 from hmpc_ros.settings.parameter_files import for_node, matches, read_blocks
 from hmpc_ros.yaml_text import parse_yaml, read_yaml
