@@ -17,6 +17,9 @@ from hmpc_ros.systems.screen import StateScreen, Verdict
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state
 _FAILURES_BEFORE_NOMINAL = 3
+_HISTORY = 600  # states: the actuators' MEMORY at the highest rate, with some to spare
+_PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
+_SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
 
 
 class Controller:
@@ -29,7 +32,7 @@ class Controller:
         self.planner, self.system, self._settings = planner, planner.problem.system, settings
         self.screen = StateScreen(self.system, settings.max_jump)
         self.supervisor = Supervisor(settings, can_land=self.system.airframe is not None)
-        self._history = History(self.system.state_size, len(self.system.controls), capacity=600)
+        self._history = History(self.system.state_size, len(self.system.controls), _HISTORY)
         self.guard = ModelGuard(model, self._history)
         self._compensator = Compensator(planner.problem)
         self._idle = np.clip(0.0, *self.system.limits)
@@ -70,8 +73,8 @@ class Controller:
             return
         self._unreviewed = False
         screen, supervisor, time = self.screen, self.supervisor, self.screen.time
-        if 0 < screen.elapsed < 5 * self._period:
-            self._period += 0.1 * (screen.elapsed - self._period)
+        if 0 < screen.elapsed < _MAX_PERIODS * self._period:
+            self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
         self._history.append(time, screen.state, self.last_command)
         supervisor.review(time, screen.position, self.system.heading(screen.state), planned=not self._failures)
         if supervisor.reference is None or supervisor.mode is Mode.STOPPED:
@@ -96,6 +99,10 @@ class Controller:
             return refusal
         self.planner.load(self._compensator.plannable(model))
         return None
+
+    def is_stale(self, age: float) -> bool:
+        """Whether the state after one that is `age` seconds old is overdue, so that it is time to `coast`."""
+        return math.inf > age > self._settings.stale_after + self.planner.problem.period + 1e-9
 
     def coast(self, age: float) -> Array | None:
         """The command for when the last state is `age` seconds old. After MAX_COAST there is none."""
@@ -133,16 +140,15 @@ class Controller:
     def _sample(self, reference: Reference, time: float) -> None:
         """Sample the reference for the expected time, with its rate, so that the real time needs one multiply-add."""
         nodes = time + self.planner.problem.times
-        step = 2e-3
-        values = reference.at(np.concatenate([nodes, nodes + step, [self.screen.time]]))
+        values = reference.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
-        self._sampled = reference, time, setpoints, (later - setpoints) / step
+        self._sampled = reference, time, setpoints, (later - setpoints) / _SAMPLING_STEP
         self.setpoint = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:
         reference = self.supervisor.reference
         assert reference is not None
-        if reference is not self._sampled[0] or abs(time - self._sampled[1]) > 2e-3:
+        if reference is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
             self._sample(reference, time)
         _, expected, setpoints, rates = self._sampled
         setpoints = setpoints + (time - expected) * rates

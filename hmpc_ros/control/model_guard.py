@@ -13,7 +13,10 @@ from hmpc_ros.systems.screen import may_be_resting
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
 _WORSE, _MARGIN = 1.5, 0.5  # a model is bad when its error is over this factor, plus this, of its rival's
+_FAR_WORSE, _FAR_MARGIN = 3.0, 2.0  # the same, for a new model against the one in use
+_FADE_OUT, _FADE_IN = 0.5, 0.25  # of the residual, at each check
 _CHECK_PERIOD = 0.1  # s
+_MAX_INTERVALS = 60  # in one check, which bounds its time
 
 
 class ModelGuard:
@@ -42,7 +45,10 @@ class ModelGuard:
             if not error <= _WORSE * nominal_error + _MARGIN:
                 return f"it predicts the last moments worse than the nominal model ({error:.2g} to {nominal_error:.2g})"
             # The learner's next model may well be a little worse on the past, but not many times.
-            if error > 3 * self.error + 4 * _MARGIN and error > 3 * (self._errors(times[0], self.model) or errors)[1]:
+            if (
+                error > _FAR_WORSE * self.error + _FAR_MARGIN
+                and error > _FAR_WORSE * (self._errors(times[0], self.model) or errors)[1]
+            ):
                 return "it predicts the last moments far worse than the model in use"
             self.nominal_error, self.error, self._checked = nominal_error, error, times[0]
         self.model, self._trusted, self._trust = model, model, 1.0
@@ -54,9 +60,9 @@ class ModelGuard:
             return
         self._checked, (self.nominal_error, self.error) = time, errors
         if not self.error <= _WORSE * self.nominal_error + _MARGIN:
-            self._set_trust(max(self._trust - 0.5, 0.0))
+            self._set_trust(max(self._trust - _FADE_OUT, 0.0))
         elif self._trust < 1 and self.error < self.nominal_error + 0.1 * _MARGIN:
-            self._set_trust(min(self._trust + 0.25, 1.0))
+            self._set_trust(min(self._trust + _FADE_IN, 1.0))
 
     def distrust(self) -> None:
         self._set_trust(0.0)
@@ -73,7 +79,7 @@ class ModelGuard:
         """Of the nominal model, and of `model`. There are none before there is a window, or on the ground."""
         system = model.system
         stamps, past, commands = self._history.since(time - _WINDOW - MEMORY / 2)
-        count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), 60) // _PARTS * _PARTS
+        count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), _MAX_INTERVALS) // _PARTS * _PARTS
         times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
         if count <= 0 or times[0] > -_WINDOW / 3 or may_be_resting(system, states).any():
             return None

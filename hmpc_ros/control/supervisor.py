@@ -8,13 +8,16 @@ import numpy as np
 from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.references import Reference, Target, Trajectory, Waypoints
+from hmpc_ros.control.references import MAX_DISTANCE, Reference, Target, Trajectory, Waypoints
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.schema import Section, Vector3, setting
 
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
 _CONTACT = 1.0  # s without sinking, after which a landing vehicle is taken to stand on something
 _FENCE_MARGIN = 0.3  # m inside the fence that a stray vehicle returns to
+_TOUCHDOWN, _BELOW_GROUND = 0.03, 0.1  # m above the stated ground at which a landing ends; m under it that disprove it
+_OVERSHOOT = 100.0  # m that a descent goes on below the stated ground, in case that is wrong
+_STILL, _HELD_UP = 0.05, 0.3  # m that a vehicle in contact moves at most; m that its reference has sunk on below it
 
 
 class SafetySettings(Section):
@@ -36,6 +39,11 @@ class SafetySettings(Section):
 
     def fences_in(self, points: Array) -> bool:
         return bool(((points >= self.fence_min) & (points <= self.fence_max)).all())
+
+
+def refusal(goal: str, error: HmpcError) -> str:
+    """What the user is told of a goal that comes in flight and cannot be taken. The flight goes on."""
+    return f"Refused a {goal}, and kept the old one. {error}"
 
 
 class Mode(Enum):
@@ -75,7 +83,7 @@ class Supervisor:
             self.reason = "waiting to be armed"
             return
         self.mode, self.reason = Mode.FLYING, ""
-        self.reference = self.reference or Target(np.clip(position, -1e4, 1e4), heading)
+        self.reference = self.reference or Target(_within_range(position), heading)
 
     def follow(self, reference: Reference) -> None:
         if not self.takes_orders:
@@ -95,14 +103,14 @@ class Supervisor:
         if self.mode is Mode.WAITING or not self._can_land:
             self.stop(reason)
         elif self.in_flight:
-            speed, height = self._settings.landing_speed, self._position[2]
+            speed, ground, height = self._settings.landing_speed, self._settings.ground, self._position[2]
             # A vehicle that is below the stated ground proves it wrong. Then only contact ends the landing.
-            self._touchdown_height = self._settings.ground + 0.03 if height > self._settings.ground - 0.1 else -math.inf
-            drop = max(height - self._settings.ground, 0) + 100
+            self._touchdown_height = ground + _TOUCHDOWN if height > ground - _BELOW_GROUND else -math.inf
+            drop = max(height - ground, 0) + _OVERSHOOT
             points = np.array(self._position) - np.outer([0, speed / 2, drop], [0, 0, 1])
             velocities = np.outer([0, speed, speed], [0, 0, -1])
             times = np.array([0, 1, 0.5 + drop / speed])
-            descent = Waypoints(times, points.clip(-1e4, 1e4), velocities, np.zeros((3, 3)), np.full(3, self._heading))
+            descent = Waypoints(times, _within_range(points), velocities, np.zeros((3, 3)), np.full(3, self._heading))
             self.mode, self.reason, self.reference = Mode.LANDING, reason, Trajectory(descent, self._time)
 
     def stop(self, reason: str) -> None:
@@ -126,15 +134,15 @@ class Supervisor:
         outside = not all(a <= value <= b for a, value, b in zip(low, position, high, strict=True))
         if outside and "outside the geofence" not in self._trouble_since:
             margin = np.minimum(_FENCE_MARGIN, np.subtract(high, low) / 2)
-            self.reference = Target(np.clip(position, low + margin, high - margin).clip(-1e4, 1e4), heading)
+            self.reference = Target(_within_range(np.clip(position, low + margin, high - margin)), heading)
         self._escalate("outside the geofence", outside)
 
     def _has_landed(self, height: float) -> bool:
         """On contact the reference goes on sinking, and the vehicle does not."""
         assert self.reference is not None
-        still = abs(height - self._still_height) < 0.05
+        still = abs(height - self._still_height) < _STILL
         self._still_height = self._still_height if still else height
-        held_up = height - self.reference.at(np.array([self._time]))[0, 2] > 0.3
+        held_up = height - self.reference.at(np.array([self._time]))[0, 2] > _HELD_UP
         return self._lasts("contact", still and held_up, _CONTACT) or height < self._touchdown_height
 
     def _escalate(self, trouble: str, present: bool) -> None:
@@ -148,3 +156,7 @@ class Supervisor:
             self._trouble_since.pop(trouble, None)
             return False
         return self._time - self._trouble_since.setdefault(trouble, self._time) >= duration
+
+
+def _within_range(points: Sequence[float] | Array) -> Array:
+    return np.clip(points, -MAX_DISTANCE, MAX_DISTANCE)

@@ -13,7 +13,7 @@ from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
-from hmpc_ros.nodes.lockstep import Turnstile
+from hmpc_ros.nodes.lockstep import Barrier
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
@@ -43,7 +43,7 @@ class ControllerNode(FlightNode):
         self._command_publisher = self.create_publisher(JointState, "command", self.stream_qos(10, publishing=True))
         self._plan_publisher = self.create_publisher(Path, "plan", 1)
         self._goals, self._weights = GoalInbox(self, self._controller), WeightsClient(self)
-        self._turnstile = Turnstile(self) if settings.lockstep else None
+        self._barrier = Barrier(self) if settings.lockstep else None
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
@@ -59,8 +59,8 @@ class ControllerNode(FlightNode):
             return self.warn("state", f"Dropped a state. {error}")
         if np.isfinite(state[0]):
             self._goals.note_state(stamp, lambda: np.nan_to_num(self.model.system.locate(state)).tolist())
-        if self._turnstile:
-            return self._turnstile.hold(stamp, state)
+        if self._barrier:
+            return self._barrier.hold(stamp, state)
         return self._answer(stamp, state, began)
 
     def _answer(self, stamp: int, state: np.ndarray, began: float) -> None:
@@ -85,17 +85,17 @@ class ControllerNode(FlightNode):
 
     def idle(self) -> None:
         age = time.perf_counter() - self._heard
-        if self._turnstile:
+        if self._barrier:
             self._take_weights()
             has_goal = self._supervisor.reference is not None or self.settings.reference == "hold"
-            if admitted := self._turnstile.admitted(self._fetched, has_goal):
+            if admitted := self._barrier.admitted(self._fetched, has_goal):
                 self._answer(*admitted, time.perf_counter())
-        stale = age > self.settings.safety.stale_after + 1 / self.settings.rate
+        stale = self._controller.is_stale(age)
         if not stale and age < _QUIET:
             return
-        if age > 1 and not (self._turnstile and self._turnstile.is_holding):
+        if age > 1 and not (self._barrier and self._barrier.is_holding):
             self.say_awaited("state", self._states.message_type)
-        coasting = stale and self._heard and not self._turnstile and self.due("coast", 0.01)
+        coasting = stale and self._heard and not self._barrier and self.due("coast", 0.01)
         if coasting and (command := self._controller.coast(age)) is not None:
             self._command_publisher.publish(self._commands.write(self._stamp, command))
         self._take_weights()

@@ -10,13 +10,15 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.control.streaming import MovingPoint, PointStream
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.supervisor import Mode, refusal
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
+_ON_TRACK = 0.5  # m; within this, the present height is the reference's, so that clicks do not add up its errors
+_ANNOUNCING = 0.05  # s between announcements, at least
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
 
 
@@ -61,7 +63,7 @@ class GoalInbox:
 
     def announce(self) -> None:
         reference = self._supervisor.reference
-        if reference in (None, self._announced) or self._stamp is None or not self._node.due("announce", 0.05):
+        if reference in (None, self._announced) or self._stamp is None or not self._node.due("announce", _ANNOUNCING):
             return
         accepted, message = self._accepted
         is_first_hold = self._announced is None and accepted is None and self._supervisor.in_flight
@@ -80,7 +82,7 @@ class GoalInbox:
             try:
                 take(raw)
             except HmpcError as error:
-                self._node.warn(topic, f"Refused a {topic}, and kept the old one. {error}")
+                self._node.warn(topic, refusal(topic, error))
 
         return callback
 
@@ -90,7 +92,7 @@ class GoalInbox:
             if self._stamp is None:
                 raise HmpcError("The vehicle's height is not known yet. Send it again once there is a state.")
             controller = self._controller
-            height = controller.setpoint[2] if controller.error < 0.5 else controller.screen.position[2]
+            height = controller.setpoint[2] if controller.error < _ON_TRACK else controller.screen.position[2]
             target = Target((*target.points[0, :2], height), target.heading)
         if self._go_to(target, messages.DEFAULT if stamp == messages.DEFAULT_STAMP else ""):
             self._early = self._last_trajectory = b""

@@ -14,7 +14,7 @@ PROGRESS_TOPIC = "_learned"  # the stamp of the last state that the learner has 
 _PATIENCE = 30.0  # s, after which the learner is taken for dead until it speaks again
 
 
-class Turnstile:
+class Barrier:
     def __init__(self, node: FlightNode) -> None:
         self._node = node
         self._held: tuple[int, Array] | None = None

@@ -51,7 +51,7 @@ class Air:
         return self.mean + (self._amplitudes * np.sin(self._frequencies * time + self._phases)).sum(axis=0)
 
 
-def noise_spreads(system: System, noise: NoiseSettings) -> Array:
+def noise_deviations(system: System, noise: NoiseSettings) -> Array:
     """The standard deviation of each measured value of the state."""
     turning = [name in system.angles for name in system.coordinates]
     coordinates = [noise.attitude if angle else noise.position for angle in turning]

@@ -6,7 +6,7 @@ from collections import deque
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.plants.hardware import Air, CommandLink, noise_spreads
+from hmpc_ros.plants.hardware import Air, CommandLink, noise_deviations
 from hmpc_ros.plants.integrators import make_integrator
 from hmpc_ros.plants.settings import Event, SimSettings
 from hmpc_ros.systems.actuators.timing import through_lag
@@ -36,7 +36,7 @@ class Plant:
         self._normalised = Numeric([state], [system.normalised(state)])
         self._integrate = make_integrator(self._body, settings.integrator)
         self._link = CommandLink(settings, link, system.rest_control(), np.clip(0.0, *system.limits))
-        self._air, self._noise = Air(settings, air), noise_spreads(system, settings.noise)
+        self._air, self._noise = Air(settings, air), noise_deviations(system, settings.noise)
         self._output, self._strength = self._body.rest_control(), np.ones(len(self._body.controls))
         self._events = deque(sorted(settings.events, key=lambda event: event.at))
 

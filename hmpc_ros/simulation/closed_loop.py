@@ -1,5 +1,6 @@
 """A whole flight in one process, in lock-step, with the same objects that the nodes run."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.supervisor import refusal
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
@@ -61,7 +63,7 @@ class ClosedLoop:
 
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
-        self._offered = self.learner.version
+        self._offered, self._in_force = self.learner.version, self.controller.last_command
         self._pattern: Pattern | None = None
         system, reference = self.plant.system, self._reference
         if reference is None and settings.reference == "goal":
@@ -72,21 +74,45 @@ class ClosedLoop:
             self._pattern = Pattern(settings.reference, settings.pattern, system, system.locate(self.plant.state), 0.0)
 
     def step(self) -> None:
-        plant, controller, learner = self.plant, self.controller, self.learner
-        if self._pattern and (piece := self._pattern.piece_due(plant.time)) and controller.supervisor.takes_orders:
-            controller.supervisor.follow(Trajectory(*piece))
-        command = None
-        if (state := plant.measure()) is not None:
-            command = controller.command(plant.time, state)
-            if self.exploration and command is not None and controller.supervisor.in_flight:
-                command = np.clip(command + self.exploration(plant.time), *controller.system.limits)
-                controller.last_command = command
+        plant, controller = self.plant, self.controller
+        self._continue_pattern()
+        if (state := self._measure()) is None:
+            age = plant.time - controller.screen.time
+            command = controller.coast(age) if controller.is_stale(age) else None
+        else:
+            command = self._explored(controller.command(plant.time, state))
             controller.review()
-            learner.observe(plant.time, state, command)
-        if learner.version != self._offered:
-            self._offered = learner.version
-            controller.offer(learner.admitted_model())
-        plant.step(command, self.period)
+        self._learn(state, command)
+        self._send(command)
+
+    def _measure(self) -> Array | None:
+        return self.plant.measure()
+
+    def _learn(self, state: Array | None, command: Array | None) -> None:
+        if state is not None:
+            self.learner.observe(self.plant.time, state, command)
+        if self.learner.version != self._offered:
+            self._offered = self.learner.version
+            self.controller.offer(self.learner.admitted_model())
+
+    def _send(self, command: Array | None) -> None:
+        self._in_force = self._in_force if command is None else command
+        self.plant.step(command, self.period)
+
+    def _explored(self, command: Array | None) -> Array | None:
+        controller = self.controller
+        if self.exploration and command is not None and controller.supervisor.in_flight:
+            command = np.clip(command + self.exploration(self.plant.time), *controller.system.limits)
+            controller.last_command = command
+        return command
+
+    def _continue_pattern(self) -> None:
+        supervisor = self.controller.supervisor
+        if self._pattern and (piece := self._pattern.piece_due(self.plant.time)) and supervisor.takes_orders:
+            try:
+                supervisor.follow(Trajectory(*piece))
+            except HmpcError as error:
+                warnings.warn(refusal("trajectory", error), stacklevel=3)
 
     def run(self, duration: float) -> Flight:
         """Fly on for `duration` seconds."""
@@ -101,7 +127,7 @@ class ClosedLoop:
         for step in range(steps):
             times[step], states[step] = plant.time, plant.state
             self.step()
-            commands[step], setpoints[step] = controller.last_command, controller.setpoint
+            commands[step], setpoints[step] = self._in_force, controller.setpoint
             if controller.screen.time != times[step] and (reference := controller.supervisor.reference):
                 setpoints[step] = reference.at(times[step : step + 1])[0, :3]
         positions = plant.system.locate(states)

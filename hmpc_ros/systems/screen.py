@@ -10,7 +10,8 @@ from hmpc_ros.systems.base import System
 
 MAX_VALUE = 1e5  # beyond this, in SI units, single precision no longer resolves a centimetre
 _RESTART = 0.5  # s; a stamp further back than this is a restarted clock, not a late message
-_PATIENCE = 3  # so many doubtful states in a row are the new truth
+_PATIENCE, _PATIENCE_WHEN_LATE = 3, 12  # so many doubtful states in a row are the new truth
+_MAX_SPEED, _USUAL_PERIOD = 50.0, 0.01  # m/s and s; a longer wait for a state allows a larger jump, at this speed
 _NEAR_GROUND, _STILL = 0.02, 0.1  # m from z = 0; m/s and rad/s
 
 
@@ -41,9 +42,9 @@ class StateScreen:
         if elapsed == 0:
             return Verdict.REPEATED
         late = -_RESTART < elapsed < 0
-        # 50 m/s is more than any vehicle of ours covers between two states.
-        jumped = elapsed > 0 and math.dist(position, self.position) > self._max_jump + 50 * max(elapsed - 0.01, 0)
-        if (late or jumped) and self._doubts < _PATIENCE * (1 + 3 * late):
+        reach = self._max_jump + _MAX_SPEED * max(elapsed - _USUAL_PERIOD, 0)
+        jumped = elapsed > 0 and math.dist(position, self.position) > reach
+        if (late or jumped) and self._doubts < (_PATIENCE_WHEN_LATE if late else _PATIENCE):
             self._doubts += 1
             return Verdict.LATE if late else Verdict.JUMPED
         self.time, self.elapsed, self.position, self._doubts = time, elapsed, position, 0

@@ -129,6 +129,13 @@ def test_without_states_it_plays_out_its_plan_and_then_falls_silent(rig):
     assert len(last) > 1
     assert np.array([command.effort for command in last]) == pytest.approx(9.81 / 4, abs=0.01)
 
+    counts = []
+    for _ in range(6):  # reports come five times a second, and show that it is alive
+        del rig.reports["controller"]
+        rig.wait_for(lambda: rig.reports["controller"])
+        counts.append(len(vehicle.commands))
+    assert counts[-1] == counts[1]
+
 
 def test_weights_that_are_nan_misshapen_or_harmful_are_refused(rig, vehicle):
     system, reply = Quadrotor(), []

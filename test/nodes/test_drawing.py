@@ -10,7 +10,7 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
-from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.messages.states import point, quaternion, vector
@@ -53,7 +53,11 @@ class Still:
 def test_a_frame_reads_as_the_markers_that_were_drawn(seed):
     random, canvas, expected = np.random.default_rng(seed), Canvas(), []
     for number in range(random.integers(6)):
-        name, text, shape = "n" * (number + seed % 5), "t" * random.integers(9), Shape(random.choice(list(Shape)))
+        name, text, shape = (
+            "n" * (number + seed % 5),
+            "t" * random.integers(9),
+            MarkerType(random.choice(list(MarkerType))),
+        )
         position, attitude, scale = (random.normal(size=size) for size in (3, 4, 3))
         points, colours = random.normal(size=(random.integers(3), 3)), random.integers(5, size=(random.integers(3), 4))
         canvas.draw(name, shape, Colour(0.5, 0.25, 1), scale, position, attitude, points, colours / 4, text)

@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hmpc_ros.benchmarks.faults.cases import DURATION, FAULTS, Saboteur, random_settings
+from hmpc_ros.benchmarks.faults.cases import DURATION, FAULTS, SabotagedLoop, random_settings
 from hmpc_ros.benchmarks.flights import in_parallel, print_rows
 from hmpc_ros.benchmarks.tables import write_table
 
-_LOST_ERROR = 1.5  # m RMS over the last two seconds; touching the floor loses the flight too
+_SCORED = 2.0  # s at the end of a flight
+_LOST_ERROR = 1.5  # m RMS in that time; touching the floor loses the flight too
 
 
-class Outcome(NamedTuple):
+class Survival(NamedTuple):
     survived: bool
-    error_cm: float  # RMS over the last two seconds
+    error_cm: float  # RMS
     commands_were_sound: bool
 
 
-class Row(NamedTuple):
+class Comparison(NamedTuple):
     seed: int
     fault: str
     plain_survived: bool
@@ -37,25 +38,22 @@ class Summary(NamedTuple):
     learning_cm: float
 
 
-def fly_case(seed: int, residual: str) -> Outcome:
+def fly_case(seed: int, residual: str) -> Survival:
     settings, fault, onset = random_settings(seed)
-    saboteur = Saboteur(settings.model_copy(update={"residual": residual}), fault, onset)
-    plant, controller, errors = saboteur.loop.plant, saboteur.loop.controller, []
-    while plant.time < DURATION and not plant.touched_floor:
-        saboteur.step()
-        errors.append(controller.error)
-    error = float(np.sqrt(np.mean(np.square(errors[-200:]))))
-    return Outcome(not plant.touched_floor and error < _LOST_ERROR, 100 * error, saboteur.commands_were_sound)
+    loop = SabotagedLoop(settings.model_copy(update={"residual": residual}), fault, onset)
+    while loop.plant.time < DURATION - loop.period and not loop.plant.touched_floor:
+        error = loop.run(_SCORED).rms()  # of the plant's true position, whatever the controller believes
+    return Survival(not loop.plant.touched_floor and error < _LOST_ERROR, 100 * error, loop.commands_were_sound)
 
 
-def compare(seed: int) -> Row:
+def compare(seed: int) -> Comparison:
     plain, learning = fly_case(seed, "none"), fly_case(seed, "mlp")
     sound = plain.commands_were_sound and learning.commands_were_sound
     fault = FAULTS[seed % len(FAULTS)]
-    return Row(seed, fault, plain.survived, learning.survived, plain.error_cm, learning.error_cm, sound)
+    return Comparison(seed, fault, plain.survived, learning.survived, plain.error_cm, learning.error_cm, sound)
 
 
-def _summary(fault: str, rows: list[Row]) -> Summary:
+def _summary(fault: str, rows: list[Comparison]) -> Summary:
     lost = sum(not row.plain_survived for row in rows), sum(not row.learning_survived for row in rows)
     medians = np.median([(row.plain_cm, row.learning_cm) for row in rows], axis=0).tolist()
     return Summary(fault, len(rows), *lost, *medians)

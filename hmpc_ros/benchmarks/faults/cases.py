@@ -1,12 +1,12 @@
 """Random vehicles, and the faults that befall them in flight."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Target
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
@@ -70,67 +70,57 @@ def random_settings(seed: int) -> tuple[Settings, str, float]:
     return settings, fault, onset
 
 
-class Saboteur:
-    """Flies the closed loop, and does to it what the plant's own events cannot."""
+class SabotagedLoop(ClosedLoop):
+    """The closed loop, with the faults that the plant's own events cannot give it."""
 
     def __init__(self, settings: Settings, fault: str, onset: float) -> None:
-        self.loop, self._settings, self._onset = ClosedLoop(settings), settings, onset
+        super().__init__(settings)
+        self._fault, self._onset = fault, onset
         self._random = np.random.default_rng([11, settings.seed])
-        self._strike: Callable[[float], bool | None] | None = getattr(self, f"_{fault}", None)
         self.commands_were_sound = True
 
-    def step(self) -> None:
-        since = self.loop.plant.time - self._onset
-        took_the_step = since > -1e-9 and self._strike is not None and self._strike(since)
-        if not took_the_step:
-            self.loop.step()
-        self._check(self.loop.controller.last_command)
+    def _strikes(self, fault: str, duration: float) -> bool:
+        return fault == self._fault and -1e-9 < self.plant.time - self._onset < duration
 
-    def _check(self, command: np.ndarray | None) -> None:
-        low, high = self.loop.controller.system.limits
+    def step(self) -> None:
+        if self._strikes("bad_states", 2.0) and self._random.random() < 0.2:
+            self._send_bad_state()
+        if self._strikes("learner_restart", self.period / 2):
+            self.learner = make_learner(self._settings, first_model(self._settings))
+        if self._strikes("bad_weights", 1.0) and self._settings.residual != "none" and self._random.random() < 0.25:
+            self._offer_bad_weights()
+        supervisor = self.controller.supervisor
+        for _ in range(5 * (self._strikes("target_flood", 1.5) and supervisor.takes_orders)):
+            supervisor.follow(Target(self._random.uniform((-3, -3, 1.5), (3, 3, 3)), self._random.uniform(-3, 3)))
+        super().step()
+
+    def _measure(self) -> Array | None:
+        return None if self._strikes("blackout", 0.2) else super()._measure()
+
+    def _learn(self, state: Array | None, command: Array | None) -> None:
+        if not self._strikes("bad_weights", 1.0):  # then the controller hears from the broken learner only
+            super()._learn(state, command)
+
+    def _send(self, command: Array | None) -> None:
+        self._check(command)
+        super()._send(command)
+
+    def _check(self, command: Array | None) -> None:
+        low, high = self.controller.system.limits
         self.commands_were_sound &= command is None or bool(((command >= low) & (command <= high)).all())
 
-    def _blackout(self, since: float) -> bool:
-        if since >= 0.2:
-            return False
-        loop = self.loop
-        age = loop.plant.time - loop.controller.screen.time
-        command = loop.controller.coast(age) if age > self._settings.safety.stale_after else None
-        self._check(command)
-        loop.plant.step(command, loop.period)
-        return True
+    def _send_bad_state(self) -> None:
+        """One that is NaN, repeated, late or 5 m off."""
+        time, state = self.controller.screen.time, self.controller.screen.state
+        far = state + 5 * (np.arange(len(state)) == 0)
+        spoiled = [(time + 0.002, state * np.nan), (time, state), (time - 0.03, state), (time + 0.002, far)]
+        time, state = spoiled[self._random.integers(4)]
+        self._check(command := self.controller.command(time, state))
+        self.learner.observe(time, state, command)
 
-    def _bad_states(self, since: float) -> None:
-        screen = self.loop.controller.screen
-        if since < 2 and self._random.random() < 0.2:
-            far = screen.state + 5 * (np.arange(len(screen.state)) == 0)
-            offset, state = [(0.002, screen.state * np.nan), (0.0, screen.state), (-0.03, screen.state), (0.002, far)][
-                self._random.integers(4)
-            ]
-            time = screen.time + offset
-            command = self.loop.controller.command(time, state)
-            self._check(command)
-            self.loop.learner.observe(time, state, command)
-
-    def _learner_restart(self, since: float) -> None:
-        if since < self.loop.period / 2:
-            self.loop.learner = make_learner(self._settings, first_model(self._settings))
-
-    def _bad_weights(self, since: float) -> bool:
-        """For a second, the controller hears from a broken learner only."""
-        if since >= 1 or self._settings.residual == "none":
-            return False
-        loop, model = self.loop, self.loop.learner.admitted_model()
+    def _offer_bad_weights(self) -> None:
+        model = self.learner.admitted_model()
         good = model.coefficients
-        if self._random.random() < 0.25:
-            wild = good + self._random.normal(0, 10 ** self._random.uniform(-2, 1), len(good))
-            spoiled = [good * np.nan, good[:-1], -5 * good, wild][self._random.integers(4)]
-            loop.controller.offer(replace(model, coefficients=spoiled))
-        state = loop.plant.measure()
-        loop.plant.step(None if state is None else loop.controller.command(loop.plant.time, state), loop.period)
-        return True
-
-    def _target_flood(self, since: float) -> None:
-        supervisor = self.loop.controller.supervisor
-        for _ in range(5 * (since < 1.5 and supervisor.takes_orders)):
-            supervisor.follow(Target(self._random.uniform((-3, -3, 1.5), (3, 3, 3)), self._random.uniform(-3, 3)))
+        wild = good + self._random.normal(0, 10 ** self._random.uniform(-2, 1), len(good))
+        spoiled = [good * np.nan, good[:-1], -5 * good, wild][self._random.integers(4)]
+        self.controller.offer(replace(model, coefficients=spoiled))

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.nodes.drawing import palette
-from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Airframe
 from hmpc_ros.systems.pendulum.linkage import Linkage
@@ -34,7 +34,7 @@ class Body:
         canvas.lines("ghost", _GHOST, 4 * self._pixel, self._system.outline(state))
 
     def draw_target(self, canvas: Canvas, setpoint: Array) -> None:
-        canvas.draw("target", Shape.SPHERE, palette.REFERENCE.faded(0.8), (15 * self._pixel,) * 3, setpoint)
+        canvas.draw("target", MarkerType.SPHERE, palette.REFERENCE.faded(0.8), (15 * self._pixel,) * 3, setpoint)
 
     def top(self, state: Array) -> Array:
         """A point above all that is drawn, for the label."""
@@ -63,7 +63,9 @@ class RotorcraftBody(Body):
         hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.9), 1.0)
         if system.free_axes[1]:  # the planar one has no heading
             points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
-            canvas.draw("vehicle", Shape.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points, colours=self._UNLIT)
+            canvas.draw(
+                "vehicle", MarkerType.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points, colours=self._UNLIT
+            )
         shares = system.actuators.throttles(command)
         tips = hubs + self._full_thrust * np.outer(shares, rotated(body[3:7], _UP))
         canvas.lines("thrusts", palette.EFFORT, 3 * self._pixel, np.stack([hubs, tips], axis=1))
@@ -82,9 +84,9 @@ class RotorcraftBody(Body):
         centre, attitude, span, disc = body[:3], body[3:7].tolist(), size * self._span, size * self._disc
         hubs = centre + rotated(body[3:7], self._hubs)
         canvas.lines(namespaces[0], frame, 0.05 * span, np.stack([np.broadcast_to(centre, hubs.shape), hubs], axis=1))
-        canvas.draw(namespaces[0], Shape.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
+        canvas.draw(namespaces[0], MarkerType.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
         for hub in hubs + rotated(body[3:7], 0.05 * span * _UP):
-            canvas.draw(namespaces[1], Shape.CYLINDER, discs, (disc, disc, 0.04 * span), hub, attitude)
+            canvas.draw(namespaces[1], MarkerType.CYLINDER, discs, (disc, disc, 0.04 * span), hub, attitude)
         return hubs
 
 
@@ -105,7 +107,7 @@ class CartPoleBody(Body):
         if abs(push) > 0.02:
             tail = cart + np.array([math.copysign(self._CART[0] / 2, push), -0.03, 0])
             points = tail + np.outer([0, push], [1, 0, 0])
-            canvas.draw("thrusts", Shape.ARROW, palette.EFFORT, (0.025, 0.06, 0), points=points)
+            canvas.draw("thrusts", MarkerType.ARROW, palette.EFFORT, (0.025, 0.06, 0), points=points)
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         self._mechanism(canvas, "ghost", state, self._GHOST_RAIL, _GHOST, _GHOST)
@@ -129,11 +131,13 @@ class CartPoleBody(Body):
         cart = self._system.locate(state) + rail
         links = self._system.outline(state)[1:] + rail - [0, self._CART[1] / 2 + 0.02, 0]  # they pass before the rail
         canvas.lines(namespace, colour, 0.028, links)
-        canvas.draw(namespace, Shape.CUBE, joints, self._CART, cart)
+        canvas.draw(namespace, MarkerType.CUBE, joints, self._CART, cart)
         for joint in (links[0, 0], *links[:, 1]):
-            canvas.draw(namespace, Shape.SPHERE, colour, (0.07,) * 3, joint)
+            canvas.draw(namespace, MarkerType.SPHERE, colour, (0.07,) * 3, joint)
         below = rail - (self._CART[2] / 2 + 0.01) * _UP
-        canvas.draw(namespace, Shape.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), below)
+        canvas.draw(
+            namespace, MarkerType.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), below
+        )
         return cart
 
 

@@ -31,7 +31,7 @@ class Colour(NamedTuple):
         return Colour(self.red, self.green, self.blue, alpha * self.alpha)
 
 
-class Shape(IntEnum):
+class MarkerType(IntEnum):
     """The values of `visualization_msgs/Marker.type`."""
 
     ARROW = 0
@@ -56,7 +56,7 @@ class Canvas:
     def draw(
         self,
         namespace: str,
-        shape: Shape,
+        shape: MarkerType,
         colour: Colour,
         scale: Numbers,
         position: Numbers = _ORIGIN,
@@ -73,7 +73,7 @@ class Canvas:
 
     def lines(self, namespace: str, colour: Colour, width: float, ends: Numbers | Sequence[Numbers]) -> None:
         """`ends` is (lines, 2, 3), or one line's."""
-        self.draw(namespace, Shape.LINE_LIST, colour, (width, 0, 0), points=np.asarray(ends))
+        self.draw(namespace, MarkerType.LINE_LIST, colour, (width, 0, 0), points=np.asarray(ends))
 
     def text(
         self, namespace: str, colour: Colour, height: float, position: Numbers, text: str, column: float = 0.0
@@ -81,7 +81,7 @@ class Canvas:
         """Centred on `position`, or else at the left edge of a `column` so wide that is centred there."""
         if column:  # rviz2 centres the widest line and starts all lines alike, so a line of spaces sets the edge
             text += "\n" + " " * round(column / (_SPACE_WIDTH * height))
-        self.draw(namespace, Shape.TEXT, colour, (2 * _SPACE_WIDTH * height, 0, height), position, text=text)
+        self.draw(namespace, MarkerType.TEXT, colour, (2 * _SPACE_WIDTH * height, 0, height), position, text=text)
 
     def finish(self) -> bytes:
         """The serialized frame. The next one starts empty."""

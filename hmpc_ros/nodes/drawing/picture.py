@@ -12,7 +12,7 @@ from hmpc_ros.control.references import Reference, Trajectory
 from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.bodies import body_for
 from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
-from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, Shape
+from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
@@ -49,7 +49,7 @@ class _Trail:
             self._dots.append(position.tolist())
         if self._dots:
             dots, colours, size = np.array(self._dots), self._fading[-len(self._dots) :], (6 * self._pixel,) * 3
-            canvas.draw(self._namespace, Shape.SPHERE_LIST, self._colour, size, points=dots, colours=colours)
+            canvas.draw(self._namespace, MarkerType.SPHERE_LIST, self._colour, size, points=dots, colours=colours)
 
 
 class Picture:
@@ -91,10 +91,10 @@ class Picture:
         canvas, pixel, colour = self._canvas, self._pixel, palette.REFERENCE
         self._body.draw_target(canvas, setpoint)
         if len(self._path) > 1:
-            canvas.draw("reference", Shape.LINE_STRIP, colour, (2.5 * pixel, 0, 0), points=self._path)
+            canvas.draw("reference", MarkerType.LINE_STRIP, colour, (2.5 * pixel, 0, 0), points=self._path)
             if self._floor is not None and self._system.free_axes[1]:
                 shadow = self._path[::2] * [1, 1, 0] + [0, 0, self._floor]
-                canvas.draw("height", Shape.LINE_STRIP, palette.SHADOW, (2.5 * pixel, 0, 0), points=shadow)
+                canvas.draw("height", MarkerType.LINE_STRIP, palette.SHADOW, (2.5 * pixel, 0, 0), points=shadow)
         elif self._floor is not None:
             canvas.lines("target", colour.faded(0.5), 1.5 * pixel, [setpoint, np.array([*setpoint[:2], self._floor])])
 
@@ -102,7 +102,7 @@ class Picture:
         """A plumb line, a shadow and the figure. Without them, a level path that recedes seems to climb."""
         canvas, pixel, foot = self._canvas, self._pixel, np.array([*position[:2], floor])
         canvas.lines("height", palette.GUIDE, 1.5 * pixel, [position, foot])
-        canvas.draw("height", Shape.CYLINDER, palette.GUIDE.faded(0.45), (40 * pixel, 40 * pixel, pixel), foot)
+        canvas.draw("height", MarkerType.CYLINDER, palette.GUIDE.faded(0.45), (40 * pixel, 40 * pixel, pixel), foot)
         beside = foot + pixel * (50 * self._camera.axes[0] + 14 * self._camera.axes[1])
         canvas.text("height", palette.GUIDE, 15 * pixel, beside, f"{np.nan_to_num(position[2] - floor):.2f} m")
 
@@ -110,7 +110,9 @@ class Picture:
         arrow, pixel = weights * _METRES_PER_WEIGHT, self._pixel
         if np.linalg.norm(arrow) > 0.01:
             points = position + np.outer([0, 1], arrow)
-            self._canvas.draw("learned_force", Shape.ARROW, palette.LEARNED, (6 * pixel, 15 * pixel, 0), points=points)
+            self._canvas.draw(
+                "learned_force", MarkerType.ARROW, palette.LEARNED, (6 * pixel, 15 * pixel, 0), points=points
+            )
 
     def _draw_label(self, vehicle: Sighting, status: Status) -> None:
         """Any mode but flying is in capitals and its own colour, with the reason."""

@@ -8,10 +8,12 @@ from typing import Any
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.events.process import ProcessExited
+from launch.logging import get_logger
 from launch_ros.actions import Node
 
 from hmpc_ros.errors import HmpcError, note
-from hmpc_ros.nodes.launching.graph import FINAL_EXIT_CODES, Process, prepare_graph
+from hmpc_ros.nodes.launching.graph import Process, prepare_graph
+from hmpc_ros.nodes.launching.restarts import RestartPolicy
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import bare_constants, resolve_settings
@@ -50,17 +52,19 @@ def describe(defaults: dict[str, Any]) -> LaunchDescription:
                 if name not in given and name not in fields and is_ours(name, value, constants):
                     fix = f"write nominal.{name}" if name in constants else "check its spelling"
                     note(f"The argument {name} is left to the parent launch file. If it is meant for us, {fix}.")
-            return [_action(process) for process in prepare_graph(settings)]
+            graph, restarts = prepare_graph(settings), RestartPolicy(get_logger("hmpc_ros").warning)
+            return [_action(process, restarts) for process in graph]
         except HmpcError as error:
             raise SystemExit(f"error: {error}") from None
 
     return LaunchDescription([*arguments, OpaqueFunction(function=start)])
 
 
-def _action(process: Process) -> Node:
+def _action(process: Process, restarts: RestartPolicy) -> Node:
     def on_exit(event: ProcessExited, context: LaunchContext) -> Shutdown | None:
-        ends_flight = event.returncode == 2 or (process.name == "target" and event.returncode in FINAL_EXIT_CODES)
-        return Shutdown(reason=f"{process.name} ended") if ends_flight and not context.is_shutdown else None
+        if context.is_shutdown or restarts.flight_exit_code(process.name, event.returncode) is None:
+            return None
+        return Shutdown(reason=f"{process.name} ended")  # which also calls off the respawn
 
     return Node(
         executable=process.command[0],

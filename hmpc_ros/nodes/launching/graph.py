@@ -18,7 +18,6 @@ from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.threads import ONE_THREAD
 
-FINAL_EXIT_CODES = (0, 2)  # done, and bad input; after any other the node is started again
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going
 CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
 GHOST_TOPIC = "ghost_state"

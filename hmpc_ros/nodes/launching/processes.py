@@ -6,17 +6,13 @@ import selectors
 import signal
 import subprocess
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from hmpc_ros.nodes.entry import SUPERVISOR_VARIABLE
-from hmpc_ros.nodes.launching.graph import FINAL_EXIT_CODES, STATUS_VARIABLE, Process
+from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE, Process
+from hmpc_ros.nodes.launching.restarts import RestartPolicy
 
-_MAX_EARLY_CRASHES, _EARLY = (
-    3,
-    5.0,
-)  # so many crashes in a row, each within so many seconds of its start, end the flight
 _GRACE = 30.0  # s for a node to finish its files
 
 
@@ -30,8 +26,7 @@ class RunningGraph:
         self._on_line = on_line
         self.children: dict[str, subprocess.Popen[bytes]] = {}
         self.exit_code: int | None = None  # set once the flight is over
-        self._started: dict[str, float] = {}
-        self._early_crashes: Counter[str] = Counter()
+        self._restarts = RestartPolicy(on_line)
         self._selector = selectors.DefaultSelector()
         self._partial: dict[int, bytes] = {}
         self._status_end = self._pipe(lambda line: on_status(json.loads(line)))
@@ -55,7 +50,9 @@ class RunningGraph:
             if (code := child.poll()) is not None:
                 del self.children[name]
                 if self._graph[name].is_node and self.exit_code is None:
-                    self._on_exit(name, code)
+                    self.exit_code = self._restarts.flight_exit_code(name, code)
+                    if self.exit_code is None:
+                        self._start(name)
                 elif code and not self._graph[name].is_node:
                     self._on_line(
                         f"{name} ended with code {code}, and the flight goes on. Run {name} alone to see why."
@@ -89,7 +86,6 @@ class RunningGraph:
         environment = {"RCUTILS_CONSOLE_OUTPUT_FORMAT": "[{name}] {message}", **os.environ, **process.environment}
         environment |= {SUPERVISOR_VARIABLE: str(os.getpid()), STATUS_VARIABLE: str(self._status_end)}
         output = self._output_end if process.is_node else subprocess.DEVNULL
-        self._started[name] = time.monotonic()
         self.children[name] = subprocess.Popen(
             [*process.command, "--ros-args", "-r", f"__ns:={process.namespace}", *process.ros_arguments()],
             env=environment,
@@ -98,16 +94,3 @@ class RunningGraph:
             stderr=output,
             pass_fds=[self._status_end],
         )
-
-    def _on_exit(self, name: str, code: int) -> None:
-        if code == 2 or (name == "target" and code in FINAL_EXIT_CODES):
-            self.exit_code = code
-            return
-        early = time.monotonic() - self._started[name] < _EARLY and code != -signal.SIGKILL
-        self._early_crashes[name] = self._early_crashes[name] + 1 if early else 0
-        if self._early_crashes[name] >= _MAX_EARLY_CRASHES:
-            self._on_line(f"error: the {name} node keeps failing as it starts. Its messages are above.")
-            self.exit_code = 1
-        else:
-            self._on_line(f"The {name} node ended with code {code}. Starting it again.")
-            self._start(name)

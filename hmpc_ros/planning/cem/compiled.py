@@ -19,7 +19,7 @@ _WIDEST_LANES = "#ifdef __AVX512F__\n#define LANES 16\n#endif\n"
 _POINTERS = ("model", "memory", "durations", "weights", "low", "high", *Course._fields)
 
 
-class _Job(ctypes.Structure):
+class _RolloutJob(ctypes.Structure):
     """Mirrors `struct job` of kernels/rollout.c."""
 
     _fields_ = (
@@ -45,7 +45,7 @@ class CompiledRollouts(Rollouts):
         self._course = [np.zeros(shape, np.float32) for shape in shapes]
         constants = [_floats(array) for array in (self.durations, self.node_weights, *system.limits)]
         self._arrays = (aligned_bytes(library.rollout_memory_size()), *constants, *self._course)
-        self._job = _Job(
+        self._job = _RolloutJob(
             ctypes.addressof(self._kernel_model),
             *(array.ctypes.data for array in self._arrays),
             horizon,

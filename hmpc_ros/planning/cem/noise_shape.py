@@ -16,12 +16,12 @@ from hmpc_ros.planning.cem.rollouts import Rollouts
 _NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
 
 
-class Shape(NamedTuple):
+class NoiseShape(NamedTuple):
     gains: Array  # (horizon, control size, state size)
     noise: Array  # (horizon, control size, control size). It turns unit noise into offsets that each cost about 1.
 
 
-def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> Shape:
+def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> NoiseShape:
     """Raises `numpy.linalg.LinAlgError` for a plan so wild that it has no curvature to speak of."""
     width = controls.shape[1]
     dynamics, curvatures = _linearised(rollouts, states, controls, setpoints)
@@ -29,7 +29,7 @@ def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: A
     # Without this, a control that has no effect would be sampled infinitely widely.
     curvatures[:, :width, :width] += np.diag(1e-2 / np.maximum(high - low, 1e-6) ** 2)
     gains, covariances = rollouts.factor(dynamics, curvatures)
-    return Shape(gains, np.linalg.cholesky(covariances).astype(np.float32))
+    return NoiseShape(gains, np.linalg.cholesky(covariances).astype(np.float32))
 
 
 def _linearised(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> tuple[Array, Array]:

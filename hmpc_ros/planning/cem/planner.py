@@ -6,7 +6,7 @@ A sample is stored as its offsets from the plan, (horizon, control size), with t
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.cem.noise_shape import Shape, shape_along
+from hmpc_ros.planning.cem.noise_shape import NoiseShape, shape_along
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.residuals.model import Model
@@ -70,7 +70,7 @@ class Cem(Planner):
         self.states[0] = state
         return Outcome.SOLVED
 
-    def _sample(self, shape: Shape) -> None:
+    def _sample(self, shape: NoiseShape) -> None:
         """Mirrored pairs, whose curvature cancels in the ranking; and a few that ignore the shape and look far."""
         np.matmul(self.spread * shape.noise, self._correlated_noise(self._drawn.shape), out=self._drawn)
         np.negative(self._drawn, out=self._mirrored)

@@ -21,7 +21,7 @@ _ARRAYS = "states controls measured setpoints times state_weights effort_weights
 _DIVERGED, _UNSETTLED = -1, 0
 
 
-class _Job(ctypes.Structure):
+class _RtiJob(ctypes.Structure):
     """Mirrors `struct job` of kernels/rti.c."""
 
     _fields_ = (
@@ -51,7 +51,7 @@ class CompiledRti(Planner):
             *(*system.limits, rti_parts.damping(problem), self._memory),
         )
         addresses = [ctypes.addressof(self._kernel_model), *(array.ctypes.data for array in self._arrays)]
-        self._job = _Job(*addresses, settings.horizon, settings.network_at_every_stage)
+        self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage)
         self._job_address = ctypes.addressof(self._job)
         self._iterate = self._library.rti_iterate
         self._iterate.argtypes = (ctypes.c_void_p, ctypes.c_double)

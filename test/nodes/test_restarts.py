@@ -1,0 +1,77 @@
+"""`hmpc fly` and `ros2 launch` start a crashed node again, and give up on the same terms."""
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nav_msgs.msg import Odometry
+from ros_rig import PATIENCE, pose, position_of
+
+from hmpc_ros.nodes.launching.restarts import RestartPolicy
+
+STARTERS = [
+    pytest.param([sys.executable, "-m", "hmpc_ros.cli", "fly"], id="fly"),
+    pytest.param(
+        ["ros2", "launch", "hmpc_ros", "quad_hmpc.launch.py"],
+        id="launch",
+        marks=pytest.mark.skipif(not shutil.which("ros2"), reason="ros2 launch has no wheels"),
+    ),
+]
+
+
+def child(parent, node):
+    for listing in Path(f"/proc/{parent.pid}/task").glob("*/children"):
+        for pid in listing.read_text().split():
+            if node.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                return int(pid)
+    return None
+
+
+@pytest.mark.parametrize(
+    ("exits", "flight_code"),
+    [
+        ([("target", 30, 0)], 0),
+        ([("learner", 30, 2)], 2),
+        ([("learner", 30, 0), ("target", 30, 1)], None),
+        ([("plant", 1, 1), ("plant", 2, 1), ("plant", 3, 1)], 1),
+        ([("plant", 1, 1), ("plant", 2, 1), ("plant", 60, 1), ("plant", 61, 1), ("learner", 61, 1)], None),
+        ([("plant", time, -signal.SIGKILL) for time in range(9)], None),
+    ],
+)
+def test_a_flight_ends_with_its_duration_with_bad_input_or_with_three_early_crashes(exits, flight_code):
+    now, codes = 0, []
+    policy = RestartPolicy(print, lambda: now)
+    for node, now, code in exits:  # noqa: B007
+        codes.append(policy.flight_exit_code(node, code))
+    assert codes == [None] * (len(exits) - 1) + [flight_code]
+
+
+@pytest.mark.parametrize("starter", STARTERS)
+def test_a_killed_controller_is_started_again_and_flies_on(rig, starter):
+    states = rig.listen(Odometry, "state", 1)
+    arguments = [f"namespace:={rig.namespace}", "rviz:=false", "lockstep:=true", "residual:=bias"]
+    flight = rig.spawn("flight", [*starter, *arguments])
+    rig.wait_for(lambda: states and np.linalg.norm(position_of(states[-1]) - [2, 2, 2]) < 0.05)
+    os.kill(first := child(flight, "controller"), signal.SIGKILL)
+    rig.wait_for(lambda: rig.output.count("Flying") == 2)
+    assert "The controller node ended with code -9. Starting it again." in rig.output
+    assert child(flight, "controller") not in (None, first)
+    goals = rig.publisher(type(pose(0, 0, 0)), "target")
+    rig.wait_for(
+        lambda: np.linalg.norm(position_of(states[-1]) - [1, 2, 2]) < 0.05,
+        lambda: (goals.publish(pose(1, 2, 2)), rig.spin(0.02)),
+    )
+
+
+@pytest.mark.parametrize("starter", STARTERS)
+def test_a_node_that_crashes_as_it_starts_ends_the_flight(rig, tmp_path, starter):
+    # Python runs this first in every process.
+    (tmp_path / "sitecustomize.py").write_text("import os, sys\nif 'learner' in sys.orig_argv:\n    os._exit(1)\n")
+    path = f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"
+    rig.spawn("flight", [*starter, f"namespace:={rig.namespace}", "rviz:=false"], PYTHONPATH=path).wait(PATIENCE)
+    assert rig.output.count("The learner node ended with code 1. Starting it again.") == 2
+    assert "the learner node keeps failing as it starts" in rig.output
