@@ -7,12 +7,19 @@ from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
+from hmpc_ros.nodes import bridges
 from hmpc_ros.threads import ONE_THREAD
 
 # Nodes whose lateness harms nothing give way to the controller and the plant. With more, a busy core starves them.
-_NICENESS = {"plant": 0, "controller": 0, "learner": 2, "target": 1, "ghost": 2}
-NAMES = tuple(_NICENESS)
+_NICENESS = {"learner": 2, "target": 1, "ghost": 2}
+_MODULES = {
+    **{name: name for name in ("controller", "learner", "target", "ghost")},
+    **{bridge.name: f"bridges.{bridge.name}" for bridge in iter_modules(bridges.__path__)},
+    "plant": "bridges.sim",
+}
+NAMES = tuple(_MODULES)
 SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends when that process does
 
 
@@ -24,7 +31,7 @@ def run(name: str) -> int:
         os.environ.setdefault(variable, value)
     if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
         os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(Path(__file__).with_name("fastdds.xml")))
-    if _NICENESS[name]:
+    if name in _NICENESS:
         os.nice(_NICENESS[name])
         with suppress(AttributeError, OSError):  # on Linux, waking up then never interrupts a running process
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -37,7 +44,8 @@ def run(name: str) -> int:
     from hmpc_ros.nodes.base import spin
 
     try:
-        spin(getattr(import_module(f"hmpc_ros.nodes.{name}"), f"{name.title()}Node"), should_stop)
+        module = import_module(f"hmpc_ros.nodes.{_MODULES[name]}")
+        spin(getattr(module, f"{module.__name__.rpartition('.')[2].title()}Node"), should_stop)
     except HmpcError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -48,4 +56,4 @@ def run(name: str) -> int:
     return 0
 
 
-plant, controller, learner, target, ghost = (partial(run, name) for name in NAMES)
+plant, controller, learner, target = (partial(run, name) for name in ("plant", "controller", "learner", "target"))

@@ -23,7 +23,7 @@ _CLOCK_PATIENCE = 2.0  # s for discovering another source of /clock
 _MAX_CATCH_UP = 1.0  # s; a longer stall, such as a suspended laptop, is not simulated
 
 
-class PlantNode(FlightNode):
+class SimNode(FlightNode):
     """The vehicle is held still until the first command, as if by a hand."""
 
     def __init__(self) -> None:
