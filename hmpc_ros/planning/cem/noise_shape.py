@@ -14,6 +14,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.rollouts import Rollouts
 
 _NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
+_MIN_CURVATURE = 1e-2  # over a control's range; without it, one that has no effect would be sampled infinitely widely
 
 
 class NoiseShape(NamedTuple):
@@ -26,8 +27,7 @@ def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: A
     width = controls.shape[1]
     dynamics, curvatures = _linearised(rollouts, states, controls, setpoints)
     low, high = rollouts.problem.system.limits
-    # Without this, a control that has no effect would be sampled infinitely widely.
-    curvatures[:, :width, :width] += np.diag(1e-2 / np.maximum(high - low, 1e-6) ** 2)
+    curvatures[:, :width, :width] += np.diag(_MIN_CURVATURE / np.maximum(high - low, 1e-6) ** 2)
     gains, covariances = rollouts.factor(dynamics, curvatures)
     return NoiseShape(gains, np.linalg.cholesky(covariances).astype(np.float32))
 

@@ -14,8 +14,9 @@ from hmpc_ros.residuals.model import Model
 # The moves that are tried after each round, as multiples of the elites' mean and of the best sample.
 _ALONG_MEAN = np.array([0, 0.25, 0.5, 1, 1.5, 2.2, 3.3, 5, 8, 13, 25, 60], np.float32)
 _ALONG_BEST = np.array([0.25, 0.5, 1, 2], np.float32)
-_USUAL_MOVE = 3.0  # the spread adapts until this multiple of the mean is the best
-_FIRST_SPREAD, _MAX_SPREAD = 0.3, 10.0
+_USUAL_MOVE = 3.0  # the noise's standard deviation adapts until this multiple of the mean is the best
+_FIRST_DEVIATION, _MAX_DEVIATION = 0.3, 10.0  # in units of the cost's root
+_BROAD_RANGE = (0.01, 0.5)  # of each control's range: the least and the most that a broad sample strays
 _CARRIED_SHARE = 0.125  # of the elites
 
 
@@ -34,10 +35,10 @@ class Cem(Planner):
         )
         self._smoothing = 12**0.5 * _smoothing(problem.intervals, settings.correlation)  # for noise in ±0.5
         low, high = problem.system.limits
-        self._broad_scales = np.outer(high - low, np.geomspace(0.01, 0.5, self._broad.shape[2])).astype(np.float32)
+        self._broad_scales = np.outer(high - low, np.geomspace(*_BROAD_RANGE, self._broad.shape[2])).astype(np.float32)
         moves = len(_ALONG_MEAN) + len(_ALONG_BEST)
         self._paths = np.zeros((horizon + 1, width + self.states.shape[1], moves), np.float32)
-        self.spread = _FIRST_SPREAD
+        self.deviation = _FIRST_DEVIATION
         self.cost = np.inf  # of the plan
 
     def _load(self, model: Model) -> None:
@@ -46,7 +47,7 @@ class Cem(Planner):
     def _restart(self, state: Array) -> None:
         super()._restart(state)
         self._carried[:] = 0
-        self.spread = _FIRST_SPREAD
+        self.deviation = _FIRST_DEVIATION
 
     def _shift(self, elapsed: float) -> None:
         super()._shift(elapsed)
@@ -72,7 +73,7 @@ class Cem(Planner):
 
     def _sample(self, shape: NoiseShape) -> None:
         """Mirrored pairs, whose curvature cancels in the ranking; and a few that ignore the shape and look far."""
-        np.matmul(self.spread * shape.noise, self._correlated_noise(self._drawn.shape), out=self._drawn)
+        np.matmul(self.deviation * shape.noise, self._correlated_noise(self._drawn.shape), out=self._drawn)
         np.negative(self._drawn, out=self._mirrored)
         np.multiply(self._broad_scales, self._correlated_noise(self._broad.shape), out=self._broad)
 
@@ -96,8 +97,8 @@ class Cem(Planner):
         np.clip(self._paths[:-1, :width, best], *self.problem.system.limits, out=self.controls)
         self._carried[:] = elites[:, :, : self._carried.shape[2]] - moves[:, :, best, None]
         if best < len(_ALONG_MEAN):
-            growth = (max(float(_ALONG_MEAN[best]), 0.25) / _USUAL_MOVE) ** 0.5
-            self.spread = min(max(self.spread * growth, self._settings.min_spread), _MAX_SPREAD)
+            growth = (max(float(_ALONG_MEAN[best]), float(_ALONG_MEAN[1])) / _USUAL_MOVE) ** 0.5
+            self.deviation = min(max(self.deviation * growth, self._settings.min_spread), _MAX_DEVIATION)
 
 
 def _smoothing(intervals: Array, correlation: float) -> Array:

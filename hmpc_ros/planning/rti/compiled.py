@@ -11,7 +11,7 @@ from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
 from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
 from hmpc_ros.planning.problem import Problem
-from hmpc_ros.planning.rti import expressions as rti_parts
+from hmpc_ros.planning.rti import expressions
 from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
@@ -48,7 +48,7 @@ class CompiledRti(Planner):
         self._arrays = (
             *(self.states, self.controls, self._measured, self._setpoints),
             *(problem.times, problem.state_weights, problem.effort_weights),
-            *(*system.limits, rti_parts.damping(problem), self._memory),
+            *(*system.limits, expressions.damping(problem), self._memory),
         )
         addresses = [ctypes.addressof(self._kernel_model), *(array.ctypes.data for array in self._arrays)]
         self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage)
@@ -91,7 +91,7 @@ class CompiledRti(Planner):
 def generate(problem: Problem) -> LaneCode:
     """What kernels/linearise.h needs to know about the system and the cost."""
     system = problem.system
-    features, flow = rti_parts.features_part(problem), rti_parts.flow_part(problem)
+    features, flow = expressions.features_part(problem), expressions.flow_part(problem)
     jacobian = flow.outputs["jacobian"]
     controls, unknowns = len(system.controls), jacobian.size2()
     code = LaneCode(
@@ -100,7 +100,7 @@ def generate(problem: Problem) -> LaneCode:
         NA=len(system.velocities),
         NZ=features.outputs["inputs"].numel(),
         NR=SETPOINT_SIZE,
-        MAX_CHANGE=int(rti_parts.MAX_CHANGE),
+        MAX_CHANGE=int(expressions.MAX_CHANGE),
         MAX_SWEEPS=MAX_SWEEPS,
         **NETWORK_LIMITS,
     )
@@ -112,7 +112,7 @@ def generate(problem: Problem) -> LaneCode:
     outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
     code.add_function("flow", flow.inputs, outputs, shared={"coefficients"})
 
-    errors, weights = rti_parts.errors_part(problem, outputs["jacobian"].sparsity())
+    errors, weights = expressions.errors_part(problem, outputs["jacobian"].sparsity())
     rows = errors.outputs["rows"]
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
     columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h

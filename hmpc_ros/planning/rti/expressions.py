@@ -14,6 +14,7 @@ from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_CHANGE = 1e4  # a plan in which a state moves further than this in one iteration has diverged
+_CONTROL_DAMPING = 1e-3  # over a control's range; it keeps one that has no effect from wandering
 _REVERSE_MODE = {"allow_forward": False}  # a tenth fewer operations than CasADi's own choice
 
 
@@ -62,5 +63,5 @@ def errors_part(problem: Problem, flow_pattern: ca.Sparsity) -> tuple[Part, ca.S
 def damping(problem: Problem) -> Array:
     """What is added to the Hessian's diagonal. It slows the iteration, and leaves its fixed point where it was."""
     low, high = problem.system.limits
-    on_controls = 1e-3 / np.maximum(high - low, 1e-6) ** 2  # keeps a control that has no effect from wandering
+    on_controls = _CONTROL_DAMPING / np.maximum(high - low, 1e-6) ** 2
     return np.concatenate([on_controls, np.full(problem.system.state_size, problem.settings.damping)])

@@ -13,7 +13,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.planning.problem import Problem
-from hmpc_ros.planning.rti import expressions as rti_parts
+from hmpc_ros.planning.rti import expressions
 from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network
@@ -59,12 +59,12 @@ class NumpyRti(Planner):
         self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."
         nodes, size = self.states.shape
         self._every_stage = problem.settings.network_at_every_stage
-        features = rti_parts.features_part(problem)
+        features = expressions.features_part(problem)
         self._features = _Interpreted(features.inputs, [*features.outputs.values()], nodes)
         self._node = _Interpreted(*_node_expressions(problem), nodes)
         self._node.given["duration"][:-1, 0] = problem.intervals
         self._node.given["weights"][:] = np.sqrt(np.column_stack([problem.state_weights, problem.effort_weights]))
-        self._damping = problem.state_weights[:, None, None] * np.diag(np.append(rti_parts.damping(problem), 0.0))
+        self._damping = problem.state_weights[:, None, None] * np.diag(np.append(expressions.damping(problem), 0.0))
         self._steps = (problem.intervals[:, None, None] * _REACHES[:, None, None, None]).astype(np.float32)
         self._shares = (_SHARES / _REACHES).astype(np.float32)
         self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1), np.float32)
@@ -144,8 +144,8 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
     with a column of zeros, and, where the network is linearised at every stage, the later stages' states.
     """
     every_stage = problem.settings.network_at_every_stage
-    flow = rti_parts.flow_part(problem)
-    errors, row_weights = rti_parts.errors_part(problem, flow.outputs["jacobian"].sparsity())
+    flow = expressions.flow_part(problem)
+    errors, row_weights = expressions.errors_part(problem, flow.outputs["jacobian"].sparsity())
     state, control, coefficients, offset, slope = flow.inputs.values()
     outputs, duration = offset.numel(), ca.SX.sym("duration")
     network = ca.SX.sym("network", slope.numel() // outputs + 1, outputs * (4 if every_stage else 1))
@@ -170,5 +170,5 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
     ]
 
 
-def _function(part: rti_parts.Part) -> ca.Function:
+def _function(part: expressions.Part) -> ca.Function:
     return ca.Function("part", [*part.inputs.values()], [*part.outputs.values()])
