@@ -1,9 +1,12 @@
 """Reading and writing small files without losing anything."""
 
 import codecs
+import csv
+import io
 import os
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -98,3 +101,9 @@ def dated_folder(prefix: str) -> Path:
 def spreadsheet_text(text: str) -> str:
     """`text` as a CSV cell that no spreadsheet runs as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    write_atomically(path, text.getvalue())

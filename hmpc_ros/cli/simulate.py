@@ -17,7 +17,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, one_line
 from hmpc_ros.files import spreadsheet_text, user_path, write_atomically
-from hmpc_ros.plants.open_loop import Trajectory, simulate
+from hmpc_ros.plants.open_loop import OpenLoopLog, simulate
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import make_system, system_class
@@ -49,14 +49,14 @@ def run(arguments: argparse.Namespace) -> int:
     if picture and picture.suffix.lower() != ".gif":
         raise HmpcError(f"{picture}: an animation is saved as .gif. Change the ending.")
     start = _start(system, arguments.initial) if arguments.initial else None
-    trajectory = simulate(
+    log = simulate(
         system, arguments.duration, arguments.rate, arguments.drive, arguments.seed, start, arguments.strength
     )
-    columns = trajectory.measured(arguments.noise, arguments.input_noise, arguments.seed)
-    _write(out, trajectory.period, columns)
-    print(one_line(f"Wrote {out}: {len(trajectory.states)} samples of {', '.join(columns)}"))
+    columns = log.measured(arguments.noise, arguments.input_noise, arguments.seed)
+    _write(out, log.period, columns)
+    print(one_line(f"Wrote {out}: {len(log.states)} samples of {', '.join(columns)}"))
     if picture:
-        _animate(trajectory, picture)
+        _animate(log, picture)
         print(f"Wrote {picture}")
     return 0
 
@@ -111,12 +111,12 @@ def _write(path: Path, period: float, columns: dict[str, Array]) -> None:
     write_atomically(path, text.getvalue())
 
 
-def _animate(trajectory: Trajectory, path: Path) -> None:
+def _animate(log: OpenLoopLog, path: Path) -> None:
     # Matplotlib is slow to import, and a plain log does not need it.
     from hmpc_ros.views.animation import new_figure, save
     from hmpc_ros.views.outline_scene import OutlineScene
 
-    last = min(len(trajectory.states) - 1, ANIMATED_SECONDS / trajectory.period)
+    last = min(len(log.states) - 1, ANIMATED_SECONDS / log.period)
     rows = np.unique(np.linspace(0, last, 1000).astype(int))
-    outlines = np.array([trajectory.system.outline(state) for state in trajectory.states[rows]])
-    save(OutlineScene(new_figure(), rows * trajectory.period, {trajectory.system.name: outlines}), path)
+    outlines = np.array([log.system.outline(state) for state in log.states[rows]])
+    save(OutlineScene(new_figure(), rows * log.period, {log.system.name: outlines}), path)

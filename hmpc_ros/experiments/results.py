@@ -1,10 +1,9 @@
 """What an experiment found: every run of every case, and the tables made of them."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.experiments.episodes import Run
 from hmpc_ros.experiments.scenario import Case
-from hmpc_ros.files import spreadsheet_text, write_atomically
+from hmpc_ros.files import spreadsheet_text, write_csv
 
 
 @dataclass(frozen=True)
@@ -65,18 +64,14 @@ def _median_and_worst(values: Sequence[float]) -> str:
 
 
 def write_tables(folder: Path, results: Sequence[CaseResult]) -> None:
+    labels = [spreadsheet_text(result.case.label) for result in results]
     for name, header, rows in (
         ("errors", "case run episode step error", _error_rows),
         ("mean_errors", "case episode step error runs", _mean_rows),
         ("runs", "case run status episodes reason model", _run_rows),
     ):
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(header.split())
-        for index, result in enumerate(results):
-            label = spreadsheet_text(result.case.label)
-            writer.writerows((label, *row) for row in rows(index, result))
-        write_atomically(folder / f"{name}.csv", text.getvalue())
+        lines = ((labels[index], *row) for index, result in enumerate(results) for row in rows(index, result))
+        write_csv(folder / f"{name}.csv", chain([header.split()], lines))
 
 
 def file_name(case_index: int, number: int) -> str:

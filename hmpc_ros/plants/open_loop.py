@@ -26,7 +26,7 @@ CONTROL_SHAKE = 0.1  # of each control's range, RMS, for systems other than pend
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class OpenLoopLog:
     system: System
     period: float  # s
     states: Array  # (sample, state)
@@ -50,7 +50,7 @@ def simulate(
     seed: int = 0,
     start: Array | None = None,
     strength: float = 1.0,
-) -> Trajectory:
+) -> OpenLoopLog:
     """Run `system` from `start`. By default that is rest, or random angles if there is no drive."""
     substeps = math.ceil(1 / (max(rate, MIN_RATE) * MAX_STEP))
     samples = round(min(duration * rate, MAX_SAMPLES + 1))
@@ -72,7 +72,7 @@ def simulate(
     if not np.isfinite(states).all():
         moment = np.argmin(np.isfinite(states).all(axis=1)) / rate
         raise HmpcError(f"The simulation diverged at {moment:.3g} s. Raise the rate, or check the constants.")
-    return Trajectory(system, 1 / rate, states, controls)
+    return OpenLoopLog(system, 1 / rate, states, controls)
 
 
 def random_walk(random: np.random.Generator, samples: int, channels: int, period: float) -> Array:

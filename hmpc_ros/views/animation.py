@@ -12,12 +12,13 @@ from PIL import Image
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import write_atomically
 from hmpc_ros.logs.flights.track import Track
+from hmpc_ros.views.figures import png
 from hmpc_ros.views.scene import FlightScene, Scene
 
 __all__ = ["Track", "animate_flights"]
 
 SIZE = (7.2, 3.8)  # inches
-FRAME_MS = 80
+FRAME_MS, LAST_FRAME_MS = 80, 1500
 MAX_SECONDS = 12.0  # A longer flight is sped up to this, unless a speed is asked for.
 MAX_FRAMES = 750
 _PALETTE_SIZE = 48
@@ -46,16 +47,14 @@ def picture_format(path: str | Path) -> str:
 
 
 def save(scene: Scene, path: str | Path, speed: float | None = None) -> None:
-    content = io.BytesIO()
     if picture_format(path) == ".png":
         scene.draw(scene.end)
-        scene.figure.savefig(content, format="png", dpi=130)
+        write_atomically(path, png(scene.figure, dpi=130))
     else:
-        _write_gif(scene, content, speed)
-    write_atomically(path, content.getvalue())
+        write_atomically(path, gif(scene, speed))
 
 
-def _write_gif(scene: Scene, file: io.BytesIO, speed: float | None) -> None:
+def gif(scene: Scene, speed: float | None = None) -> bytes:
     span = scene.end - scene.start
     seconds = span / speed if speed else min(span, MAX_SECONDS)
     count = round(1000 * seconds / FRAME_MS) + 1
@@ -69,7 +68,9 @@ def _write_gif(scene: Scene, file: io.BytesIO, speed: float | None) -> None:
     palette = next(pictures).quantize(_PALETTE_SIZE, Image.Quantize.MAXCOVERAGE)
     palette.putpalette([255, 255, 255, *(palette.getpalette() or [])[: 3 * _PALETTE_SIZE]])
     first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
-    first.save(file, "GIF", save_all=True, append_images=rest, loop=0, duration=[FRAME_MS] * len(rest) + [1500])
+    file, durations = io.BytesIO(), [FRAME_MS] * len(rest) + [LAST_FRAME_MS]
+    first.save(file, "GIF", save_all=True, append_images=rest, loop=0, duration=durations)
+    return file.getvalue()
 
 
 def _pictures(scene: Scene, times: Sequence[float]) -> Iterator[Image.Image]:

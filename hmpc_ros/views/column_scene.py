@@ -12,7 +12,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.names import time_header
 from hmpc_ros.logs.units import TO_RADIANS
-from hmpc_ros.views.scene import COLOURS, INK, tidy
+from hmpc_ros.views.figures import COLOURS, INK, tidy
 
 MAX_COLUMNS = 8
 

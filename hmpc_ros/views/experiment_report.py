@@ -18,10 +18,9 @@ from hmpc_ros.logs.flights.track import Track
 from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.animation import animate_flights, new_figure, save
-from hmpc_ros.views.legends import legend_outside
+from hmpc_ros.views.figures import COLOURS, INK, legend_outside, plain, tidy
 from hmpc_ros.views.outline_scene import OutlineScene
-from hmpc_ros.views.report import embedded, plain, write_report
-from hmpc_ros.views.scene import COLOURS, INK, tidy
+from hmpc_ros.views.report import embedded, write_report
 
 _FLOOR = 1e-5  # m; a log axis stops here
 _SHOWN_EPISODES, _SHOWN_STEPS = 10, 1000

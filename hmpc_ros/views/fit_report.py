@@ -13,7 +13,7 @@ from hmpc_ros.learning.fitting.residual import angular_axes
 from hmpc_ros.learning.fitting.scoring import HORIZON
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
-from hmpc_ros.views.legends import legend_outside
+from hmpc_ros.views.figures import legend_outside
 from hmpc_ros.views.report import embedded, write_report
 
 SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"m after {HORIZON:g} s", f"rad after {HORIZON:g} s")

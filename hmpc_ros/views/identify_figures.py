@@ -1,7 +1,5 @@
 """The plots and the animation of the identification report."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,9 @@ from hmpc_ros.identify.regression.search import held_out
 from hmpc_ros.identify.signals.smoothing import derivatives, part
 from hmpc_ros.systems.identified.products import Factor, Values
 from hmpc_ros.systems.pendulum.linkage import chain_outline
-from hmpc_ros.views.animation import save
+from hmpc_ros.views.animation import gif
+from hmpc_ros.views.figures import COLOURS, INK, tidy
 from hmpc_ros.views.outline_scene import OutlineScene
-from hmpc_ros.views.scene import COLOURS, INK, tidy
 
 RAW = "#aab2bd"
 SHOWN_CYCLES = 30  # of the band's highest frequency, in each plot against time
@@ -90,9 +88,7 @@ def animation(discovery: Discovery) -> bytes:
         for label, poses in (("log", motion.positions), ("identified model", simulated))
     }
     scene = OutlineScene(Figure((5, 3), 90, facecolor="white"), rows * discovery.period, outlines, to_scale=False)
-    with tempfile.TemporaryDirectory() as folder:
-        save(scene, Path(folder) / "model.gif", speed=scene.end / ANIMATION_SECONDS)
-        return (Path(folder) / "model.gif").read_bytes()
+    return gif(scene, speed=scene.end / ANIMATION_SECONDS)
 
 
 def _outline(discovery: Discovery, motion: Values, pose: Array) -> Array:

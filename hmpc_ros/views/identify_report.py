@@ -14,7 +14,7 @@ from hmpc_ros.identify.equations.ratios import inertia_ratios, meaning
 from hmpc_ros.identify.library.collinearity import correlation, remove_twins
 from hmpc_ros.identify.pipeline import Discovery
 from hmpc_ros.identify.regression.consensus import normalised
-from hmpc_ros.identify.regression.selection import Fit
+from hmpc_ros.identify.regression.selection import EquationFit
 from hmpc_ros.views import identify_figures as figures
 from hmpc_ros.views.report import data_uri, embedded, write_report
 
@@ -86,7 +86,7 @@ def _equation(discovery: Discovery, index: int) -> dict[str, Any]:
     }
 
 
-def _sweep(discovery: Discovery, fit: Fit) -> dict[str, Any] | None:
+def _sweep(discovery: Discovery, fit: EquationFit) -> dict[str, Any] | None:
     """Every solution, cluster by cluster, and the best clusters."""
     agreed, labels = fit.consensus, [discovery.notation.term(term) for term in fit.terms]
     if not agreed.solutions:

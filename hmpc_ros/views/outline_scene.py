@@ -7,7 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.views.scene import COLOURS, INK, tidy
+from hmpc_ros.views.figures import COLOURS, INK, plain, tidy
 
 
 class OutlineScene:
@@ -27,9 +27,7 @@ class OutlineScene:
             axes.plot([], [], "o-", color=COLOURS[index], linewidth=5 / (1 + 1.5 * index), markersize=7 - 3 * index)[0]
             for index in range(len(outlines))
         ]
-        legend = figure.legend(self._lines, list(outlines), loc="upper left", ncol=2, frameon=False, fontsize=9)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+        figure.legend(self._lines, list(map(plain, outlines)), loc="upper left", ncol=2, frameon=False, fontsize=9)
         self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
 
     def draw(self, time: float) -> Sequence[Artist]:

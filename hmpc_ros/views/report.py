@@ -1,7 +1,6 @@
 """Self-contained HTML reports: one file, with its pictures inside, and users' text escaped."""
 
 import base64
-import io
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from hmpc_ros.files import write_atomically
-
-
-def plain(text: str) -> str:
-    """`text` for a matplotlib label, which would otherwise read `$...$` as mathematics."""
-    return text.replace("$", r"\$")
+from hmpc_ros.views.figures import png
 
 
 def data_uri(content: bytes, media_type: str) -> str:
@@ -22,9 +17,7 @@ def data_uri(content: bytes, media_type: str) -> str:
 
 def embedded(figure: Figure, dpi: int = 100) -> str:
     """A figure as the `src` of an image."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi)
-    return data_uri(buffer.getvalue(), "image/png")
+    return data_uri(png(figure, dpi), "image/png")
 
 
 def write_report(path: Path, template: str, **content: Any) -> None:

@@ -11,9 +11,8 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.flights.track import Track, caption_at
+from hmpc_ros.views.figures import COLOURS, FAINT, INK, plain, tidy
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
-INK, FAINT = "#1c2430", "#d5dae1"
 MAX_POINTS = 3000  # in one line
 
 
@@ -24,12 +23,6 @@ class Scene(Protocol):
 
     def draw(self, time: float) -> Sequence[Artist]:
         """Move everything that moves, and return it."""
-
-
-def tidy(axes: Any) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(color=FAINT, linewidth=0.5)
-    axes.tick_params(labelsize=8)
 
 
 class FlightScene:
@@ -51,7 +44,8 @@ class FlightScene:
         self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
         self._message = figure.text(0.02, 0.01, "", va="bottom", color=INK, size=8, parse_math=False)
         if len(tracks) > 1:
-            self._legend()
+            entries = [lines["frame"] for lines in self._lines], [plain(track.label) for track in tracks]
+            figure.legend(*entries, loc="upper left", bbox_to_anchor=(0.01, 0.925), ncol=4, frameon=False, fontsize=8)
 
     def draw(self, time: float) -> Sequence[Artist]:
         for track, lines, distance in zip(self._tracks, self._lines, self._distances, strict=True):
@@ -124,14 +118,6 @@ class FlightScene:
         if self._chart is not None:
             (lines["distance"],) = self._chart.plot([], [], color=colour, linewidth=1.3)
         return lines
-
-    def _legend(self) -> None:
-        handles, labels = [lines["frame"] for lines in self._lines], [track.label for track in self._tracks]
-        legend = self.figure.legend(
-            handles, labels, loc="upper left", bbox_to_anchor=(0.01, 0.925), ncol=4, frameon=False, fontsize=8
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
 
     def _vehicle(self, position: Array, axes: Array) -> tuple[Array, Array]:
         """The frame with its rotors, and the thrust's axis, as lines that NaN breaks."""

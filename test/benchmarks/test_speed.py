@@ -10,7 +10,7 @@ import pytest
 
 from hmpc_ros.benchmarks.speed import run as speed
 from hmpc_ros.benchmarks.speed import scaling
-from hmpc_ros.benchmarks.speed.problem import SPEED, Flight, benchmark_problem, figure_eight, random_network
+from hmpc_ros.benchmarks.speed.problem import SPEED, TimedFlight, benchmark_problem, figure_eight, random_network
 from hmpc_ros.cli.bench import KINDS
 from hmpc_ros.cli.main import main
 from hmpc_ros.planning.registry import make_planner
@@ -22,7 +22,7 @@ CONTENDERS = {contender.name: contender for contender in speed.CONTENDERS}
 @pytest.fixture(scope="module")
 def flight():
     problem = benchmark_problem()
-    return Flight(problem, random_network(problem), steps=40)
+    return TimedFlight(problem, random_network(problem), steps=40)
 
 
 @pytest.fixture(scope="module")

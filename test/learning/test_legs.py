@@ -3,13 +3,13 @@ import pytest
 from flown_logs import VEHICLE, flown
 
 from hmpc_ros.learning.fitting.legs import between, duration, legs_of
-from hmpc_ros.logs.flights.reader import Flight, FlightSegment
+from hmpc_ros.logs.flights.reader import FlightSegment, LoggedFlight
 from hmpc_ros.systems.actuators.timing import delivered
 
 
 def legs_from(time, states, commands):
     segment = FlightSegment(time, states.copy(), commands)
-    return legs_of(Flight("log", "table", time[1] - time[0], [segment], "force", None, []), VEHICLE)
+    return legs_of(LoggedFlight("log", "table", time[1] - time[0], [segment], "force", None, []), VEHICLE)
 
 
 @pytest.mark.parametrize(("delay", "lag"), [(0, 0), (0.013, 0), (0, 0.04), (0.03, 0.02)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, random_network
 from hmpc_ros.planning.native import compiler
 from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
 from hmpc_ros.planning.registry import make_planner
@@ -82,6 +82,6 @@ def test_without_a_working_compiler_the_planner_flies_and_says_why_it_is_slow(cc
     planner = make_planner("casadi", problem)
     assert "slow path" in planner.slow_path
     assert cc in planner.slow_path
-    flown = Flight(problem, random_network(problem), steps=40).fly(planner)
+    flown = TimedFlight(problem, random_network(problem), steps=40).fly(planner)
     assert flown.failures == 0
     assert np.max(flown.errors) < 0.6

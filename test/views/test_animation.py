@@ -5,7 +5,8 @@ from PIL import Image, ImageColor
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.views.animation import Track, animate_flights, new_figure
-from hmpc_ros.views.scene import COLOURS, FlightScene
+from hmpc_ros.views.figures import COLOURS
+from hmpc_ros.views.scene import FlightScene
 
 TIME = np.linspace(0, 0.8, 17)
 

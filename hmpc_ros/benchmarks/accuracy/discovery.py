@@ -1,23 +1,20 @@
 """Equation discovery on cart-pendulums: accuracy over seeds, then a noise sweep and a timing beside PySINDy."""
 
-import csv
-import io
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass, fields
 from functools import partial
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from rich.console import Console
-from rich.table import Table
 
+from hmpc_ros.benchmarks.tables import print_table
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.files import write_atomically
+from hmpc_ros.files import write_atomically, write_csv
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.pipeline import identify
@@ -25,20 +22,19 @@ from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.plants.open_loop import simulate
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum, Pendulum1, Pendulum2, Pendulum3
-from hmpc_ros.views.scene import COLOURS, tidy
+from hmpc_ros.views.figures import COLOURS, png, tidy
 
 PENDULUMS = {1: Pendulum1, 2: Pendulum2, 3: Pendulum3}
 CASES = ((1, 0.05), (2, 0.01), (2, 0.05), (3, 0.01))  # links, and the angles' noise in rad
 SWEEP = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 TOLERATED = 0.03  # the error up to which a noise level counts as tolerated
-FRESH_SEED = 1000
+FRESH_SEED = 1000  # added to a trial's seed, for the trajectory that it is judged on
 
 # Finds equations in a recording. It gets the judge too, which only the peer uses, to tune itself.
 Method = Callable[[Recording, Callable[[Equations], float]], tuple[Equations, float]]
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(NamedTuple):
     method: str
     links: int
     noise: float
@@ -99,9 +95,8 @@ def error_on_fresh_trajectory(system: Pendulum, seed: int) -> Callable[[Equation
     at = Values(positions, rates, truth, controls.T)
 
     def error(equations: Equations) -> float:
-        return float(
-            np.max(np.linalg.norm(equations.accelerations(at) - truth, axis=1) / np.linalg.norm(truth, axis=1))
-        )
+        missed = np.linalg.norm(equations.accelerations(at) - truth, axis=1)
+        return float(np.max(missed / np.linalg.norm(truth, axis=1)))
 
     return error
 
@@ -126,19 +121,16 @@ def _groups(trials: Iterable[Trial]) -> list[list[Trial]]:
 
 
 def _publish(path: Path, title: str, trials: Sequence[Trial]) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([[each.name for each in fields(Trial)], *map(astuple, trials)])
-    write_atomically(path, text.getvalue())
-    table = Table("method", "links", "noise", "true terms", "median error", "worst error", "CPU s", title=title)
-    for group in _groups(trials):
-        first, errors = group[0], [each.error for each in group]
-        table.add_row(
-            *(first.method, str(first.links), f"{first.noise:g}"),
-            f"{sum(each.true_terms for each in group)} of {len(group)}",
-            *(f"{error:.2%}" if error < math.inf else "refused" for error in (np.median(errors), max(errors))),
-            f"{np.median([each.cpu_s for each in group]):.1f}",
-        )
-    Console().print(table)
+    write_csv(path, [Trial._fields, *trials])
+    headings = ("method", "links", "noise", "true terms", "median error", "worst error", "CPU s")
+    print_table(title, [_summary(group) for group in _groups(trials)], headings, ".1f")
+
+
+def _summary(group: Sequence[Trial]) -> list[object]:
+    first, errors = group[0], [each.error for each in group]
+    found, seconds = sum(each.true_terms for each in group), np.median([each.cpu_s for each in group])
+    shares = [f"{error:.2%}" if error < math.inf else "refused" for error in (np.median(errors), max(errors))]
+    return [first.method, first.links, f"{first.noise:g}", f"{found} of {len(group)}", *shares, seconds]
 
 
 def _plot(path: Path, trials: Sequence[Trial]) -> None:
@@ -151,4 +143,4 @@ def _plot(path: Path, trials: Sequence[Trial]) -> None:
     axes.set(xlabel="noise of the angle (rad)", ylabel="error of the accelerations (%)")
     axes.legend(frameon=False)
     tidy(axes)
-    figure.savefig(path, dpi=110)
+    write_atomically(path, png(figure))

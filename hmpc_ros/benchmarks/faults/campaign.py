@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.benchmarks.faults.cases import DURATION, FAULTS, SabotagedLoop, random_settings
-from hmpc_ros.benchmarks.flights import in_parallel, print_rows
-from hmpc_ros.benchmarks.tables import write_table
+from hmpc_ros.benchmarks.flights import in_parallel
+from hmpc_ros.benchmarks.tables import print_table, write_table
 
 _SCORED = 2.0  # s at the end of a flight
 _LOST_ERROR = 1.5  # m RMS in that time; touching the floor loses the flight too
@@ -63,7 +63,7 @@ def run(out: Path, quick: bool) -> None:
     rows = in_parallel(compare, range(10 if quick else 200), "Flying faulty vehicles")
     write_table(out / "faults.csv", rows)
     by_fault = [_summary(fault, [row for row in rows if row.fault == fault]) for fault in FAULTS]
-    print_rows("Flights lost, and median RMS error over the last 2 s", [*by_fault, _summary("all", rows)])
+    print_table("Flights lost, and median RMS error over the last 2 s", [*by_fault, _summary("all", rows)])
     lost = [row.seed for row in rows if row.plain_survived and not row.learning_survived]
     print(f"Lost with learning, though plain MPC survived: {len(lost)}{f' (seeds {lost})' if lost else ''}")
     print(f"With a command that was NaN or out of its limits: {sum(not row.commands_were_sound for row in rows)}")

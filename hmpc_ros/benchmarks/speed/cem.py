@@ -1,7 +1,8 @@
 """Our CEM step, beside the same step with its rollouts in batched NumPy and in batched torch."""
 
 import time
-from collections.abc import Sequence
+import timeit
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, random_network
 from hmpc_ros.planning.cem.planner import Cem
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
 from hmpc_ros.planning.problem import CemSettings, Problem
@@ -20,7 +21,6 @@ from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VEL
 from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.rotations import rotation_matrix
 
-SOLVERS = ("hmpc-cem", "numpy-cem", "torch-cem")
 _ROLLOUT_REPEATS = 9
 
 
@@ -35,23 +35,15 @@ class CemRow(NamedTuple):
     rollouts_ms: float  # of one batch of rollouts alone
 
 
-def cem_speed(
-    samples: int = 200,
-    horizon: int = 20,
-    steps: int = 40,
-    hidden: Sequence[int] = (32, 32),
-    solvers: Sequence[str] = SOLVERS,
-) -> list[CemRow]:
+def cem_speed(samples: int, steps: int, horizon: int = 20) -> list[CemRow]:
     """A row for each solver, from a flight of the benchmark problem. NumPy's BLAS must have started with one thread."""
     problem = cem_problem(samples, horizon)
-    flight, rows = Flight(problem, random_network(problem, hidden), steps), []
-    for solver in solvers:
+    flight, rows = TimedFlight(problem, random_network(problem), steps), []
+    for solver in ["hmpc-cem", "numpy-cem", *(["torch-cem"] if find_spec("torch") else [])]:
         started = time.perf_counter()
         planner = _planner(solver, problem)
-        setup = time.perf_counter() - started
-        flown = flight.fly(planner)
-        median, p99 = np.percentile(1e3 * flown.seconds, [50, 99]).tolist()
-        rows.append(CemRow(solver, samples, horizon, median, p99, setup, flown.rms, _rollouts_ms(planner)))
+        setup, timing = time.perf_counter() - started, flight.fly(planner)
+        rows.append(CemRow(solver, samples, horizon, *timing.step_ms, setup, timing.rms, _rollouts_ms(planner)))
     return rows
 
 
@@ -75,11 +67,7 @@ def _planner(solver: str, problem: Problem) -> Cem:
 
 
 def _rollouts_ms(planner: Cem) -> float:
-    seconds = []
-    for _ in range(_ROLLOUT_REPEATS):
-        started = time.perf_counter()
-        planner.rollouts.run(planner.offsets)
-        seconds.append(time.perf_counter() - started)
+    seconds = timeit.repeat(lambda: planner.rollouts.run(planner.offsets), number=1, repeat=_ROLLOUT_REPEATS)
     return 1e3 * float(np.median(seconds))
 
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.flights import print_rows
-from hmpc_ros.benchmarks.tables import write_table
+from hmpc_ros.benchmarks.tables import print_table, write_table
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.processes import RunningGraph
@@ -23,7 +22,7 @@ _SETTLING = 100  # states after the first answer, while the other processes are 
 _MAX_START = 60.0  # s
 
 
-class Row(NamedTuple):
+class LatencyRow(NamedTuple):
     round_trip: str
     states: int
     median_ms: float
@@ -31,9 +30,9 @@ class Row(NamedTuple):
     missed: int
 
 
-def _row(name: str, seconds: Array) -> Row:
+def _row(name: str, seconds: Array) -> LatencyRow:
     median, p99 = 1e3 * np.percentile(seconds, [50, 99], method="higher")
-    return Row(name, len(seconds), float(median), float(p99), int((seconds > _DEADLINE).sum()))
+    return LatencyRow(name, len(seconds), float(median), float(p99), int((seconds > _DEADLINE).sum()))
 
 
 def _resident_megabytes(pid: int) -> str:
@@ -69,7 +68,7 @@ def run(out: Path, quick: bool) -> None:
     rows = [_row("bare echo node", echoes.seconds(stamps)), _row("controller", ours.seconds(stamps))]
     rows += [_row("controller at a swap of weights", ours.seconds(stamps)[near_swap])] if near_swap.any() else []
     write_table(out / "latency.csv", rows)
-    print_rows("From state to command, at 100 Hz", rows)
+    print_table("From state to command, at 100 Hz", rows)
     median, p99 = (time / rows[0].median_ms for time in (rows[1].median_ms, rows[1].p99_ms))
     print(f"Over the echo's median: {median:.1f} times at the median, and {p99:.1f} at the 99th percentile.")
     print(f"Resident memory: {', '.join(f'{name} {size}' for name, size in memory.items())}.")

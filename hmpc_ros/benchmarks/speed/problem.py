@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import casadi as ca
 import numpy as np
@@ -27,6 +27,9 @@ SPEED = 3.0  # m/s, at the figure-eight's crossing
 _REACH = np.array([3.0, 1.5, 0.0])  # m
 _KICK = np.array([1.5, -1.5, -2.0, 6.0, -6.0, 2.0])  # m/s and rad/s, body frame: enough to saturate the rotors
 _WOBBLE = 0.01  # each weight moves by up to this share of itself from step to step
+_HEIGHT = 2.0  # m
+_ROUNDS = 10  # of turns
+Key = TypeVar("Key")
 
 
 class DiagonalCostQuadrotor(Quadrotor):
@@ -72,23 +75,25 @@ def figure_eight(times: Array) -> Array:
     setpoints = np.zeros((len(times), SETPOINT_SIZE))
     for order, part in enumerate((POSITION, VELOCITY, ACCELERATION, JERK)):
         setpoints[:, part] = _REACH * frequencies**order * np.sin(np.outer(times, frequencies) + order * math.pi / 2)
-    setpoints[:, 2] += 2.0
+    setpoints[:, 2] += _HEIGHT
     return setpoints
 
 
-class Flown(NamedTuple):
-    seconds: Array  # (steps,) that each call of the planner took
-    errors: Array  # (steps,) m from the reference
+class Timing(NamedTuple):
+    seconds: Array  # that each call of the planner took, the first and the kick included
     controls: Array  # (steps, controls)
+    rms: float  # m from the reference
     failures: int
 
     @property
-    def rms(self) -> float:
-        return float(np.sqrt(np.mean(self.errors**2)))
+    def step_ms(self) -> tuple[float, float]:
+        """The median and the 99th percentile."""
+        median, p99 = np.percentile(1e3 * self.seconds, [50, 99]).tolist()
+        return median, p99
 
 
 @dataclass
-class Flight:
+class TimedFlight:
     """A figure-eight with a kick halfway. The vehicle obeys `network`; the planner gets new weights at every step."""
 
     problem: Problem
@@ -108,7 +113,7 @@ class Flight:
         self._half_step = Numeric([state, control, residual], [system.normalised(end)])
         self._phases = np.random.default_rng(0).uniform(0, math.tau, self.network.parameters.size)
 
-    def fly(self, planner: Planner) -> Flown:
+    def fly(self, planner: Planner) -> Timing:
         problem, system = self.problem, self.problem.system
         start = figure_eight(np.zeros(1))[0]
         state = system.rest_state(start[POSITION])
@@ -127,7 +132,7 @@ class Flight:
             controls.append(control.copy())
             failures += plan.outcome is Outcome.FAILED
             state = self._advanced(state, control)
-        return Flown(np.array(seconds), np.array(errors), np.array(controls), failures)
+        return Timing(np.array(seconds), np.array(controls), float(np.sqrt(np.mean(np.square(errors)))), failures)
 
     def _model(self, step: int) -> Model:
         network = self.network
@@ -138,3 +143,16 @@ class Flight:
         for _ in range(2):
             (state,) = self._half_step(state, control, self.network(self._features(state, control)[0]))
         return state
+
+
+def fly_in_turns(entries: Mapping[Key, tuple[TimedFlight, Planner]], seconds_each: float) -> dict[Key, Timing]:
+    """Each planner flies once in every round, unless it is ahead of its share of `seconds_each`.
+
+    So a slow spell of the machine falls on all of them. The seconds are of every flight, and the rest of the first.
+    """
+    flown: dict[Key, list[Timing]] = {key: [] for key in entries}
+    for turn in range(1, _ROUNDS + 1):
+        for key, (flight, planner) in entries.items():
+            if sum(past.seconds.sum() for past in flown[key]) <= seconds_each * turn / _ROUNDS:
+                flown[key].append(flight.fly(planner))
+    return {key: own[0]._replace(seconds=np.concatenate([each.seconds for each in own])) for key, own in flown.items()}

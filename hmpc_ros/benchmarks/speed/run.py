@@ -10,13 +10,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 from rich.console import Console
 
 from hmpc_ros.benchmarks.speed import scaling
-from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.benchmarks.speed.timing import fly_in_turns
-from hmpc_ros.benchmarks.tables import print_table, write_table
+from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, fly_in_turns, random_network
+from hmpc_ros.benchmarks.tables import print_timings, write_table
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.planning.rti.interpreted import NumpyRti
@@ -29,12 +29,12 @@ _HOW_TO_GET = {
 
 class Contender(NamedTuple):
     name: str
-    build: Callable[[Flight], Planner]
+    build: Callable[[TimedFlight], Planner]
     needs: str = "casadi"  # the module without which it is skipped
     slow: bool = False  # a quick run leaves it out
 
 
-class Row(NamedTuple):
+class SpeedRow(NamedTuple):
     solver: str
     median_ms: float
     p99_ms: float
@@ -42,7 +42,7 @@ class Row(NamedTuple):
     rms_m: float
 
 
-def _peer(module: str, kind: str, flight: Flight, **options: object) -> Planner:
+def _peer(module: str, kind: str, flight: TimedFlight, **options: object) -> Planner:
     peer = getattr(import_module(f"hmpc_ros.benchmarks.peers.{module}"), kind)
     return peer(flight.problem, flight.network.sizes, **options)
 
@@ -63,15 +63,15 @@ CONTENDERS = (
 
 def run(out: Path, quick: bool) -> None:
     problem = benchmark_problem()
-    flight = Flight(problem, random_network(problem), steps=60 if quick else 200)
+    flight = TimedFlight(problem, random_network(problem), steps=60 if quick else 200)
     contenders = [contender for contender in CONTENDERS if not (quick and contender.slow)]
     rows = compare(contenders, flight, seconds_each=1 if quick else 8)
     write_table(out / "speed.csv", rows)
-    print_table("One step, with new weights each time", rows, Row._fields)
+    print_timings("One step, with new weights each time", rows)
     scaling.run(out, quick)
 
 
-def compare(contenders: list[Contender], flight: Flight, seconds_each: float) -> list[Row]:
+def compare(contenders: list[Contender], flight: TimedFlight, seconds_each: float) -> list[SpeedRow]:
     """A row for each contender that can be set up. The others are named, with the reason."""
     console = Console(markup=False, highlight=False)
     planners, setups = {}, {}
@@ -94,20 +94,16 @@ def compare(contenders: list[Contender], flight: Flight, seconds_each: float) ->
     for name, timing in timings.items():
         if timing.failures:
             console.print(f"{name} failed in {timing.failures} of {flight.steps} steps.")
-    return [Row(name, found.median_ms, found.p99_ms, setups[name], found.rms_m) for name, found in timings.items()]
+    return [SpeedRow(name, *found.step_ms, setups[name], found.rms) for name, found in timings.items()]
 
 
 @contextmanager
 def _scratch_folder() -> Iterator[None]:
     """The peers generate code into the working directory. Our cache goes there too, so every set-up is a cold one."""
-    home, cache = Path.cwd(), os.environ.get("HMPC_CACHE")
-    with tempfile.TemporaryDirectory(prefix="hmpc-bench-") as folder:
+    home = Path.cwd()
+    with tempfile.TemporaryDirectory(prefix="hmpc-bench-") as folder, patch.dict(os.environ, HMPC_CACHE=folder):
         os.chdir(folder)
-        os.environ["HMPC_CACHE"] = folder
         try:
             yield
         finally:
             os.chdir(home)
-            del os.environ["HMPC_CACHE"]
-            if cache is not None:
-                os.environ["HMPC_CACHE"] = cache

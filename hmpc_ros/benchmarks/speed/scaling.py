@@ -1,29 +1,27 @@
 """How a step's time grows with the horizon, with the network and with CEM's samples."""
 
-import io
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from rich.console import Console
 
-from hmpc_ros.benchmarks.speed.cem import SOLVERS, CemRow, cem_speed
-from hmpc_ros.benchmarks.speed.problem import Flight, benchmark_problem, random_network
-from hmpc_ros.benchmarks.speed.timing import fly_in_turns
-from hmpc_ros.benchmarks.tables import print_table, write_table
+from hmpc_ros.benchmarks.speed.cem import CemRow, cem_speed
+from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, fly_in_turns, random_network
+from hmpc_ros.benchmarks.tables import print_timings, write_table
 from hmpc_ros.files import write_atomically
 from hmpc_ros.planning.registry import make_planner
+from hmpc_ros.views.figures import png
 
 HORIZONS = (10, 20, 50, 100, 200)
 NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width
 SAMPLES = (100, 300, 1000, 3000, 10_000)
 _USUAL_HORIZON, _USUAL_NETWORK = 20, (2, 32)
+_MIN_STEPS, _MAX_STEPS = 6, 40  # of a flight with CEM
 
 
-class Row(NamedTuple):
+class ScalingRow(NamedTuple):
     horizon: int
     network: str
     median_ms: float
@@ -37,36 +35,31 @@ def run(out: Path, quick: bool) -> None:
         sampled = cem_rows(SAMPLES[:3:2] if quick else SAMPLES, rollouts=5000 if quick else 40_000)
     write_table(out / "scaling.csv", rows)
     write_table(out / "cem.csv", sampled)
-    print_table("Our step at other sizes", rows, Row._fields)
+    print_timings("Our step at other sizes", rows)
     smallest = [row for row in sampled if row.samples == SAMPLES[0]]
-    print_table("One CEM step", smallest, ("solver", "samples", "median_ms", "p99_ms", "rms_m"))
-    picture = io.BytesIO()
-    plot(rows, sampled).savefig(picture, format="png", dpi=110)
-    write_atomically(out / "scaling.png", picture.getvalue())
+    print_timings("One CEM step", smallest, ("solver", "samples", "median_ms", "p99_ms", "rms_m"))
+    write_atomically(out / "scaling.png", png(plot(rows, sampled)))
 
 
-def rti_rows(steps: int, seconds_each: float) -> list[Row]:
+def rti_rows(steps: int, seconds_each: float) -> list[ScalingRow]:
     """The benchmark problem, then the same at each horizon, then with each network."""
     sizes = [(_USUAL_HORIZON, _USUAL_NETWORK)]
     sizes += [(horizon, _USUAL_NETWORK) for horizon in HORIZONS] + [(_USUAL_HORIZON, shape) for shape in NETWORKS]
     entries = {}
     for horizon, (layers, width) in dict.fromkeys(sizes):
         problem = benchmark_problem(horizon)
-        flight = Flight(problem, random_network(problem, [width] * layers), steps)
+        flight = TimedFlight(problem, random_network(problem, [width] * layers), steps)
         entries[horizon, _label(layers, width)] = flight, make_planner("casadi", problem)
     timings = fly_in_turns(entries, seconds_each)
-    return [Row(*key, timing.median_ms, timing.p99_ms, timing.rms_m) for key, timing in timings.items()]
+    return [ScalingRow(*key, *timing.step_ms, timing.rms) for key, timing in timings.items()]
 
 
 def cem_rows(samples: Sequence[int], rollouts: int) -> list[CemRow]:
     """Larger batches fly fewer steps, so that each makes about `rollouts` samples in all."""
-    solvers = [name for name in SOLVERS if "torch" not in name or find_spec("torch")]
-    return [
-        row for count in samples for row in cem_speed(count, steps=min(max(rollouts // count, 6), 40), solvers=solvers)
-    ]
+    return [row for count in samples for row in cem_speed(count, min(max(rollouts // count, _MIN_STEPS), _MAX_STEPS))]
 
 
-def plot(rows: Sequence[Row], sampled: Sequence[CemRow]) -> Figure:
+def plot(rows: Sequence[ScalingRow], sampled: Sequence[CemRow]) -> Figure:
     figure = Figure((11, 3.5), layout="constrained")
     by_horizon, by_network, by_samples = figure.subplots(1, 3, width_ratios=(1, 1.3, 1))
     times = {(row.horizon, row.network): row.median_ms for row in rows}
@@ -81,19 +74,16 @@ def plot(rows: Sequence[Row], sampled: Sequence[CemRow]) -> Figure:
     by_network.margins(y=0.1)
     by_network.tick_params("x", labelsize=9)
 
-    _plot_samples(by_samples, sampled)
+    for solver in dict.fromkeys(row.solver for row in sampled):
+        own = [row for row in sampled if row.solver == solver]
+        by_samples.loglog([row.samples for row in own], [row.median_ms for row in own], "o-", label=solver)
+    by_samples.set(title="CEM, 2×32 network, 20 intervals", xlabel="samples")
+    by_samples.legend()
+
     for axes in figure.axes:
         axes.set(ylabel="median step, ms", axisbelow=True)
         axes.grid(alpha=0.3)
     return figure
-
-
-def _plot_samples(axes: Axes, sampled: Sequence[CemRow]) -> None:
-    for solver in dict.fromkeys(row.solver for row in sampled):
-        own = [row for row in sampled if row.solver == solver]
-        axes.loglog([row.samples for row in own], [row.median_ms for row in own], "o-", label=solver)
-    axes.set(title="CEM, 2×32 network, 20 intervals", xlabel="samples")
-    axes.legend()
 
 
 def _label(layers: int, width: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.regression.selection import Fit, coefficients, regression_of
+from hmpc_ros.identify.regression.selection import EquationFit, coefficients, regression_of
 from hmpc_ros.systems.identified.products import Product
 
 RESAMPLES = 24
@@ -21,12 +21,12 @@ class TermEvidence:
     inclusion: float  # the share of resamples that keep the term
 
 
-def rivals(fit: Fit) -> list[int]:
+def rivals(fit: EquationFit) -> list[int]:
     """The equation's own terms, then those that came nearest to being chosen, as indices of `fit.terms`."""
     return list(dict.fromkeys((0, *fit.support, *fit.regression.forward(RIVALS))))
 
 
-def evidence(fit: Fit, row: list[tuple[float, Product]], columns: Array, weights: Array) -> list[TermEvidence]:
+def evidence(fit: EquationFit, row: list[tuple[float, Product]], columns: Array, weights: Array) -> list[TermEvidence]:
     """Resample the blocks of `columns`, which are those of `rivals(fit)`, and choose and fit the terms again."""
     random, pool, size = np.random.default_rng(0), rivals(fit), len(row)
     values, kept = [], np.zeros(len(pool))

@@ -11,7 +11,7 @@ from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.validation import filtered_accelerations, is_solvable
 from hmpc_ros.identify.library.candidates import Form, Library, complexity
 from hmpc_ros.identify.library.columns import ColumnFilter
-from hmpc_ros.identify.regression.selection import Fit, select
+from hmpc_ros.identify.regression.selection import EquationFit, select
 from hmpc_ros.identify.regression.sparse import MAX_EFFECTIVE_ROWS, RESOLUTION
 from hmpc_ros.identify.signals.smoothing import joined
 from hmpc_ros.systems.identified.products import Factor, Product, Values, acceleration_in
@@ -25,7 +25,7 @@ SPECULATION = 0.15  # a rare term must also remove about this share of the error
 @dataclass(frozen=True)
 class Candidate:
     library: Library
-    fits: list[Fit]
+    fits: list[EquationFit]
     equations: Equations
     score: float  # lower is better; infinite if the mass matrix is singular somewhere
     held_out_error: Array  # for each coordinate, the RMS error of its acceleration over that one's RMS in the log
@@ -67,7 +67,7 @@ class Search:
         costs = [term_costs(self.libraries, index, self.form, columns[..., 0].size) for index in range(size)]
         found: list[Candidate] = []
         for library in self.libraries:
-            fits: list[Fit] = []
+            fits: list[EquationFit] = []
             for coordinate in range(size):
                 allowed = _without_commanded(library.for_equation(coordinate, self.form), fits)
                 allowed = [(Factor("acceleration", coordinate),), *allowed]
@@ -78,7 +78,7 @@ class Search:
                 found.append(self._judged(library, fits, segments))
         return sorted(found, key=lambda candidate: candidate.score)
 
-    def _judged(self, library: Library, fits: list[Fit], segments: Sequence[Values]) -> Candidate:
+    def _judged(self, library: Library, fits: list[EquationFit], segments: Sequence[Values]) -> Candidate:
         equations = Equations([fit.row() for fit in fits])
         if not is_solvable(equations, joined(segments), self.angles):
             return Candidate(library, fits, equations, math.inf, np.full(len(fits), np.inf))
@@ -91,7 +91,7 @@ class Search:
         return Candidate(library, fits, equations, float(misfit + price), error)
 
 
-def _without_commanded(terms: list[Product], fits: Sequence[Fit]) -> list[Product]:
+def _without_commanded(terms: list[Product], fits: Sequence[EquationFit]) -> list[Product]:
     """An acceleration that simply equals an input is that input's twin, and the input stands in for it."""
     commanded = {
         coordinate

@@ -17,7 +17,7 @@ CLUSTERS_POLISHED = 3
 
 
 @dataclass(frozen=True)
-class Fit:
+class EquationFit:
     """One equation. `terms[0]` is its own acceleration, and `support` indexes the terms that explain it."""
 
     terms: list[Product]
@@ -56,7 +56,9 @@ def settled_weights(columns: Array, terms: Sequence[Product], weights: Array | N
     return weights
 
 
-def select(columns: Array, terms: list[Product], costs: Mapping[Product, float], start: Sequence[Product] = ()) -> Fit:
+def select(
+    columns: Array, terms: list[Product], costs: Mapping[Product, float], start: Sequence[Product] = ()
+) -> EquationFit:
     """The sparse equation for `terms[0]`. `start` is an earlier answer, which the search begins from and must beat."""
     prices = np.array([costs[term] for term in terms])
     support = tuple(terms.index(term) for term in start if term in terms[1:])
@@ -83,4 +85,4 @@ def select(columns: Array, terms: list[Product], costs: Mapping[Product, float],
     agreed = consensus(sweep(regression, guesses, pool), regression)
     starts = [support, *(cluster.support for cluster in agreed.clusters[:CLUSTERS_POLISHED])]
     support = min(map(regression.polish, starts), key=regression.score)
-    return Fit(terms, support, columns[..., [0, *support]], weights, regression, agreed)
+    return EquationFit(terms, support, columns[..., [0, *support]], weights, regression, agreed)

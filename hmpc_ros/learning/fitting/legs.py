@@ -12,7 +12,7 @@ from scipy.signal import butter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.flights.attitude import rotation_of
-from hmpc_ros.logs.flights.reader import Flight
+from hmpc_ros.logs.flights.reader import LoggedFlight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.actuators.timing import delivered_evenly
@@ -77,7 +77,7 @@ def _butterworth(order: int, cutoff: float) -> Array:
     return butter(order, cutoff, fs=1, output="sos")
 
 
-def legs_of(flight: Flight, system: Rotorcraft) -> list[Leg]:
+def legs_of(flight: LoggedFlight, system: Rotorcraft) -> list[Leg]:
     """What can be fitted of a flight: all but the ground, impacts, and scraps shorter than MIN_LEG."""
     factor = max(round(_PERIOD / flight.period), 1)
     period, legs = factor * flight.period, []

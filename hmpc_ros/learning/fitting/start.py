@@ -6,7 +6,7 @@ from typing import Literal
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered, user_path
-from hmpc_ros.logs.flights.reader import Flight
+from hmpc_ros.logs.flights.reader import LoggedFlight
 from hmpc_ros.logs.options import CommandKind
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
@@ -28,7 +28,7 @@ class Start:
         return self.model.system
 
 
-def start_of(flight: Flight, configured: Model | None) -> Start:
+def start_of(flight: LoggedFlight, configured: Model | None) -> Start:
     """The configured vehicle, or else the one that a recording of ours was flown with, or else the default one."""
     commands, name = (flight.command_kind, flight.command_range), _system_name(flight)
     if configured:
@@ -45,7 +45,7 @@ def start_of(flight: Flight, configured: Model | None) -> Start:
     return start
 
 
-def check_alike(start: Start, flight: Flight) -> None:
+def check_alike(start: Start, flight: LoggedFlight) -> None:
     if _system_name(flight) != start.system.name:
         raise HmpcError(f"{flight.source}: is of {_system_name(flight)}, not {start.system.name}. Fit it by itself.")
     if (flight.command_kind, flight.command_range) != (start.command_kind, start.command_range):
@@ -54,13 +54,13 @@ def check_alike(start: Start, flight: Flight) -> None:
         )
 
 
-def _system_name(flight: Flight) -> str:
+def _system_name(flight: LoggedFlight) -> str:
     if flight.sends_rates:
         return "quadrotor-rates"
     return "planar" if flight.segments[0].commands.shape[1] == 2 else "quadrotor"
 
 
-def _model_beside(flight: Flight) -> Path | None:
+def _model_beside(flight: LoggedFlight) -> Path | None:
     """A flight's folder holds recording/ and model.json, and the user may name the folder or anything in it."""
     path = user_path(flight.source).resolve()
     path = path if path.is_dir() else path.parent

@@ -35,7 +35,7 @@ class FlightSegment:
 
 
 @dataclass(frozen=True)
-class Flight:
+class LoggedFlight:
     source: str
     origin: str  # "recording", "px4", "nanobench" or "table"
     period: float  # s
@@ -55,7 +55,7 @@ def read_flight(
     options: LogOptions = LogOptions(),  # noqa: B008  (it is frozen)
     rotors: Sequence[int] = (4,),
     accept_rates: bool = False,
-) -> Flight:
+) -> LoggedFlight:
     """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
     log = read_log(path, options)
     origin, columns = recognise(log)
@@ -89,7 +89,7 @@ def read_flight(
     _to_our_axes(log, columns, pieces)
     segments = _with_voltage(log, columns, _airborne(log, origin, columns, pieces))
     _check_range(log, segments, limits)
-    return Flight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates)
+    return LoggedFlight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates)
 
 
 def pose_signals(log: Log, columns: LogOptions) -> list[Signal]:
