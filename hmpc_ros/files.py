@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from hmpc_ros.errors import HmpcError
 
@@ -27,6 +28,16 @@ def user_path(name: str | Path) -> Path:
     except OSError as error:
         raise HmpcError(f"{name}: cannot be reached ({error.strerror}). Check the path.") from None
     return path
+
+
+def beside(file: Path, name: Any) -> Any:
+    """A file that another one names is looked for beside that one first."""
+    if isinstance(name, list):
+        return [beside(file, each) for each in name]
+    with suppress(OSError):  # whoever opens it says what is wrong with it
+        if name and (near := file.parent / str(name)).exists():
+            return str(near)
+    return name
 
 
 def read_text(path: str | Path, max_bytes: int) -> str:

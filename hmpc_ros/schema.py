@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
-from hmpc_ros.errors import HmpcError, did_you_mean
+from hmpc_ros.errors import HmpcError, nearest
 
 
 class Section(BaseModel):
@@ -43,9 +43,9 @@ def validated(section: type[SectionT], values: Any, prefix: str = "", unknown: s
     try:
         checked = section.model_validate(values)
     except ValidationError as error:
-        raise HmpcError(_explain(error.errors(include_url=False)[0], section, prefix, unknown)) from None
-    if name := next(_truths_as_numbers(values, checked, prefix), None):
-        raise HmpcError(f"{name.rstrip('.')} cannot be true or false. Give a number.")
+        raise _explained(error.errors(include_url=False)[0], section, prefix, unknown) from None
+    if name := next(_truths_as_numbers(values, checked, prefix), "").rstrip("."):
+        raise HmpcError(f"{name} cannot be true or false. Give a number.", settings=[name])
     return checked
 
 
@@ -62,35 +62,33 @@ def _truths_as_numbers(given: Any, read: Any, name: str) -> Iterator[str]:
             yield from _truths_as_numbers(entry, result, name)
 
 
-def _explain(problem: Mapping[str, Any], section: type[Section], prefix: str, unknown: str) -> str:
+def no_such_setting(name: str, suggestion: str) -> HmpcError:
+    hint = f'Did you mean "{suggestion}"?' if suggestion else "The settings are listed by: hmpc fly --help"
+    return HmpcError(f'There is no setting "{name}". {hint}', settings=[name], unknown=name)
+
+
+def _explained(problem: Mapping[str, Any], section: type[Section], prefix: str, unknown: str) -> HmpcError:
     # A location also holds list indices and the names of a union's members.
-    path = [part for part in problem["loc"] if isinstance(part, str)]
+    name = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
     fields = dict(declared(section, prefix))
-    name = prefix + ".".join(path)
     if problem["type"] == "extra_forbidden":
         if unknown:
-            return f'has the unknown field "{name}". {unknown}'
-        hint = did_you_mean(name, fields) or did_you_mean_in_section(name, fields)
-        return f'There is no setting "{name}".{hint or " The settings are listed by: hmpc fly --help"}'
+            return HmpcError(f'has the unknown field "{name}". {unknown}')
+        by_leaf = {known.rpartition(".")[2]: known for known in fields}  # to suggest planner.horizon for horizon
+        return no_such_setting(name, nearest(name, fields) or by_leaf.get(nearest(name.split(".")[-1], by_leaf), ""))
     if not any(isinstance(part, int) for part in problem["loc"]):
         name = next((known for known in fields if name.startswith(f"{known}.") and not _is_group(fields[known])), name)
+    name = name.rstrip(".")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
     if problem["type"] == "model_type":
         reason = 'it is a group of settings, so give "name: value" lines under it'
     if problem["type"] == "missing":
-        return f"{name or 'A value'} is missing, or has too few values. Complete it."
+        return HmpcError(f"{name or 'A value'} is missing, or has too few values. Complete it.", settings=[name])
     if problem["type"] == "value_error" and isinstance(problem["input"], dict):
-        return f"{name.rstrip('.') or 'Settings'}: {reason}."
-    return f"{name.rstrip('.')} cannot be {problem['input']!r:.60}: {reason}."
+        return HmpcError(f"{name or 'Settings'}: {reason}.", settings=[name])
+    return HmpcError(f"{name} cannot be {problem['input']!r:.60}: {reason}.", settings=[name])
 
 
 def _is_group(field: FieldInfo) -> bool:
     kinds = (field.annotation, *get_args(field.annotation))
     return any(get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Section) for kind in kinds)
-
-
-def did_you_mean_in_section(name: str, dotted_names: Mapping[str, Any]) -> str:
-    """Suggest `planner.horizon` for `horizon`, or for a misspelling of it."""
-    by_leaf = {dotted.rpartition(".")[2]: dotted for dotted in dotted_names}
-    leaf = did_you_mean(name.rpartition(".")[2], by_leaf).partition('"')[2].partition('"')[0]
-    return f' Did you mean "{by_leaf[leaf]}"?' if leaf else ""

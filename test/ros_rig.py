@@ -20,7 +20,8 @@ from std_srvs.srv import Trigger
 
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.settings.arguments import make_settings
-from hmpc_ros.settings.assembly import first_model, make_plant
+from hmpc_ros.settings.assembly.plant import make_plant
+from hmpc_ros.settings.vehicle import first_model
 
 PATIENCE = 90  # s; only a failing test waits this long
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import load_model, make_settings
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.vehicle import first_model
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "rotorpy"
 if not importlib.util.find_spec("rotorpy") or not importlib.util.find_spec("rotorpy.vehicles"):

@@ -28,7 +28,7 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.arguments import make_settings
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all

@@ -18,12 +18,12 @@ from hmpc_ros.experiments.scenario import Case, Procedure, Scenario
 from hmpc_ros.experiments.worker import Job
 from hmpc_ros.files import claim_folder, write_atomically
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.residuals.model_file import save_model
+from hmpc_ros.residuals.model_file import model_path, save_model
 from hmpc_ros.schema import validated
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import with_constants_read
-from hmpc_ros.settings.assembly import chosen_class
 from hmpc_ros.settings.names import flattened, nested
+from hmpc_ros.settings.resolution import with_constants_read
+from hmpc_ros.settings.vehicle import chosen_class
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, system_class
 
@@ -72,8 +72,7 @@ def _described(case: Case) -> dict[str, Any]:
     settings = case.settings
     values = case.procedure.model_dump() | flattened(settings.model_dump(mode="json", exclude={"config"}))
     if settings.model:
-        path = Path(settings.model)
-        values["model"] = _digest((path / "model.json" if path.is_dir() else path).read_bytes())
+        values["model"] = _digest(Path(model_path(settings.model)).read_bytes())
     if settings.system not in BUILT_IN:
         with suppress(OSError, TypeError):
             values[_SOURCE] = _digest(inspect.getsource(system_class(settings.system)).encode())

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from hmpc_ros.errors import HmpcError, did_you_mean
+from hmpc_ros.errors import HmpcError, did_you_mean, in_file, nearest
 from hmpc_ros.experiments.sweep import Axis, Point, axes_of, narrowed
-from hmpc_ros.files import user_path
-from hmpc_ros.schema import Section, setting, validated
+from hmpc_ros.files import beside, user_path
+from hmpc_ros.schema import Section, no_such_setting, setting, validated
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import beside, make_settings, share_folder
-from hmpc_ros.settings.names import flattened
-from hmpc_ros.systems.registry import system_class
+from hmpc_ros.settings.arguments import make_settings, share_folder
+from hmpc_ros.settings.names import bare_constants, flattened, overlap
+from hmpc_ros.systems.registry import DEFAULT, system_class
 from hmpc_ros.yaml_text import read_yaml
 
 MAX_CASES = 200
@@ -46,6 +46,9 @@ class Procedure(Section):
 class _Presentation(Section):
     description: str = setting("", "A few words for the top of the report.", max_length=2000)
     animate: bool = setting(False, "Also write animation.gif.")
+
+
+_OWN_KEYS = (*Procedure.model_fields, *_Presentation.model_fields, "sweep")
 
 
 @dataclass(frozen=True)
@@ -81,13 +84,11 @@ def load_scenario(source: str | Path | Mapping[str, Any], overrides: Mapping[str
     content = read_yaml(path)
     if not content:
         raise HmpcError(f"{path}: is empty. Start from a copy of one in {share_folder() / 'config' / 'scenarios'}.")
-    try:
+    with in_file(source):
         values = _flat(content)
         for key in values.keys() & {"model", "config", "sweep.model", "sweep.config"}:
             values[key] = beside(path, values[key])
         return _scenario(path.stem, values, _flat(overrides or {}))
-    except HmpcError as error:
-        raise HmpcError(f"{source}: {error}") from None
 
 
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,8 +109,8 @@ def _find(name: str) -> Path:
 
 
 def _scenario(name: str, saved: dict[str, Any], overrides: dict[str, Any]) -> Scenario:
-    system = str((saved | overrides).get("system") or "quadrotor")
-    constants = set(system_class(system).Constants.model_fields) - {*Settings.model_fields, *Procedure.model_fields}
+    kind = system_class(str((saved | overrides).get("system") or DEFAULT))
+    constants = bare_constants(kind) - set(Procedure.model_fields)
     (values, axes), (more, more_axes) = (axes_of(given, constants) for given in (saved, overrides))
     axes = [axis for axis in narrowed(axes, more) if not any(axis.overlaps(other) for other in more_axes)] + more_axes
     swept = {name for axis in axes for name in axis.names}
@@ -135,28 +136,26 @@ def _case(shared: dict[str, Any], points: tuple[Point, ...]) -> Case:
         settings = make_settings(values)
         _check_flyable(settings)
     except HmpcError as error:
-        raise HmpcError(_blamed(str(error), label, values, points)) from None
+        meant = nearest(error.unknown, [*_OWN_KEYS, *Settings.model_fields])
+        if meant in _OWN_KEYS and "." not in error.unknown and not error.source:  # a config has no such keys
+            raise no_such_setting(error.unknown, meant) from None
+        if any(overlap(name, setting) for _, point in points for name in point for setting in error.settings):
+            error.args = (f"in the case {label}: {error}",)
+        raise
     if settings.model:  # a cluster's workers have other working directories
         settings = settings.model_copy(update={"model": str(user_path(settings.model).resolve())})
     return Case(label or "default", procedure, settings)
 
 
-def _blamed(message: str, label: str, values: dict[str, Any], points: tuple[Point, ...]) -> str:
-    """Say which case is wrong if a swept value is, and suggest the scenario's own keys too."""
-    own_keys = [*Procedure.model_fields, *_Presentation.model_fields, "sweep"]
-    for key in (key.partition(".")[0] for key in values):
-        hint = did_you_mean(key, [*own_keys, *Settings.model_fields])
-        if f'no setting "{key}"' in message and any(f'"{own}"' in hint for own in own_keys):
-            return f'There is no setting "{key}".{hint}'
-    swept = any(name.rpartition(".")[2] in message for _, point in points for name in point)
-    return f"in the case {label}: {message}" if swept else message
-
-
 def _check_flyable(settings: Settings) -> None:
     for name, (allowed, instead) in _NOT_FOR_EXPERIMENTS.items():
         if getattr(settings, name) != allowed:
-            raise HmpcError(f"{name} has no meaning in an experiment. Leave it out, and use {instead}.")
+            raise HmpcError(
+                f"{name} has no meaning in an experiment. Leave it out, and use {instead}.", settings=[name]
+            )
     if settings.safety.wait_for_arm:
-        raise HmpcError("safety.wait_for_arm: nothing would arm the vehicle in an experiment. Leave it out.")
+        message = "safety.wait_for_arm: nothing would arm the vehicle in an experiment. Leave it out."
+        raise HmpcError(message, settings=["safety.wait_for_arm"])
     if settings.system.startswith("__main__:"):
-        raise HmpcError("system: runs fly in other processes, which must import it. Move the class to a module.")
+        message = "system: runs fly in other processes, which must import it. Move the class to a module."
+        raise HmpcError(message, settings=["system"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.settings.names import once_each
+from hmpc_ros.settings.names import full_name, once_each
 
 _PREFIX = "sweep."
 Point = tuple[str, dict[str, Any]]  # a label, and values by name
@@ -39,14 +39,10 @@ def text_of(value: Any) -> str:
 
 def axes_of(values: dict[str, Any], constants: Collection[str]) -> tuple[dict[str, Any], list[Axis]]:
     """Part the values from the sweep. A bare constant, such as `mass`, gets its full name in both."""
-
-    def full(name: str) -> str:
-        return f"nominal.{name}" if name in constants else name
-
     if values.get("sweep") is not None:
         raise HmpcError('sweep must hold indented lines such as "nominal.mass: [1, 2, 4]". Give each a list of values.')
     axes = [
-        _axis(tuple(full(name.strip()) for name in key.removeprefix(_PREFIX).split(",")), rows)
+        _axis(tuple(full_name(name.strip(), constants) for name in key.removeprefix(_PREFIX).split(",")), rows)
         for key, rows in values.items()
         if key.startswith(_PREFIX)
     ]

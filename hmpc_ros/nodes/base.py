@@ -30,8 +30,8 @@ from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, parameter_values
 from hmpc_ros.nodes.launching.ros_arguments import RosArguments, explain_rcl_error, log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import last_value
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.names import last_value
+from hmpc_ros.settings.vehicle import first_model
 
 try:  # a third of the CPU time of the default executor
     from rclpy.experimental import EventsExecutor as Executor

@@ -17,7 +17,7 @@ from hmpc_ros.nodes.lockstep import Barrier
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
-from hmpc_ros.settings.assembly import make_controller
+from hmpc_ros.settings.assembly.controller import make_controller
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
 _LEVELS = {Mode.FLYING: OK, Mode.STOPPED: ERROR}

@@ -24,7 +24,7 @@ from hmpc_ros.nodes.messages.weights import weights_reply
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
-from hmpc_ros.settings.assembly import make_learner
+from hmpc_ros.settings.assembly.learner import make_learner
 
 _CHORES, _AUTOSAVE, _TELLING = 0.1, 2.0, 10.0  # s
 _TORCH_AFTER = 50  # models; importing torch stalls the process, which must not happen in the first seconds of learning

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.errors import HmpcError, did_you_mean
+from hmpc_ros.errors import HmpcError, did_you_mean, in_file
 from hmpc_ros.files import read_text, user_path, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.model import Model, ResidualKind
@@ -23,6 +23,7 @@ from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
 MAX_VALUES = 100_000  # besides the network's numbers. pydantic would keep an error for each bad one
+_TOO_MANY = f"holds more than {MAX_VALUES:,} values besides its weights. Is it the right file?"
 
 
 class _StoredSystem(Section):
@@ -85,21 +86,22 @@ def _content_of(model: Model) -> dict[str, Any]:
     }
 
 
+def model_path(path: str | Path) -> str | Path:
+    """A folder stands for the model file in it."""
+    return Path(path) / "model.json" if user_path(path).is_dir() else path
+
+
 def load_model(path: str | Path, system: type[System] | None = None) -> Model:
     """Read a model file. For a system of your own, import its module first, or pass its class as `system`."""
-    if user_path(path).is_dir():
-        path = Path(path) / "model.json"
+    path = model_path(path)
     text = read_text(path, MAX_BYTES)
-    try:
+    with in_file(path):
         if text.count("[") + text.count(":") > MAX_VALUES:  # parsed, each would take a hundred times its size
-            raise _too_many_values()
-        return _model_of(json.loads(text, object_pairs_hook=_once_each, parse_constant=_refuse_constant), system)
-    except (ValueError, RecursionError) as error:
-        raise HmpcError(
-            f"{path}: is not a whole JSON model file ({error}). Is it cut short, or another file?"
-        ) from None
-    except HmpcError as error:
-        raise HmpcError(f"{path}: {error}") from None
+            raise HmpcError(_TOO_MANY)
+        try:
+            return _model_of(json.loads(text, object_pairs_hook=_once_each, parse_constant=_refuse_constant), system)
+        except (ValueError, RecursionError) as error:
+            raise HmpcError(f"is not a whole JSON model file ({error}). Is it cut short, or another file?") from None
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -112,8 +114,8 @@ def _refuse_constant(name: str) -> NoReturn:
     raise HmpcError(f"holds {name}, where a finite number belongs. Save or fit it again.")
 
 
-def _too_many_values() -> HmpcError:
-    return HmpcError(f"holds more than {MAX_VALUES:,} values besides its weights. Is it the right file?")
+def _damaged(how: str) -> HmpcError:
+    return HmpcError(f"is damaged: {how}. Save or fit it again.")
 
 
 def _leaves(value: Any, place: tuple[str, ...] = ()) -> Iterator[Any]:
@@ -143,7 +145,7 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
             )
         raise HmpcError(f"format_version cannot be {version!r:.20}. Write the number {FORMAT_VERSION}, with no quotes.")
     if list(islice(_leaves(content), MAX_VALUES, MAX_VALUES + 1)):
-        raise _too_many_values()
+        raise HmpcError(_TOO_MANY)
     stored = validated(_StoredModel, content, unknown="Remove it, or upgrade hmpc_ros.")
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
     if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants)):
@@ -152,18 +154,10 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
         raise HmpcError(f"has the term {unknown[0]!r}, which {system.name} lacks. Upgrade hmpc_ros, or fit it again.")
     coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
     network = _network_of(stored.residual.network) if stored.residual.network else None
-    model = Model(
-        system,
-        stored.residual.kind,
-        coefficients,
-        network,
-        stored.delay,
-        stored.lag,
-        stored.validation,
-        stored.calibration,
-    )
+    rest = {name: getattr(stored, name) for name in ("delay", "lag", "validation", "calibration")}
+    model = Model(system, stored.residual.kind, coefficients, network, **rest)
     if defect := model.defect():
-        raise HmpcError(f"is damaged: {defect}. Save or fit it again.")
+        raise _damaged(defect)
     if _booleans(content) != _booleans(_content_of(model)):  # pydantic takes true for 1, and 0 for false
         raise HmpcError("has true or false where a number belongs, or the reverse. Correct it, or fit it again.")
     return model
@@ -190,18 +184,18 @@ def _network_of(stored: _StoredNetwork) -> Network:
         weights = [_numbers(row) for row in rows]
         lengths = {len(row) for row in weights} | ({width} if width else set())
         if len(lengths) != 1 or not 0 < len(weights) == len(biases):
-            raise HmpcError("is damaged: its network's layers do not fit together. Save or fit it again.")
+            raise _damaged("its network's layers do not fit together")
         layers.append((np.array(weights), biases))
         width = len(biases)
     if not layers:
-        raise HmpcError("is damaged: its network has no layers. Save or fit it again.")
+        raise _damaged("its network has no layers")
     return Network.of_layers(stored.inputs, layers)
 
 
 def _numbers(row: Any) -> Array:
     if not isinstance(row, list):
-        raise HmpcError(f"is damaged: its network has {row!r:.20} where a list belongs. Save or fit it again.")
+        raise _damaged(f"its network has {row!r:.20} where a list belongs")
     for value in row:
         if type(value) not in (int, float) or abs(value) > sys.float_info.max:
-            raise HmpcError(f"is damaged: its network has {value!r:.20} where a number belongs. Save or fit it again.")
+            raise _damaged(f"its network has {value!r:.20} where a number belongs")
     return np.array(row, float)

@@ -1,5 +1,6 @@
 """Every setting of a flight. YAML files, ROS parameters, launch arguments, help and docs all come from here."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hmpc_ros.control.patterns import PatternSettings
@@ -11,12 +12,24 @@ from hmpc_ros.planning.registry import PlannerName
 from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.residuals.model import ResidualKind
 from hmpc_ros.schema import Section, Vector3, setting
+from hmpc_ros.systems.registry import DEFAULT
+
+
+@dataclass
+class Kept:
+    """What was built from settings, and from which inputs. It counts for nothing in ==, and a pickle leaves it out."""
+
+    inputs: Any = field(default=None, compare=False)
+    built: Any = field(default=None, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kept, ()
 
 
 class Settings(Section):
     """Build these with `make_settings`, which also applies the config file and the system's own defaults."""
 
-    system: str = setting("quadrotor", "quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class.")
+    system: str = setting(DEFAULT, "quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class.")
     controller: PlannerName = setting("casadi", "The planner. casadi is the real-time iteration.")
     residual: ResidualKind = setting("mlp", "What is learned in flight. none is plain MPC.")
     mismatch: Literal["slight", "none", "large", "gusty", "fitted"] = setting(
@@ -51,3 +64,4 @@ class Settings(Section):
     learner: LearnerSettings = LearnerSettings()
     safety: SafetySettings = SafetySettings()
     sim: SimSettings = SimSettings()
+    _vehicle: Kept = Kept()  # for vehicle.py alone

@@ -1,14 +1,15 @@
-"""ROS parameter files: which of their blocks apply to a node, or to a whole flight."""
+"""Configs and ROS parameter files, and which of the blocks in those apply to a node or to a whole flight."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hmpc_ros.errors import HmpcError, note
+from hmpc_ros.errors import HmpcError, in_file, note
+from hmpc_ros.files import beside
 from hmpc_ros.logs.recording.flight_folder import is_old_flight
-from hmpc_ros.settings.names import Pair, dotted
-from hmpc_ros.yaml_text import name_of
+from hmpc_ros.settings.names import Layer, Pair, dotted
+from hmpc_ros.yaml_text import name_of, read_yaml
 
 _NODES = ("controller", "learner", "target", "plant")
 _IN_EVERY_DUMP = {"config", "model", "out", "namespace", "lockstep", "planner.horizon", "sim.substep"}
@@ -19,15 +20,39 @@ class Block(NamedTuple):
     pairs: list[Pair]
 
 
+def config_layers(path: Path, namespace: str | None) -> list[Layer]:
+    """Of `config:=`, which is a plain config or a parameter file."""
+    content = read_yaml(path)
+    with in_file(path):
+        blocks = _checked_blocks(content)
+        parts = _for_flight(blocks, namespace, path) if blocks else [dotted(content)]
+        if any(name == "config" and value for pairs in parts for name, value in pairs):
+            raise HmpcError("a config cannot name another. Copy its settings in.")
+    found = ([(name, beside(path, value) if name == "model" else value) for name, value in pairs] for pairs in parts)
+    return [Layer(pairs, str(path), shared=bool(blocks)) for pairs in found]
+
+
+def node_layers(path: Path, node: str) -> list[Layer]:
+    """Of `--params-file`, in the file's order, as ROS has it."""
+    content = read_yaml(path)
+    with in_file(path):
+        if not (blocks := _checked_blocks(content)) and content:
+            raise HmpcError(f"has no ros__parameters block. Give a plain config as: -p config:={path}")
+        chosen = [_reusable(block.pairs, path) for block in blocks if matches(block.pattern, node)]
+    if blocks and not chosen:
+        note(f"{path}: has no block for {node}, so it sets nothing. Head one with /**, or give it as -p config:=FILE.")
+    return [Layer(pairs, str(path), shared=True) for pairs in chosen]
+
+
 def _blocks(content: Mapping[Any, Any], above: str = "") -> Iterator[Block]:
     for key, value in content.items():
         if name_of(key) == "ros__parameters":
-            yield Block(above or "/**", list(dotted(value or {})))
+            yield Block(above or "/**", dotted(value or {}))
         elif isinstance(value, Mapping):
             yield from _blocks(value, f"{above}/{name_of(key).strip('/')}")
 
 
-def read_blocks(content: Mapping[str, Any]) -> list[Block]:
+def _checked_blocks(content: Mapping[str, Any]) -> list[Block]:
     """None, for a plain config."""
     blocks = list(_blocks(content))
     stray = next((name for name, _ in dotted(content) if "ros__parameters" not in name.split(".")), None)
@@ -36,15 +61,7 @@ def read_blocks(content: Mapping[str, Any]) -> list[Block]:
     return blocks
 
 
-def for_node(blocks: list[Block], node: str, path: Path) -> list[list[Pair]]:
-    """In the file's order, as ROS has it."""
-    chosen = [_reusable(block.pairs, path) for block in blocks if matches(block.pattern, node)]
-    if blocks and not chosen:
-        note(f"{path}: has no block for {node}, so it sets nothing. Head one with /**, or give it as -p config:=FILE.")
-    return chosen
-
-
-def for_flight(blocks: list[Block], namespace: str | None, path: Path) -> list[list[Pair]]:
+def _for_flight(blocks: list[Block], namespace: str | None, path: Path) -> list[list[Pair]]:
     """Blocks with wildcards, and then those that name our nodes. These share one set of settings, so must agree."""
     if len(blocks) == 1:
         return [_reusable(blocks[0].pairs, path)]

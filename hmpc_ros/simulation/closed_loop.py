@@ -16,7 +16,10 @@ from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.assembly import first_model, make_controller, make_learner, make_plant
+from hmpc_ros.settings.assembly.controller import make_controller
+from hmpc_ros.settings.assembly.learner import make_learner
+from hmpc_ros.settings.assembly.plant import make_plant
+from hmpc_ros.settings.vehicle import first_model
 
 MAX_STEPS = 10_000_000  # of one `Flight`, which then takes about 2 GB
 

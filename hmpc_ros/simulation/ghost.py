@@ -12,7 +12,7 @@ from hmpc_ros.control.references import Reference
 from hmpc_ros.control.supervisor import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.assembly import make_learner
+from hmpc_ros.settings.assembly.learner import make_learner
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 MAX_BEHIND = 2.0  # s; a ghost that is further behind does not catch up, but sets out afresh from the vehicle

@@ -18,6 +18,7 @@ from hmpc_ros.systems.terms import Term, generic_features, generic_terms
 
 if TYPE_CHECKING:
     from hmpc_ros.systems.multirotor.airframe import Airframe
+    from hmpc_ros.systems.pendulum.identified import StandIn
     from hmpc_ros.systems.pendulum.linkage import Linkage
 
 
@@ -143,6 +144,9 @@ class System(ABC):
         return shape.outline(state) if shape else self.locate(state) + 0.1 * np.stack([-np.eye(3), np.eye(3)], axis=1)
 
     # Its parts. Other packages ask for these, and never for the system's class.
+
+    is_identified: ClassVar[bool] = False  # whether its equations were discovered from a log
+    stand_in: ClassVar["StandIn | None"] = None  # how such equations serve as a model of this system, if they can
 
     @cached_property
     def actuators(self) -> Actuators:

@@ -12,7 +12,7 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.errors import HmpcError, did_you_mean, note
+from hmpc_ros.errors import HmpcError, about, did_you_mean, note
 from hmpc_ros.schema import validated
 from hmpc_ros.systems.base import System
 
@@ -26,9 +26,27 @@ BUILT_IN = {
     "identified": "hmpc_ros.systems.identified.system:Identified",
     "identified-pendulum": "hmpc_ros.systems.pendulum.identified:IdentifiedPendulum",
 }
+DEFAULT = "quadrotor"
+_WITH_RATES = "quadrotor-rates"  # what output:=rates makes of it
 _ANNOUNCED_VARIABLE = "HMPC_ANNOUNCED"  # modules that the user was told of; nodes and workers inherit it
 
 
+def flown_class(name: str, output: str) -> type[System]:
+    """The class that the settings `system` and `output` choose."""
+    if output == "rates" and name not in (DEFAULT, _WITH_RATES):
+        message = f"output:=rates is for system:=quadrotor, not {name}. Leave one of them out."
+        raise HmpcError(message, settings=["system", "output"])
+    return system_class(_WITH_RATES if output == "rates" else name)
+
+
+def argument_for(system: System) -> str:
+    """What to type, to fly a model of `system`."""
+    if system.is_identified and (cart := f"pendulum{len(system.angles)}") in BUILT_IN:
+        return f"system:={cart}"
+    return "output:=rates" if system.name == _WITH_RATES else f"system:={system.name}"
+
+
+@about("system")
 def system_class(name: str) -> type[System]:
     """A built-in name, or `module:Class` for a module on the Python path or in the working directory."""
     module_name, _, class_name = BUILT_IN.get(name, name).partition(":")
@@ -70,12 +88,17 @@ def _announce(name: str, module_name: str) -> None:
 
 def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = "") -> System:
     """A checked system. `prefix` is the group that errors name the constants under."""
-    validated(kind.Constants, dict(constants), prefix)
+    try:
+        validated(kind.Constants, dict(constants), prefix)
+    except HmpcError as error:
+        error.settings += ("system",)  # they may suit another
+        raise
     system = kind(**constants)
     try:
         _check(system)
     except Exception as error:  # the user's methods may raise anything
-        raise HmpcError(f'system "{kind.name}": {" ".join(str(error).split())[:300]}') from None
+        reason = " ".join(str(error).split())[:300]
+        raise HmpcError(f'system "{kind.name}": {reason}', settings=[prefix.rstrip("."), "system"]) from None
     return system
 
 

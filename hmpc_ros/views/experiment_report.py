@@ -15,7 +15,7 @@ from hmpc_ros.experiments.results import CaseResult
 from hmpc_ros.experiments.scenario import Scenario
 from hmpc_ros.experiments.sweep import text_of
 from hmpc_ros.logs.flights.track import Track
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.animation import animate_flights, new_figure, save
 from hmpc_ros.views.figures import COLOURS, INK, legend_outside, plain, tidy

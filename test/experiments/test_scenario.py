@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hmpc_ros import HmpcError, load_scenario
 from hmpc_ros.experiments.scenario import shipped_scenarios
-from hmpc_ros.settings.assembly import first_model, true_system
+from hmpc_ros.settings.vehicle import first_model, true_system
 
 
 def labels(scenario):

@@ -15,7 +15,7 @@ from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.messages.states import point, quaternion, vector
 from hmpc_ros.settings.arguments import share_folder
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.vehicle import first_model
 
 FLYING = Status("flying", "", "931")
 SYSTEMS = ["quadrotor", "planar", "pendulum2", "examples.car:Car"]

@@ -6,7 +6,7 @@ from hmpc_ros import make_settings
 from hmpc_ros.plants.hardware import Air
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.plants.settings import SimSettings
-from hmpc_ros.settings.assembly import first_model, true_system
+from hmpc_ros.settings.vehicle import first_model, true_system
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 

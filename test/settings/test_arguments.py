@@ -7,8 +7,8 @@ from hmpc_ros import Model, make_settings, save_model
 from hmpc_ros.cli.main import SUBCOMMANDS, main
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.settings.arguments import resolve_settings
-from hmpc_ros.settings.assembly import first_model
 from hmpc_ros.settings.reference import settings_page
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 ROOT = Path(__file__).parents[2]

@@ -10,7 +10,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Target
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
-from hmpc_ros.settings.assembly import first_model, make_learner
+from hmpc_ros.settings.assembly.learner import make_learner
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 DURATION = 10.0  # s

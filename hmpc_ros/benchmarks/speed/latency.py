@@ -15,7 +15,9 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.processes import RunningGraph
 from hmpc_ros.settings.arguments import make_settings
-from hmpc_ros.settings.assembly import first_model, make_controller, make_plant
+from hmpc_ros.settings.assembly.controller import make_controller
+from hmpc_ros.settings.assembly.plant import make_plant
+from hmpc_ros.settings.vehicle import first_model
 
 _DEADLINE = 0.01  # s
 _SETTLING = 100  # states after the first answer, while the other processes are still starting

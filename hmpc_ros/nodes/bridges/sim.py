@@ -14,7 +14,7 @@ from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.launching.graph import LAUNCH_TOPIC, WATCHED_TOPIC, has_ghost
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
-from hmpc_ros.settings.assembly import make_plant
+from hmpc_ros.settings.assembly.plant import make_plant
 
 _LOCKSTEP_START = NANOSECONDS  # a stamp of zero would mean "now"
 _AUDIENCE_PATIENCE = 10.0  # s

@@ -16,9 +16,9 @@ from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.restarts import RestartPolicy
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import bare_constants, resolve_settings
-from hmpc_ros.settings.assembly import chosen_class
-from hmpc_ros.settings.names import is_ours
+from hmpc_ros.settings.arguments import resolve_settings
+from hmpc_ros.settings.names import bare_constants, is_ours
+from hmpc_ros.settings.vehicle import chosen_class
 from launch import LaunchContext, LaunchDescription
 
 _UNSET = ""

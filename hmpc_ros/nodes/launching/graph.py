@@ -15,7 +15,7 @@ from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.launching.ros_arguments import log_arguments
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.assembly import first_model
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.threads import ONE_THREAD
 
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going

@@ -8,15 +8,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.files import user_path
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import Layer, layered_settings
-from hmpc_ros.settings.names import dotted
-from hmpc_ros.settings.parameter_files import for_node, matches, read_blocks
-from hmpc_ros.yaml_text import parse_yaml, read_yaml
+from hmpc_ros.settings.arguments import layered_settings
+from hmpc_ros.settings.names import Layer, dotted
+from hmpc_ros.settings.parameter_files import matches, node_layers
+from hmpc_ros.yaml_text import parse_yaml
 
 _PARAMETER_FLAGS = ("-p", "--param", "--params-file")
 
@@ -51,14 +50,14 @@ class RosArguments:
         full_name, layers = self._full_name(node), []
         for flag, word in self.parameters:
             if flag == "--params-file":
-                layers += _file_layers(user_path(word), full_name)
+                layers += node_layers(user_path(word), full_name)
                 continue
             name, separator, text = word.partition(":=")
             if not (name and separator):
                 raise HmpcError(f'"{flag} {word}" is not of the form name:=value. Write it like -p duration:=10')
             only, _, name = name.rpartition(":")
             if not only or matches(only, full_name):
-                layers.append(Layer(list(dotted({name: parse_yaml(text, f"{flag} {name}")})), shared=shared))
+                layers.append(Layer(dotted({name: parse_yaml(text, f"{flag} {name}")}), shared=shared))
         return layers
 
     def settings(self, node: str, layers: list[Layer]) -> Settings:
@@ -71,17 +70,6 @@ class RosArguments:
 
         node = remapped("node|name", node, node)
         return f"{remapped('ns', node, '').rstrip('/')}/{node}"
-
-
-def _file_layers(path: Path, node: str) -> list[Layer]:
-    content = read_yaml(path)
-    try:
-        blocks = read_blocks(content)
-        if content and not blocks:
-            raise HmpcError(f"has no ros__parameters block. Give a plain config as: -p config:={path}")
-        return [Layer(pairs, str(path), shared=True) for pairs in for_node(blocks, node, path)]
-    except HmpcError as error:
-        raise HmpcError(f"{path}: {error}") from None
 
 
 def log_arguments() -> list[str]:

@@ -63,6 +63,7 @@ class Identified(System):
     """State: the positions, the angles, then their rates in the same order. Units and zeros are the log's."""
 
     name = "identified"
+    is_identified = True
     Constants: Any = IdentifiedConstants
 
     def __init__(self, **constants: Any) -> None:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.pendulum.cart_pole import CartPole, control_defaults
+from hmpc_ros.systems.pendulum.identified import StandIn
 from hmpc_ros.systems.pendulum.linkage import Linkage
 
 MAX_CART_ACCELERATION = 4 * 9.81  # m/s²
@@ -112,16 +113,16 @@ def _solve_symmetric(matrix: ca.SX, right: ca.SX) -> ca.SX:
 class Pendulum1(Pendulum):
     name = "pendulum1"
     links = 1
-    defaults = control_defaults(links)
+    defaults, stand_in = control_defaults(links), StandIn(links)
 
 
 class Pendulum2(Pendulum):
     name = "pendulum2"
     links = 2
-    defaults = control_defaults(links)
+    defaults, stand_in = control_defaults(links), StandIn(links)
 
 
 class Pendulum3(Pendulum):
     name = "pendulum3"
     links = 3
-    defaults = control_defaults(links)
+    defaults, stand_in = control_defaults(links), StandIn(links)

@@ -1,0 +1,136 @@
+"""The vehicle that settings describe: the model that the controller starts with, and the simulated plant's system.
+
+`make_settings` builds both, and leaves them with the settings. They are built again only if their inputs change.
+"""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from hmpc_ros.errors import HmpcError, about, in_file
+from hmpc_ros.files import user_path
+from hmpc_ros.plants.mismatch import mismatched_constants
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.model_file import load_model, model_path
+from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.schema import validated
+from hmpc_ros.settings.declaration import Kept, Settings
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.registry import argument_for, flown_class, make_system
+
+_SAME_VEHICLE = ("seed", "residual", "reference", "duration", "rviz")  # what our own copies of settings change
+_BEFORE_FIT = "calibration.started_from."
+
+
+class Vehicle(NamedTuple):
+    model: Model
+    true_system: System
+
+
+def chosen_class(settings: Settings) -> type[System]:
+    return flown_class(settings.system, settings.output)
+
+
+def first_model(settings: Settings) -> Model:
+    """What the controller starts with: the model file, or else the nominal system."""
+    return (_kept(settings) or keep(settings, build_vehicle(settings))).model
+
+
+def true_system(settings: Settings, model: Model) -> System:
+    """The simulated plant's system: the model's, changed by the mismatch preset and then by `actual`."""
+    kept = _kept(settings)
+    if kept and kept.model.system is model.system and kept.model.calibration is model.calibration:
+        return kept.true_system
+    return _true_system(settings, model)
+
+
+def network_inputs(settings: Settings, model: Model) -> tuple[str, ...]:
+    chosen = settings.learner.inputs
+    if model.network and chosen not in (None, model.network.inputs):
+        raise HmpcError(f"{settings.model}: its network sees {list(model.network.inputs)}. Leave out learner.inputs.")
+    return model.network.inputs if model.network else chosen or model.system.network_inputs
+
+
+def keep(settings: Settings, vehicle: Vehicle) -> Vehicle:
+    settings._vehicle = Kept(_inputs(settings), vehicle)
+    return vehicle
+
+
+def _kept(settings: Settings) -> Vehicle | None:
+    return settings._vehicle.built if settings._vehicle.inputs == _inputs(settings) else None
+
+
+def _inputs(settings: Settings) -> list[Any]:
+    """All that a vehicle depends on. The thread is among it, since a system's buffers serve only one."""
+    inputs = [threading.get_ident(), chosen_class(settings), *(repr(s) for s in settings if s[0] not in _SAME_VEHICLE)]
+    with suppress(OSError):  # whoever opens it says what is wrong with it
+        if settings.model and (file := user_path(model_path(settings.model)).stat()):
+            inputs += [file.st_ino, file.st_size, file.st_mtime_ns]
+    return inputs
+
+
+def build_vehicle(settings: Settings, stored: Model | None = None) -> Vehicle:
+    """`stored` is the content of the model file, if that has been read."""
+    kind, delay, lag = chosen_class(settings), settings.learner.delay, settings.learner.lag
+    if settings.model:
+        model = _flyable(stored or load_model(settings.model, kind), settings, kind)
+    else:
+        model = Model(make_system(kind, settings.nominal, "nominal."))
+    model = replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)
+    return Vehicle(model, _true_system(settings, model))
+
+
+def _flyable(model: Model, settings: Settings, kind: type[System]) -> Model:
+    """A stored model as one of `kind`, or the reason why it cannot be flown with these settings."""
+    stand_in, name = kind.stand_in if model.system.is_identified else None, model.system.name
+    if name != kind.name and not stand_in:
+        with about("system", "model"), in_file(settings.model):
+            raise HmpcError(f"is a model of {name}, not of {kind.name}. Fly it with {argument_for(model.system)}.")
+    changed = _changed_constant(model, settings) if settings.nominal and not stand_in else None
+    with about("model"), in_file(settings.model):
+        if changed:
+            raise HmpcError(
+                f"was learned with {changed} = {model.system.constants.model_dump()[changed]}, and holds only with "
+                f"that. Leave out nominal.{changed}, or the model."
+            )
+        if stand_in:
+            if name := next(iter(settings.nominal), ""):
+                raise HmpcError(
+                    f"holds its own equations, so {name} has no effect. For the plant, write actual.{name}."
+                )
+            model = _with_system(model, stand_in.adopted(model.system))
+        if reason := implausibility(model, model.system.rest_state(settings.sim.start), model.system.rest_control()):
+            remedy = "Identify it again" if stand_in else "Fit it again, on livelier flight"
+            raise HmpcError(f"is not safe to fly, because {reason}. {remedy}.")
+    return model
+
+
+def _changed_constant(model: Model, settings: Settings) -> str | None:
+    """One that `nominal` gives another value. The config that a fit started from may be given again, though."""
+    section, own = model.system.Constants, model.system.constants.model_dump()
+    wanted = validated(section, own | settings.nominal, "nominal.").model_dump()
+    first = validated(section, (model.calibration and model.calibration.started_from) or own, _BEFORE_FIT).model_dump()
+    return next((name for name in own if wanted[name] not in (own[name], first[name])), None)
+
+
+def _with_system(model: Model, system: System) -> Model:
+    if system is model.system:
+        return model
+    if model.residual != "none":
+        raise HmpcError("has a residual that was learned with system:=identified. Use the file from hmpc identify.")
+    return Model(system, delay=model.delay, lag=model.lag, validation=model.validation)
+
+
+def _true_system(settings: Settings, model: Model) -> System:
+    kind, nominal, fit = chosen_class(settings), model.system, model.calibration
+    if stand_in := kind.stand_in if nominal.is_identified else None:
+        nominal = make_system(kind, stand_in.plant_constants(nominal))
+    elif fit and fit.recorded and fit.started_from and settings.mismatch != "fitted":
+        # A fit of our own recording has the preset in its constants already, and must not get it twice.
+        nominal = make_system(type(nominal), fit.started_from, _BEFORE_FIT)
+    system = make_system(type(nominal), mismatched_constants(nominal, settings.mismatch) | settings.actual, "actual.")
+    if stand_in and settings.plant == "sim":
+        with about("model"), in_file(settings.model):
+            stand_in.check_plant(model.system, system)
+    return system
