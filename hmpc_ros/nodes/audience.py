@@ -8,7 +8,7 @@ from rcl_interfaces.srv import ListParameters
 from std_msgs.msg import Empty
 
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, WATCHED_TOPIC, has_ghost
+from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, WATCHED_TOPIC, awaited
 
 _PAUSE = 1.0  # s for which the first drawing is shown before anything moves
 _PATIENCE, _PATIENCE_WITHOUT_RVIZ = 25.0, 6.0  # s; rviz2's node appears well before its window
@@ -27,11 +27,11 @@ class Audience:
     def update(self) -> None:
         node, now = self._node, time.monotonic()
         if self._start == math.inf:
-            wants_rviz = node.settings.rviz is True
+            wants_rviz = "rviz2" in awaited()
             is_coming = not wants_rviz or any(name.startswith("rviz") for name in node.get_node_names())
             if wants_rviz and not self._is_drawing():
                 late, patience = "rviz2", _PATIENCE if is_coming else _PATIENCE_WITHOUT_RVIZ
-            elif has_ghost(node.settings) and not node.count_publishers(node.resolve_topic_name(GHOST_TOPIC)):
+            elif "ghost" in awaited() and not node.count_publishers(node.resolve_topic_name(GHOST_TOPIC)):
                 late, patience = "the ghost", _PATIENCE
             else:
                 late, patience, self._start = "", math.inf, now + _PAUSE * wants_rviz

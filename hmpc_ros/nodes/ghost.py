@@ -44,7 +44,7 @@ class GhostNode(FlightNode):
 
     def _follow(self) -> None:
         if self._reference and self._launched is not None:
-            self._ghost.follow(self._reference.as_reference(self._launched))
+            self._ghost.follow(self._reference.as_reference(self.settings.safety, self._launched))
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         for status in message.status:

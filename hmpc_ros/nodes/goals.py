@@ -39,7 +39,7 @@ class GoalInbox:
         self._early = self._last_trajectory = b""
         self._last_trajectory_time = 0.0
         self._first_hold: bytes | None = None
-        self._stream = PointStream()
+        self._stream = PointStream(node.settings.safety)
         for topic, kind, take in (
             ("target", PoseStamped, self._take_target),
             ("goal_pose", PoseStamped, partial(self._take_target, from_rviz=True)),
@@ -54,7 +54,7 @@ class GoalInbox:
             early, self._early, self._last_trajectory = self._early, b"", b""
             self._guarded("trajectory", self._take_trajectory)(early)
         point = self._supervisor.reference
-        if isinstance(point, MovingPoint) and self._stream.has_ended(stamp / NANOSECONDS):
+        if isinstance(point, MovingPoint) and point.has_expired(stamp / NANOSECONDS) and self._supervisor.takes_orders:
             self._go_to(Target(point.points[0], point.heading), "")
         if first and self._supervisor.reference is None:
             hold = messages.single_point(position())

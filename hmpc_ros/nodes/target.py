@@ -114,7 +114,7 @@ class TargetNode(FlightNode):
     def _on_reference(self, raw: bytes) -> None:
         try:
             message = read_trajectory(raw)
-            reference = message.as_reference()
+            reference = message.as_reference(self.settings.safety)
         except HmpcError:
             return
         self._mission.note_reference(message)

@@ -95,6 +95,13 @@ def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, v
     assert max(errors[250:]) < 0.05
     vehicle.fly_to(circle(3.99))
 
+    for time in np.arange(10) / 100:
+        point.transforms[0].translation.z = 1 + time
+        publisher.publish(MultiDOFJointTrajectory(points=[point]))
+        vehicle.step()
+    rig.call("stop")
+    assert not vehicle.fly(0.5).any()  # and the stream's end, which comes meanwhile, changes nothing
+
 
 def test_it_flies_on_through_bad_states_a_gap_a_flood_and_a_clock_that_goes_back(rig, vehicle):
     rig.publish("target", pose(2, 1, 2))

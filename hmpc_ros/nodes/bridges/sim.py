@@ -11,7 +11,7 @@ from std_msgs.msg import Empty, Int64
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.launching.graph import LAUNCH_TOPIC, WATCHED_TOPIC, has_ghost
+from hmpc_ros.nodes.launching.graph import LAUNCH_TOPIC, WATCHED_TOPIC, awaited
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.settings.assembly.plant import make_plant
@@ -40,7 +40,7 @@ class SimNode(FlightNode):
         )
         self.create_subscription(JointState, "command", self._on_command, self.stream_qos(5), raw=True)
         self._launches, self._launched = self.create_publisher(Int64, LAUNCH_TOPIC, LATCHED), 0
-        self._is_watched = not (settings.rviz is True or has_ghost(settings))
+        self._is_watched = not awaited()
         self.create_subscription(Empty, WATCHED_TOPIC, self._on_watched, LATCHED)
         self._clock_publisher = self.create_publisher(Clock, "/clock", 10) if settings.lockstep else None
         self._report = b""
@@ -86,7 +86,7 @@ class SimNode(FlightNode):
         if self._released:
             return True
         settings, waited = self.settings, time.monotonic() - self._born
-        listeners = self._publisher.get_subscription_count() - has_ghost(settings)
+        listeners = self._publisher.get_subscription_count() - ("ghost" in awaited())
         # In lock-step nothing is lost on a node that joins late.
         is_heard = settings.lockstep or max(listeners, 0) >= settings.sim.audience or waited > _AUDIENCE_PATIENCE
         return is_heard and (self._is_watched or waited > _TARGET_PATIENCE)
@@ -116,6 +116,8 @@ class SimNode(FlightNode):
     def idle(self) -> None:
         if not self._released and self._is_watched:
             self.say_awaited("command", JointState)
+        elif not self._released and self.due("awaited", 5.0, at_first=False):
+            self.get_logger().info(f"Waiting for {' and '.join(awaited())}, so that the start is seen.")
         lacks_clock = self.settings.use_sim_time and not self._clock_publisher
         if (
             lacks_clock

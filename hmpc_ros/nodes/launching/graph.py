@@ -20,6 +20,7 @@ from hmpc_ros.threads import ONE_THREAD
 
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going
 CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
+_AWAITED_VARIABLE = "HMPC_AWAITED"
 GHOST_TOPIC = "ghost_state"
 LAUNCH_TOPIC = "_launched"  # the stamp at which the simulated plant's own time began
 WATCHED_TOPIC = "_watched"  # the picture is up, so the simulated plant may begin
@@ -32,6 +33,7 @@ class Process:
     namespace: str
     parameters: dict[str, str] = field(default_factory=dict)  # each as JSON, which is also YAML
     is_node: bool = True
+    awaited: tuple[str, ...] = ()
 
     @property
     def environment(self) -> dict[str, str]:
@@ -39,7 +41,11 @@ class Process:
         home = str(Path(__file__).resolve().parents[3])
         paths = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
         paths += [] if home in paths or home.endswith("-packages") else [home]
-        return ONE_THREAD | {CLAIMED_VARIABLE: "1"} | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
+        return (
+            ONE_THREAD
+            | {CLAIMED_VARIABLE: "1", _AWAITED_VARIABLE: " ".join(self.awaited)}
+            | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
+        )
 
     def ros_arguments(self) -> list[str]:
         """The parameters. Each goes as a quoted string, since ROS has no nulls, nested lists or mixed lists."""
@@ -63,10 +69,9 @@ def parameter_values(settings: Settings) -> dict[str, Any]:
     return values
 
 
-def has_ghost(settings: Settings) -> bool:
-    if settings.ghost == "auto":
-        return settings.rviz is True and settings.plant == "sim" and settings.residual != "none"
-    return settings.ghost
+def awaited() -> list[str]:
+    """For a node: which of rviz2 and the ghost its graph has started. A lone node waits for neither."""
+    return os.environ.get(_AWAITED_VARIABLE, "").split()
 
 
 def prepare_graph(settings: Settings) -> list[Process]:
@@ -81,17 +86,22 @@ def prepare_graph(settings: Settings) -> list[Process]:
         claim_folder(settings.out, fix="move them away")
 
     rviz, display = shutil.which("rviz2"), os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    if settings.rviz == "auto" and rviz and display:
-        settings = settings.model_copy(update={"rviz": True})
+    has_rviz = bool(rviz and (display if settings.rviz == "auto" else settings.rviz))
+    is_simulated = settings.plant == "sim"
+    has_ghost = (
+        has_rviz and is_simulated and settings.residual != "none" if settings.ghost == "auto" else settings.ghost
+    )
+    watchers = ("rviz2",) * has_rviz + ("ghost",) * has_ghost
     # The config is resolved here, once, so that a node that restarts cannot read a different one.
     values = parameter_values(settings) | {"config": ""}
     parameters = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
     namespace = "/" + settings.namespace.strip("/")
-    names = (
-        ["controller", "learner", "target"] + ["plant"] * (settings.plant == "sim") + ["ghost"] * has_ghost(settings)
-    )
-    graph = [Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters) for name in names]
-    if rviz and settings.rviz is True:
+    names = ["controller", "learner", "target"] + ["plant"] * is_simulated + ["ghost"] * has_ghost
+    graph = [
+        Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters, awaited=watchers)
+        for name in names
+    ]
+    if rviz and has_rviz:
         command = [rviz, "-d", str(write_rviz_config(settings, first_model(settings).system)), *log_arguments()]
         graph.append(Process("rviz2", command, namespace, {"use_sim_time": parameters["use_sim_time"]}, is_node=False))
     return graph

@@ -14,6 +14,7 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
 from hmpc_ros.control.streaming import MovingPoint
+from hmpc_ros.control.supervisor import SafetySettings
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.states import WORLD, point, quaternion, vector
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
@@ -36,10 +37,10 @@ class TrajectoryMessage(NamedTuple):
     def mark(self) -> str:
         return self.names[0] if self.names else ""
 
-    def as_reference(self, origin: int = 0) -> Reference:
+    def as_reference(self, safety: SafetySettings, origin: int = 0) -> Reference:
         """What the controller announced, on a clock that starts at the stamp `origin`."""
         start = (self.stamp - origin) / NANOSECONDS
-        return MovingPoint(self.waypoints, start) if self.mark == MOVING else Trajectory(self.waypoints, start)
+        return MovingPoint(self.waypoints, start, safety) if self.mark == MOVING else Trajectory(self.waypoints, start)
 
 
 def _check_frame(frame: str) -> None:
