@@ -47,10 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     for name in _OPTIONS:
         if (value := getattr(arguments, name)) is not None and overrides.setdefault(name, value) != value:
             raise HmpcError(f"--{name} {value} and {name}:={overrides[name]} disagree. Keep one.")
-    scenario, console = (
-        load_scenario(arguments.scenario, overrides),
-        Console(markup=False, highlight=False, emoji=False),
-    )
+    scenario = load_scenario(arguments.scenario, overrides)
+    console = Console(markup=False, highlight=False, emoji=False)
     out = user_path(arguments.out) if arguments.out else dated_folder("experiment")
     display = _Display(console, scenario)
     try:

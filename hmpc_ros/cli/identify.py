@@ -16,9 +16,8 @@ from hmpc_ros.files import claim_folder, dated_folder
 from hmpc_ros.identify.pipeline import Discovery, Options, identify
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import LOW_PASSES
-from hmpc_ros.logs.names import listing
+from hmpc_ros.logs.headers import listing, split_unit
 from hmpc_ros.logs.reader import Log, read_log
-from hmpc_ros.logs.units import split_unit
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.views.identify_report import write_identify_report
 

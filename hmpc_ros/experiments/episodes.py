@@ -66,8 +66,8 @@ def _exploration(
     loop: ClosedLoop, procedure: Procedure, random: np.random.Generator
 ) -> Callable[[float], Array] | None:
     low, high = loop.plant.system.limits
-    spread, end = procedure.exploration * (high - low), _EXPLORED_SHARE * procedure.steps * loop.period
-    return (lambda time: random.normal(0, spread * max(1 - time / end, 0))) if procedure.exploration else None
+    deviation, end = procedure.exploration * (high - low), _EXPLORED_SHARE * procedure.steps * loop.period
+    return (lambda time: random.normal(0, deviation * max(1 - time / end, 0))) if procedure.exploration else None
 
 
 def _learn(loop: ClosedLoop) -> None:

@@ -1,8 +1,8 @@
 """Hands runs to local cores or to a Dask cluster, and yields each as it ends."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from queue import SimpleQueue
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
@@ -16,16 +16,14 @@ _CONNECT_WITHIN, _WORKER_WITHIN = 5, 60  # s
 
 def on_cores(jobs: Sequence[Job], count: int, on_episode: Callable[[Job], None]) -> Generator[Ended, None, None]:
     workers = [Worker() for _ in range(count)]
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+    idle = deque(workers)  # There is one for each thread, so it never runs out.
 
     def fly(job: Job) -> Ended:
-        worker = idle.get()
+        worker = idle.popleft()
         try:
             return job, *worker.fly(job, lambda: on_episode(job))
         finally:
-            idle.put(worker)
+            idle.append(worker)
 
     threads = ThreadPoolExecutor(count)
     try:

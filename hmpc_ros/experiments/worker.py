@@ -1,6 +1,10 @@
 """Flies runs in a process of its own, with one thread.
 
 So the numbers are the same wherever a run is started from, and a run that crashes takes no other with it.
+
+The libraries' process pools do not fit. That of concurrent.futures breaks in a script without a `__main__` guard.
+That of loky 3.7 cannot start inside a Dask worker, and outlives a parent that is killed. A process is used again
+because its imports take 0.7 s of CPU time, and 2.5 s with torch.
 """
 
 import os
@@ -8,7 +12,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,11 +85,8 @@ class Worker:
 
 
 def fly_once(job: Job) -> tuple[Run, Model | None]:
-    worker = Worker()
-    try:
+    with closing(Worker()) as worker:
         return worker.fly(job)
-    finally:
-        worker.close()
 
 
 def serve() -> None:

@@ -15,10 +15,11 @@ from hmpc_ros.systems.identified.products import Values
 
 MIN_SAMPLES = 200
 MIN_BLOCKS = 8
-MIN_ROWS, FEW_ROWS = 60, 90
+MIN_ROWS, FEW_ROWS = 60, 90  # of the regression: fewer are refused, and warned of
 MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 1 to within a percent
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
 MAX_ERROR, DOUBTFUL_ERROR = 0.35, 0.15  # of the held-out accelerations
+MIN_OWN_INPUT = 0.03  # the share of an input's RMS that the state must leave unexplained
 SURE = 0.8  # the inclusion from which a term counts as found
 ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
 
@@ -67,7 +68,7 @@ def check_inputs(recording: Recording, states: Array, inputs: Array) -> None:
     states = states / np.maximum(np.linalg.norm(states, axis=0), 1e-300)
     left = inputs - states @ np.linalg.lstsq(states, inputs, rcond=None)[0]
     for name, values, rest in zip(recording.inputs, inputs.T, left.T, strict=True):
-        if varies(recording, name) and np.linalg.norm(rest) < 0.03 * np.linalg.norm(values):
+        if varies(recording, name) and np.linalg.norm(rest) < MIN_OWN_INPUT * np.linalg.norm(values):
             raise HmpcError(
                 f'The log is hardly excited: "{name}" follows from the motion, as under pure feedback or one steady '
                 "sine, so its effect cannot be told apart. Record with a random signal added to it."
@@ -117,9 +118,8 @@ def caveats(given: Recording, used: Recording, smoothing: Smoothing, rows: int) 
     if rows < FEW_ROWS:
         notes.append(f"The log is short, so weak terms such as friction may be missing. {ADVICE}.")
     if lost := len(given.segments) - len(used.segments):
-        notes.append(
-            f"Stretches between gaps that are too short to use: {lost}, {given.duration - used.duration:.3g} s."
-        )
+        seconds = given.duration - used.duration
+        notes.append(f"Stretches between gaps that are too short to use: {lost}, {seconds:.3g} s.")
     if abs(smoothing.delay) > max(2 * used.period, 0.05 / smoothing.cutoff):
         notes.append(
             f"The input acts {1000 * smoothing.delay:.3g} ms after its stamp. The equations leave that delay out."

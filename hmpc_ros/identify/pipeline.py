@@ -13,17 +13,21 @@ from hmpc_ros.identify.equations.implicit import Equations, rounded
 from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.equations.validation import Replay, is_solvable
 from hmpc_ros.identify.library.candidates import Form, Library, Trigonometry, Variables, ladder, plain
-from hmpc_ros.identify.library.collinearity import remove_twins
+from hmpc_ros.identify.library.collinearity import remove_collinear
 from hmpc_ros.identify.library.columns import ColumnFilter
 from hmpc_ros.identify.regression.search import Candidate, Search
 from hmpc_ros.identify.regression.selection import coefficients, settled_weights
-from hmpc_ros.identify.regression.tuning import MAX_CUTOFF, first_filters, retuned
+from hmpc_ros.identify.regression.tuning import DELAY_STEP, MAX_CUTOFF, first_filters, retuned
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass, joined
 from hmpc_ros.identify.signals.spectra import MIN_SEGMENT, Spectrum, spectrum
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified
+
+FRICTION_WIDTH = 0.02  # of a rate's standard deviation: dry friction changes sign over this
+TUNING_ROUNDS = 3
+HOPELESS_ERROR = 0.8  # Tuning cannot rescue a model that misses every acceleration by this share.
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Discovery:
     smoothing: Smoothing
     column_filter: ColumnFilter
     segments: list[Values]  # smoothed
-    libraries: list[Library]  # with their twins still in
+    libraries: list[Library]  # with their collinear terms still in
     candidates: list[Candidate]
     chosen: Candidate
     equations: Equations  # the chosen terms, fitted to the whole log
@@ -92,7 +96,7 @@ def identify(recording: Recording, options: Options | None = None) -> Discovery:
 
     extra = [Notation(recording.coordinates, recording.inputs).parse(term) for term in options.terms]
     libraries = ladder(variables, options.form, options.trigonometry, extra)
-    kept = set(remove_twins(libraries[-1].terms, len(recording.coordinates), len(recording.inputs)).kept)
+    kept = set(remove_collinear(libraries[-1].terms, len(recording.coordinates), len(recording.inputs)).kept)
     lean = [replace(each, terms=[term for term in each.terms if term in kept]) for each in libraries]
     search = Search(lean, column_filter, variables.angles, options.form)
     smoothing = _tuned(recording, search, smoothing, segments, keep_cutoff=bool(options.cutoff))
@@ -136,7 +140,7 @@ def _variables(recording: Recording, motion: Values) -> Variables:
         angles=range(count, size),
         inputs=[index for index, name in enumerate(recording.inputs) if excitation.varies(recording, name)],
         bounded_angles=[angle for angle in range(count, size) if np.abs(motion.positions[angle]).max() < np.pi],
-        friction_widths=[float(f"{0.02 * spread:.1g}") for spread in motion.rates.std(axis=1)],
+        friction_widths=[float(f"{FRICTION_WIDTH * deviation:.1g}") for deviation in motion.rates.std(axis=1)],
     )
 
 
@@ -155,13 +159,14 @@ def _tuned(
     recording: Recording, search: Search, smoothing: Smoothing, segments: list[Values], keep_cutoff: bool
 ) -> Smoothing:
     """Tune the smoothing to a first model. Stray terms can mimic a long delay, so that takes more than one round."""
-    for _ in range(3):
+    for _ in range(TUNING_ROUNDS):
         first = replace(search, libraries=search.libraries[:-1]).candidates(segments)[0]
         if first.held_out_error.max() > excitation.DOUBTFUL_ERROR:
             first = search.candidates(segments)[0]
         before, terms = smoothing, [fit.chosen for fit in first.fits]
         smoothing = retuned(recording, before, search.column_filter, terms, keep_cutoff)
-        if abs(smoothing.delay - before.delay) < 0.02 / before.cutoff or first.held_out_error.min() > 0.8:
+        settled = abs(smoothing.delay - before.delay) < DELAY_STEP / before.cutoff
+        if settled or first.held_out_error.min() > HOPELESS_ERROR:
             break
         segments, keep_cutoff = smoothing.apply(recording), True
     return smoothing
@@ -184,7 +189,7 @@ def _first_sound(
             row = list(zip(map(rounded, coefficients(own, weights, fit.chosen)), fit.chosen, strict=True))
             found.append(evidence(fit, row, columns, weights))
         equations = Equations([[(each.coefficient, each.term) for each in terms] for terms in found])
-        replay = Replay.of(equations.system(recording), period, search.column_filter.band(period))
+        replay = Replay(equations.system(recording), period, search.column_filter.band(period))
         if is_solvable(equations, joined(segments), search.angles) and replay.endures(longest):
             return candidate, equations, found
     raise HmpcError(

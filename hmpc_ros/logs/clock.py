@@ -7,14 +7,17 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.headers import SECONDS
 from hmpc_ros.logs.options import how_to_say
-from hmpc_ros.logs.units import SECONDS
 
 GAP_PERIODS = 4.5  # A longer step is a gap. Up to three lost samples are uneven stamps.
 RESTART_PERIODS = 20  # A longer jump back is a restart, and a shorter one is rows out of order.
 BUNCHED = 0.2  # of a period. Stamps this close tell when samples arrived, not when they were taken.
 RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
 _UNITS = ("s", "ms", "us", "ns")
+_SHUFFLED = 0.05  # If more than this share of the steps go back, the rows are in no order.
+_REVERSED = 9  # steps back for each one forward, above which the newest row comes first
+_GRID_JITTER = 0.05  # of a period. Steps that are usually this close to whole periods lie on a grid.
 
 
 @dataclass(frozen=True)
@@ -30,14 +33,15 @@ def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
     """The unit of stamps that do not state it, where only one is plausible."""
     stamps = stamps[np.isfinite(stamps)]
     steps = np.diff(stamps)
-    steps = np.diff(np.sort(stamps)) if np.count_nonzero(steps < 0) > 0.05 * len(steps) else np.abs(steps)
+    steps = np.diff(np.sort(stamps)) if np.count_nonzero(steps < 0) > _SHUFFLED * len(steps) else np.abs(steps)
     if not steps.any():
         return "s"
     step, size = float(np.median(steps[steps > 0])), float(np.median(stamps))
+    # Seconds since 1970 lie between the years 2001 and 2096, and a log is sampled at about 1 Hz to 100 kHz.
     since_1970 = [unit for unit in _UNITS if 1e9 < size * SECONDS[unit] < 4e9 and 1e-5 < step * SECONDS[unit] < 0.9]
     if 1e-5 < step < 0.099:
         return "s"
-    # Steps of exactly one may as well count the samples.
+    # About 4 Hz to 2 kHz is usual. Steps of exactly one may as well count the samples.
     usual = [unit for unit in _UNITS if 4.9e-4 < step * SECONDS[unit] < 0.26 and step != 1]
     if not (plausible := since_1970 or usual):
         raise HmpcError(
@@ -58,7 +62,7 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
     if untimed := len(stamps) - len(rows):
         notes.append(f"Dropped {untimed} rows without a readable time.")
     steps = np.diff(stamps[rows])
-    if np.count_nonzero(steps < 0) > 9 * np.count_nonzero(steps > 0):
+    if np.count_nonzero(steps < 0) > _REVERSED * np.count_nonzero(steps > 0):
         notes.append("The newest row comes first, so the order is reversed.")
         rows = rows[::-1]
     long_step = RESTART_PERIODS * _period(np.abs(steps))
@@ -90,7 +94,7 @@ def _period(steps: Array) -> float:
     steps = steps[steps < GAP_PERIODS * np.quantile(steps, 0.9, method="lower")]
     typical = float(np.median(steps))
     periods = np.round(steps / typical)
-    on_a_grid = np.median(np.abs(steps / typical - periods)) < 0.05 and typical > 0.6 * steps.mean()
+    on_a_grid = np.median(np.abs(steps / typical - periods)) < _GRID_JITTER and typical > 0.6 * steps.mean()
     return float(steps.sum() / periods.sum() if on_a_grid else steps.mean())
 
 
@@ -110,7 +114,7 @@ def _without_restarts(
 ) -> tuple[Array, tuple[float, ...]]:
     """Move each run that starts again at an earlier time to after the one before it."""
     starts = np.flatnonzero(np.diff(time) < -long_step) + 1
-    if not len(starts) or len(starts) > 0.05 * len(time):  # So many are a shuffle.
+    if not len(starts) or len(starts) > _SHUFFLED * len(time):
         return time, ()
     runs = np.split(time, starts)
     if shifts is None:

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, field_validator
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import user_path
-from hmpc_ros.logs.units import known_unit
+from hmpc_ros.logs.headers import known_unit
 from hmpc_ros.schema import Section, setting, validated
 from hmpc_ros.yaml_text import read_yaml
 

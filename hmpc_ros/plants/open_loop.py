@@ -22,6 +22,7 @@ MAX_STEP = 0.002  # s, of the integrator
 WALK_MEMORY = 0.1  # s; the walk is drawn back to zero with this time constant
 CART_SHAKE = 14.0  # m/s² RMS, enough to throw the links over the top
 CART_STIFFNESS, CART_DAMPING = 16.0, 5.0  # 1/s² and 1/s: the pull that keeps the cart near the origin
+FREE_START = (1.5, 3.0)  # rad, the range of the first angles without a drive
 CONTROL_SHAKE = 0.1  # of each control's range, RMS, for systems other than pendulums
 
 
@@ -63,7 +64,7 @@ def simulate(
     if start is None:
         start = system.rest_state((0.0, 0.0, 0.0))
         for name in system.angles if drive == "none" else ():
-            start[system.coordinates.index(name)] = random.uniform(1.5, 3.0)
+            start[system.coordinates.index(name)] = random.uniform(*FREE_START)
     if drive == "walk":
         signals, policy = strength * random_walk(random, samples, len(system.controls), 1 / rate), _shaker(system)
     else:

@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.log import Log
-from hmpc_ros.logs.names import time_header
-from hmpc_ros.logs.units import TO_RADIANS
+from hmpc_ros.logs.headers import TO_RADIANS, time_header
+from hmpc_ros.logs.reader import Log
 from hmpc_ros.views.figures import COLOURS, INK, tidy
 
 MAX_COLUMNS = 8

@@ -80,7 +80,7 @@ def animation(discovery: Discovery) -> bytes:
     """A GIF of the log and the simulated model."""
     index, shown = _window(discovery)
     motion = part(discovery.segments[index], shown)
-    replay = Replay.of(discovery.system, discovery.period, discovery.band)
+    replay = Replay(discovery.system, discovery.period, discovery.band)
     simulated = replay.restarted(motion, restart_steps(discovery))
     rows = np.unique(np.linspace(0, simulated.shape[1] - 1, 200).astype(int))
     outlines = {

@@ -11,7 +11,7 @@ from matplotlib.image import imsave
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.equations.ratios import inertia_ratios, meaning
-from hmpc_ros.identify.library.collinearity import correlation, remove_twins
+from hmpc_ros.identify.library.collinearity import correlation, remove_collinear
 from hmpc_ros.identify.pipeline import Discovery
 from hmpc_ros.identify.regression.consensus import normalised
 from hmpc_ros.identify.regression.selection import EquationFit
@@ -49,7 +49,7 @@ def write_identify_report(path: Path, discovery: Discovery, source: str, notes: 
         notes=notes,
         equations=[_equation(discovery, index) for index in range(len(names))],
         inertias=[(names[j], names[i], ratio) for (i, j), ratio in inertia_ratios(discovery.equations).items()],
-        twins=_twins(discovery),
+        collinear=_collinear(discovery),
         spectra=embedded(figures.spectra_figure(discovery)),
         signals=embedded(figures.signals_figure(discovery)),
         accelerations=embedded(figures.accelerations_figure(discovery)),
@@ -58,17 +58,17 @@ def write_identify_report(path: Path, discovery: Discovery, source: str, notes: 
     )
 
 
-def _twins(discovery: Discovery) -> dict[str, Any]:
+def _collinear(discovery: Discovery) -> dict[str, Any]:
     recording, write = discovery.recording, discovery.notation.term
     terms = discovery.libraries[-1].terms[:MAX_MATRIX]
-    twins = remove_twins(terms, len(recording.coordinates), len(recording.inputs))
+    found = remove_collinear(terms, len(recording.coordinates), len(recording.inputs))
     cosines = correlation(discovery.column_filter.terms(terms, discovery.segments).reshape(-1, len(terms)).T)
-    labels, kept = [write(term) for term in terms], [terms.index(term) for term in twins.kept]
+    labels, kept = [write(term) for term in terms], [terms.index(term) for term in found.kept]
     return {
         "before": Heatmap.of(cosines, labels, labels, signed=True),
         "after": Heatmap.of(cosines[np.ix_(kept, kept)], [labels[i] for i in kept], [labels[i] for i in kept], True),
-        "pairs": [(write(dropped), write(twin)) for dropped, twin in twins.pairs],
-        "identities": [write(term) for term in twins.identities],
+        "pairs": [(write(dropped), write(first)) for dropped, first in found.pairs],
+        "identities": [write(term) for term in found.identities],
     }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.flights.track import Track, caption_at
-from hmpc_ros.logs.names import printable
+from hmpc_ros.logs.headers import printable
 
 # From straight up, turning with θ.
 _ARROWS, _ASCII_ARROWS = "↑↖←↙↓↘→↗", "^\\</v\\>/"

@@ -136,7 +136,7 @@ def test_a_model_that_gains_energy_does_not_endure():
     rows = discovery.equations.rows
     pumped = Equations([rows[0], [*rows[1], (-3.0, (Factor("rate", 1),))]])
     for equations, endures in ((discovery.equations, True), (pumped, False)):
-        replay = Replay.of(equations.system(discovery.recording), discovery.period, discovery.band)
+        replay = Replay(equations.system(discovery.recording), discovery.period, discovery.band)
         assert replay.endures(discovery.segments[0]) is endures
 
 

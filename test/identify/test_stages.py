@@ -7,7 +7,7 @@ from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.equations.validation import is_solvable
 from hmpc_ros.identify.library.candidates import Variables, ladder
-from hmpc_ros.identify.library.collinearity import remove_twins
+from hmpc_ros.identify.library.collinearity import remove_collinear
 from hmpc_ros.identify.library.columns import ColumnFilter
 from hmpc_ros.identify.regression.consensus import consensus, normalised
 from hmpc_ros.identify.regression.sparse import Regression, sweep
@@ -55,12 +55,12 @@ def test_filtered_white_noise_gives_independent_rows_of_the_same_variance():
     assert np.cov(neighbours.T) == pytest.approx(np.eye(16), abs=0.15)
 
 
-def test_twins_and_longer_identities_are_removed():
+def test_collinear_pairs_and_longer_identities_are_removed():
     texts = ["sin(a - 2*b)", "sin(2*b - a)", "x", "x*sin(a)^2", "x*cos(a)^2", "cos(a - 2*b)"]
     terms = [NOTATION.parse(text) for text in texts]
-    twins = remove_twins(terms, coordinates=3, inputs=1)
-    assert (twins.pairs, twins.identities) == ([(terms[1], terms[0])], [terms[4]])
-    assert twins.kept == [terms[index] for index in (0, 2, 3, 5)]
+    found = remove_collinear(terms, coordinates=3, inputs=1)
+    assert (found.pairs, found.identities) == ([(terms[1], terms[0])], [terms[4]])
+    assert found.kept == [terms[index] for index in (0, 2, 3, 5)]
 
 
 def test_the_classic_form_drops_every_other_acceleration():

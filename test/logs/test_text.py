@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import reader
+from hmpc_ros.logs.formats import registry
 from hmpc_ros.logs.formats.text import table as text
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.logs.reader import read_log
@@ -163,7 +163,7 @@ def test_a_repeated_or_misspelt_name_is_never_guessed(tmp_path):
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("w") as file:
         file.write(CLEAN)
-        file.truncate(reader.MAX_MEGABYTES["text"] * 10**6 + 1)  # sparse, so it takes no space
+        file.truncate(registry.TEXT.max_megabytes * 10**6 + 1)  # sparse, so it takes no space
     with pytest.raises(HmpcError, match="limit of 2,000 MB"):
         read_log(tmp_path / "huge.csv")
 

@@ -54,14 +54,9 @@ class DoMpcPeer(Peer):
         # This compiles one interval and its Jacobian. `compile_nlp` takes a minute, and then fails in do-mpc 5.1.
         compiler = " ".join(compiler_command())
         build = {"compiler": compiler, "flags": COMPILER_FLAGS, "cleanup": False}
-        options = {
-            "jit": bool(compiler),
-            "compiler": "shell",
-            "jit_options": build,
-            "jit_cleanup": False,
-            **WHOLE_JACOBIAN,
-        }
-        step = ca.Function("step", [point, weights], [self._next_state(point, weights, first_order=True)], options)
+        options = {"jit": bool(compiler), "compiler": "shell", "jit_options": build, "jit_cleanup": False}
+        end = self._next_state(point, weights, first_order=True)
+        step = ca.Function("step", [point, weights], [end], options | WHOLE_JACOBIAN)
         model.set_rhs("state", step(ca.vertcat(state, control), weights))
         model.setup()
         return model

@@ -9,6 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.peers.base import TOLERANCE, Peer, compiled, shifted
 from hmpc_ros.planning.interface import Outcome
+from hmpc_ros.planning.ipopt.planner import BANDED
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
@@ -20,15 +21,9 @@ WARM_IPOPT = {
     "warm_start_init_point": "yes",
     "warm_start_bound_push": 1e-6,
     "warm_start_mult_bound_push": 1e-6,
-    # The linear systems are small and banded. Not scaling or reordering them saves a quarter of the step.
-    "nlp_scaling_method": "none",
-    "mumps_permuting_scaling": 0,
-    "mumps_scaling": 0,
-    "mumps_pivot_order": 0,
-    "mumps_mem_percent": 100,
-    "min_refinement_steps": 0,
+    **BANDED,
 }
-NO_EXTRAS = {**dict.fromkeys(["print_time", "calc_f", "calc_g", "calc_lam_x", "calc_lam_p"], False)}
+NO_EXTRAS = dict.fromkeys(["print_time", "calc_f", "calc_g", "calc_lam_x", "calc_lam_p"], False)
 _OPTIONS: dict[str, dict[str, Any]] = {
     "ipopt": {"ipopt": WARM_IPOPT},
     "fatrop": {"fatrop": _WARM, "structure_detection": "auto"},
@@ -58,10 +53,8 @@ class NlpPeer(Peer):
         (horizon, width), size = self.controls.shape, self.states.shape[1]
         unknowns = ca.MX.sym("unknowns", horizon * (size + width) + size)
         points, end = ca.reshape(unknowns[:-size], size + width, horizon), unknowns[-size:]
-        setpoints, weights = (
-            ca.MX.sym("setpoints", SETPOINT_SIZE, horizon + 1),
-            ca.MX.sym("weights", self._weights.size),
-        )
+        setpoints = ca.MX.sym("setpoints", SETPOINT_SIZE, horizon + 1)
+        weights = ca.MX.sym("weights", self._weights.size)
         given, reached = ca.vertcat(ca.vec(setpoints), weights), ca.vec(ca.horzcat(points[:size, 1:], end))
         errors = ca.vertcat(
             ca.vec(self._stage_errors.map(horizon)(points[:size, :], points[size:, :], setpoints[:, :-1])),

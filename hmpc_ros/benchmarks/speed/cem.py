@@ -10,13 +10,14 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, random_network
+from hmpc_ros.benchmarks.speed.problem import WEIGHTS, TimedFlight, benchmark_problem, random_network
 from hmpc_ros.planning.cem.planner import Cem
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
 from hmpc_ros.planning.problem import CemSettings, Problem
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import POSITION, VELOCITY
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
 from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.rotations import rotation_matrix
@@ -91,7 +92,7 @@ class BatchedQuadrotor(Rollouts):
         fitted = np.linalg.lstsq(monomials.T, quadratic(states, controls)[0], rcond=None)[0].T.round(10)
         self._physics, self._constant = self._array(fitted[:, :-1]), self._array(fitted[:, -1:])
 
-        self._scales = np.sqrt(np.repeat([50, 5, 1, 0.1, 0.1], [3, 4, 3, 3, 4]))  # of (state, control)
+        self._scales = np.sqrt(WEIGHTS)
         self._cost_weights = self._array(self.error_weights * self._scales**2)
         self._low, self._high = (self._array(limit[:, None]) for limit in system.limits)
         self._rest = np.concatenate([system.rest_state((0, 0, 0)), system.rest_control()])
@@ -102,7 +103,7 @@ class BatchedQuadrotor(Rollouts):
 
     def advance(self, points: Array) -> Array:
         control, state, setpoints, duration = np.split(points, [4, 17, len(points) - 1])
-        change = np.asarray(self._change(self._array(state), self._array(control), self._array(duration)))
+        change = np.asarray(self._next(self._array(state), self._array(control), self._array(duration))) - state
         return np.vstack([change, self._scales[:, None] * (np.vstack([state, control]) - self._goals(setpoints.T).T)])
 
     def follow(self, course: Course) -> None:
@@ -122,18 +123,15 @@ class BatchedQuadrotor(Rollouts):
             error = self._join([state, control]) - self._targets[k]
             costs = costs + self._cost_weights[k] @ (error * error)
             if duration:
-                state = state + self._change(state, control, duration)
+                state = self._next(state, control, duration)
         return np.asarray(costs)
 
-    def _change(self, state: Any, control: Any, duration: Any) -> Any:
-        """One RK4 step. As in our kernel, the network is evaluated once, halfway along the first stage."""
-        half, first = duration / 2, self._rate(state, control)
-        output = self._network(state + half * first, control)
+    def _next(self, state: Any, control: Any, duration: Any) -> Any:
+        """As in our kernel, the network is evaluated once, halfway along the first stage, whose rate is used again."""
+        first = self._rate(state, control)
+        output = self._network(state + duration / 2 * first, control)
         first[-6:] += output
-        second = self._rate(state + half * first, control, output)
-        third = self._rate(state + half * second, control, output)
-        fourth = self._rate(state + duration * third, control, output)
-        return duration / 6 * (first + fourth + 2 * (second + third))
+        return rk4_step(lambda at: first if at is state else self._rate(at, control, output), state, duration)
 
     def _network(self, state: Any, control: Any) -> Any:
         value = self._join([state, control])

@@ -24,6 +24,7 @@ from hmpc_ros.systems.terms import Term
 
 PERIOD = 0.05  # s, of the closed loop and of each interval
 SPEED = 3.0  # m/s, at the figure-eight's crossing
+WEIGHTS = np.repeat([50, 5, 1, 0.1, 0.1], [3, 4, 3, 3, 4])  # of position, attitude, velocity, body rates and forces
 _REACH = np.array([3.0, 1.5, 0.0])  # m
 _KICK = np.array([1.5, -1.5, -2.0, 6.0, -6.0, 2.0])  # m/s and rad/s, body frame: enough to saturate the rotors
 _WOBBLE = 0.01  # each weight moves by up to this share of itself from step to step
@@ -40,15 +41,10 @@ class DiagonalCostQuadrotor(Quadrotor):
 
     def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
         hover = self.constants.mass * self.constants.gravity / 4
-        return Errors(
-            of_state=ca.vertcat(
-                math.sqrt(50) * (state[:3] - goal.position),
-                math.sqrt(5) * (state[ATTITUDE] - ca.DM([1, 0, 0, 0])),
-                state[BODY_VELOCITY] - goal.velocity,
-                math.sqrt(0.1) * state[BODY_RATES],
-            ),
-            of_effort=math.sqrt(0.1) * (control - hover),
-        )
+        pose = ca.vertcat(state[:3] - goal.position, state[ATTITUDE] - ca.DM([1, 0, 0, 0]))
+        errors = ca.vertcat(pose, state[BODY_VELOCITY] - goal.velocity, state[BODY_RATES], control - hover)
+        errors *= ca.DM(np.sqrt(WEIGHTS))
+        return Errors(of_state=errors[: self.state_size], of_effort=errors[self.state_size :])
 
 
 def benchmark_problem(horizon: int = 20) -> Problem:

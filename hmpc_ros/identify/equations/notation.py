@@ -12,6 +12,7 @@ from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, 
 from hmpc_ros.systems.identified.system import MAX_POWER
 
 _PRIMES: dict[Kind, str] = {"position": "", "rate": "'", "acceleration": "''"}
+_SIMPLE_KINDS: tuple[Kind, ...] = (*_PRIMES, "speed", "input")
 _LATEX_ACCENTS = {"position": "", "rate": r"\dot", "acceleration": r"\ddot"}
 _GREEK = ("alpha", "beta", "gamma", "theta", "phi", "psi", "tau", "omega")
 
@@ -94,17 +95,13 @@ class Notation:
             return Factor("sin" if wave[1] == "sin" else "cos", 0, power, self._parse_sum(wave[2]))
         known = {
             self._factor(Factor(kind, index), latex=False).lower(): Factor(kind, index, power)
-            for kind in self._simple_kinds()
+            for kind in _SIMPLE_KINDS
             for index in range(len(self.inputs if kind == "input" else self.coordinates))
         }
         if base.lower() not in known:
             hint = did_you_mean(base, known) or " Write a product such as x^2*x'*sin(a - 2*b)."
             raise HmpcError(f'"{base:.40}" is no signal of this log.{hint}')
         return known[base.lower()]
-
-    @staticmethod
-    def _simple_kinds() -> list[Kind]:
-        return [*_PRIMES, "speed", "input"]
 
     def _parse_sum(self, text: str) -> tuple[int, ...]:
         names = [name.lower() for name in self.coordinates]

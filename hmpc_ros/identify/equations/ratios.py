@@ -5,12 +5,7 @@ from itertools import combinations
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.systems.identified.products import Factor, Product
 
-_MEANINGS = {
-    "acceleration": "coupling inertia",
-    "input": "input gain",
-    "speed": "drag",
-    "sign": "dry friction",
-}
+_MEANINGS = {"acceleration": "coupling inertia", "input": "input gain", "speed": "drag", "sign": "dry friction"}
 
 
 def meaning(term: Product, coordinate: int) -> str:

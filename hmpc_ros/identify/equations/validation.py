@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from hmpc_ros.systems.integration import Rollout
 
 POSES = 4096
 MIN_DETERMINANT = 1e-3  # of its largest value, over all poses
-ENDURANCE = 20.0  # s
+CLOSEST_POSES = 16  # to a singular one, around which the search goes on
+STEPS_A_CYCLE = 40  # of the integrator, at the band's highest frequency
+ENDURANCE, MAX_ENDURANCE_STEPS = 20.0, 20_000  # s, and samples
 RUNAWAY = 8.0  # times the fastest rate in the log
 
 
@@ -31,7 +32,7 @@ def determinant_range(equations: Equations, motion: Values, angles: Sequence[int
     seen = np.linalg.det(equations.implicit(at._replace(positions=poses))[0])
     # A narrow dip can hide between random poses, so the search closes in on the smallest values.
     for reach in (0.05, 0.01):
-        nearest = np.tile(poses[:, np.argsort(np.abs(seen[-POSES:]))[:16]], POSES // 16)
+        nearest = np.tile(poses[:, np.argsort(np.abs(seen[-POSES:]))[:CLOSEST_POSES]], POSES // CLOSEST_POSES)
         poses = np.clip(nearest.T + reach * (high - low) * random.standard_normal(poses.T.shape), low, high).T
         seen = np.append(seen, np.linalg.det(equations.implicit(at._replace(positions=poses))[0]))
     return float(seen.min()), float(seen.max())
@@ -52,16 +53,11 @@ def filtered_accelerations(
     return measured, predicted
 
 
-@dataclass(frozen=True)
 class Replay:
     """Simulates a model from the log's own states, under the log's own inputs."""
 
-    rollout: Rollout
-    period: float
-
-    @classmethod
-    def of(cls, system: Identified, period: float, band: float) -> "Replay":
-        return cls(Rollout(system, period, math.ceil(40 * band * period)), period)
+    def __init__(self, system: Identified, period: float, band: float) -> None:
+        self.rollout, self.period = Rollout(system, period, math.ceil(STEPS_A_CYCLE * band * period)), period
 
     def run(self, motion: Values, first: int, steps: int) -> Array:
         """States as (step, state). The inputs repeat if the log is too short."""
@@ -79,7 +75,7 @@ class Replay:
         """Whether the model stays bounded for `ENDURANCE` seconds, from the log's start and from its wildest moment."""
         fastest = np.abs(motion.rates).max(axis=1)
         wildest = int(np.argmax(np.sum((motion.rates.T / fastest) ** 2, axis=1)))
-        steps = min(math.ceil(ENDURANCE / self.period), 20_000)
+        steps = min(math.ceil(ENDURANCE / self.period), MAX_ENDURANCE_STEPS)
         # A free mass gathers speed under an input that no longer steers it, and that is no blow-up.
         bound = RUNAWAY * fastest + motion.accelerations.std(axis=1) * steps * self.period / 10
         return all((np.abs(self.run(motion, first, steps)[:, len(fastest) :]) < bound).all() for first in (0, wildest))

@@ -13,9 +13,9 @@ TOLERANCE = 1e-9  # the share of a column's power that may be left unexplained
 
 
 @dataclass(frozen=True)
-class Twins:
+class Collinearity:
     kept: list[Product]
-    pairs: list[tuple[Product, Product]]  # a dropped term and its twin
+    pairs: list[tuple[Product, Product]]  # a dropped term, and the earlier one that it is a multiple of
     identities: list[Product]  # dropped for being a sum of several earlier terms
 
 
@@ -26,7 +26,7 @@ def correlation(columns: Array) -> Array:
     return np.asarray(gram / norms / norms[:, None])
 
 
-def remove_twins(terms: Sequence[Product], coordinates: int, inputs: int) -> Twins:
+def remove_collinear(terms: Sequence[Product], coordinates: int, inputs: int) -> Collinearity:
     """Keep the first of any terms that are linearly dependent.
 
     The test runs on independent random signals. On the log itself, the equations of motion are identities too.
@@ -35,12 +35,12 @@ def remove_twins(terms: Sequence[Product], coordinates: int, inputs: int) -> Twi
     samples = len(terms) + 100
     at = Values(*(random.uniform(-np.pi, np.pi, (count, samples)) for count in (*[coordinates] * 3, inputs)))
     cosines = correlation(evaluate(terms, at))
-    first_twin = np.argmax(np.abs(cosines) > 1 - TOLERANCE, axis=0)
-    single = np.flatnonzero(first_twin == np.arange(len(terms)))
+    first_alike = np.argmax(np.abs(cosines) > 1 - TOLERANCE, axis=0)
+    single = np.flatnonzero(first_alike == np.arange(len(terms)))
     independent = _independent(cosines[np.ix_(single, single)])
-    return Twins(
+    return Collinearity(
         kept=[terms[index] for index in single[independent]],
-        pairs=[(terms[index], terms[twin]) for index, twin in enumerate(first_twin) if twin != index],
+        pairs=[(terms[index], terms[first]) for index, first in enumerate(first_alike) if first != index],
         identities=[terms[index] for index in single[~independent]],
     )
 

@@ -48,8 +48,6 @@ def consensus(solutions: Sequence[Solution], regression: Regression) -> Consensu
     return Consensus(list(solutions), activations, distance.squareform(condensed), clusters)
 
 
-def normalised(coefficients: Array, unit: int | None = None) -> Array:
-    """An implicit equation scaled so that the coefficient at `unit` is 1, or else so that the smallest is ±1."""
-    if unit is not None:
-        return np.asarray(coefficients / coefficients[unit])
+def normalised(coefficients: Array) -> Array:
+    """An implicit equation scaled so that its smallest coefficient is ±1."""
     return np.asarray(coefficients / np.abs(coefficients[coefficients != 0]).min())

@@ -19,6 +19,7 @@ from hmpc_ros.systems.identified.products import Factor, Product, Values, accele
 HELD_OUT_EVERY = 5  # blocks
 TERM_COST = 12.0  # in twice the log-likelihood, plus twice the logarithm of the number of rivals
 FRICTION_COST = 9.0
+COMPLEXITY_COST = 0.3  # for each operation in a term, so that the simpler of two alike is chosen
 SPECULATION = 0.15  # a rare term must also remove about this share of the error, since some always fit a rig's quirks
 
 
@@ -44,7 +45,7 @@ def term_costs(libraries: Sequence[Library], coordinate: int, form: Form, rows: 
         cost = TERM_COST + 2 * math.log(len(terms))
         if library.speculative:
             cost += SPECULATION * min(rows, MAX_EFFECTIVE_ROWS)
-        costs = {term: cost + 0.3 * complexity(term) for term in terms} | costs
+        costs = {term: cost + COMPLEXITY_COST * complexity(term) for term in terms} | costs
     # Joints nearly always have friction, so it needs less evidence than a term that might not exist at all.
     positions = libraries[0].positions
     rubbing = [coordinate] if coordinate < positions else range(max(coordinate - 1, positions), coordinate + 2)
@@ -92,7 +93,7 @@ class Search:
 
 
 def _without_commanded(terms: list[Product], fits: Sequence[EquationFit]) -> list[Product]:
-    """An acceleration that simply equals an input is that input's twin, and the input stands in for it."""
+    """An acceleration that simply equals an input is collinear with it, and the input stands in for it."""
     commanded = {
         coordinate
         for coordinate, fit in enumerate(fits)

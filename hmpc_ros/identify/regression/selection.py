@@ -43,8 +43,7 @@ def regression_of(columns: Array, weights: Array, terms: Sequence[Product], cost
 
 def coefficients(columns: Array, weights: Array, terms: Sequence[Product]) -> Array:
     """The weighted fit of `columns @ coefficients = 0`, scaled so that the first coefficient is 1."""
-    regression = regression_of(columns, weights, terms)
-    return regression.unscaled(range(1, len(terms)))
+    return regression_of(columns, weights, terms).unscaled(range(1, len(terms)))
 
 
 def settled_weights(columns: Array, terms: Sequence[Product], weights: Array | None = None) -> Array:

@@ -10,7 +10,9 @@ from hmpc_ros.arrays import Array
 # A log is never modelled perfectly. Counting more rows than this would make every imperfection significant.
 MAX_EFFECTIVE_ROWS = 600
 RESOLUTION = 1.5e-3  # a relative error this small counts as a perfect fit
-COLLINEAR = 1e-9
+COLLINEAR = 1e-9  # a column with less of its power left unexplained adds nothing
+REGULARISATION = 1e-13  # keeps a Gram matrix invertible
+MIN_GAIN = 1e-6  # of the score; a smaller one is rounding
 THRESHOLDS = tuple(np.geomspace(0.002, 0.5, 8))
 
 Support = tuple[int, ...]
@@ -63,8 +65,7 @@ class Regression:
     def solve(self, support: Sequence[int], guess: int = 0) -> Array:
         """Least squares of column `guess` on the columns in `support`."""
         chosen = np.asarray(support, dtype=int)
-        square = self.gram[chosen[:, None], chosen] + 1e-13 * np.eye(len(chosen))
-        return np.linalg.solve(square, self.gram[chosen, guess])
+        return np.linalg.solve(self._square(chosen), self.gram[chosen, guess])
 
     def score(self, support: Support) -> float:
         """An information criterion: lower is better."""
@@ -91,7 +92,7 @@ class Regression:
     def backward(self, support: Support) -> Support:
         """The best support met while dropping the least useful term, again and again."""
         chosen = np.array(support, dtype=int)
-        inverse = np.linalg.inv(self.gram[chosen[:, None], chosen] + 1e-13 * np.eye(len(chosen)))
+        inverse = np.linalg.inv(self._square(chosen))
         path: list[tuple[float, Support]] = [(self.score(()), ())]
         while len(chosen):
             coefficients = inverse @ self.gram[chosen, 0]
@@ -110,13 +111,13 @@ class Regression:
         while True:
             moved = self._best_move(support)
             moved_score = self.score(moved)
-            if moved_score > score - 1e-6:
+            if moved_score > score - MIN_GAIN:
                 return support
             support, score = moved, moved_score
 
     def _best_move(self, support: Support) -> Support:
         chosen = np.array(support, dtype=int)
-        inverse = np.linalg.inv(self.gram[chosen[:, None], chosen] + 1e-13 * np.eye(len(chosen)))
+        inverse = np.linalg.inv(self._square(chosen))
         fits = inverse @ self.gram[chosen]
         left = np.diag(self.gram) - np.sum(fits * self.gram[chosen], axis=0)
         shared = self.gram[0] - fits[:, 0] @ self.gram[chosen]
@@ -129,6 +130,9 @@ class Regression:
         scores = self._misfit(shared[:, :1] - gains) + added_costs - np.append(self.costs[chosen], 0)[:, None]
         dropped, added = np.unravel_index(np.argmin(scores), scores.shape)
         return tuple(sorted({*support[:dropped], *support[dropped + 1 :], int(added)} - {0}))
+
+    def _square(self, chosen: Array) -> Array:
+        return self.gram[chosen[:, None], chosen] + REGULARISATION * np.eye(len(chosen))
 
     def _misfit(self, error: Array) -> Array:
         return np.asarray(self.rows * np.log(np.maximum(error, 0) + self.floor))

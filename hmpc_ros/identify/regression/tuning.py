@@ -17,6 +17,9 @@ from hmpc_ros.systems.identified.products import Product
 BINS = 16  # frequencies in each block
 MIN_BINS = 5
 MAX_CUTOFF = 0.25  # cycles a sample; the low-pass closes at twice this
+SAMPLES_A_CYCLE = 8  # of the cut-off, that thinning leaves at least
+MARGIN = 2.5  # cycles of the cut-off, dropped at each end of a segment
+DELAY_STEP = 0.02  # cycles of the cut-off, between the delays that are tried
 MAX_DELAY_STEPS = 10
 CUTOFF_FACTORS = (0.5, 0.7, 1.0, 1.4, 2.0)
 
@@ -32,12 +35,12 @@ def first_filters(
     period, motions = recording.period, [spectra[name] for name in recording.coordinates]
     cutoff = cutoff or min(max(each.cutoff for each in motions), MAX_CUTOFF / period)
     band = min(band or float(np.mean([each.band for each in motions])), cutoff)
-    stride = max(1, int(1 / (8 * cutoff * period)))
+    stride = max(1, int(1 / (SAMPLES_A_CYCLE * cutoff * period)))
     # A sampled input is most often held until the next sample, which delays it by half a period.
-    smoothing = Smoothing(cutoff, stride, math.ceil(2.5 / (cutoff * period)), period / 2, low_pass)
+    smoothing = Smoothing(cutoff, stride, math.ceil(MARGIN / (cutoff * period)), period / 2, low_pass)
     lengths = np.array([len(range(length)[smoothing.kept(length)]) for length in recording.lengths])
     samples_a_bin = 1 / (2 * band * stride * period)
-    # Blocks shrink to fit a short log, or the stretches between its gaps.
+    # Blocks shrink until a usual stretch between gaps holds four hops, and the whole log eleven.
     room = min(np.sum(lengths**2) / max(lengths.sum(), 1) / 4, lengths.sum() / 11)
     bins = int(np.clip(room / samples_a_bin, MIN_BINS, BINS))
     return smoothing, ColumnFilter(round(bins * samples_a_bin), bins)
@@ -65,7 +68,7 @@ def retuned(
         delay = _lowest(
             lambda delay: math.exp(misfit(replace(smoothing, delay=delay)) / len(equations)),
             smoothing.delay,
-            reach=0.02 / smoothing.cutoff,
+            reach=DELAY_STEP / smoothing.cutoff,
         )
         smoothing = replace(smoothing, delay=delay)
     if keep_cutoff:

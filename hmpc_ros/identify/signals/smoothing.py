@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, special
+from scipy import fft, signal, special
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Values
 
 # A zero-phase low-pass, as its gain at given frequencies for a given cut-off, both in cycles a sample.
-# It must be closed by three times the cut-off.
 LowPass = Callable[[Array, float], Array]
+CLOSED_BY = 3  # times the cut-off: every low-pass must be closed there
+END_FIT, MIRROR = 0.25, 12  # cycles of the cut-off: from which an end's value is estimated, and that are mirrored
 
 
 def fft_low_pass(frequencies: Array, cutoff: float) -> Array:
@@ -22,10 +23,8 @@ def fft_low_pass(frequencies: Array, cutoff: float) -> Array:
 
 def flat_top_kernel(frequencies: Array, cutoff: float) -> Array:
     """A symmetric sinc kernel under a flat-top window, flat up to `cutoff`."""
-    from scipy.signal import firwin  # slow to import, and the default low-pass does not need it
-
     half = int(np.ceil(5 / cutoff))
-    taps = firwin(2 * half + 1, min(1.5 * cutoff, 0.499), window="flattop", fs=1)
+    taps = signal.firwin(2 * half + 1, min(1.5 * cutoff, 0.499), window="flattop", fs=1)
     # The cosine series of a symmetric kernel is a Chebyshev series in cos(2πf).
     series = np.concatenate([taps[half : half + 1], 2 * taps[half + 1 :]])
     return np.asarray(np.polynomial.chebyshev.chebval(np.cos(2 * np.pi * frequencies), series))
@@ -42,17 +41,17 @@ def derivatives(
     A log is not periodic. So the line through its ends is taken out, and the rest is mirrored about them.
     """
     count = len(samples)
-    reach = int(np.clip(0.25 / (cutoff * period), 3, count))
+    reach = int(np.clip(END_FIT / (cutoff * period), 3, count))
     first, last = (np.polyfit(np.arange(reach), end[:reach], 2)[-1] for end in (samples, samples[::-1]))
     line = np.linspace(first, last, count)
     rest = samples - line
     # The mirror images fade out over the filter's reach, so that the transform can have any quick length.
-    pad = int(min(count - 1, 12 / (cutoff * period)))
+    pad = int(min(count - 1, MIRROR / (cutoff * period)))
     fade = special.erfc(np.linspace(-4, 4, pad)) / 2
     mirrored = np.concatenate([(-rest[1 : pad + 1] * fade)[::-1], rest, -rest[::-1][1 : pad + 1] * fade])
     size = fft.next_fast_len(len(mirrored), real=True)
     frequencies = fft.rfftfreq(size)
-    frequencies = frequencies[frequencies <= 3 * cutoff * period]
+    frequencies = frequencies[frequencies <= CLOSED_BY * cutoff * period]
     passed = fft.rfft(mirrored, size)[: len(frequencies)] * low_pass(frequencies, cutoff * period)
     of_line = {0: line, 1: (last - first) / ((count - 1) * period)}
     return [

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage
+from scipy import fft, ndimage, signal
 
 from hmpc_ros.arrays import Array
 
 ABOVE_NOISE = 4.0  # a signal is kept while its density is this many times the noise floor
 WELL_ABOVE_NOISE = 15.0  # and is regressed on while it is this many times
 MIN_SEGMENT = 64  # samples
+WINDOWS_A_LOG = 12  # of Welch's method, end to end: more give a smoother spectrum, and a coarser one
+KAISER_BETA = 12  # side lobes about 90 dB down, so that strong motion does not hide the noise floor
+BULK = 0.995  # of the rate's power
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
 
     clean = frequencies[max(_end_of_signal(smooth > WELL_ABOVE_NOISE * floor) - 1, 0)]
     # Without noise the floor is no guide, so the bulk of the power bounds both frequencies.
-    band = min(float(clean), max(holding(0.995, 1), 3 * holding(0.5, 1)))
+    band = min(float(clean), max(holding(BULK, 1), 3 * holding(0.5, 1)))
     return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), 6 * band), band, holding(0.5, 1))
 
 
@@ -53,18 +55,15 @@ def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
     usable = [segment for segment in segments if len(segment) >= MIN_SEGMENT]
     lengths = np.array([len(segment) for segment in usable])
     typical_length = np.median(np.repeat(lengths, lengths // MIN_SEGMENT))
-    size = int(max(MIN_SEGMENT - 1, min(typical_length - 1, lengths.sum() / 12)))
-    # Importing scipy.signal for this would take longer than identifying a small system does.
-    window, total, count = np.kaiser(size, 12), 0.0, 0
-    for segment in usable:
-        if len(segment) > size:
-            # Differencing keeps a drift from leaking over the whole spectrum.
-            pieces = sliding_window_view(np.diff(segment), size)[:: size // 3]
-            transforms = fft.rfft((pieces - pieces.mean(axis=1, keepdims=True)) * window)[:, 1:]
-            total, count = total + np.sum(np.abs(transforms) ** 2, axis=0), count + len(pieces)
+    size = int(max(MIN_SEGMENT - 1, min(typical_length - 1, lengths.sum() / WINDOWS_A_LOG)))
+    window, hop = np.kaiser(size, KAISER_BETA), size // 3
+    # Differencing keeps a drift from leaking over the whole spectrum.
+    changes = [np.diff(segment) for segment in usable if len(segment) > size]
+    # Two-sided and then doubled, so that white noise is level up to the last bin, which SciPy would leave single.
+    each = [signal.welch(part, 1 / period, window, noverlap=size - hop, return_onesided=False)[1] for part in changes]
+    of_changes = 2 * np.average(each, axis=0, weights=[(len(part) - size) // hop + 1 for part in changes])
     frequencies = fft.rfftfreq(size, period)[1:]
-    of_differences = 2 * period * np.asarray(total) / (count * np.sum(window**2))
-    return frequencies, of_differences / (2 * np.sin(np.pi * frequencies * period)) ** 2
+    return frequencies, of_changes[1 : size // 2 + 1] / (2 * np.sin(np.pi * frequencies * period)) ** 2
 
 
 def _noise_floor(density: Array) -> float:

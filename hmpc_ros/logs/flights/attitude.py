@@ -8,10 +8,13 @@ from scipy.spatial.transform import Rotation
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.columns import required
-from hmpc_ros.logs.log import Log
+from hmpc_ros.logs.headers import split_unit
 from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.reader import Log
 from hmpc_ros.logs.resample import Signal
-from hmpc_ros.logs.units import split_unit
+
+_NORM_TOLERANCE = 0.1
+_EULER_LIMITS = (1.6, 1.6, 2 * np.pi + 1)  # rad. A roll, pitch or yaw that is often larger may be in degrees.
 
 
 def rotation_of(quaternions: Array) -> Rotation:
@@ -36,13 +39,11 @@ def attitude_signals(log: Log, columns: LogOptions) -> list[Signal]:
         headers = _scalar_first(log, required(log, columns.quaternion, "quaternion", "qw,qx,qy,qz"), columns)
         quaternions = _side_by_side(log, headers)
     norms = np.linalg.norm(quaternions, axis=1)
-    valid = np.abs(norms - 1) < 0.1
+    valid = np.abs(norms - 1) < _NORM_TOLERANCE
     if np.count_nonzero(valid) < np.count_nonzero(norms > 0) / 2 or not valid.any():
         raise HmpcError(f"{log.source}: {', '.join(headers)} are no unit quaternion. Name one with --quaternion.")
     if not valid.all():
-        log.note(
-            f"The attitude is missing or no unit quaternion in {np.count_nonzero(~valid)} rows, which are left out."
-        )
+        log.note(f"The attitude is missing or no unit quaternion in {np.sum(~valid)} rows, which are left out.")
     usable = quaternions[valid]
     make_continuous(usable)
     quaternions[valid], quaternions[~valid] = usable, np.nan
@@ -70,7 +71,7 @@ def _scalar_first(log: Log, headers: list[str], columns: LogOptions) -> list[str
 
 def _from_euler(log: Log, headers: list[str]) -> Array:
     angles = _side_by_side(log, headers)
-    for header, angle, limit in zip(headers, np.abs(np.nan_to_num(angles.T)), (1.6, 1.6, 2 * np.pi + 1), strict=True):
+    for header, angle, limit in zip(headers, np.abs(np.nan_to_num(angles.T)), _EULER_LIMITS, strict=True):
         tilt = np.minimum(angle, np.abs(2 * np.pi - angle)) if limit < np.pi else angle
         if not log.unit(header) and np.quantile(tilt, 0.9) > limit:
             units = ",".join(f"{split_unit(name)[0]}=deg" for name in headers)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.log import Log
-from hmpc_ros.logs.names import listing
+from hmpc_ros.logs.headers import listing
 from hmpc_ros.logs.options import LogOptions, how_to_say, load_options, over
+from hmpc_ros.logs.reader import Log
 
 _POSITIONS = ("{}", "p{}", "pos_{}", "position_{}", "position.{}", "{}_pos")
 _QUATERNIONS = ("q{}", "quat_{}", "quaternion_{}", "orientation_{}", "orientation.{}")
 _VELOCITIES = ("v{}", "vel_{}", "velocity_{}", "u{}")
 _RATES = ("w{}", "omega_{}", "gyro_{}", "rate_{}", "angular_velocity_{}")
 _COMMANDS = ("rotor{}", "motor{}", "m{}", "c{}", "u{}", "f{}", "force{}", "thrust{}", "cmd{}", "pwm{}", "rpm{}")
+_PX4_MOTORS = (101, 102, 103, 104)  # the output functions "Motor 1" to "Motor 4"
 
 
 def recognise(log: Log) -> tuple[str, LogOptions]:
@@ -108,20 +109,19 @@ def _px4_commands(log: Log) -> dict[str, Any]:
         return {"commands": motors, "command_kind": "normalised", "command_range": (0, 1)}
     parameters: Any = log.facts
     functions = {parameters.get(f"PWM_MAIN_FUNC{pin}"): pin for pin in range(1, 17)}
-    pins = [functions[motor] for motor in (101, 102, 103, 104) if motor in functions]
+    pins = [functions[motor] for motor in _PX4_MOTORS if motor in functions]
     if len(pins) != 4:
         lift_motors = str(parameters.get("VT_MOT_ID", 0))  # a VTOL's, one digit each
         pins = [int(digit) for digit in lift_motors] if re.fullmatch(r"[1-9]{4}", lift_motors) else [1, 2, 3, 4]
     outputs = [f"actuator_outputs.output[{pin - 1}]" for pin in pins]
     if not log.has(*outputs):
         return {}
-    limits = [
-        next(value for value in values if value > 0)
-        for values in (
-            (parameters.get(f"PWM_MAIN_{end}{pins[0]}", 0), parameters.get(f"PWM_{end}", 0), usual)
-            for end, usual in (("MIN", 1000), ("MAX", 2000))
-        )
-    ]
+
+    def limit(end: str, usual: int) -> float:
+        stated = (parameters.get(name, 0) for name in (f"PWM_MAIN_{end}{pins[0]}", f"PWM_{end}"))
+        return next((value for value in stated if value > 0), usual)
+
+    limits = limit("MIN", 1000), limit("MAX", 2000)  # µs
     log.note(f"The motors are taken to be {', '.join(outputs)}, with PWM from {limits[0]} to {limits[1]}.")
     return {"commands": outputs, "command_kind": "normalised", "command_range": limits}
 

@@ -9,8 +9,8 @@ from scipy.signal import savgol_filter
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import rotation_of
-from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.reader import Log
 
 POSITION, ATTITUDE, VELOCITY, RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
 DERIVATIVE_WINDOW = 0.05  # s
@@ -18,6 +18,10 @@ MIN_SAMPLES = 5  # what a derivative needs
 _CHECK_WINDOW = 0.2  # s. Averaging over this keeps noise out of the comparisons.
 _CHECK_SAMPLES = 200_000
 _BLOCK = 100_000  # rows rotated at a time, to bound the memory
+_MAX_SPEED = 80.0  # m/s. A position that usually moves faster is in a smaller unit.
+_DISAGREEMENT = 0.5  # of the pose's rate of change, by which a logged one may differ, beyond these slacks:
+_VELOCITY_SLACK, _RATES_SLACK = 0.1, 0.05  # m/s and rad/s RMS
+_DEGREES_RATIO = 20  # Rates in deg/s would be 57 times too large.
 
 
 def _derivative(values: Array, period: float) -> Array:
@@ -74,7 +78,7 @@ def _size(values: Array, period: float) -> float:
 
 def _refuse_implausible_speed(log: Log, columns: LogOptions, states: Array, period: float) -> None:
     speed = np.median(np.linalg.norm(_world_velocity(states, period), axis=1))
-    if speed > 80 and not log.unit(columns.position[0]):
+    if speed > _MAX_SPEED and not log.unit(columns.position[0]):
         units = ",".join(f"{name}=mm" for name in columns.position)
         raise HmpcError(
             f"{log.source}: the position moves by {speed:.0f} a second, so it is hardly in metres. "
@@ -87,7 +91,7 @@ def _velocity_frame(log: Log, columns: LogOptions, states: Array, period: float)
     errors = {"world": _size(logged - moved, period), "body": _size(logged - _in_body(states, moved), period)}
     best, other = sorted(errors, key=errors.__getitem__)
     frame = columns.velocity_frame or best
-    if errors[frame] > 0.5 * _size(moved, period) + 0.1:
+    if errors[frame] > _DISAGREEMENT * _size(moved, period) + _VELOCITY_SLACK:
         fix = f"--velocity-frame {best}" if frame != best else "its unit, its columns and the quaternion's order"
         problem = f"velocity differs from the position's rate of change by {errors[frame]:.2g} m/s RMS. Check {fix}."
         if columns.velocity_frame is None:
@@ -108,13 +112,13 @@ def _velocity_frame(log: Log, columns: LogOptions, states: Array, period: float)
 def _check_rates(log: Log, columns: LogOptions, states: Array, period: float) -> None:
     turned, logged = _body_rates(states, period), states[:, RATES]
     size = _size(turned, period)
-    if _size(logged, period) > 20 * size + 0.2 and not log.unit(columns.body_rates[0]):
+    if _size(logged, period) > _DEGREES_RATIO * size + 0.2 and not log.unit(columns.body_rates[0]):
         units = ",".join(f"{name}=deg/s" for name in columns.body_rates)
         raise HmpcError(
             f"{log.source}: the angular velocity is far larger than the attitude's rate of change, so it is hardly in "
             f"rad/s. Give its unit with {how_to_say('units', units)}."
         )
-    if (error := _size(logged - turned, period)) > 0.5 * size + 0.05:
+    if (error := _size(logged - turned, period)) > _DISAGREEMENT * size + _RATES_SLACK:
         log.note(
             f"The angular velocity differs from the attitude's rate of change by {error:.2g} rad/s RMS. "
             "Check the units, --rates-frame and --quaternion-order."

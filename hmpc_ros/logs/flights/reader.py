@@ -13,9 +13,8 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous, quaternions_of, rotation_of
 from hmpc_ros.logs.flights.columns import recognise, required
 from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
-from hmpc_ros.logs.log import Log
 from hmpc_ros.logs.options import CommandKind, LogOptions, how_to_say
-from hmpc_ros.logs.reader import read_log
+from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.resample import Signal, runs
 
 _NED_TO_ENU = Rotation.from_quat([math.sqrt(0.5), math.sqrt(0.5), 0, 0])

@@ -1,1 +1,1 @@
-"""A reader for each file format. Each gives tables of columns."""
+"""A reader for each file format, each of which gives tables of columns. `registry` lists them."""

@@ -17,10 +17,12 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import numbered
+from hmpc_ros.logs.formats.bag_folder import bag_files, bag_folder
 from hmpc_ros.logs.formats.bag_storage import Entry, Topic, messages
-from hmpc_ros.logs.names import listing, printable
+from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, Table, refuse_past, table_of
+from hmpc_ros.logs.headers import listing, printable
 from hmpc_ros.logs.options import LogOptions, how_to_say
-from hmpc_ros.logs.table import MAX_VALUES, Contents, Table, refuse_past, table_of
 
 MAX_ARRAY_LENGTH = 32  # Longer arrays are images, scans and covariances.
 JOINT_STATE = "sensor_msgs/msg/JointState"
@@ -30,13 +32,15 @@ _NOT_SIGNALS = re.compile(
 )
 
 
-def read_bag(files: Sequence[Path], source: str, options: LogOptions, notes: list[str]) -> Contents:
-    topics = _decode(files, source, notes)
-    prefix = _vehicle_prefix(topics, options, source)
+def read_bag(path: Path, options: LogOptions, notes: list[str]) -> Contents:
+    if (folder := bag_folder(path)).name == "recording" and len(numbered(folder)) > 1:
+        notes.append(f"The flight goes on in further recordings. To read them all, name {folder.absolute().parent}.")
+    topics = _decode(bag_files(path), str(path), notes)
+    prefix = _vehicle_prefix(topics, options, str(path))
     tables = [topic.table(name.removeprefix(prefix), notes) for name, topic in topics.items() if topic.stamps]
     tables = [table for table in tables if table.headers]
     tables.sort(key=lambda table: (table.label != "state", -len(table.stamps)))
-    return Contents("rosbag2", tables, _aliases(tables))
+    return Contents("rosbag2", tables, _aliases(tables), in_si=True)
 
 
 def _decode(files: Sequence[Path], source: str, notes: list[str]) -> dict[str, "_Decoder"]:

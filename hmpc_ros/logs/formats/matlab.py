@@ -3,16 +3,18 @@
 import re
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.io import loadmat, whosmat
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import names
+from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, Table, in_seconds, refuse_past, table_of
+from hmpc_ros.logs.headers import distinct, find_header, listing, matches, printable, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
-from hmpc_ros.logs.table import MAX_VALUES, Contents, Table, in_seconds, refuse_past, table_of
 
 MAX_SIGNALS = 2000
 _BY_NAME = {"dt": "period", "ts": "period", "fs": "rate"}
@@ -32,8 +34,6 @@ def read_matlab(path: Path, options: LogOptions, notes: list[str]) -> Contents:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    from scipy.io import loadmat, whosmat
-
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -45,7 +45,7 @@ def _load(path: Path) -> dict[str, Any]:
     except HmpcError:
         raise
     except Exception as error:  # SciPy raises many kinds on a damaged file.
-        reason = names.printable(str(error))[:80]
+        reason = printable(str(error))[:80]
         raise HmpcError(f"{path}: is a damaged or cut-off MATLAB file ({reason}). Save or copy it again.") from None
 
 
@@ -61,21 +61,23 @@ def _numeric(name: str, value: Any) -> Iterator[tuple[str, Array]]:
             yield name, np.concatenate(pieces)
     elif (array := np.asarray(value)).dtype.kind in "fiub" and array.size and array.ndim <= 2:
         array = np.atleast_2d(array)
-        yield names.printable(name), array.T if array.shape[0] < array.shape[1] else array
+        yield printable(name), array.T if array.shape[0] < array.shape[1] else array
 
 
+@dataclass
 class _MatFile:
-    def __init__(
-        self, source: str, variables: dict[str, Array], series: dict[str, Array], options: LogOptions, notes: list[str]
-    ) -> None:
-        self.source, self.variables, self.series, self.options, self.notes = source, variables, series, options, notes
+    source: str
+    variables: dict[str, Array]
+    series: dict[str, Array]  # those of them that have several samples
+    options: LogOptions
+    notes: list[str]
 
     def is_time(self, name: str) -> bool:
         if self.series[name].shape[1] > 1:
             return False
         if self.options.time:
-            return bool(names.matches(self.options.time, [name]))
-        return bool(re.match(r"t_", name, re.I) or names.time_header([name.rpartition(".")[2]]))
+            return bool(matches(self.options.time, [name]))
+        return bool(re.match(r"t_", name, re.I) or time_header([name.rpartition(".")[2]]))
 
     def time_of(self, name: str) -> str | None:
         """The time vector of the same length. Of several, the one whose name ends as this one's does."""
@@ -95,7 +97,7 @@ class _MatFile:
     def stamps(self, name: str, columns: dict[str, Array]) -> Array:
         if not self.options.rate:
             headers = list(columns)
-            inside = names.matches(self.options.time, headers) if self.options.time else [names.time_header(headers)]
+            inside = matches(self.options.time, headers) if self.options.time else [time_header(headers)]
             if inside and inside[0]:
                 return in_seconds(columns[inside[0]].astype(float), inside[0], self.options, self.source, self.notes)
             if clock := self.time_of(name):
@@ -104,7 +106,7 @@ class _MatFile:
             self.notes.append(f'"{name}" has no time vector, and is taken to be sampled at {1 / period:g} Hz.')
             return np.arange(len(self.series[name])) * period
         raise HmpcError(
-            f'{self.source}: has no time for "{name}". It has: {names.listing(list(self.variables))}. '
+            f'{self.source}: has no time for "{name}". It has: {listing(list(self.variables))}. '
             f"Name it with {how_to_say('time', 'NAME')}, or give --rate HZ."
         )
 
@@ -120,9 +122,9 @@ class _MatFile:
         """The variables of the options one after another, under the names of the options."""
         if not self.options.variable and len(signals) != 1:
             choice = how_to_say("variable", signals[0] if signals else "NAME")
-            raise HmpcError(f"{self.source}: holds {names.listing(signals)}. Say which has those names with {choice}.")
-        chosen = [names.find(name, signals, self.source) for name in self.options.variable] or signals
-        headers = names.distinct(self.options.names or self.table(chosen[:1]).headers)
+            raise HmpcError(f"{self.source}: holds {listing(signals)}. Say which has those names with {choice}.")
+        chosen = [find_header(name, signals, self.source) for name in self.options.variable] or signals
+        headers = distinct(self.options.names or self.table(chosen[:1]).headers)
         stamps = []
         for name in chosen:
             if (count := self.series[name].shape[1]) != len(headers):

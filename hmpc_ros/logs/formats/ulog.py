@@ -7,9 +7,9 @@ from pathlib import Path
 from pyulog import ULog
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.names import printable
+from hmpc_ros.logs.formats.contents import Contents, Table, table_of
+from hmpc_ros.logs.headers import printable
 from hmpc_ros.logs.options import LogOptions
-from hmpc_ros.logs.table import Contents, Table, table_of
 
 MAIN_TOPIC = "vehicle_local_position"
 
@@ -27,7 +27,7 @@ def read_ulog(path: Path, options: LogOptions, notes: list[str]) -> Contents:
         notes.append(f"The autopilot's logger reports {len(log.dropouts)} dropouts, of {lost} ms in all.")
     tables = [_table(topic) for topic in log.data_list if "timestamp" in topic.data]
     tables.sort(key=lambda table: (table.label != MAIN_TOPIC, -len(table.stamps)))
-    return Contents("ulog", tables, facts=log.initial_parameters)
+    return Contents("ulog", tables, facts=log.initial_parameters, in_si=True)
 
 
 def _table(topic: ULog.Data) -> Table:

@@ -11,12 +11,13 @@ import numpy as np
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
 from hmpc_ros.logs.flights.track import Caption, Track, planar_poses
-from hmpc_ros.logs.names import printable
+from hmpc_ros.logs.headers import printable
 
 SIGNATURE = "# hmpc state log"
 MAX_BYTES = 500_000_000
 MAX_SHOWN = 20_000  # states in a track. More are thinned.
 _ROW = 11  # time, position, quaternion, target
+_STATE_SIZES = (3, 6, 7, 13)  # a planar or a spatial pose, with or without its velocities
 
 
 class StateLogWriter:
@@ -31,7 +32,7 @@ class StateLogWriter:
 
     def state(self, time: float, state: Iterable[float]) -> None:
         """The planar quadrotor's (x, y, θ), or a position and a quaternion (w, x, y, z). Velocities may follow."""
-        self._numbers(f"state {time:.6f}", state, (3, 6, 7, 13))
+        self._numbers(f"state {time:.6f}", state, _STATE_SIZES)
 
     def target(self, position: Iterable[float]) -> None:
         """(x, y) in the plane, or (x, y, z)."""
@@ -156,7 +157,7 @@ class StateLogReader:
             self._captions[command].append((self._now, printable(" ".join(words))[:200]))
         elif command == "target" and count in (2, 3):
             self._target = values if count == 3 else [values[0], 0.0, values[1]]
-        elif command == "state" and count - 1 in (3, 6, 7, 13):
+        elif command == "state" and count - 1 in _STATE_SIZES:
             self._add(values[0], values[1:8] if count > 7 else planar_poses(np.array(values[1:])).tolist())
         elif not self.finished:
             self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or self._lines

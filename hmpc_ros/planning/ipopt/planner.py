@@ -14,6 +14,15 @@ from hmpc_ros.residuals.model import Model
 _MAX_REACH = 1e4  # a plan whose states lie further than this from the first has diverged
 _ITERATION_TIME = 0.004  # s, roughly. Counting iterations, and not reading a clock, keeps flights repeatable.
 _BROKEN = ("Invalid_Number_Detected", "Diverging_Iterates")
+# The linear systems are small and banded, and preparing them would cost more than solving them.
+BANDED = {
+    "nlp_scaling_method": "none",
+    "mumps_permuting_scaling": 0,
+    "mumps_scaling": 0,
+    "mumps_pivot_order": 0,
+    "mumps_mem_percent": 100,
+    "min_refinement_steps": 0,
+}
 
 
 class Ipopt(Planner):
@@ -79,13 +88,7 @@ def _options(problem: Problem) -> dict[str, Any]:
         "warm_start_bound_push": 1e-3,
         "warm_start_mult_bound_push": 1e-3,
         "mu_init": 1e-3,
-        # The linear systems are small and banded, and preparing them would cost more than solving them.
-        "nlp_scaling_method": "none",
-        "mumps_permuting_scaling": 0,
-        "mumps_scaling": 0,
-        "mumps_pivot_order": 0,
-        "mumps_mem_percent": 100,
-        "min_refinement_steps": 0,
+        **BANDED,
         "fixed_variable_treatment": "make_parameter_nodual",  # the first state's multipliers would cost a Jacobian
     }
     quiet = {"print_time": False, "show_eval_warnings": False, "error_on_fail": False}

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.formats.contents import refuse_past
 from hmpc_ros.logs.formats.text import cells
-from hmpc_ros.logs.names import distinct, time_header
+from hmpc_ros.logs.headers import distinct, known_unit, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
-from hmpc_ros.logs.table import refuse_past
-from hmpc_ros.logs.units import known_unit
 
 HEAD_BYTES = 1_000_000
 HEAD_LINES = 500
 MAX_COLUMNS = 2000
+_JUDGED_CELLS = 50  # of a row, which is enough to tell numbers from names
 COMMENT_MARKS = ("#", "%", "//")
 _DELIMITERS = ("\t", ";", ",", "|", None)  # None is any run of white space.
 
@@ -95,15 +95,13 @@ def _head(path: Path) -> tuple[str, list[str]]:
 
 
 def _is_value(cell: str) -> bool:
-    return any(map(str.isdigit, cell)) and (cells.number(cell, ".") is not None or _is_other_value(cell))
-
-
-def _is_other_value(cell: str) -> bool:
-    return cells.number(cell, ",") is not None or cells.moment(cell) is not None
+    if not any(map(str.isdigit, cell)):
+        return False
+    return any(cells.number(cell, mark) is not None for mark in ".,") or cells.moment(cell) is not None
 
 
 def _is_data(row: Sequence[str]) -> bool:
-    return sum(map(_is_value, row[:50])) >= min(2, max(len(row), 1))
+    return sum(map(_is_value, row[:_JUDGED_CELLS])) >= min(2, max(len(row), 1))
 
 
 def _used_width(row: Sequence[str]) -> int:
@@ -111,7 +109,7 @@ def _used_width(row: Sequence[str]) -> int:
 
 
 def _share_of_numbers(lines: Sequence[str], delimiter: str | None) -> float:
-    rows = [row[:50] for line in lines if len(row := split(line, delimiter)) > 1]
+    rows = [row[:_JUDGED_CELLS] for line in lines if len(row := split(line, delimiter)) > 1]
     filled = [cell for row in rows for cell in row if cell.strip()]
     # A rare character in a title must not win over the one that splits every row.
     return sum(map(_is_value, filled)) / max(len(filled), 1) * len(rows) / max(len(lines), 1)
@@ -145,9 +143,8 @@ def _header(
     if not _is_units(units):
         return rows[best], best + 1
     units = [unit.strip("()[] ") for unit in units] + [""] * len(rows[best])
-    return [
-        f"{name} [{unit}]" if name and unit else name for name, unit in zip(rows[best], units, strict=False)
-    ], best + 2
+    headers = [f"{name} [{unit}]" if name and unit else name for name, unit in zip(rows[best], units, strict=False)]
+    return headers, best + 2
 
 
 def _whole(line: str, delimiter: str | None, used: int) -> bool:
@@ -177,7 +174,7 @@ def _named(headers: list[str], options: LogOptions, used: int, path: Path) -> li
 
 
 def _decimal(body: Sequence[Sequence[str]], skip: int, path: Path) -> str:
-    values = [cell for row in body for cell in row[:50]]
+    values = [cell for row in body for cell in row[:_JUDGED_CELLS]]
     if mark := cells.decimal_mark(values):
         return mark
     example = next(cell for cell in values if "," in cell and _is_value(cell))

@@ -12,11 +12,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs import names
+from hmpc_ros.logs.formats.contents import MAX_ROWS, Contents, Table, in_seconds, refuse_past
 from hmpc_ros.logs.formats.text import cells
 from hmpc_ros.logs.formats.text.layout import Layout, find_layout, is_comment, split
+from hmpc_ros.logs.headers import find_header, listing, printable, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
-from hmpc_ros.logs.table import MAX_ROWS, Contents, Table, in_seconds, refuse_past
 
 BLOCK_CHARACTERS = 250_000
 MAX_LINE_CHARACTERS = 1_000_000
@@ -33,12 +33,12 @@ def _stamps(file: "_TextFile", options: LogOptions, notes: list[str]) -> Array:
     source, headers, dated = str(file.path), file.layout.headers, file.layout.dated
     if options.rate:
         return np.arange(len(file.load(headers[:1], strict=False)[0])) / options.rate
-    header = names.find(options.time, headers, source) if options.time else names.time_header(headers)
+    header = find_header(options.time, headers, source) if options.time else time_header(headers)
     if header is None and len(dated) == 1:
         header = headers[min(dated)]
     if header is None:
         raise HmpcError(
-            f"{source}: no column is called as time usually is. It has: {names.listing(headers)}. "
+            f"{source}: no column is called as time usually is. It has: {listing(headers)}. "
             f"Name it with {how_to_say('time', 'NAME')}, or give --rate HZ."
         )
     fraction = [name for stem in ("nanosec", "nsec") if (name := header.replace("sec", stem)) in headers]
@@ -157,7 +157,7 @@ class _TextFile:
 
     def _count(self, problem: str | int, line: int, cell: str) -> None:
         self._problems[problem] += 1
-        self._examples.setdefault(problem, (line, names.printable(cell[:40])))
+        self._examples.setdefault(problem, (line, printable(cell[:40])))
 
     def _report(self) -> None:
         for problem, count in self._problems.items():

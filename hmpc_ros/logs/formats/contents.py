@@ -8,8 +8,8 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.clock import time_unit
+from hmpc_ros.logs.headers import SECONDS, split_unit
 from hmpc_ros.logs.options import LogOptions
-from hmpc_ros.logs.units import SECONDS, split_unit
 
 MAX_ROWS = 10_000_000
 MAX_VALUES = 60_000_000  # held in memory at once, at 8 bytes each
@@ -25,10 +25,11 @@ class Table:
 
 @dataclass(frozen=True)
 class Contents:
-    kind: str  # "text", "rosbag2", "ulog" or "matlab"
+    kind: str  # the format's name, such as "rosbag2"
     tables: Sequence[Table]  # the one that sets the log's time comes first
     aliases: Mapping[str, str] = field(default_factory=dict)  # short names, and the headers they stand for
     facts: Mapping[str, object] = field(default_factory=dict)  # such as a ULog's parameters
+    in_si: bool = False  # whether the format prescribes SI units, so that no header states one
 
 
 def table_of(stamps: Array, columns: Mapping[str, Array], label: str = "") -> Table:
