@@ -19,8 +19,8 @@ _SLOW = 0.3  # m/s, under which a velocity's direction means little
 class MovingPoint(Target):
     """A streamed point, carried on over the planner's horizon in a coordinated turn.
 
-    At a constant acceleration instead, a circle of 1 m at 1.5 m/s is missed by 8 cm. The sender may stop at any moment, so
-    the point is never carried nearer to the fence or the ground than _MARGIN.
+    At a constant acceleration instead, a circle of 1 m at 1.5 m/s is missed by 8 cm. The sender may stop at any
+    moment, so the point is never carried nearer to the fence or the ground than _MARGIN.
     """
 
     def __init__(self, point: Waypoints, time: float, safety: SafetySettings, expires: float = np.inf) -> None:
