@@ -34,6 +34,22 @@ _HOMES = {
     "ClosedLoop": "simulation.closed_loop",
     "load_scenario": "experiments.scenario",
     "run_experiment": "experiments.runner",
+    "Errors": "systems.goals",
+    "Quadrotor": "systems.multirotor.quadrotor",
+    "describe_model": "residuals.wording:describe",
+    "DiscoveryOptions": "identify.pipeline:Options",
+    "Pattern": "control.patterns",
+    "Settings": "settings",
+    "parse_assignments": "settings.arguments",
+    "launch_description": "nodes.launching",
+    "read_log": "logs.reader",
+    "LogOptions": "logs.reader",
+    "read_flight": "logs.flights.reader",
+    "Recorder": "logs.recording.recorder",
+    "StateLogWriter": "logs.recording.state_log",
+    "TerminalView": "views.terminal",
+    "Track": "views.animation",
+    "animate_flights": "views.animation",
 }
 __all__ = list(_HOMES)
 

@@ -1,4 +1,4 @@
-"""Swings a pendulum up and balances it. Takes every setting of docs/settings.md as name:=value."""
+"""Swings a pendulum up and balances it. Takes every setting of docs/reference/settings.md as name:=value."""
 
 from hmpc_ros.libraries import exit_if_missing
 from launch import LaunchDescription

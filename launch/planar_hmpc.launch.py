@@ -1,4 +1,4 @@
-"""Flies the planar quadrotor. Takes every setting of docs/settings.md as name:=value."""
+"""Flies the planar quadrotor. Takes every setting of docs/reference/settings.md as name:=value."""
 
 from hmpc_ros.libraries import exit_if_missing
 from launch import LaunchDescription

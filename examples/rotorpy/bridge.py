@@ -3,7 +3,7 @@
     python examples/rotorpy/bridge.py
     hmpc fly plant:=external config:=rotorpy reference:=figure8
 
-To connect another vehicle, copy this file and replace `Vehicle`. docs/vehicles.md is the guide.
+To connect another vehicle, copy this file and replace `Vehicle`. docs/tutorial/own-vehicle.md is the guide.
 """
 
 import rclpy  # isort: skip. The ROS wheels restart the interpreter on this import, so it comes before the slow ones.
@@ -40,7 +40,7 @@ class Bridge(Node):
         self._output = self._parameter("output", "forces", "forces or rates, as the controller's.")
         self._lockstep = self._parameter("lockstep", False, "Wait for each command, and publish /clock.")
         self._timeout = float(self._parameter("timeout", 0.6, "Seconds without a command that switch the rotors off."))
-        parameters = parameters_of(self._parameter("vehicle", "hummingbird", "One of RotorPy's vehicles."))
+        parameters = parameters_of(self._parameter("vehicle", "hummingbird", "One of VEHICLES in vehicle.py."))
         if gain := self._parameter("rate_gain", 0.0, "Gain of the rate loop, in 1/s. 0 keeps the vehicle's."):
             parameters["k_w"] = float(gain)
         self._vehicle = Vehicle(

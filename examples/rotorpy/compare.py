@@ -16,11 +16,17 @@ from rich.table import Table
 from rotorpy.controllers.quadrotor_control import SE3Control
 from vehicle import PERIOD, START, VEHICLES, Vehicle, parameters_of
 
-from hmpc_ros import ClosedLoop, HmpcError, System, Trajectory, make_settings
-from hmpc_ros.control.patterns import Pattern
-from hmpc_ros.settings import Settings
-from hmpc_ros.settings.arguments import parse_assignments
-from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
+from hmpc_ros import (
+    ClosedLoop,
+    HmpcError,
+    Pattern,
+    Quadrotor,
+    Settings,
+    System,
+    Trajectory,
+    make_settings,
+    parse_assignments,
+)
 
 DURATION, SCORED_AFTER = 30.0, 20.0  # s
 RESIDUALS = ("none", "bias", "mlp")

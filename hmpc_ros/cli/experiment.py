@@ -3,7 +3,7 @@
   hmpc experiment planar-ipopt --out runs/planar --runs 1
   hmpc experiment planar-cem --out runs/online learning:=online "sweep.residual:=[bias, mlp]"
 
-The same command resumes an interrupted experiment. See docs/experiments.md.
+The same command resumes an interrupted experiment. See docs/how-to/experiments.md.
 """
 
 import argparse

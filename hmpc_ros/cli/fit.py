@@ -4,7 +4,7 @@
   hmpc fit one.csv two.csv --validate three.csv --config crazyflie --out fitted
   hmpc fly model:=fitted/model.json
 
-Without --validate, the last flight is held out, or the end of the only one. See docs/fitting.md.
+Without --validate, the last flight is held out, or the end of the only one. See docs/how-to/fit.md.
 """
 
 import argparse

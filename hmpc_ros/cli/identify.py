@@ -2,7 +2,7 @@
 
   hmpc identify log.csv --positions x --angles theta1,theta2 --input force --out found
 
-The defaults choose the filters, the library and the number of terms. See docs/identification.md.
+The defaults choose the filters, the library and the number of terms. See docs/how-to/identify.md.
 """
 
 import argparse

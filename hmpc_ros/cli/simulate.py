@@ -2,7 +2,7 @@
 
   hmpc simulate pendulum2 --noise 0.01 --out log.csv --animate swing.gif
 
-The log holds time, the coordinates and the controls. See docs/identification.md.
+The log holds time, the coordinates and the controls. See docs/how-to/identify.md.
 """
 
 import argparse

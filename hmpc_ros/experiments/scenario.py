@@ -1,4 +1,4 @@
-"""A scenario: settings, how to repeat the flight, and what to sweep. docs/experiments.md describes the file."""
+"""A scenario: settings, how to repeat the flight, and what to sweep. docs/how-to/experiments.md describes the file."""
 
 import itertools
 import math

@@ -108,7 +108,7 @@ def load_options(source: str | None = None, /, **overrides: Any) -> LogOptions:
         raise HmpcError(f'There is no format "{source}". Give a YAML file, or one of: {", ".join(PRESETS)}.')
     for key in values:
         if key not in LogOptions.model_fields:
-            hint = did_you_mean(key, LogOptions.model_fields) or " The options are listed in docs/logs.md."
+            hint = did_you_mean(key, LogOptions.model_fields) or " The options are in docs/reference/commands.md."
             raise HmpcError(f'{source}: there is no option "{key}".{hint}')
     return over(validated(LogOptions, values), validated(LogOptions, overrides))
 

@@ -1,4 +1,4 @@
-"""The model file: JSON with a format version. docs/models.md describes it."""
+"""The model file: JSON with a format version. docs/reference/files.md describes it."""
 
 import json
 import sys

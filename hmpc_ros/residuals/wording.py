@@ -1,4 +1,4 @@
-"""Says what a model has learned, in physical terms. docs/sparse.md explains each phrase."""
+"""Says what a model has learned, in physical terms. docs/reference/learning.md explains each phrase."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache

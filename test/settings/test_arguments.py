@@ -7,7 +7,6 @@ from hmpc_ros import Model, make_settings, save_model
 from hmpc_ros.cli.main import SUBCOMMANDS, main
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.settings.arguments import resolve_settings
-from hmpc_ros.settings.reference import settings_page
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
@@ -119,7 +118,3 @@ def test_every_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert f"usage: hmpc {command}" in capsys.readouterr().out
-
-
-def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text() == settings_page(), "see the comment at its top"

@@ -1,4 +1,4 @@
-"""`hmpc bench speed`: our step beside the peers' on one problem, then how it scales. docs/performance.md has more."""
+"""`hmpc bench speed`: our step beside the peers' on one problem, then how it scales. docs/results.md has more."""
 
 import os
 import tempfile

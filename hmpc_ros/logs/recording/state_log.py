@@ -1,4 +1,4 @@
-"""A plain-text log of states that a view can follow while it is written. docs/views.md gives the format."""
+"""A plain-text log of states that a view can follow while it is written. docs/reference/files.md gives the format."""
 
 import math
 import os
