@@ -19,8 +19,8 @@ from rich.text import Text
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
-from hmpc_ros.learning.fitting.legs import MIN_LEG, duration, legs_of
-from hmpc_ros.learning.fitting.pipeline import Fit, Flown, Options, fit
+from hmpc_ros.learning.fitting.pipeline import FitFlight, FitOptions, FitResult, fit
+from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_of
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
 from hmpc_ros.logs.flights.reader import read_flight
 from hmpc_ros.logs.options import LogOptions
@@ -32,6 +32,7 @@ from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all
+_WORTH_A_NOTE = 0.2  # s left out of a flight; the ends of its segments always are
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     reading = log_options(arguments)
     folder = claim_folder(arguments.out or dated_folder("fit"), arguments.overwrite)
     start, flights, notes = _read(paths, reading, first_model(settings) if arguments.config else None)
-    options = Options(arguments.residual, settings.learner, not arguments.no_replay, arguments.seed)
+    options = FitOptions(arguments.residual, settings.learner, not arguments.no_replay, arguments.seed)
     print(f"Fitting {start.system.name}, starting from {start.description}.", flush=True)
     result = fit(start, flights[: len(arguments.logs)], flights[len(arguments.logs) :], options)
     save_model(result.model, folder / "model.json")
@@ -62,9 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tuple[Start, list[Flown], list[str]]:
-    """One log at a time, since a leg takes far less memory than its log."""
-    flights: list[Flown] = []
+def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tuple[Start, list[FitFlight], list[str]]:
+    """One log at a time, since a segment takes far less memory than its log."""
+    flights: list[FitFlight] = []
     start, notes = None, []
     for path in paths:
         flight = read_flight(path, options, rotors=(4, 2), accept_rates=True)
@@ -74,28 +75,28 @@ def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tup
             given = first_model(make_settings(config="crazyflie"))
         start = start or start_of(flight, given)
         check_alike(start, flight)
-        legs = legs_of(flight, start.system)
-        if not legs:
+        segments = segments_of(flight, start.system)
+        if not segments:
             raise HmpcError(
-                f"{path}: has {flight.duration:.1f} s of data, but no {MIN_LEG:g} s of unbroken flight. "
+                f"{path}: has {flight.duration:.1f} s of data, but no {MIN_SEGMENT:g} s of unbroken flight. "
                 "Record half a minute or more in the air, or bridge short gaps with --max-gap."
             )
-        if (left_out := flight.duration - duration(legs)) > 0.2:
-            note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_LEG:g} s."
+        if (left_out := flight.duration - duration(segments)) > _WORTH_A_NOTE:
+            note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_SEGMENT:g} s."
             print_notes(path, [note])
             notes.append(f"{path}: {note}")
         for earlier in flights:
-            if np.array_equal(earlier.legs[0].states, legs[0].states):
+            if np.array_equal(earlier.segments[0].states, segments[0].states):
                 raise HmpcError(f"{path}: is the same flight as {earlier.name}. Give each flight once.")
-        flights.append(Flown(path, legs))
+        flights.append(FitFlight(path, segments))
         del flight
-        if sum(duration(flown.legs) for flown in flights) > 3600 * MAX_HOURS:
+        if sum(duration(each.segments) for each in flights) > 3600 * MAX_HOURS:
             raise HmpcError(f"{path}: takes the flights past the limit of {MAX_HOURS:g} hours. Give fewer, or --end.")
     assert start is not None
     return start, flights, notes
 
 
-def _show(result: Fit) -> None:
+def _show(result: FitResult) -> None:
     console = Console(highlight=False)
     for name, _, value, unit in constant_rows(result):
         print(f"  {name:<17}{value} {unit}")
@@ -106,7 +107,7 @@ def _show(result: Fit) -> None:
         table = Table(Column(SCORE_HEADINGS[0], no_wrap=True), *SCORE_HEADINGS[1:], box=None)
         for row in score_rows(validation):
             table.add_row(*row)
-        console.print(Text(f"\nRMS errors on {validation.flown.name}"), soft_wrap=True)
+        console.print(Text(f"\nRMS errors on {validation.flight.name}"), soft_wrap=True)
         console.print(table)
     for note in result.notes:
         print(f"warning: {note}", file=sys.stderr)

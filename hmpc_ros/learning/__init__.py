@@ -1,1 +1,1 @@
-"""Samples, training, and the gate that admits a new model."""
+"""Samples, the batch fit, timing and the gate, which online/, batch/ and fitting/ share."""

@@ -14,7 +14,8 @@ from hmpc_ros.systems.numeric import Numeric
 
 # The typical size of each feature group, in SI units.
 _FEATURE_SCALES = {"position": 5.0, "attitude": 0.8, "velocity": 2.5, "rates": 3.0, "height": 1.0, "state": 3.0}
-_OUTPUT_SPREAD, _OUTPUT_DRIFT = 0.8, 0.005  # of the network's whole output, in units of the acceleration scale
+_OUTPUT_STD, _OUTPUT_DRIFT = 0.8, 0.005  # of the network's whole output, in units of the acceleration scale
+_WEIGHT_GAIN, _BIAS_STD = 1.3, 0.4  # of a new hidden layer, so that typical inputs reach the bend of its tanh
 MAX_LINEAR_WEIGHTS = 1600  # the filter's time grows with the square of this
 
 
@@ -38,7 +39,7 @@ def blank_network(system: System, inputs: tuple[str, ...], hidden: tuple[int, ..
     random = np.random.default_rng(seed)
     centre, scale = feature_scaling(system, inputs)
     layers = [
-        (random.normal(0, 1.3 / np.sqrt(max(fan_in, 1)), (width, fan_in)), random.normal(0, 0.4, width))
+        (random.normal(0, _WEIGHT_GAIN / np.sqrt(max(fan_in, 1)), (width, fan_in)), random.normal(0, _BIAS_STD, width))
         for fan_in, width in pairwise((len(centre), *hidden))
     ]
     weights, biases = layers[0]
@@ -55,14 +56,14 @@ class LinearPart:
         terms = system.terms(*system.symbols())
         self.model, self.terms = model, len(terms)
         self.is_bias = np.array([term.is_bias for term in terms], dtype=bool)
-        self.spreads = np.array([term.spread for term in terms])
+        self.prior_stds = np.array([term.spread for term in terms])
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()
         self._network = model.network if with_network else None
         if self._network:
             last = self._network.layers[-1][0]
             scales = np.repeat(system.error_scale, last.shape[1]) / np.sqrt(last.shape[1])
-            self.spreads = np.append(self.spreads, _OUTPUT_SPREAD * scales)
+            self.prior_stds = np.append(self.prior_stds, _OUTPUT_STD * scales)
             self.drifts = np.append(self.drifts, _OUTPUT_DRIFT * scales)
             self.start = np.append(self.start, last)
 

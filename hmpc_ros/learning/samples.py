@@ -32,6 +32,10 @@ class Samples:
         left = self.targets - self.effects @ model.coefficients
         return left - model.network(self.features) if model.network else left
 
+    def mean_square(self, model: Model) -> float:
+        """Of its errors' norms, in units of the acceleration scale."""
+        return float(np.square(self.errors(model) / model.system.error_scale).sum()) / len(self)
+
     def flat(self) -> Array:
         """One row a sample, so that one filter treats the measured and the modelled side alike."""
         return np.hstack([self.targets, self.effects.reshape(len(self), -1), self.features])
@@ -49,32 +53,41 @@ class Samples:
 
 
 class Sampler:
-    """Compares each change of velocity with the model's mean acceleration over the same interval.
-
-    The mean is Simpson's, about a Hermite midpoint, so that a long interval does not pass for a model error.
-    """
+    """Makes every sample, whether from a stream of states or from a log's measured accelerations."""
 
     def __init__(self, system: System, inputs: tuple[str, ...]) -> None:
         state, control = system.symbols()
         rate = ca.vertcat(system.kinematics(state), system.acceleration(state, control))
-        parts = ca.Function("parts", [state, control], [rate, term_matrix(system, state, control)])
+        effects = ca.vec(term_matrix(system, state, control).T)
+        features = network_features(system, inputs, state, control)
+        self._at = Numeric([state, control], [rate[system.velocity_part], effects, features])
+        parts = ca.Function("parts", [state, control], [rate, effects])
         first, last, span = ca.SX.sym("first", state.numel()), ca.SX.sym("last", state.numel()), ca.SX.sym("span")
         ends = parts(first, control), parts(last, control)
         middle = system.normalised((first + last) / 2 + span / 8 * (ends[0][0] - ends[1][0]))
-        mean_rate, effects = (
+        mean_rate, mean_effects = (
             (a + 4 * m + b) / 6 for a, m, b in zip(ends[0], parts(middle, control), ends[1], strict=True)
         )
         target = ((last - first) / span - mean_rate)[system.velocity_part]
-        features = ca.substitute(network_features(system, inputs, state, control), state, middle)
-        self._evaluate = Numeric([first, last, control, span], ca.cse([target, ca.vec(effects.T), features]))
+        outputs = ca.cse([target, mean_effects, ca.substitute(features, state, middle)])
+        self._between = Numeric([first, last, control, span], outputs)
 
-    def __call__(self, times: Array, states: Array, controls: Array) -> Samples:
-        """A sample for each interval. `controls` are what the actuators delivered in each, so there is one fewer."""
-        targets, effects, features = self._evaluate(states[:-1], states[1:], controls, np.diff(times)[:, None])
+    def at(self, states: Array, controls: Array, measured: Array) -> Samples:
+        """A sample for each state, whose accelerations were `measured`."""
+        nominal, effects, features = self._at(states, controls)
+        return Samples(measured - nominal, effects.reshape(*nominal.shape, -1), features)
+
+    def between(self, times: Array, states: Array, controls: Array) -> Samples:
+        """A sample for each interval. `controls` are what the actuators delivered in each, so there is one fewer.
+
+        The change of velocity is compared with the model's mean acceleration. That mean is Simpson's, about a Hermite
+        midpoint, so that a long interval does not pass for a model error.
+        """
+        targets, effects, features = self._between(states[:-1], states[1:], controls, np.diff(times)[:, None])
         return Samples(targets, effects.reshape(*targets.shape, -1), features)
 
 
-class LowPass:
+class CausalLowPass:
     """First-order stages in series, on rows that need not be evenly spaced."""
 
     def __init__(self, *time_constants: float) -> None:

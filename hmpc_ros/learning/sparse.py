@@ -10,7 +10,7 @@ _THRESHOLD = 4.0  # standard deviations from zero
 def significant_terms(mean: Array, covariance: Array, always: Array, least: Array | None = None) -> Array:
     """Sequential thresholding: drop the least certain term, refit the rest, and repeat.
 
-    Dropping one at a time lets one of two twin terms take over the other's work. A coefficient under `least` is
+    Dropping one at a time lets one of two collinear terms take over the other's work. A coefficient under `least` is
     dropped however certain it seems.
     """
     kept = np.ones(len(mean), dtype=bool)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.samples import LowPass, Sampler, Samples
+from hmpc_ros.learning.samples import CausalLowPass, Sampler, Samples
 from hmpc_ros.learning.settings import LearnerSettings
-from hmpc_ros.learning.timing import TimingEstimator
+from hmpc_ros.learning.timing import USUAL_INTERVAL, TimingEstimator
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.actuators.timing import MEMORY
+from hmpc_ros.systems.actuators.direct import Past
+from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.screen import StateScreen, Verdict, may_be_resting
 
@@ -22,7 +23,12 @@ _MAX_SILENCE = 0.3  # s without a command, after which nobody knows what the act
 _MODEL_ERROR = 0.04  # in units of the acceleration scale: what no residual is expected to explain
 _TIMING_ERROR = 0.15  # of the change in the controls' effect within a stretch
 _MAX_SWING = 1.0  # m/s: an interval times the acceleration's change in it. Past this, a tumble outruns the sampling.
-_NOISE_KEPT = 0.07  # of the noise of one interval, once filtered
+_NOISE_KEPT = 0.07  # of the noise of one interval of USUAL_INTERVAL, once filtered
+_CAPACITY = 4000  # states that are kept for learning again
+_NOISE_STRETCHES = 25  # the sensors' noise is the median of so many
+_NOISE_INTERVAL = 0.025  # s. Between states that are further apart, motion would pass for noise.
+_ROUGHNESS_TO_NOISE = math.sqrt(math.pi / 70)  # white noise's first difference, RMS, over its fourth's mean size
+_SATURATION_ROWS = 6  # before a stretch, whose saturation may still act in it
 
 
 class Stretch(NamedTuple):
@@ -35,14 +41,13 @@ class SampleStream:
     def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
         system = self._system = model.system
         self._settings, self._sampler = settings, Sampler(system, inputs)
-        self.screen = StateScreen(system, _MAX_JUMP)
+        self._screen = StateScreen(system, _MAX_JUMP)
         self.timing = TimingEstimator(model, settings)
-        self._history = History(system.state_size, len(system.controls), capacity=4000)
-        self._low_pass = LowPass(settings.smoothing, settings.smoothing)
-        self._roughness: deque[Array] = deque(maxlen=25)
+        self._history = History(system.state_size, len(system.controls), _CAPACITY)
+        self._low_pass = CausalLowPass(settings.smoothing, settings.smoothing)
+        self._roughness: deque[Array] = deque(maxlen=_NOISE_STRETCHES)
         self._sensor_noise = np.zeros(len(system.velocities))
-        self.command = system.rest_control()
-        self._rest_control = self.command
+        self._command = self._rest_control = system.rest_control()
         self._commanded = -math.inf  # when
         self._began = self._taken = 0.0  # the times of this unbroken run's first state, and of the last one used
         self._interval = math.inf
@@ -50,16 +55,21 @@ class SampleStream:
     @property
     def age(self) -> float:
         """Seconds of unbroken flight."""
-        return self.screen.time - self._began
+        return self._screen.time - self._began
+
+    @property
+    def place(self) -> tuple[Array, Array]:
+        """The latest state and command."""
+        return self._screen.state, self._command
 
     def add(self, time: float, state: Array, command: Array | None) -> bool:
         """Returns whether a stretch is now complete. Without a `command`, the last one stays in force."""
-        verdict = self.screen.check(time, state)
+        verdict = self._screen.check(time, state)
         if verdict not in (Verdict.GOOD, Verdict.BREAK):
             return False
         if command is not None and np.isfinite(command).all():
-            self.command, self._commanded = np.clip(command, *self._system.limits), time
-        elapsed, state = self.screen.elapsed, self.screen.state
+            self._command, self._commanded = np.clip(command, *self._system.limits), time
+        elapsed, state = self._screen.elapsed, self._screen.state
         blind = not 0 <= time - self._commanded <= _MAX_SILENCE or may_be_resting(self._system, state[None])[0]
         if blind or verdict is Verdict.BREAK or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
@@ -71,18 +81,18 @@ class SampleStream:
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
             self._low_pass.reset()
             self.timing.reset_filters()
-        self._history.append(time, state, self.command)
+        self._history.append(time, state, self._command)
         return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
 
     def retime(self) -> bool:
         """Let the complete stretch inform the delay and the lag. Returns whether they changed."""
-        past, times, states = self._window(self._taken, self.screen.time)
+        past, times, states = self._window(self._taken, self._screen.time)
         self._measure_noise()
         return self.timing.estimating and self.timing.update(past, times, states, self._sensor_noise)
 
     def take(self) -> Stretch | None:
         """The complete stretch, unless what the actuators did in it is unknown."""
-        start, self._taken = self._taken, self.screen.time
+        start, self._taken = self._taken, self._screen.time
         return self._stretch(start, self._taken)
 
     def replay(self) -> Iterator[Stretch]:
@@ -96,7 +106,7 @@ class SampleStream:
                     yield stretch
                 start = end
 
-    def _window(self, start: float, end: float) -> tuple[tuple[Array, Array, Array], Array, Array]:
+    def _window(self, start: float, end: float) -> tuple[Past, Array, Array]:
         """The history that bears on an interval; and its own times and states. Times count from `end`."""
         stamps, states, commands = self._history.since(start - MEMORY)
         first, last = stamps.searchsorted([start, end])
@@ -105,28 +115,27 @@ class SampleStream:
 
     def _stretch(self, start: float, end: float) -> Stretch | None:
         delay, lag = self.timing.delay, self.timing.lag
-        if start < self._began + delay + 2 * lag:
+        if start < self._began + settling_time(delay, lag):
             return None
         past, times, states = self._window(start, end)
         controls, spans = self._system.actuators.effective(past, times, delay, lag), np.diff(times)
         ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
         if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
             return None
-        raw = self._sampler(times, states, controls)
+        raw = self._sampler.between(times, states, controls)
         sample = raw.like(spans[None] @ self._low_pass(raw.flat(), spans) / (end - start))
         # Where the controls change fast, a small error in their timing would pass for a large one in the model.
         before_and_after = self._system.nominal_acceleration(states[[-1, -1]], past[2][[-len(times) - 1, -2]])
         mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
-        noise = np.hypot(
-            _MODEL_ERROR * self._system.error_scale, _NOISE_KEPT * self._sensor_noise * spans.mean() / 0.01
-        )
-        undelivered = self._system.actuators.undelivered(*(part[-len(times) - 6 :] for part in past[1:]))
+        sensed = _NOISE_KEPT * self._sensor_noise * spans.mean() / USUAL_INTERVAL
+        noise = np.hypot(_MODEL_ERROR * self._system.error_scale, sensed)
+        undelivered = self._system.actuators.undelivered(*(part[-len(times) - _SATURATION_ROWS :] for part in past[1:]))
         return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 
     def _measure_noise(self) -> None:
         """From the fourth difference of the velocities, in which smooth flight leaves almost nothing."""
         times, states, _ = self._history.since(max(self._taken - 4.5 * self._interval, self._began))
-        if len(times) > 4 and self._interval < 0.025:
+        if len(times) > 4 and self._interval < _NOISE_INTERVAL:
             roughness = np.abs(np.diff(states[:, self._system.velocity_part], 4, axis=0)).mean(axis=0)
-            self._roughness.append(roughness * math.sqrt(math.pi / 70) / np.diff(times).mean())
+            self._roughness.append(roughness * _ROUGHNESS_TO_NOISE / np.diff(times).mean())
             self._sensor_noise = np.sort(self._roughness, axis=0)[(len(self._roughness) - 1) // 2]

@@ -1,22 +1,70 @@
-"""Estimates the actuators' delay and lag, with a bank of guesses."""
+"""Estimates the actuators' delay and lag: as those with which the commands best explain the accelerations.
+
+`explained` is the score. In flight it is kept for a bank of guesses, and for a whole log it is searched.
+"""
+
+from collections.abc import Callable
+from itertools import product
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.samples import LowPass
+from hmpc_ros.learning.samples import CausalLowPass
 from hmpc_ros.learning.settings import LearnerSettings
-from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.model import MAX_DELAY, Model
+from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.numeric import Numeric
 
+USUAL_INTERVAL = 0.01  # s between states, for which the filters' effect on noise is given
 _DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100]) / 1000
 _LAGS = np.array([0, 10, 20, 30, 40, 55, 75, 100]) / 1000
 _SMOOTH, _SLOW = 0.015, 0.15  # s: the band runs from about 1 Hz to 8 Hz
 _INTEGRAL = 1.0  # s; in that band, a low pass this slow is an integral
 _MEMORY = 4.0  # s of excited flight
 _MIN_EXPLAINED = 0.6  # of the measured acceleration's variance
-_FIRST_REACH = 0.045  # s of delay plus lag that can be believed at once
-_SWITCH = 0.9  # a rival must leave at most this share of the error of the guess in use
+_NOISE_IN_BAND, _LEAST_POWER = 0.15, 1e-4  # the band's share of a differenced white noise; a floor under its square
+_EXCITED = 6.0  # times the noise's power
+_MIN_EVIDENCE = 0.15  # s of excited flight
+_FIRST_REACH, _REACH_GROWTH = (
+    0.045,
+    0.2,
+)  # s of delay plus lag that can be believed at once; more for each s of evidence
+_SWITCH, _MARGIN = 0.9, 0.002  # a rival must leave this share of the error in use, less this share of the variance
+_STARTS = tuple(product((0.0, 0.02, 0.05, 0.1, 0.16), (0.0, 0.03, 0.08)))  # s: the delays and lags that a search tries
+_SEARCH_STEP, _DECIMALS = 0.01, 4  # s, of its first simplex; and of its result
+_COLLINEAR = 1e-12  # of a cause's power: with less left of its own, it only repeats the earlier ones
+
+
+def explained(moments: Array, positive: bool = False) -> Array:
+    """How much of an effect's power some causes explain, by least squares with a free gain on each.
+
+    `moments` is (causes + 1, causes + 1, ...): the sums of all their products, with the effect last. With `positive`,
+    a cause that would need a negative gain counts for nothing, and nor do those after it.
+    """
+    total, counted = np.zeros(moments.shape[2:]), np.True_
+    for whole in np.einsum("ii...->i...", moments)[:-1]:
+        own, shared = moments[0, 0], moments[0, 1:]
+        gains = shared / np.where(own > _COLLINEAR * whole, own, np.inf)
+        counted = counted & (gains[-1] > 0 if positive else True)
+        total += counted * gains[-1] * shared[-1]
+        moments = moments[1:, 1:] - gains[:, None] * shared  # what this cause leaves of the others
+    return total
+
+
+def search_timing(shares: Callable[[float, float], Array]) -> tuple[float, float]:
+    """The best delay and lag, given the share of each acceleration's power that any pair explains."""
+    from scipy.optimize import minimize  # it is slow to import, and no node needs it
+
+    def allowed(timing: Array) -> tuple[float, float]:
+        return tuple(np.abs(timing).clip(max=MAX_DELAY).tolist())
+
+    def misfit(timing: Array) -> float:
+        return float(np.log(1.001 - shares(*allowed(timing))).sum())  # over 1, so that a perfect axis stays finite
+
+    start = min(np.array(_STARTS), key=misfit)
+    options = {"initial_simplex": start + _SEARCH_STEP * np.tri(3, 2, -1), "xatol": 5e-5, "fatol": 1e-3}
+    return allowed(minimize(misfit, start, method="Nelder-Mead", options=options).x.round(_DECIMALS))
 
 
 class TimingEstimator:
@@ -43,17 +91,16 @@ class TimingEstimator:
         state, control = system.symbols()
         acceleration = system.acceleration(state, control)[self._axes]
         self._linearise = Numeric([state, control], [acceleration, ca.vec(ca.jacobian(acceleration, control))])
-        self._smooth, self._slow, self._integral = LowPass(_SMOOTH, _SMOOTH), LowPass(_SLOW), LowPass(_INTEGRAL)
-        # Squares, and products with the measured. Then the integral's: with itself, the guess and the measured.
-        self._sums = np.zeros((5 if system.actuators.has_rate_loop else 2, len(self._delays) + 1, len(self._axes)))
+        self.reset_filters()
+        signals = 3 if system.actuators.has_rate_loop else 2  # the guess, perhaps its integral, and the measured
+        self._moments = np.zeros((signals, signals, len(self._delays), len(self._axes)))
         self._evidence = 0.0  # s
 
     def reset_filters(self) -> None:
-        self._smooth.reset()
-        self._slow.reset()
-        self._integral.reset()
+        self._smooth, self._slow = CausalLowPass(_SMOOTH, _SMOOTH), CausalLowPass(_SLOW)
+        self._integral = CausalLowPass(_INTEGRAL)
 
-    def update(self, past: tuple[Array, Array, Array], times: Array, states: Array, noise: Array) -> bool:
+    def update(self, past: Past, times: Array, states: Array, noise: Array) -> bool:
         """Score the intervals between `times`, and return whether the estimate changed.
 
         `past` is the stamps, states and commands up to the last of them. `noise` is the standard deviation of each
@@ -66,39 +113,30 @@ class TimingEstimator:
         measured = np.diff(states[:, self._rows], axis=0) / spans[:, None]
         smooth = self._smooth(np.concatenate([guessed, measured[:, None]], axis=1) / self._scale, spans)
         band = smooth - self._slow(smooth, spans)
-        pairs = [(band, band), (band, band[:, -1:])]
-        if self._system.actuators.has_rate_loop:
-            integral = self._integral(band, spans)
-            pairs += [(integral, integral), (integral, band), (integral, band[:, -1:])]
+        integral = [self._integral(band[:, :-1], spans)] if self._system.actuators.has_rate_loop else []
 
         power = np.square(band[:, [self._chosen, -1]]).mean(axis=(0, 1))
-        # The band keeps about this much of a differenced white noise.
-        floor = np.square(noise[self._axes] / self._scale * 0.15 * (spans.mean() / 0.01) ** 1.5) + 1e-4
-        excited = power > 6 * floor
+        in_band = noise[self._axes] / self._scale * _NOISE_IN_BAND * (spans.mean() / USUAL_INTERVAL) ** 1.5
+        floor = np.square(in_band) + _LEAST_POWER
+        excited = power > _EXCITED * floor
         if not excited.any():
             return False
         duration = spans.sum()
         # The root keeps one violent moment, such as a rotor failing, from outvoting all the others.
         weights = excited * duration / np.sqrt(power + floor)
-        self._sums *= np.exp(-duration / _MEMORY * excited)
-        self._sums += weights * np.array([(first * second).mean(axis=0) for first, second in pairs])
+        signals = np.array(np.broadcast_arrays(band[:, :-1], *integral, band[:, -1:]))
+        self._moments *= np.exp(-duration / _MEMORY * excited)
+        self._moments += weights * np.einsum("in...,jn...->ij...", signals, signals) / len(spans)
         self._evidence += duration
-        return self._evidence > 0.15 and self._choose()
+        return self._evidence > _MIN_EVIDENCE and self._choose()
 
     def _choose(self) -> bool:
-        squares, products, *of_integral = self._sums[:, :-1]
-        total = self._sums[0, -1].sum()
-        unexplained = total - (np.maximum(products, 0) ** 2 / (squares + 1e-12)).sum(axis=1)
-        if of_integral:
-            own, shared, measured = of_integral
-            overlap = shared / (squares + 1e-12)
-            gains = np.maximum(measured - overlap * products, 0) ** 2 / (own - overlap * shared + 1e-12)
-            unexplained -= (gains * (products > 0)).sum(axis=1)
+        total = self._moments[-1, -1, 0].sum()
+        unexplained = total - explained(self._moments, positive=True).sum(axis=1)
         # Compensating for a delay that is not there is the worse mistake, so a long one needs more evidence.
-        best = int(
-            np.argmin(np.where(self._delays + self._lags < _FIRST_REACH + 0.2 * self._evidence, unexplained, np.inf))
-        )
-        convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - 0.002 * total
+        believable = self._delays + self._lags < _FIRST_REACH + _REACH_GROWTH * self._evidence
+        best = int(np.argmin(np.where(believable, unexplained, np.inf)))
+        convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - _MARGIN * total
         if not convincing or unexplained[best] > (1 - _MIN_EXPLAINED) * total:
             return False
         self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch.nn.functional import huber_loss
 from torch.optim.adam import adam
 
 from hmpc_ros.arrays import Array
@@ -10,7 +11,9 @@ from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.base import System
 
 _BATCH = 128
-_LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 1e-4
+_LEARNING_RATE = 5e-3
+_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": 1e-4, "amsgrad": False, "maximize": False}
+_HUBER = 0.5  # in units of the acceleration scale: a larger error pulls no harder
 
 torch.set_num_threads(1)
 
@@ -27,9 +30,8 @@ def torch_network(network: Network) -> torch.nn.Sequential:
 
 def _rescaled(network: Network, centre: Array, scale: Array, output_scale: Array) -> Network:
     """The network g with  g(z) = output_scale · network(centre + scale · z)."""
-    (first, first_biases), *middle, (last, last_biases) = network.layers
-    ends = (first * scale, first_biases + first @ centre), (last * output_scale[:, None], last_biases * output_scale)
-    return Network.of_layers(network.inputs, [ends[0], *middle, ends[1]])
+    (weights, biases), *rest = network.layers
+    return Network.of_layers(network.inputs, [(weights * scale, biases + weights @ centre), *rest]).scaled(output_scale)
 
 
 class Training:
@@ -53,21 +55,11 @@ class Training:
     def advance(self, steps: int) -> None:
         for _ in range(min(steps, self.steps_left)):
             rows = torch.from_numpy(self._random.integers(len(self._targets), size=_BATCH))
-            loss = torch.nn.functional.huber_loss(self._module(self._features[rows]), self._targets[rows], delta=0.5)
+            loss = huber_loss(self._module(self._features[rows]), self._targets[rows], delta=_HUBER)
             gradients = list(torch.autograd.grad(loss, self._parameters))
-            rate = _LEARNING_RATE * min(2 * self.steps_left / self._steps, 1.0)
+            rate = _LEARNING_RATE * min(2 * self.steps_left / self._steps, 1.0)  # falls to zero in the second half
             with torch.no_grad():
-                adam(
-                    *(self._parameters, gradients, *self._moments, [], self._counts),
-                    foreach=True,
-                    amsgrad=False,
-                    maximize=False,
-                    beta1=0.9,
-                    beta2=0.99,
-                    eps=1e-8,
-                    lr=rate,
-                    weight_decay=_WEIGHT_DECAY,
-                )
+                adam(self._parameters, gradients, *self._moments, [], self._counts, foreach=True, lr=rate, **_ADAM)
             self.steps_left -= 1
 
     def network(self) -> Network:

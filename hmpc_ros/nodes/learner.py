@@ -26,7 +26,10 @@ from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly.learner import make_learner
 
-_CHORES, _AUTOSAVE, _TELLING = 0.1, 2.0, 10.0  # s
+_CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two of each
+_DISK_WARNING, _TORCH_WARNING = 30.0, 600.0  # s before each is repeated
+_QUEUE = 300  # messages that wait out a stall
+_THREAD_SLICE = 2e-4  # s. With Python's 5 ms, each callback would wait for the importing thread several times over.
 _TORCH_AFTER = 50  # models; importing torch stalls the process, which must not happen in the first seconds of learning
 _MAX_LOAD = 0.5  # share of the time spent learning, past which training the hidden layers is put off
 
@@ -54,8 +57,8 @@ class LearnerNode(FlightNode):
         self.create_service(GetParameters, "get_weights", self._get_weights)
         self.offer_trigger("save_model", self._save_now)
         self.offer_trigger("reset_learner", self._reset)
-        self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(300), raw=True)
-        self.create_subscription(JointState, "command", self._on_command, self.stream_qos(300), raw=True)
+        self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(_QUEUE), raw=True)
+        self.create_subscription(JointState, "command", self._on_command, self.stream_qos(_QUEUE), raw=True)
 
     def _on_state(self, raw: bytes) -> None:
         try:
@@ -117,10 +120,10 @@ class LearnerNode(FlightNode):
             self._pace_training()
         if self._path and (self._saving is None or self._saving.done()) and self.due("autosave", _AUTOSAVE):
             self._saving = self._background.submit(self._save_quietly)
-        if self._trouble and self.due("trouble", 30):
+        if self._trouble and self.due("trouble", _DISK_WARNING):
             self.warn("disk", self._trouble)
         self._publish_force()
-        if self.due("report", 0.25):
+        if self.due("report", _REPORTING):
             self._report()
         if self.due("tell", _TELLING, at_first=False) and self._learned() != self._told:
             self._tell()
@@ -136,11 +139,11 @@ class LearnerNode(FlightNode):
 
     def _pace_training(self) -> None:
         if self._torch is None and self._announced > _TORCH_AFTER:
-            sys.setswitchinterval(2e-4)  # or each callback would wait 5 ms for the importing thread, several times over
+            sys.setswitchinterval(_THREAD_SLICE)
             self._torch = self._background.submit(import_module, "hmpc_ros.learning.training")
         if self._torch is None or not self._torch.done():
             return
-        if (error := self._torch.exception()) and self.due("no torch", 600):
+        if (error := self._torch.exception()) and self.due("no torch", _TORCH_WARNING):
             self.warn("torch", f"The hidden layers stay as they are, since torch failed to load: {error}")
         self._learner.may_train, self._busy = not error and self._busy < _MAX_LOAD * _CHORES, 0.0
 
@@ -155,13 +158,13 @@ class LearnerNode(FlightNode):
             self._forces.publish(message)
 
     def _report(self) -> None:
-        gate, model = self._learner.gate, self._learner.admitted_model()
+        learner, model = self._learner, self._learner.admitted_model()
         values = {
             "residual": self.settings.residual,
-            "model_version": gate.version,
-            "refused_candidates": gate.refusals,
-            "prediction_error_nominal": gate.errors[0],
-            "prediction_error_with_residual": gate.errors[1],
+            "model_version": learner.version,
+            "refused_candidates": learner.refusals,
+            "prediction_error_nominal": learner.errors[0],
+            "prediction_error_with_residual": learner.errors[1],
             "delay_s": float(model.delay),
             "lag_s": float(model.lag),
             "learned": self._learned(),

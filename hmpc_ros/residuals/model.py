@@ -12,13 +12,7 @@ from numpy.typing import ArrayLike
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.residuals.calibration import Calibration
-from hmpc_ros.residuals.network import (
-    MAX_HIDDEN_LAYERS,
-    MAX_WIDTH,
-    Network,
-    network_features,
-    parameter_count,
-)
+from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network, network_features, parameter_count
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 

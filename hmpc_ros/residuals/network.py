@@ -35,6 +35,11 @@ class Network:
         """(weights, biases) of each layer, as views of `parameters`."""
         return [(weights.reshape(len(biases), -1), biases) for weights, biases in _split(self.parameters, self.sizes)]
 
+    def scaled(self, factors: Array | float) -> "Network":
+        """With its outputs multiplied by `factors`."""
+        *hidden, (weights, biases) = self.layers
+        return Network.of_layers(self.inputs, [*hidden, ((weights.T * factors).T, biases * factors)])
+
     def hidden(self, features: Array) -> Array:
         """What the last layer sees."""
         for weights, biases in self.layers[:-1]:

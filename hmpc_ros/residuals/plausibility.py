@@ -8,13 +8,14 @@ from hmpc_ros.residuals.model import Model
 # Of the nominal effect. The range covers a believed mass that is 16 times too large or too small.
 _MIN_GAIN, _MAX_GAIN = 0.05, 40.0
 _MAX_CORRECTION = 1e4  # in units of the system's acceleration scale
+_NUDGE = 0.01  # of each control's range, for a finite difference
 
 
 def implausibility(model: Model, state: Array, control: Array) -> str | None:
     """Why `model` must not be flown near this state and control, if it must not."""
     system = model.system
     low, high = system.limits
-    controls = control + np.vstack([np.zeros(len(control)), np.diag(0.01 * (high - low))])
+    controls = control + np.vstack([np.zeros(len(control)), np.diag(_NUDGE * (high - low))])
     states = np.tile(state, (len(controls), 1))
     scale = system.error_scale
     nominal, correction = system.nominal_acceleration(states, controls), model.correction(states, controls)

@@ -8,8 +8,8 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import TURNS
 
-_LEAST_GAIN = 0.005  # what would be printed as 0%
-# Of a term's prior spread: less is not worth a phrase. A steady force follows the sensors' noise, so it needs more.
+_LEAST_GAIN, _LEAST_TIME = 0.005, 5e-4  # less would be printed as 0% and as 0 ms
+# Of a term's prior standard deviation: less is not worth a phrase. A bias follows the sensors' noise, so it needs more.
 _LEAST_SHARE, _LEAST_BIAS_SHARE = 0.05, 0.2
 _ROTORCRAFT_PHRASES = {
     "drag": "drag {} ‖v‖ v",
@@ -43,7 +43,7 @@ def describe(model: Model, timing: bool = True) -> str:
         if abs(value) > least[name]
     ]
     times = {"delay": model.delay, "lag": model.lag} if timing else {}
-    phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in times.items() if time >= 5e-4]
+    phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in times.items() if time >= _LEAST_TIME]
     if model.network is not None:
         phrases.append("a network for the rest" if phrases else "only a network")
     return "; ".join(phrases) or "no difference from the nominal model"

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hmpc_ros.learning.fitting.legs import BAND, duration
-from hmpc_ros.learning.fitting.pipeline import MAX_REPLAY, Fit, Validation
-from hmpc_ros.learning.fitting.residual import angular_axes
+from hmpc_ros.learning.fitting.pipeline import MAX_REPLAY, FitResult, Validation
 from hmpc_ros.learning.fitting.scoring import HORIZON
+from hmpc_ros.learning.fitting.segments import BAND, angular_axes, duration
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.figures import legend_outside
@@ -27,13 +26,13 @@ _MODELS = {
 _SHOWN = 12.0  # s of a flight that are plotted
 
 
-def write_fit_report(path: Path, fit: Fit, log_notes: Sequence[str]) -> None:
+def write_fit_report(path: Path, fit: FitResult, log_notes: Sequence[str]) -> None:
     model = fit.model
     terms = sorted(zip(model.system.term_names, model.coefficients, strict=True))
     flights = [
         {
-            "name": each.flown.name,
-            "seconds": duration(each.flown.legs),
+            "name": each.flight.name,
+            "seconds": duration(each.flight.segments),
             "rows": score_rows(each),
             "bars": embedded(score_figure(each)),
             "traces": embedded(trace_figure(each, model.system), dpi=80),
@@ -45,7 +44,7 @@ def write_fit_report(path: Path, fit: Fit, log_notes: Sequence[str]) -> None:
         "fit.html",
         title=f"A {model.system.name} fitted to recorded flight",
         fit=fit,
-        training=[(flown.name, duration(flown.legs)) for flown in fit.training],
+        training=[(flight.name, duration(flight.segments)) for flight in fit.training],
         constants=constant_rows(fit),
         headings=SCORE_HEADINGS,
         flights=flights,
@@ -65,7 +64,7 @@ def score_rows(validation: Validation) -> list[list[str]]:
     ]
 
 
-def constant_rows(fit: Fit) -> list[tuple[str, str, str, str]]:
+def constant_rows(fit: FitResult) -> list[tuple[str, str, str, str]]:
     """(name, first value, fitted value, unit) of the mass, and of all that the fit changed."""
     model, before = fit.model, fit.start.system.constants
     rows = [("delay", "", _numbers(1000 * model.delay), "ms"), ("lag", "", _numbers(1000 * model.lag), "ms")]
@@ -102,17 +101,19 @@ def score_figure(validation: Validation) -> Figure:
 
 
 def trace_figure(validation: Validation, system: System) -> Figure:
-    leg, angular = validation.flown.legs[0], angular_axes(system)
+    segment, angular = validation.flight.segments[0], angular_axes(system)
     count = min(len(trace) for trace in validation.traces.values())
-    first = max(count - round(_SHOWN / leg.period), 0) // 2
-    leg, rows = leg[:count], slice(first, count - first)
+    first = max(count - round(_SHOWN / segment.period), 0) // 2
+    segment, rows = segment[:count], slice(first, count - first)
     figure = Figure(figsize=(13, 1 + 1.1 * len(angular)), layout="constrained")
     panels = figure.subplots(3, len(angular) // 3, sharex=True, squeeze=False).T.ravel()
-    lines = [("measured", "#1c2430", leg.measured)]
+    lines = [("measured", "#1c2430", segment.measured)]
     lines += [(*_MODELS[name], trace[:count]) for name, trace in validation.traces.items()]
     for label, colour, values in lines:
-        for axes, column in zip(panels, leg.smooth(values)[rows].T, strict=True):
-            axes.plot(leg.time[rows], column, color=colour, label=label, linewidth=1.8 if label == "measured" else 1)
+        for axes, column in zip(panels, segment.smooth(values)[rows].T, strict=True):
+            axes.plot(
+                segment.time[rows], column, color=colour, label=label, linewidth=1.8 if label == "measured" else 1
+            )
     for axes, name, turning in zip(panels, system.velocities, angular, strict=True):
         axes.set_ylabel(f"d{name}/dt, {'rad' if turning else 'm'}/s²")
     figure.supxlabel("time, s", fontsize=10)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from hmpc_ros import Model
-from hmpc_ros.learning.gate import Gate
+from hmpc_ros.learning.gate import admissible
 from hmpc_ros.learning.online.buffer import DiverseBuffer
 from hmpc_ros.learning.online.estimators import KalmanFilter
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.samples import Sampler, Samples
+from hmpc_ros.learning.timing import explained
 from hmpc_ros.learning.training import Training
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.systems.constants import scaled_masses
@@ -29,7 +30,7 @@ def samples_of(true, span=0.01, steps=20):
     for control in controls:
         plant.step(control, span)
         states.append(plant.state)
-    return Sampler(SYSTEM, ("velocity",))(np.arange(steps + 1) * span, np.array(states), controls)
+    return Sampler(SYSTEM, ("velocity",)).between(np.arange(steps + 1) * span, np.array(states), controls)
 
 
 def test_a_long_interval_does_not_pass_for_a_model_error():
@@ -48,23 +49,34 @@ def test_without_drift_the_filter_is_bayesian_regression_and_with_it_no_variance
     for row in range(len(samples)):
         still.update(samples[row : row + 1], 1.0, noise)
         drifting.update(samples[row : row + 1], 1.0, noise)
-    design, prior = samples.effects.reshape(6 * len(samples), -1), still.part.spreads**2
+    design, prior = samples.effects.reshape(6 * len(samples), -1), still.part.prior_stds**2
     expected = np.linalg.solve(design.T @ design + np.diag(1 / prior), design.T @ samples.targets.ravel())
     assert still.weights == pytest.approx(expected, abs=1e-6)
     assert (np.diag(drifting.covariance) <= prior * (1 + 1e-9)).all()
 
 
 def test_the_gate_admits_only_what_is_finite_better_and_steers_the_right_way():
-    hover = Sampler(SYSTEM, ())(np.array([0, 0.01]), np.tile(REST[0], (2, 1)), 1.25 * REST[1][None])
-    gate, right = Gate(Model(SYSTEM)), with_terms(control_gain=-0.2)
-    to_beat = gate.score(hover, 0.01)
+    hover = Sampler(SYSTEM, ()).between(np.array([0, 0.01]), np.tile(REST[0], (2, 1)), 1.25 * REST[1][None])
+    to_beat = hover.mean_square(Model(SYSTEM))
     fits_but_is_reversed = with_terms(control_gain=-2, force_z=1.8 * 1.25 * 9.81)
     assert np.abs(hover.errors(fits_but_is_reversed)).max() < 0.01
     for candidate in (with_terms(thrust=np.nan), with_terms(control_gain=0.1), fits_but_is_reversed):
-        gate.consider(candidate, hover, to_beat, *REST)
-    assert gate.version == 0
-    gate.consider(right, hover, to_beat, *REST)
-    assert (gate.version, gate.model.coefficients.tolist()) == (1, right.coefficients.tolist())
+        assert not admissible(candidate, [REST], hover, to_beat)
+    assert admissible(with_terms(control_gain=-0.2), [REST], hover, to_beat)
+
+
+def test_the_timing_score_is_least_squares_even_with_collinear_causes():
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(200, 2)) @ [[1e4, 2e4, 0, 1], [0, 0, 0, 1]]
+    effect = causes @ [1e-4, 0, 0, -3] + random.normal(size=200)
+    signals = np.column_stack([causes, effect])
+    fitted = causes @ np.linalg.lstsq(causes, effect, rcond=None)[0]
+    assert explained(signals.T @ signals) == pytest.approx(fitted @ fitted)
+
+
+def test_commands_that_act_the_wrong_way_explain_nothing_in_flight():
+    moments = np.array([[1.0, -2.0], [-2.0, 5.0]])
+    assert (explained(moments), explained(moments, positive=True)) == (4, 0)
 
 
 def test_a_long_hover_does_not_erase_fast_flight_from_the_buffer():

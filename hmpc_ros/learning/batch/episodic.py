@@ -6,64 +6,56 @@ from dataclasses import replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.batch.regression import fit_network, fit_terms
+from hmpc_ros.learning.gate import admissible
+from hmpc_ros.learning.learner import Learner
 from hmpc_ros.learning.priors import blank_network
+from hmpc_ros.learning.regression import fit_network, fit_terms
 from hmpc_ros.learning.samples import Samples
-from hmpc_ros.learning.settings import LearnerSettings
-from hmpc_ros.learning.stream import SampleStream
-from hmpc_ros.residuals.model import Model, ResidualKind
-from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.learning.stream import SampleStream, Stretch
+from hmpc_ros.residuals.model import Model
 
 MAX_SAMPLES = 5000  # in one fit; past this, the samples are thinned evenly
 _BLOCK, _HOLD_OUT_EVERY = 5, 5  # neighbouring samples are alike, so whole blocks are held out: one in five
 _TRAINING_STEPS = 300
-_CHECKED_POINTS = 10
-_BETTER = 0.9  # a candidate must leave at most this share of the held-out error of the model that it replaces
+_CHECKED_PLACES = 10  # of an episode, at which a candidate must be flyable
+_BETTER = 0.9  # a candidate must leave at most this share of the held-out RMS error of the model that it replaces
 
 
-class EpisodicLearner:
-    """Stands in for the online learner in a closed loop. Its model changes only in `finish_episode`."""
+class EpisodicLearner(Learner):
+    """Its model changes only in `finish_episode`."""
 
-    def __init__(
-        self, model: Model, residual: ResidualKind, inputs: tuple[str, ...], settings: LearnerSettings, seed: int = 0
-    ) -> None:
-        self._first_model = self._model = model
-        self._residual, self._inputs, self._settings = residual, inputs, settings
-        self._random = np.random.default_rng(seed)
-        self._stream = SampleStream(model, inputs, settings)
+    def _begin(self) -> None:
+        self._random, self._seen = np.random.default_rng(self._seed), 0
         self._training: list[Samples] = []
         self._held_out: list[Samples] = []
         self._visited: list[tuple[Array, Array]] = []  # this episode's states and commands
-        self._seen = 0
-        self.version = 0
-
-    def admitted_model(self) -> Model:
-        return self._model
 
     def observe(self, time: float, state: Array, command: Array | None) -> None:
-        """Take a state, and the command that answered it."""
-        stream = self._stream
-        if self._residual == "none" or not stream.add(time, state, command):
-            return
-        if stream.retime():  # the samples so far paired each state with the wrong commands
-            self._training, self._held_out, self._seen = [], [], 0
-            for earlier in stream.replay():
-                self._keep(earlier.sample)
-        if stretch := stream.take():
-            self._keep(stretch.sample)
-            self._visited.append((stream.screen.state, stream.command))
+        if self._residual != "none":
+            super().observe(time, state, command)
 
     def finish_episode(self) -> None:
-        """Fit, and admit what is plausible and predicts the held-out samples better than the model in use."""
-        timing = self._stream.timing
-        self._model = replace(self._model, delay=timing.delay, lag=timing.lag)
+        """Fit, and admit the first candidate that predicts the held-out samples better than the model in use."""
+        self._model = self._timed(self._model)
         if self._held_out:
             self._training, self._held_out = _thinned(self._training), _thinned(self._held_out)
-            held_out = Samples.joined(self._held_out)
-            for candidate in self._candidates(Samples.joined(self._training)):
-                if self._consider(replace(candidate, delay=timing.delay, lag=timing.lag), held_out):
+            held_out, places = Samples.joined(self._held_out), _thinned(self._visited, _CHECKED_PLACES)
+            to_beat = _BETTER**2 * held_out.mean_square(self._model)
+            for candidate in map(self._timed, self._candidates(Samples.joined(self._training))):
+                if admissible(candidate, places, held_out, to_beat):
+                    errors = (held_out.mean_square(each) ** 0.5 for each in (Model(candidate.system), candidate))
+                    self._admit(candidate, "a fifth of the samples, held out", *errors)
                     break
         self._stream, self._visited = SampleStream(self._model, self._inputs, self._settings), []
+
+    def _learn(self, stretch: Stretch) -> None:
+        self._keep(stretch.sample)
+        self._visited.append(self._stream.place)
+
+    def _relearn(self) -> None:
+        self._training, self._held_out, self._seen = [], [], 0
+        for earlier in self._stream.replay():
+            self._keep(earlier.sample)
 
     def _keep(self, sample: Samples) -> None:
         # The second block of each five, so that even a very short episode holds one out.
@@ -71,27 +63,15 @@ class EpisodicLearner:
         self._seen += 1
 
     def _candidates(self, samples: Samples) -> Iterator[Model]:
-        """The named terms alone are the second choice, for when a network is refused."""
+        """A network whose last layer is fitted again together with the terms; or, if that is refused, the terms."""
         start = self._first_model
         if self._residual == "mlp":
-            seed = int(self._random.integers(2**32))
-            network = blank_network(start.system, self._inputs, self._settings.hidden, seed)
-            yield fit_network(start, network, samples, _TRAINING_STEPS * bool(self._settings.training_steps), seed)
+            seed, steps = int(self._random.integers(2**32)), _TRAINING_STEPS * bool(self._settings.training_steps)
+            blank = blank_network(start.system, self._inputs, self._settings.hidden, seed)
+            network = fit_network(fit_terms(replace(start, network=None), samples, "mlp"), blank, samples, steps, seed)
+            yield fit_terms(replace(start, network=network.scaled(0.0)), samples, "mlp")
         yield fit_terms(start, samples, self._residual)
 
-    def _consider(self, candidate: Model, held_out: Samples) -> bool:
-        scale = candidate.system.error_scale
-        nominal, in_use, error = (
-            float(np.sqrt(np.square(errors / scale).sum(axis=1).mean()))
-            for errors in (held_out.targets, held_out.errors(self._model), held_out.errors(candidate))
-        )
-        points = self._visited[:: len(self._visited) // _CHECKED_POINTS + 1]
-        if not error < _BETTER * in_use or candidate.defect() or any(implausibility(candidate, *at) for at in points):
-            return False
-        validation = {"method": "a fifth of the samples, held out", "nominal_rms": nominal, "model_rms": error}
-        self._model, self.version = replace(candidate, validation=validation), self.version + 1
-        return True
 
-
-def _thinned(samples: list[Samples]) -> list[Samples]:
-    return samples[:: len(samples) // MAX_SAMPLES + 1]
+def _thinned(items: list, most: int = MAX_SAMPLES) -> list:
+    return items[:: len(items) // most + 1]

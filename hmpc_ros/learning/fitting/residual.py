@@ -1,157 +1,105 @@
-"""Fits the residual, and chooses how far to trust it by cross-validation over the training flights."""
+"""Chooses how far to trust the batch fit, by cross-validation over the training flights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.batch.regression import fit_terms
-from hmpc_ros.learning.fitting.legs import BAND, Leg, between, duration
-from hmpc_ros.learning.samples import Samples
-from hmpc_ros.residuals.model import Model, ResidualKind, term_matrix
-from hmpc_ros.residuals.network import Network, network_features
-from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.systems.base import System
-from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.learning.fitting.segments import BAND, FitSegment, angular_axes, between, duration
+from hmpc_ros.learning.gate import flyable
+from hmpc_ros.learning.regression import fit_network, fit_terms
+from hmpc_ros.learning.samples import Sampler, Samples
+from hmpc_ros.residuals.model import Model, ResidualKind
+from hmpc_ros.residuals.network import Network
+from hmpc_ros.systems.actuators.timing import settling_time
 
-_MAX_SAMPLES = 12_000  # spread evenly over all the flights
+_MAX_SAMPLES = 12_000  # evenly over all the flights
+_MIN_SPACING = 0.2 / BAND  # s between samples: five to the band's shortest wave
 _FOLDS = 3
-_STIFFNESSES = (2.0, 10.0, 50.0, 250.0)  # as `correlation` in `fit_terms`: more keeps the terms nearer to zero
+_REGULARISATIONS, _HELD_BACK = (2.0, 10.0, 50.0, 250.0), 5  # those that are tried, and the factor from one to the next
 _MIN_TURNING_SHARE, _NEARLY_ALL = 0.3, 0.9
+_MIN_NETWORK_SHARE = 0.1  # an output that is unsafe even at this share is dropped
 _STEPS = 500
 _OUTLIER = 8.0  # times the noise. Real errors have long tails, which the model is scored on; only glitches are spared.
 
 
 @dataclass(frozen=True)
 class Choices:
-    stiffness: float
+    regularisation: float
     turning_share: float  # of the fitted angular acceleration that carries over to another flight
     network_shares: Array  # the same of each of the network's outputs
 
 
-@dataclass(frozen=True)
-class _Fold:
-    samples: Samples
-    turning: Array  # (n, accelerations): the measured angular accelerations, and zero for the linear ones
-
-    def hedged(self, share: float) -> Samples:
-        """With only a share of the angular accelerations left to be predicted."""
-        return replace(self.samples, targets=self.samples.targets - (1 - share) * self.turning)
-
-
-def angular_axes(system: System) -> Array:
-    return np.array([name in ("wx", "wy", "wz", "omega") for name in system.velocities])
-
-
 def fit_residual(
-    nominal: Model, flights: Sequence[Sequence[Leg]], kind: ResidualKind, blank: Network, seed: int
-) -> tuple[Model, Model, Choices]:
-    """The learned model, a constant bias to set beside it, and what cross-validation chose."""
-    folds = _folds(nominal, flights, blank.inputs)
-    stiffness, share = _cross_validate_terms(nominal, folds, kind, may_hedge=len(flights) > 1)
-    samples = Samples.joined(fold.hedged(share) for fold in folds)
+    nominal: Model, flights: Sequence[Sequence[FitSegment]], kind: ResidualKind, blank: Network, seed: int
+) -> tuple[dict[str, Model], Choices]:
+    """The nominal model, one with a constant bias and the learned one; and what cross-validation chose."""
+    system = nominal.system
+    samples, turning, folds = _sampled(nominal, flights, blank.inputs)
+    regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge=len(flights) > 1)
+    hedged = replace(samples, targets=samples.targets - (1 - share) * turning)
+    places = [(system.rest_state((0.0, 0.0, 1.0)), system.rest_control())]
+    places += [(first.states[len(first) // 2], first.controls(nominal)[len(first) // 2]) for first, *_ in flights]
     # Where the terms would make a control too weak or turn it around, they are held back until they do not.
-    while _unsafe(model := fit_terms(nominal, samples, kind, stiffness, _OUTLIER), flights):
-        stiffness *= 5
-    shares: Array = np.zeros(len(nominal.system.velocities))
+    while not flyable(model := fit_terms(nominal, hedged, kind, regularisation, _OUTLIER), places):
+        regularisation *= _HELD_BACK
+    shares: Array = np.zeros(len(system.velocities))
     if kind == "mlp":
-        shares = _cross_validate_network(model, blank, folds, share, stiffness, seed)
-        network = _trained(model, blank, samples, seed) if shares.any() else blank
-        while _unsafe(replace(model, network=_scaled(network, shares)), flights):
-            shares = np.where(shares > 0.1, shares / 2, 0.0)
-        model = replace(model, network=_scaled(network, shares))
-    bias = fit_terms(nominal, Samples.joined(fold.samples for fold in folds), "bias", outlier=_OUTLIER)
-    return model, bias, Choices(stiffness, share, shares)
+        # For each output, the factor that makes the network most useful on flight that it has not seen.
+        shared, power = np.zeros((2, len(shares)))
+        for held in folds:
+            terms = fit_terms(nominal, hedged[~held], kind, regularisation, _OUTLIER)
+            predicted = fit_network(terms, blank, hedged[~held], _STEPS, seed)(samples.features[held])
+            shared += (predicted * samples[held].errors(terms)).sum(axis=0)
+            power += (predicted**2).sum(axis=0)
+        shares = np.clip(shared / (power + 1e-30), 0.0, 1.0)
+        network = fit_network(model, blank, hedged, _STEPS, seed) if shares.any() else blank
+        while not flyable(model := replace(model, network=network.scaled(shares)), places):
+            shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
+    bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
+    return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
 
 
-def _folds(model: Model, flights: Sequence[Sequence[Leg]], inputs: tuple[str, ...]) -> list[_Fold]:
-    """Groups of whole flights, or the thirds of a single one."""
+def _sampled(
+    model: Model, flights: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...]
+) -> tuple[Samples, Array, list[Array]]:
+    """The samples; their measured accelerations, with zero for the linear ones; and a mask of the rows of each fold.
+
+    Folds are groups of whole flights, or the thirds of a single one.
+    """
     if len(flights) == 1:
         groups = [between(flights[0], index / _FOLDS, (index + 1) / _FOLDS) for index in range(_FOLDS)]
     else:
-        groups = [[leg for flight in flights[index::_FOLDS] for leg in flight] for index in range(_FOLDS)]
-    system = model.system
-    state, control = system.symbols()
-    parts = [ca.vec(term_matrix(system, state, control).T), network_features(system, inputs, state, control)]
-    evaluate = Numeric([state, control], parts)
-    spacing = max(0.2 / BAND, sum(map(duration, flights)) / _MAX_SAMPLES)
-
-    def sampled(leg: Leg) -> _Fold:
-        controls = leg.controls(model)
-        missed = leg.measured - system.nominal_acceleration(leg.states, controls)
-        rows = slice(round((model.delay + 2 * model.lag) / leg.period), None, max(round(spacing / leg.period), 1))
-        targets, effects, features, turning = (
-            leg.smooth(values)[rows].copy()
-            for values in (missed, *evaluate(leg.states, controls), leg.measured * angular_axes(system))
-        )
-        return _Fold(Samples(targets, effects.reshape(*targets.shape, len(system.term_names)), features), turning)
-
-    sampled_groups = [[sampled(leg) for leg in group] for group in groups if group]
-    return [
-        _Fold(Samples.joined(part.samples for part in group), np.vstack([part.turning for part in group]))
-        for group in sampled_groups
-    ]
-
-
-def _others(folds: Sequence[_Fold], held: _Fold, share: float = 1.0) -> Samples:
-    return Samples.joined(fold.hedged(share) for fold in folds if fold is not held)
+        groups = [[segment for flight in flights[index::_FOLDS] for segment in flight] for index in range(_FOLDS)]
+    sampler, spacing = Sampler(model.system, inputs), max(_MIN_SPACING, sum(map(duration, flights)) / _MAX_SAMPLES)
+    samples, turning, labels = [], [], []
+    for label, group in enumerate(groups):
+        for segment in group:
+            first = round(settling_time(model.delay, model.lag) / segment.period)
+            rows = np.arange(first, len(segment), max(round(spacing / segment.period), 1))
+            raw = sampler.at(segment.states, segment.controls(model), segment.measured)
+            samples.append(raw.like(segment.smooth(raw.flat())[rows]))
+            turning.append(segment.smooth(segment.measured * angular_axes(model.system))[rows])
+            labels += [label] * len(rows)
+    return Samples.joined(samples), np.vstack(turning), [np.equal(labels, label) for label in np.unique(labels)]
 
 
 def _cross_validate_terms(
-    nominal: Model, folds: Sequence[_Fold], kind: ResidualKind, may_hedge: bool
+    nominal: Model, samples: Samples, turning: Array, folds: Sequence[Array], kind: ResidualKind, may_hedge: bool
 ) -> tuple[float, float]:
-    """The stiffness, and the share of the angular prediction that is best kept.
+    """The regularisation, and the share of the angular prediction that is best kept.
 
     A battery that sits elsewhere changes the trim from flight to flight, and a model with the rotors' full authority
     takes that for a large acceleration.
     """
-    angular, turning = angular_axes(nominal.system), np.vstack([fold.turning for fold in folds])
-    trials = []
-    for stiffness in _STIFFNESSES:
-        errors = np.vstack(
-            [fold.samples.errors(fit_terms(nominal, _others(folds, fold), kind, stiffness, _OUTLIER)) for fold in folds]
-        )
+    angular, errors, trials = angular_axes(nominal.system), np.empty_like(turning), []
+    for regularisation in _REGULARISATIONS:
+        for held in folds:
+            errors[held] = samples[held].errors(fit_terms(nominal, samples[~held], kind, regularisation, _OUTLIER))
         predicted = (turning - errors) * angular
         share = max(float((predicted * turning).sum() / (predicted**2).sum()), _MIN_TURNING_SHARE)
         share = share if may_hedge and share < _NEARLY_ALL else 1.0
         score = np.mean(errors[:, ~angular] ** 2) * np.mean((turning - share * predicted) ** 2)
-        trials.append((score, stiffness, share))
+        trials.append((score, regularisation, share))
     return min(trials)[1:]
-
-
-def _cross_validate_network(
-    model: Model, blank: Network, folds: Sequence[_Fold], share: float, stiffness: float, seed: int
-) -> Array:
-    """For each output, the factor that makes the network most useful on flight that it has not seen."""
-    shared, power = np.zeros((2, blank.sizes[-1]))
-    start = replace(model, coefficients=0 * model.coefficients)
-    for fold in folds:
-        samples = _others(folds, fold, share)
-        terms = fit_terms(start, samples, "mlp", stiffness, _OUTLIER)
-        predicted = _trained(terms, blank, samples, seed)(fold.samples.features)
-        shared += (predicted * fold.samples.errors(terms)).sum(axis=0)
-        power += (predicted**2).sum(axis=0)
-    return np.clip(shared / (power + 1e-30), 0.0, 1.0)
-
-
-def _trained(terms: Model, blank: Network, samples: Samples, seed: int) -> Network:
-    from hmpc_ros.learning.training import Training  # torch takes seconds to import
-
-    training = Training(terms.system, blank, samples.features, samples.errors(terms), _STEPS, seed)
-    training.advance(_STEPS)
-    return training.network()
-
-
-def _scaled(network: Network, shares: Array) -> Network:
-    *hidden, (weights, biases) = network.layers
-    return Network.of_layers(network.inputs, [*hidden, (weights * shares[:, None], biases * shares)])
-
-
-def _unsafe(model: Model, flights: Sequence[Sequence[Leg]]) -> bool:
-    """Whether the controller would refuse the model, at rest or in the middle of a flight."""
-    system = model.system
-    places = [(system.rest_state((0.0, 0.0, 1.0)), system.rest_control())]
-    places += [(leg.states[len(leg) // 2], leg.controls(model)[len(leg) // 2]) for leg, *_ in flights]
-    return any(implausibility(model, *place) for place in places)

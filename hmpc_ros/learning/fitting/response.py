@@ -1,24 +1,22 @@
 """How the vehicle answers its commands, found before any constant is known: timing, thrust curve and rotor layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import permutations, product
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import minimize_scalar
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.fitting.legs import Leg
+from hmpc_ros.learning.fitting.segments import FitSegment
+from hmpc_ros.learning.timing import explained, search_timing
 from hmpc_ros.residuals.calibration import ThrustCurve
-from hmpc_ros.residuals.model import MAX_DELAY
 from hmpc_ros.systems.multirotor.quadrotor import QuadrotorConstants
 
 AXES = ("thrust", "roll", "pitch", "yaw")
 _BAND = 8.0  # Hz. Delay and lag differ only in what they do to quick changes.
-_SETTLING = 0.2  # s at a leg's start, in which unknown earlier commands still act
-_GUESSES = tuple(product((0.0, 0.02, 0.05, 0.1, 0.16), (0.0, 0.03, 0.08)))  # s: delay, lag
-_EXPONENTS = (0.8, 2.6)
+_EXPONENTS = (0.8, 2.6)  # of a thrust curve: from a little under a straight line to well over a square
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,11 @@ class Response:
     @property
     def explained(self) -> Array:
         """The share of each axis' variance that the controls explain."""
-        return 1 - _unexplained(self.controls, self.effects)
+        signals = np.hstack([self.controls, self.effects])
+        moments, count = signals.T @ signals, self.controls.shape[1]
+        picks = ([*range(count), count + axis] for axis in range(len(AXES)))
+        each = np.dstack([moments[np.ix_(pick, pick)] for pick in picks])
+        return explained(each) / (each[-1, -1] + 1e-12)
 
     def gains(self, patterns: Array) -> tuple[Array, Array]:
         """For one mix of the controls on each turning axis: its gain, and its correlation with that axis."""
@@ -40,57 +42,47 @@ class Response:
         return shared / power, shared / np.sqrt(power * (turning**2).sum(axis=0) + 1e-30)
 
 
-def find_response(legs: Sequence[Leg], controls_of: Callable[[Leg], Array], rate_loop: bool) -> Response:
+def find_response(
+    segments: Sequence[FitSegment], controls_of: Callable[[FitSegment], Array], rate_loop: bool
+) -> Response:
     """The delay and the lag with which a free linear map of the controls explains the accelerations best."""
 
-    def band(parts: Sequence[Array]) -> list[Array]:
-        return [leg.quick(leg.smooth(part, _BAND)) for leg, part in zip(legs, parts, strict=True)]
+    def band(values_of: Callable[[FitSegment], Array]) -> list[Array]:
+        return [segment.quick(segment.smooth(values_of(segment), _BAND)) for segment in segments]
 
-    def settled(parts: Sequence[Array]) -> Array:
-        return np.vstack([part[round(_SETTLING / leg.period) :] for leg, part in zip(legs, parts, strict=True)])
+    def settled(parts: Iterable[Array]) -> Array:
+        return np.vstack([*map(FitSegment.settled, segments, parts)])
 
-    others = settled(band([_other_causes(leg, rate_loop) for leg in legs]))
+    def other_causes(segment: FitSegment) -> Array:
+        velocity, rates = np.hsplit(segment.twist, 2)
+        return np.hstack([velocity, rates if rate_loop else rates * np.roll(rates, 1, axis=1)])
+
+    sent, others = band(controls_of), settled(band(other_causes))
     inverse = np.linalg.pinv(others, 1e-8)
-    sent, effects = band([controls_of(leg) for leg in legs]), settled(band([leg.felt[:, 2:] for leg in legs]))
+    effects = settled(band(lambda segment: np.hstack([segment.specific_force[:, 2:], segment.turning])))
     effects = effects - others @ (inverse @ effects)
 
-    def response(timing: Sequence[float]) -> Response:
-        delay, lag = np.abs(timing).clip(max=MAX_DELAY).tolist()
-        controls = settled([leg.acting(part, delay, lag) for leg, part in zip(legs, sent, strict=True)])
+    def response(delay: float, lag: float) -> Response:
+        controls = settled(segment.acting(part, delay, lag) for segment, part in zip(segments, sent, strict=True))
         return Response(delay, lag, controls - others @ (inverse @ controls), effects)
 
-    def misfit(timing: Sequence[float]) -> float:
-        return float(np.log(1.001 - response(timing).explained[:3]).sum())
-
-    start = np.array(min(_GUESSES, key=misfit))
-    options = {"initial_simplex": start + 0.01 * np.tri(3, 2, -1), "xatol": 5e-5, "fatol": 1e-3}
-    return response(np.round(minimize(misfit, start, method="Nelder-Mead", options=options).x, 4))
+    return response(*search_timing(lambda delay, lag: response(delay, lag).explained[: AXES.index("yaw")]))
 
 
-def _other_causes(leg: Leg, rate_loop: bool) -> Array:
-    velocity, rates = leg.body[:, :3], leg.body[:, 3:]
-    return np.hstack([velocity, rates if rate_loop else rates * np.roll(rates, 1, axis=1)])
-
-
-def _unexplained(causes: Array, effects: Array) -> Array:
-    shared, total = causes.T @ effects, (effects**2).sum(axis=0) + 1e-12
-    return 1 - (shared * (np.linalg.pinv(causes.T @ causes, 1e-12) @ shared)).sum(axis=0) / total
-
-
-def fit_curve(legs: Sequence[Leg], first: ThrustCurve, mass: float, delay: float, lag: float) -> ThrustCurve:
+def fit_curve(segments: Sequence[FitSegment], first: ThrustCurve, mass: float, delay: float, lag: float) -> ThrustCurve:
     """The curve whose forces best explain the specific force along z. `first` gives its kind and range.
 
     A motor sees its duty times the battery's voltage, unless the firmware makes up for that. Both are tried.
     """
-    felt = np.concatenate([leg.smooth(leg.felt[:, 2]) for leg in legs])
-    drag = np.concatenate([leg.smooth(leg.body[:, 2]) for leg in legs])
+    lift = np.concatenate([segment.smooth(segment.specific_force[:, 2]) for segment in segments])
+    drag = np.concatenate([segment.smooth(segment.twist[:, 2]) for segment in segments])
 
     def fitted(exponent: float, voltage: float | None) -> tuple[float, ThrustCurve]:
         curve = first.model_copy(update={"full_force": 1.0, "exponent": float(exponent), "voltage": voltage})
-        totals = (leg.acting(curve.force(leg.commands, leg.volts), delay, lag).sum(axis=1) for leg in legs)
-        causes = np.column_stack([np.concatenate([*map(Leg.smooth, legs, totals)]), drag])
-        gains = np.linalg.lstsq(causes, felt, rcond=None)[0]
-        error = float(np.abs(felt - causes @ gains).mean())
+        totals = (each.acting(curve.force(each.commands, each.volts), delay, lag).sum(axis=1) for each in segments)
+        causes = np.column_stack([np.concatenate([*map(FitSegment.smooth, segments, totals)]), drag])
+        gains = np.linalg.lstsq(causes, lift, rcond=None)[0]
+        error = float(np.abs(lift - causes @ gains).mean())
         return error, curve.model_copy(update={"full_force": float(mass * gains[0])})
 
     def best(voltage: float | None) -> tuple[float, ThrustCurve]:
@@ -100,21 +92,16 @@ def fit_curve(legs: Sequence[Leg], first: ThrustCurve, mass: float, delay: float
     if first.kind == "speed":
         return fitted(2.0, None)[1]
     candidates = [best(None)]
-    if len(volts := [leg.volts for leg in legs if leg.volts is not None]) == len(legs):
+    if len(volts := [segment.volts for segment in segments if segment.volts is not None]) == len(segments):
         candidates.append(best(float(np.median(np.concatenate(volts)))))
     return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
 def find_layout(response: Response, arm: float) -> dict[str, Any]:
     """The rotors' places and spins: of all the orders of a plus and of an X, the one that agrees best."""
-    candidates = [
-        QuadrotorConstants.model_construct(
-            rotor_positions=QuadrotorConstants.model_validate({"layout": layout, "arm": arm})
-            .hubs()[list(order), :2]
-            .tolist(),
-            rotor_spins=[spin * (-1.0) ** place for place in order],
-        )
-        for layout, order, spin in product(("plus", "x"), permutations(range(4)), (1, -1))
+    hubs = [QuadrotorConstants.model_validate({"layout": layout, "arm": arm}).hubs()[:, :2] for layout in ("plus", "x")]
+    layouts: list[dict[str, Any]] = [
+        {"rotor_positions": places[list(order)].tolist(), "rotor_spins": [spin * (-1.0) ** place for place in order]}
+        for places, order, spin in product(hubs, permutations(range(4)), (1, -1))
     ]
-    best = max(candidates, key=lambda constants: response.gains(constants.mixer()[1:])[1].sum())
-    return {"rotor_positions": best.rotor_positions, "rotor_spins": best.rotor_spins}
+    return max(layouts, key=lambda one: response.gains(QuadrotorConstants.model_construct(**one).mixer()[1:])[1].sum())

@@ -1,71 +1,66 @@
 """From flights to a nominal model: timing, thrust curve, layout and constants, in that order."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.learning.fitting.constants import calibrate
-from hmpc_ros.learning.fitting.legs import Leg, liveliest
+from hmpc_ros.learning.fitting.constants import calibrate, with_moments
 from hmpc_ros.learning.fitting.response import AXES, Response, find_layout, find_response, fit_curve
+from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes, liveliest
 from hmpc_ros.learning.fitting.start import Start
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY, Model
 from hmpc_ros.systems.constants import scaled_masses, with_constants
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
-from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 _SECONDS = 90.0  # of the liveliest flight are used
 _MIN_EXPLAINED = 0.25  # of the quick changes in roll and pitch acceleration
-_MIN_CORRELATION = 0.2
+_MIN_CORRELATION = 0.2  # of the rotors' yaw torque with the yaw acceleration
+_THRUST_TO_WEIGHT = 1.5  # is assumed, where no log shows more
 _MIN_TURNING = 0.1  # rad/s² RMS
 _ADVICE = "Record a livelier flight, with quick changes of direction and height, or check --commands and the clocks."
 
 
-def fit_vehicle(start: Start, flown: Sequence[Leg], notes: list[str]) -> Model:
-    legs, system = liveliest(flown, _SECONDS), start.system
+def fit_vehicle(start: Start, flown: Sequence[FitSegment], notes: list[str]) -> Model:
+    segments, system = liveliest(flown, _SECONDS), start.system
     rate_loop = system.actuators.has_rate_loop
     curve = _first_curve(start, flown)
 
-    def controls_of(leg: Leg) -> Array:
-        return curve.force(leg.commands, leg.volts) if curve else leg.commands
+    def controls_of(segment: FitSegment) -> Array:
+        return curve.force(segment.commands, segment.volts) if curve else segment.commands
 
-    response = find_response(legs, controls_of, rate_loop)
+    response = find_response(segments, controls_of, rate_loop)
     _check_excitation(response, system, notes)
     if curve:
-        curve = fit_curve(legs, curve, system.constants.mass, response.delay, response.lag)
+        curve = fit_curve(segments, curve, system.constants.mass, response.delay, response.lag)
         if not curve.full_force > 0:
             raise HmpcError("The thrust points down. Check --axes and --quaternion-order.")
-        response, system = find_response(legs, controls_of, rate_loop), _in_newtons(system)
-    controls = [leg.acting(controls_of(leg), response.delay, response.lag) for leg in legs]
+        response, system = find_response(segments, controls_of, rate_loop), _in_newtons(system)
+    controls = [segment.acting(controls_of(segment), response.delay, response.lag) for segment in segments]
     if not curve:
-        system = _with_hover(system, legs, controls)
+        system = _with_hover(system, segments, controls)
     if not rate_loop:
         system = _with_authority(system, response, start.source == "nothing", notes)
-    system = calibrate(system, legs, controls, free_mass=not curve)
+    system = calibrate(system, segments, controls, free_mass=not curve)
     if not rate_loop:
-        system = _with_limits(system, start, curve, max(controls_of(leg).max() for leg in flown), notes)
-    model = Model(system, delay=response.delay, lag=response.lag)
-    return replace(model, calibration=_calibration(start, curve))
+        system = _with_limits(system, start, curve, max(controls_of(segment).max() for segment in flown), notes)
+    first = None if start.source == "nothing" else start.system.constants.model_dump(mode="json")
+    calibration = Calibration(thrust_curve=curve, started_from=first, recorded=start.source == "recording")
+    return Model(system, delay=response.delay, lag=response.lag, calibration=calibration)
 
 
-def _first_curve(start: Start, legs: Sequence[Leg]) -> ThrustCurve | None:
+def _first_curve(start: Start, segments: Sequence[FitSegment]) -> ThrustCurve | None:
     if start.command_kind == "force":
         return None
-    low, high = start.command_range or (0.0, max(float(np.abs(leg.commands).max()) for leg in legs) or 1.0)
+    low, high = start.command_range or (0.0, max(float(np.abs(segment.commands).max()) for segment in segments) or 1.0)
     return ThrustCurve(kind=start.command_kind, low=low, high=high, full_force=1.0, exponent=2.0, voltage=None)
-
-
-def _calibration(start: Start, curve: ThrustCurve | None) -> Calibration:
-    constants = None if start.source == "nothing" else start.system.constants.model_dump(mode="json")
-    return Calibration(thrust_curve=curve, started_from=constants, recorded=start.source == "recording")
 
 
 def _check_excitation(response: Response, system: Rotorcraft, notes: list[str]) -> None:
     explained, sizes = response.explained, np.sqrt(np.mean(response.effects**2, axis=0))
-    for axis in (2,) if isinstance(system, PlanarQuadrotor) else (1, 2):
+    for axis in (1 + turn for turn in system.airframe.turning_axes[:2]):  # yaw may be weak
         if sizes[axis] < _MIN_TURNING:
             raise HmpcError(f"The vehicle hardly turns in {AXES[axis]}, so its response cannot be fitted. {_ADVICE}")
         if explained[axis] < _MIN_EXPLAINED:
@@ -78,27 +73,27 @@ def _check_excitation(response: Response, system: Rotorcraft, notes: list[str]) 
 def _in_newtons(system: Rotorcraft) -> Rotorcraft:
     """The same vehicle, with a control of 1 standing for 1 N."""
     constants = system.constants
-    if isinstance(system, PlanarQuadrotor):
+    if not hasattr(constants, "force_constant"):
         return system
     unit = constants.force_constant
     limits = {"command_min": unit * constants.command_min, "command_max": unit * constants.command_max}
     return with_constants(system, force_constant=1.0, torque_constant=constants.torque_constant / unit, **limits)
 
 
-def _with_hover(system: Rotorcraft, legs: Sequence[Leg], controls: Sequence[Array]) -> Rotorcraft:
+def _with_hover(system: Rotorcraft, segments: Sequence[FitSegment], controls: Sequence[Array]) -> Rotorcraft:
     """A first mass, from the mean thrust."""
     acting, rest = np.vstack(controls), system.rest_state((0.0, 0.0, 0.0))
     thrusts = system.nominal_acceleration(np.tile(rest, (2, 1)), np.array([acting.mean(axis=0), 0 * acting[0]]))
-    lift = (thrusts[0] - thrusts[1])[1 if isinstance(system, PlanarQuadrotor) else 2]
-    felt = np.concatenate([leg.felt[:, 2] for leg in legs]).mean()
-    if not lift * felt > 0:
+    lift = (thrusts[0] - thrusts[1])[~angular_axes(system)][-1]
+    measured = np.concatenate([segment.specific_force[:, 2] for segment in segments]).mean()
+    if not lift * measured > 0:
         raise HmpcError("The commands do not hold the vehicle up. Check --commands, --command-kind and --axes.")
-    return with_constants(system, **scaled_masses(system, lift / felt))
+    return with_constants(system, **scaled_masses(system, lift / measured))
 
 
 def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool, notes: list[str]) -> Rotorcraft:
     """A layout that agrees with the response, and a first inertia."""
-    if isinstance(system, PlanarQuadrotor):
+    if len(system.airframe.turning_axes) == 1:  # there is no layout to find, and the inertia is one number
         gain = response.gains(np.tile(-system.airframe.hubs[:, 0], (3, 1)))[0][1]
         if gain <= 0:
             raise HmpcError("The two rotors turn the vehicle the wrong way. Swap them in --commands.")
@@ -122,8 +117,7 @@ def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool
         guessed = "the rotors' spins and yaw torque are" if unknown_layout else "the rotors' yaw torque is"
         notes.append(f"The flights hardly show the yaw response, so {guessed} a guess. Fly some quick turns in yaw.")
         torque = system.constants.torque_constant
-    growth = np.sqrt(moments / np.diag(inertia))
-    return with_constants(system, inertia=(inertia * np.outer(growth, growth)).tolist(), torque_constant=torque)
+    return with_constants(system, inertia=with_moments(inertia, moments).tolist(), torque_constant=torque)
 
 
 def _with_limits(
@@ -133,6 +127,7 @@ def _with_limits(
         return with_constants(system, command_min=0.0, command_max=curve.full_force)
     if start.source != "nothing":
         return with_constants(system, command_max=max(system.constants.command_max, float(highest)))
-    limit = max(float(highest), 1.5 * system.constants.mass * system.constants.gravity / len(system.controls))
+    least = _THRUST_TO_WEIGHT * system.constants.mass * system.constants.gravity / len(system.controls)
+    limit = max(float(highest), least)
     notes.append(f"The logs do not give a rotor's highest force, so it is taken to be {limit:.3g} N. See --config.")
     return with_constants(system, command_max=limit)

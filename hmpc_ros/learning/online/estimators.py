@@ -1,6 +1,7 @@
-"""The fast half of learning: recursive updates of the weights that the prediction is linear in."""
+"""The fast half of learning: recursive updates of the weights that the prediction is linear in.
 
-from typing import Protocol
+Each `update` takes one sample that stands for `duration` seconds, whose targets have standard deviation `noise`.
+"""
 
 import numpy as np
 
@@ -10,17 +11,12 @@ from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import significant_terms, without_others
 from hmpc_ros.residuals.model import Model
 
-_JUMPINESS_TIME = 0.3  # s
-_SURPRISE = 25.0  # a squared, normalised error above this means that the vehicle has changed
-_RESELECTION = 0.5  # s between choices of the sparse terms
+BIAS_RCOND = 1e-3  # a mix of the biases that has less than this share of the largest effect is left alone
+_JUMPINESS_TIME, _MAX_JUMP = 0.3, 3.0  # s that the errors' jumps are averaged over; standard deviations that one counts
+_CHANGED = 25.0  # a squared normalised innovation above this means that the vehicle has changed
+_REOPENED, _MAX_EXCESS = 8e-4, 50  # of a prior's variance comes back for each further _CHANGED, up to so many
+_RESELECTION, _EARLY_SHARE = 0.5, 0.25  # s between choices of the sparse terms; or at first, this share of the flight
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
-
-
-class Estimator(Protocol):
-    def update(self, sample: Samples, duration: float, noise: Array) -> None:
-        """Learn from one sample that stands for `duration` seconds, whose targets have standard deviation `noise`."""
-
-    def model(self) -> Model: ...
 
 
 class BiasObserver:
@@ -32,7 +28,7 @@ class BiasObserver:
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         (design,), (target,) = self._part.regression(sample)
-        step = np.linalg.lstsq(design[:, self._part.is_bias], target - design @ self._weights, rcond=1e-3)[0]
+        step = np.linalg.lstsq(design[:, self._part.is_bias], target - design @ self._weights, rcond=BIAS_RCOND)[0]
         self._weights[self._part.is_bias] -= np.expm1(-duration / self._time_constant) * step
 
     def model(self) -> Model:
@@ -48,7 +44,7 @@ class KalmanFilter:
     def __init__(self, model: Model, drift: float, with_network: bool = True) -> None:
         self.part, self.drift = LinearPart(model, with_network), drift
         self.weights = self.part.start.copy()
-        self.covariance = np.diag(self.part.spreads**2)
+        self.covariance = np.diag(self.part.prior_stds**2)
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.squared_error = 0.0  # of predicting the last sample, before learning from it
 
@@ -58,15 +54,13 @@ class KalmanFilter:
         self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
         noise = self._believable(noise, error, duration)
         self._widen((self.drift * self.part.drifts) ** 2 * duration)
-        shared, inverse = self._spread_of(design, noise)
-        if (surprise := error @ inverse @ error) > _SURPRISE:
+        shared, inverse = self._innovation(design, noise)
+        if (excess := error @ inverse @ error / _CHANGED - 1) > 0:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
-            reopened = np.zeros(len(self.weights))
-            reopened[: self.part.terms] = (
-                self.part.spreads[: self.part.terms] ** 2 * min(surprise / _SURPRISE - 1, 50) * 8e-4
-            )
+            reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
+            reopened[self.part.terms :] = 0
             self._widen(reopened * (self.part.drifts > 0))
-            shared, inverse = self._spread_of(design, noise)
+            shared, inverse = self._innovation(design, noise)
         gain = shared @ inverse
         self.weights += gain @ error
         self.covariance -= gain @ shared.T
@@ -81,17 +75,18 @@ class KalmanFilter:
         A real change gives errors that jump once and then shrink smoothly, which raises this only a little.
         """
         variance = np.maximum(noise**2, self._jumpiness / 2)
-        jump, self._last_error = np.minimum((error - self._last_error) ** 2, 9 * variance), error
+        jump, self._last_error = np.minimum((error - self._last_error) ** 2, _MAX_JUMP**2 * variance), error
         self._jumpiness -= np.expm1(-duration / _JUMPINESS_TIME) * (jump - self._jumpiness)
         return np.sqrt(variance)
 
-    def _spread_of(self, design: Array, noise: Array) -> tuple[Array, Array]:
+    def _innovation(self, design: Array, noise: Array) -> tuple[Array, Array]:
+        """Its covariance with the weights, and the inverse of its own."""
         shared = self.covariance @ design.T
         return shared, np.linalg.inv(design @ shared + np.diag(noise**2))
 
     def _widen(self, variances: Array) -> None:
         diagonal = np.einsum("ii->i", self.covariance)
-        diagonal += np.minimum(variances, np.maximum(self.part.spreads**2 - diagonal, 0))
+        diagonal += np.minimum(variances, np.maximum(self.part.prior_stds**2 - diagonal, 0))
 
 
 class SparseFilter(KalmanFilter):
@@ -114,7 +109,7 @@ class SparseFilter(KalmanFilter):
         loudness = np.square(sample.effects[0] / noise[:, None]).sum(axis=0)
         self._loudness += (loudness - self._loudness) * duration / min(self._age, max(_LOUDNESS_TIME, duration))
         np.maximum(self._peak, self._loudness, out=self._peak)
-        if self._age - self._selected_at > min(_RESELECTION, self._selected_at / 4):
+        if self._age - self._selected_at > min(_RESELECTION, _EARLY_SHARE * self._selected_at):
             self._kept = significant_terms(self.weights, self.covariance, self.part.is_bias, self._peak**-0.5)
             self._selected_at = self._age
 

@@ -1,82 +1,80 @@
-"""The online learner: sees states and commands, and offers a better model many times a second."""
+"""The online learner, which offers a better model many times a second."""
 
 import math
 from dataclasses import replace
 
-from hmpc_ros.arrays import Array
-from hmpc_ros.learning.gate import Gate
-from hmpc_ros.learning.online.estimators import BiasObserver, Estimator, SparseFilter
+import numpy as np
+
+from hmpc_ros.learning.gate import admissible
+from hmpc_ros.learning.learner import Learner
+from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
-from hmpc_ros.learning.settings import LearnerSettings
-from hmpc_ros.learning.stream import SampleStream
-from hmpc_ros.residuals.model import Model, ResidualKind
+from hmpc_ros.learning.stream import SampleStream, Stretch
+from hmpc_ros.residuals.model import Model
 
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one
 _RELEARN_WITHIN = 5.0  # s of flight within which a new delay or lag means learning everything again
+_REPORTING = 2.0  # s that the reported errors are averaged over
+_METHOD = "each sample before learning from it"
 
 
-class OnlineLearner:
-    """Starts from `model`, and changes the part of it that `residual` names."""
+class OnlineLearner(Learner):
+    may_train = True  # clear this to put off training the hidden layers, and with it importing torch
 
-    def __init__(
-        self, model: Model, residual: ResidualKind, inputs: tuple[str, ...], settings: LearnerSettings, seed: int = 0
-    ) -> None:
-        self._first_model, self._residual, self._inputs = model, residual, inputs
-        self._settings, self._seed = settings, seed
-        self.may_train = True  # clear this to put off training the hidden layers, and with it importing torch
-        self.gate = Gate(model)
-        self._flown = 0.0  # s that have been learned from
-        self._begin()
+    def _begin(self) -> None:
+        self._start, self._nominal = self._first_model, Model(self._first_model.system)
+        self._estimator, self._flown = self._new_estimator(), 0.0  # s that have been learned from
+        self._mean_squares, self._weight = np.zeros(2), 0.0
+        self.refusals = 0
 
     @property
-    def version(self) -> int:
-        """Counts the admitted models."""
-        return self.gate.version
-
-    def admitted_model(self) -> Model:
-        return self.gate.model
+    def errors(self) -> list[float]:
+        """The recent RMS error of the nominal model and of the admitted one, in units of the acceleration scale."""
+        return np.sqrt(self._mean_squares).tolist()
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
-        self._begin(model)
-        self.gate.admit(self._start)
-
-    def observe(self, time: float, state: Array, command: Array | None) -> None:
-        """Take a state, and the command that answered it."""
-        stream = self._stream
-        if not stream.add(time, state, command):
-            return
-        learning = self._residual != "none"
-        if learning and stream.retime() and self._flown < min(_RELEARN_WITHIN, stream.age + _HOLD):
-            self._estimator = self._new_estimator()
-            for earlier in stream.replay():
-                self._estimator.update(*earlier)
-        if not (stretch := stream.take()):
-            return
-        self._flown += stretch.duration
-        to_beat = self.gate.score(stretch.sample, stretch.duration)
-        if not learning:
-            return
-        if isinstance(self._estimator, TwoSpeedNetwork):
-            self._estimator.may_train = self.may_train
-        if self._residual == "bias":  # an observer is a fixed linear filter, and a gate would only slow it
-            self._estimator.update(*stretch)
-            self.gate.consider(self._candidate(), stretch.sample, math.inf, stream.screen.state, stream.command)
-            return
-        if self._flown > _HOLD * stream.timing.estimating:
-            self.gate.consider(self._candidate(), stretch.sample, to_beat, stream.screen.state, stream.command)
-        self._estimator.update(*stretch)
-
-    def _begin(self, model: Model | None = None) -> None:
         self._start = model or self._first_model
         self._stream = SampleStream(self._start, self._inputs, self._settings)
         self._estimator, self._flown = self._new_estimator(), 0.0
+        self._admit(self._start, _METHOD, *self.errors)
 
-    def _candidate(self) -> Model:
-        return replace(self._estimator.model(), delay=self._stream.timing.delay, lag=self._stream.timing.lag)
+    def _relearn(self) -> None:
+        if self._flown < min(_RELEARN_WITHIN, self._stream.age + _HOLD):
+            self._estimator = self._new_estimator()
+            for earlier in self._stream.replay():
+                self._estimator.update(*earlier)
 
-    def _new_estimator(self) -> Estimator:
+    def _learn(self, stretch: Stretch) -> None:
+        self._flown += stretch.duration
+        to_beat = self._score(stretch)
+        if isinstance(self._estimator, TwoSpeedNetwork):
+            self._estimator.may_train = self.may_train
+        if self._residual == "bias":  # an observer is a fixed linear filter, and a contest would only slow it
+            self._estimator.update(*stretch)
+            self._consider(stretch, math.inf)
+        elif self._residual != "none":
+            if self._flown > _HOLD * self._stream.timing.estimating:
+                self._consider(stretch, to_beat)
+            self._estimator.update(*stretch)
+
+    def _score(self, stretch: Stretch) -> float:
+        """Record, and return, the admitted model's squared error."""
+        sample, duration, _ = stretch
+        squares = [sample.mean_square(self._nominal), sample.mean_square(self._model)]
+        self._weight = self._weight * math.exp(-duration / _REPORTING) + duration
+        self._mean_squares += (squares - self._mean_squares) * duration / self._weight
+        return squares[1]
+
+    def _consider(self, stretch: Stretch, to_beat: float) -> None:
+        candidate = self._timed(self._estimator.model())
+        if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
+            self._admit(candidate, _METHOD, *self.errors)
+        else:
+            self.refusals += 1
+
+    def _new_estimator(self) -> TwoSpeedNetwork | SparseFilter | BiasObserver:
         model, settings = self._start, self._settings
         if model.network is None and self._residual != "none":
             model = replace(model, residual=self._residual)

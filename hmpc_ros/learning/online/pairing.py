@@ -17,10 +17,6 @@ class Pairing:
         self._commands: dict[int, Array] = {}
         self._last_state = self._last_command = -1
 
-    @property
-    def backlog(self) -> int:
-        return len(self._states)
-
     def add_state(self, stamp: int, state: Array) -> None:
         if stamp < self._last_state - _RESTART:
             self._states.clear()

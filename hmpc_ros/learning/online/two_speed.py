@@ -7,7 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.online.buffer import DiverseBuffer
-from hmpc_ros.learning.online.estimators import KalmanFilter
+from hmpc_ros.learning.online.estimators import BIAS_RCOND, KalmanFilter
 from hmpc_ros.learning.priors import feature_scaling
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 _FRESH = 120  # samples of lively flight that make another round of training worth its time
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
-_BETTER = 0.95
+_BETTER = 0.95  # new layers must leave at most this share of the squared error
+_BUFFER_NOISE = 0.5  # in units of the acceleration scale: how far a buffered sample is trusted
 
 
 class TwoSpeedNetwork:
@@ -32,17 +33,16 @@ class TwoSpeedNetwork:
         assert model.network is not None
         self._settings, self._seed = settings, seed
         self._filter = KalmanFilter(model, settings.drift)
-        self.buffer = DiverseBuffer(settings.buffer, feature_scaling(model.system, model.network.inputs)[1])
+        self._buffer = DiverseBuffer(settings.buffer, feature_scaling(model.system, model.network.inputs)[1])
         self.may_train = True  # the caller clears this while it is short of time
-        self.rounds = self.promotions = 0
-        self._trained_at = 0
+        self._rounds = self._trained_at = 0
         self._training: Training | None = None
         self._challenger: KalmanFilter | None = None
         self._trial_age, self._scores = 0.0, np.zeros(2)
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         self._filter.update(sample, duration, noise)
-        self.buffer.add(sample)
+        self._buffer.add(sample)
         if self._challenger:
             self._challenger.update(sample, duration, noise)
             self._judge(self._challenger, duration)
@@ -58,19 +58,18 @@ class TwoSpeedNetwork:
             if not self._training.steps_left:
                 self._challenger, self._training = self._filter_for(self._training), None
                 self._trial_age, self._scores = 0.0, np.zeros(2)
-        elif self.buffer.moves >= self._trained_at + _FRESH:
+        elif self._buffer.moves >= self._trained_at + _FRESH:
             from hmpc_ros.learning.training import Training  # torch takes seconds to import
 
-            model, samples = self.model(), self.buffer.samples()
+            model, samples = self.model(), self._buffer.samples()
             assert model.network is not None
             # The biases in use hold the gust of the moment, which is nothing for the network to learn.
             biases, errors = samples.effects[:, :, self._filter.part.is_bias], samples.errors(model)
-            shift = np.linalg.lstsq(biases.reshape(errors.size, -1), errors.ravel(), rcond=1e-3)[0]
+            shift = np.linalg.lstsq(biases.reshape(errors.size, -1), errors.ravel(), rcond=BIAS_RCOND)[0]
             targets = errors - biases @ shift + model.network(samples.features)
-            self._trained_at, self.rounds = self.buffer.moves, self.rounds + 1
-            self._training = Training(
-                model.system, model.network, samples.features, targets, _STEPS, self._seed + self.rounds
-            )
+            self._trained_at, self._rounds = self._buffer.moves, self._rounds + 1
+            seed = self._seed + self._rounds
+            self._training = Training(model.system, model.network, samples.features, targets, _STEPS, seed)
 
     def _filter_for(self, training: "Training") -> KalmanFilter:
         """A filter that is as sure of the terms as the one in use, and of its last layer as the buffer allows."""
@@ -78,10 +77,10 @@ class TwoSpeedNetwork:
         challenger = KalmanFilter(replace(self.model(), network=network), self._settings.drift)
         terms, width = challenger.part.terms, network.sizes[-2]
         challenger.covariance[:terms, :terms] = self._filter.covariance[:terms, :terms]
-        hidden = network.hidden(self.buffer.samples().features)
+        hidden = network.hidden(self._buffer.samples().features)
         hidden -= hidden.mean(axis=0)  # the biases share the mean, so the buffer does not fix it
-        prior = (challenger.part.spreads[terms] / system.error_scale[0]) ** 2
-        posterior = np.linalg.inv(np.eye(width) / prior + hidden.T @ hidden / 0.5**2)
+        prior = (challenger.part.prior_stds[terms] / system.error_scale[0]) ** 2
+        posterior = np.linalg.inv(np.eye(width) / prior + hidden.T @ hidden / _BUFFER_NOISE**2)
         challenger.covariance[terms:, terms:] = np.kron(np.diag(system.error_scale**2), posterior)
         return challenger
 
@@ -91,5 +90,5 @@ class TwoSpeedNetwork:
             self._scores += challenger.squared_error, self._filter.squared_error
         if self._trial_age > _TRIAL:
             if self._scores[0] < _BETTER * self._scores[1]:
-                self._filter, self.promotions = challenger, self.promotions + 1
+                self._filter = challenger
             self._challenger = None

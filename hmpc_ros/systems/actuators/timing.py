@@ -37,6 +37,17 @@ def delivered_evenly(commands: Array, period: float, delay: float, lag: float) -
     return (1 - share) * output[rows.clip(0)] + share * output[(rows - 1).clip(0)]
 
 
+def delivered_around(commands: Array, period: float, delay: float, lag: float) -> Array:
+    """`delivered_evenly`, averaged over the two intervals that a central difference at each row spans."""
+    output = delivered_evenly(commands, period, delay, lag)
+    return (output + np.vstack([output[:1], output[:-1]])) / 2
+
+
+def settling_time(delay: float, lag: float) -> float:
+    """s after which most of a step has been delivered, so that earlier commands matter little."""
+    return delay + 2 * lag
+
+
 def through_lag(output: Array, command: Array, duration: float, lag: float) -> tuple[Array, Array]:
     """One step of a lag that starts at `output`: its output at the end, and its mean."""
     if not lag:

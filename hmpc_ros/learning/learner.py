@@ -1,0 +1,52 @@
+"""What a closed loop learns with: states and commands go in, and admitted models come out."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.settings import LearnerSettings
+from hmpc_ros.learning.stream import SampleStream, Stretch
+from hmpc_ros.residuals.model import Model, ResidualKind
+
+
+class Learner(ABC):
+    """Starts from `model`, and changes the part of it that `residual` names."""
+
+    def __init__(
+        self, model: Model, residual: ResidualKind, inputs: tuple[str, ...], settings: LearnerSettings, seed: int = 0
+    ) -> None:
+        self._first_model = self._model = model
+        self._residual, self._inputs, self._settings, self._seed = residual, inputs, settings, seed
+        self._stream = SampleStream(model, inputs, settings)
+        self.version = 0  # counts the admitted models
+        self._begin()
+
+    def admitted_model(self) -> Model:
+        return self._model
+
+    def observe(self, time: float, state: Array, command: Array | None) -> None:
+        """Take a state, and the command that answered it."""
+        if not self._stream.add(time, state, command):
+            return
+        if self._residual != "none" and self._stream.retime():
+            self._relearn()
+        if stretch := self._stream.take():
+            self._learn(stretch)
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Set up what the subclass keeps."""
+
+    @abstractmethod
+    def _learn(self, stretch: Stretch) -> None: ...
+
+    @abstractmethod
+    def _relearn(self) -> None:
+        """The delay or the lag has changed, so the samples so far paired each state with the wrong commands."""
+
+    def _timed(self, model: Model) -> Model:
+        return replace(model, delay=self._stream.timing.delay, lag=self._stream.timing.lag)
+
+    def _admit(self, model: Model, method: str, nominal_rms: float, model_rms: float) -> None:
+        validation = {"method": method, "nominal_rms": nominal_rms, "model_rms": model_rms}
+        self._model, self.version = replace(model, validation=validation), self.version + 1
