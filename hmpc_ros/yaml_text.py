@@ -39,20 +39,14 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.yaml_construct
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
     """A YAML file of `name: value` lines. An empty file is an empty mapping."""
-    content = _parsed(read_text(path, MAX_BYTES).replace("\u00a0", " "), str(path), is_file=True)
-    if content is None:
-        return {}
-    if not isinstance(content, dict):
+    content = parse_yaml(read_text(path, MAX_BYTES).replace("\u00a0", " "), str(path), is_file=True)
+    if not isinstance(content, dict | None):
         raise HmpcError(f'{path}: expected lines of the form "name: value", with a space after the colon.')
-    return {str(key): value for key, value in content.items()}
+    return {str(key): value for key, value in (content or {}).items()}
 
 
-def parse_yaml(text: str, source: str) -> Any:
+def parse_yaml(text: str, source: str, is_file: bool = False) -> Any:
     """One value, such as a list typed after `:=`."""
-    return _parsed(text, source, is_file=False)
-
-
-def _parsed(text: str, source: str, is_file: bool) -> Any:
     try:
         loader = _Loader(text)
         if (root := loader.get_single_node()) is None:
@@ -98,13 +92,11 @@ def _check_keys(mapping: yaml.MappingNode, allow_repeats: bool) -> None:
     for index, (key, value) in enumerate(mapping.value):
         if not isinstance(key, yaml.ScalarNode):
             raise _problem(key, "a list or a group stands where a name belongs")
-        if key.value in seen and not allow_repeats:
-            raise _problem(key, f'"{key.value}" is given twice')
         if key.value in seen:
-            mapping.value[index] = (
-                yaml.ScalarNode(_Loader.DEFAULT_SCALAR_TAG, f"{key.value}{REPEAT_MARK}{index}"),
-                value,
-            )
+            if not allow_repeats:
+                raise _problem(key, f'"{key.value}" is given twice')
+            marked = yaml.ScalarNode(_Loader.DEFAULT_SCALAR_TAG, f"{key.value}{REPEAT_MARK}{index}")
+            mapping.value[index] = marked, value
         seen.add(key.value)
 
 

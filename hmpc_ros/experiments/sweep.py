@@ -9,6 +9,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.settings.names import full_name, once_each
 
 _PREFIX = "sweep."
+_EXACT = 1e15  # below this, a float holds every whole number
 Point = tuple[str, dict[str, Any]]  # a label, and values by name
 
 
@@ -32,7 +33,7 @@ class Axis:
 
 def text_of(value: Any) -> str:
     """A value as it would be typed after `:=`."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+    if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT:
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False, skipkeys=True)
 

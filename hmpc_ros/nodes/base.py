@@ -40,6 +40,8 @@ except ImportError:
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_LOCKSTEP_DEPTH = 200  # messages that are kept for a node that is discovered late
+_REPEAT_PERIOD = 2.0  # s before the same thing is logged again
 _until_exit = ExitStack()  # closed by `spin`, also when a node fails half-built
 
 
@@ -90,7 +92,7 @@ class FlightNode(Node):
     def stream_qos(self, depth: int, publishing: bool = False) -> QoSProfile:
         """For `state` and `command`. We offer reliable and ask for best-effort, which matches every peer."""
         if self.settings.lockstep and self.settings.plant == "sim":  # nothing may be lost, even during discovery
-            return QoSProfile(depth=200, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            return QoSProfile(depth=_LOCKSTEP_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         return QoSProfile(
             depth=depth, reliability=ReliabilityPolicy.RELIABLE if publishing else ReliabilityPolicy.BEST_EFFORT
         )
@@ -104,12 +106,12 @@ class FlightNode(Node):
         return True
 
     def warn(self, topic: str, text: str) -> None:
-        """Log a warning, at most once in two seconds for each `topic`."""
-        if self.due(f"warning {topic}", 2.0):
+        """Log a warning, but not too often for one `topic`."""
+        if self.due(f"warning {topic}", _REPEAT_PERIOD):
             self.get_logger().warning(text)
 
     def say_awaited(self, topic: str, kind: type) -> None:
-        if self.due("awaited", 2.0, at_first=False):
+        if self.due("awaited", _REPEAT_PERIOD, at_first=False):
             name = f"{kind.__module__.partition('.')[0]}/{kind.__name__}"
             self.get_logger().info(f"Waiting for {self.resolve_topic_name(topic)} ({name}).")
 

@@ -35,7 +35,7 @@ def taking_part(out: str, node: str, claimed: bool) -> Iterator[None]:
                 marks.append(_mark(user_path(out), f"graph-{node}" if claimed else node, stack))
         try:
             yield
-        except HmpcError:
+        except HmpcError:  # bad input is no crash
             _remove(marks)
             raise
         _remove(marks)
