@@ -14,6 +14,7 @@ from hmpc_ros.logs.flights.track import Track, caption_at
 from hmpc_ros.views.figures import COLOURS, FAINT, INK, plain, tidy
 
 MAX_POINTS = 3000  # in one line
+_ARM = 0.07  # of the picture: vehicles are drawn large enough to be seen, not to scale
 
 
 class Scene(Protocol):
@@ -36,7 +37,7 @@ class FlightScene:
         self._distances = [np.hypot.reduce(track.position - track.targets, axis=1) for track in tracks]
         has_target = any(np.isfinite(distance).any() for distance in self._distances)
         centre, span = _extent(tracks)
-        self._arm = 0.07 * span.max()  # Vehicles are drawn large enough to be seen, not to scale.
+        self._arm = _ARM * span.max()
         self._axes = self._space(0.52 if has_target else 0.87, centre, span + 3 * self._arm)
         self._chart = self._distance_chart() if has_target else None
         self._lines = [self._lines_of(COLOURS[index % len(COLOURS)]) for index in range(len(tracks))]

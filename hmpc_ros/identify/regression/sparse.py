@@ -158,13 +158,11 @@ def thresholded_least_squares(regression: Regression, guess: int, terms: Iterabl
     return tuple(support.tolist())
 
 
-def sweep(
-    regression: Regression, guesses: Iterable[int], terms: Sequence[int], thresholds: Sequence[float] = THRESHOLDS
-) -> list[Solution]:
-    """The distinct non-zero solutions for each left-hand guess, over the `thresholds`."""
+def sweep(regression: Regression, guesses: Iterable[int], terms: Sequence[int]) -> list[Solution]:
+    """The distinct non-zero solutions for each left-hand guess, over the `THRESHOLDS`."""
     solutions: dict[tuple[int, Support], Solution] = {}
     for guess in guesses:
-        for threshold in thresholds:
+        for threshold in THRESHOLDS:
             if support := thresholded_least_squares(regression, guess, terms, threshold):
                 solutions.setdefault((guess, support), Solution(guess, threshold, tuple(sorted((guess, *support)))))
     return list(solutions.values())

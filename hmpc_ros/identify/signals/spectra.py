@@ -14,6 +14,8 @@ MIN_SEGMENT = 64  # samples
 WINDOWS_A_LOG = 12  # of Welch's method, end to end: more give a smoother spectrum, and a coarser one
 KAISER_BETA = 12  # side lobes about 90 dB down, so that strong motion does not hide the noise floor
 BULK = 0.995  # of the rate's power
+MAX_CUTOFF_BANDS = 6  # the highest cut-off, as a multiple of the band
+PLATEAU_BANDS, PLATEAU_RIPPLE, PLATEAU_DEPTH = 4, 2, 1000  # third-octaves; and ratios within it, and to the peak
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,6 @@ class Spectrum:
     floor: float  # the density of the white noise
     cutoff: float  # Hz; the signal sinks into the noise here. Zero if it never rises out of it
     band: float  # Hz; the acceleration is strong and clean below this
-    typical: float  # Hz; half of the rate's power lies below this
 
     @property
     def noise(self) -> float:
@@ -39,7 +40,7 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     power = np.where(smooth > ABOVE_NOISE * floor, density, 0)
     power[_end_of_signal(smooth > ABOVE_NOISE * floor) :] = 0
     if not power.any():
-        return Spectrum(frequencies, density, floor, 0.0, 0.0, 0.0)
+        return Spectrum(frequencies, density, floor, 0.0, 0.0)
 
     def holding(share: float, derivative: int) -> float:
         cumulative = np.cumsum(power * frequencies ** (2 * derivative))
@@ -48,7 +49,7 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     clean = frequencies[max(_end_of_signal(smooth > WELL_ABOVE_NOISE * floor) - 1, 0)]
     # Without noise the floor is no guide, so the bulk of the power bounds both frequencies.
     band = min(float(clean), max(holding(BULK, 1), 3 * holding(0.5, 1)))
-    return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), 6 * band), band, holding(0.5, 1))
+    return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), MAX_CUTOFF_BANDS * band), band)
 
 
 def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
@@ -71,9 +72,10 @@ def _noise_floor(density: Array) -> float:
     floor = float(np.median(density[len(density) // 2 :]))
     edges = np.unique(np.geomspace(1, len(density), 3 * int(np.log2(len(density)))).astype(int))
     levels = np.array([np.median(third_octave) for third_octave in np.split(density, edges[:-1])])
-    for first in range(1, len(levels) - 4):
-        plateau = levels[first : first + 4]
-        if levels[first:].max() < 2 * plateau.min() and plateau.max() < levels[:first].max() / 1000:
+    for first in range(1, len(levels) - PLATEAU_BANDS):
+        plateau = levels[first : first + PLATEAU_BANDS]
+        level = levels[first:].max() < PLATEAU_RIPPLE * plateau.min()
+        if level and plateau.max() < levels[:first].max() / PLATEAU_DEPTH:
             return max(floor, float(np.median(plateau)))
     return floor
 

@@ -20,6 +20,8 @@ from hmpc_ros.logs.resample import Signal, runs
 _NED_TO_ENU = Rotation.from_quat([math.sqrt(0.5), math.sqrt(0.5), 0, 0])
 _FLU_TO_FRD = Rotation.from_quat([1, 0, 0, 0])
 _KIND_OF_UNIT: dict[str, CommandKind] = {"n": "force", "mn": "force", "rpm": "speed", "rad/s": "speed"}
+_RANGE_SLACK = 0.1  # the share of their range by which commands may pass it
+_UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def _command_meaning(
 
 def _check_range(log: Log, segments: Sequence[FlightSegment], limits: tuple[float, float] | None) -> None:
     highest = max(segment.commands.max() for segment in segments)
-    if limits and highest > limits[1] + 0.1 * (limits[1] - limits[0]):
+    if limits and highest > limits[1] + _RANGE_SLACK * (limits[1] - limits[0]):
         raise HmpcError(
             f"{log.source}: the commands reach {highest:g}, past the range {limits[0]:g} to {limits[1]:g}. "
             f"Give their values at no and at full throttle with {how_to_say('command_range', '1000,2000')}."
@@ -170,7 +172,7 @@ def _to_our_axes(log: Log, columns: LogOptions, pieces: Sequence[FlightSegment])
         raise HmpcError(
             f"{log.source}: the vehicle is upside down most of the time. Check --quaternion-order and --axes."
         )
-    if columns.axes is None and np.quantile(states[:, 2], 0.9) < 0 and np.median(states[:, 2]) < -0.2:
+    if columns.axes is None and np.quantile(states[:, 2], 0.9) < 0 and np.median(states[:, 2]) < _UNDERGROUND:
         raise HmpcError(
             f"{log.source}: z is below zero throughout, so it may point down. Say ned if so, and enu if it points up, "
             f"with {how_to_say('axes', 'ned')}."
@@ -190,12 +192,7 @@ def _airborne(log: Log, origin: str, columns: LogOptions, pieces: Sequence[Fligh
             log.note("Every sample is taken to be airborne. If the log includes the ground, pass --min-height.")
         return list(pieces)
     kept = [
-        FlightSegment(
-            piece.time[rows],
-            piece.states[rows],
-            piece.commands[rows],
-            accelerometer=None if piece.accelerometer is None else piece.accelerometer[rows],
-        )
+        FlightSegment(**{name: values[rows] for name, values in vars(piece).items() if values is not None})
         for piece, mask in zip(pieces, masks, strict=True)
         for rows in runs(mask)
         if rows.stop - rows.start >= MIN_SAMPLES

@@ -11,6 +11,7 @@ from hmpc_ros.logs.recording.state_log import StateLogReader, is_state_log
 
 ABANDONED_AFTER = 60.0  # s without a write
 BARELY_BEGUN = 20_000  # bytes
+REST = 3  # times as long as a reading took, which leaves the writer most of the CPU
 
 
 class Source:
@@ -77,7 +78,7 @@ class Source:
             if patient and size < BARELY_BEGUN:
                 return False
             raise
-        self._rest_until = time.monotonic() + 3 * (time.monotonic() - started)  # Leaves the writer most of the CPU.
+        self._rest_until = time.monotonic() + REST * (time.monotonic() - started)
         return True
 
     def _measure(self) -> int:

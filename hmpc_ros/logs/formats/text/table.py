@@ -21,6 +21,7 @@ from hmpc_ros.logs.options import LogOptions, how_to_say
 BLOCK_CHARACTERS = 250_000
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_CELL_LINES = 100  # that a quoted cell may span
+MAX_TEXT_CELLS, MAX_TEXT_SHARE = 3, 0.2  # A column with more text than both is refused.
 
 
 def read_text_table(path: Path, options: LogOptions, notes: list[str]) -> Contents:
@@ -166,7 +167,7 @@ class _TextFile:
                 self._notes.append(f"Left out {count} {problem}, the first on line {line}.")
                 continue
             header = self.layout.headers[problem]
-            if count > max(3, 0.2 * (self._rows or 0)):
+            if count > max(MAX_TEXT_CELLS, MAX_TEXT_SHARE * (self._rows or 0)):
                 raise HmpcError(
                     f'{self.path}, line {line}: "{header}" holds "{cell}", and {count - 1} more cells that are not '
                     "numbers. Keep only numbers in that column, with any unit in the header."
