@@ -147,10 +147,10 @@ def is_ours(name: str, value: Any, constants: Collection[str]) -> bool:
         return group in _CONSTANT_GROUPS or bool(get_close_matches(leaf.lower(), leaves, cutoff=_NEAR_LEAF))
     if dot and rest in constants:
         return any(_one_slip_apart(_folded(group), known) for known in _CONSTANT_GROUPS)
-    slip = _folded(name)
-    return slip not in _ORDINARY and any(
-        _one_slip_apart(slip, _folded(known)) for known in (*_FIELDS, *constants, *_TELLING)
-    )
+    slip, ours = _folded(name), {_folded(known) for known in (*_FIELDS, *constants, *_TELLING)}
+    if slip not in ours and (slip in _ORDINARY or re.search(r"^._|_.$", name)):  # goal_x is a name of its own
+        return False
+    return any(_one_slip_apart(slip, known) for known in ours)
 
 
 def _folded(name: str) -> str:

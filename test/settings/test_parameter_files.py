@@ -13,6 +13,7 @@ DUMP = Path(__file__).parents[1] / "fixtures" / "param-dump-1.yaml"  # by `ros2 
 FOREIGN = {
     **dict.fromkeys(["robot_name", "frame_id", "base_frame", "publish_rate", "mode", "speed", "host", "timeout"], "x"),
     **dict.fromkeys(["controller_id", "model_name", "max_speed", "planner", "controller.gain", "sim.world"], 1),
+    **dict.fromkeys(["goal_x", "drag_x", "z_gravity"], 1.0),
     "robot_description": "{{ not: [YAML",
 }
 FLEET = """
