@@ -6,6 +6,6 @@ from launch import LaunchDescription
 
 def generate_launch_description() -> LaunchDescription:
     exit_if_missing()
-    from hmpc_ros.nodes.launching import launch_description
+    from hmpc_ros import launch_description
 
     return launch_description(system="planar")
