@@ -29,7 +29,7 @@ class Samples:
 
     def errors(self, model: Model) -> Array:
         """What `model` leaves unexplained."""
-        left = self.targets - self.effects @ model.coefficients
+        left: Array = self.targets - self.effects @ model.coefficients
         return left - model.network(self.features) if model.network else left
 
     def mean_square(self, model: Model) -> float:

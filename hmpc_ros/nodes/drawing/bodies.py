@@ -55,7 +55,8 @@ class RotorcraftBody(Body):
         gaps = np.linalg.norm(hubs[:, None] - hubs, axis=-1)
         disc = 0.75 * gaps[gaps > 0].min()  # m across
         self.magnification = max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
-        self._hubs, self._disc, self._span = (self.magnification * size for size in (hubs, disc, gaps.max()))
+        self._hubs: Array = self.magnification * hubs
+        self._disc, self._span = float(self.magnification * disc), float(self.magnification * gaps.max())
         self._full_thrust = 0.9 * self._span  # m of line
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:

@@ -64,7 +64,7 @@ def camera_for(settings: Settings, system: System) -> Camera:
     else:
         yaw, pitch = -1.1, 0.45 if system.free_axes[2] else 0.9
     axes = Camera(np.zeros(3), 1.0, yaw, pitch).axes
-    seen = points @ axes.T
+    seen: Array = points @ axes.T
     middle = (seen.min(axis=0) + seen.max(axis=0)) / 2
     seen -= middle
     distance = max((np.abs(seen[:, :2]) / (_SLOPE * _FILLED) + seen[:, 2:]).max(), 1.5)

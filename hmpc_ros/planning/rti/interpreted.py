@@ -68,7 +68,8 @@ class NumpyRti(Planner):
         self._steps = (problem.intervals[:, None, None] * _REACHES[:, None, None, None]).astype(np.float32)
         self._shares = (_SHARES / _REACHES).astype(np.float32)
         self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1), np.float32)
-        self._identity = np.tile(np.eye(*self._slopes.shape[2:], self.controls.shape[1]), (nodes - 1, 1, 1))
+        rows, columns = self._slopes.shape[2:]
+        self._identity = np.tile(np.eye(rows, columns, self.controls.shape[1]), (nodes - 1, 1, 1))
         self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
         self._qp = CondensedQp(problem)
 
