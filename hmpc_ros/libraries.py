@@ -31,8 +31,8 @@ def checkout() -> Path | None:
 def finished_venv() -> Path | None:
     """The environment that ./run has made for this copy of the package."""
     clone = checkout()
-    venv = os.environ.get(VENV_VARIABLE) or (clone and clone / ".venv")
-    return Path(venv) if venv and os.access(Path(venv, "installed"), os.R_OK) else None
+    places = filter(None, [os.environ.get(VENV_VARIABLE), str(clone / ".venv") if clone else None])
+    return next((Path(place) for place in places if os.access(Path(place, "installed"), os.R_OK)), None)
 
 
 def has_wheels(venv: Path) -> bool:

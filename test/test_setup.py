@@ -175,6 +175,7 @@ import hmpc_ros, casadi, typing_extensions
 print(casadi.origin, typing_extensions.origin, before == os.environ)
 """
     assert clone.python(code).stdout == "venv venv True\n"
+    assert clone.python(code, HMPC_VENV="/deleted/.venv").stdout == "venv venv True\n"
 
 
 def test_the_copy_that_colcon_installs_finds_the_clones_venv_and_a_plain_build_does_not(clone, tmp_path):
