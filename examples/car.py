@@ -1,7 +1,8 @@
 """A system of your own. From the repository's root:  hmpc fly system:=examples.car:Car "goal:=[4, 3, 0]" """
 
-import hmpc_ros  # isort: skip. In ROS's own Python, this import is what makes CasADi visible.
 import casadi as ca
+
+import hmpc_ros
 
 
 class Car(hmpc_ros.System):

@@ -51,7 +51,7 @@ def borrow() -> None:
     is_its_base = (
         sys.prefix == sys.base_prefix and (venv / "bin" / "python").resolve() == Path(sys.executable).resolve()
     )
-    if not is_its_base and find_spec("casadi"):
+    if not is_its_base and find_spec("casadi") and find_spec("rosbags"):
         return  # an environment that the user has set up
     system = {*site.getsitepackages(), site.getusersitepackages()}
     sys.path.insert(next((i for i, path in enumerate(sys.path) if path in system), len(sys.path)), str(folder))

@@ -39,7 +39,7 @@ class Clone:
         for name in ("requirements", "resource", "launch"):
             shutil.copytree(ROOT / name, self.root / name)
         (self.root / "hmpc_ros").mkdir()
-        package = ("hmpc_ros/__init__.py", "hmpc_ros/libraries.py")
+        package = ("hmpc_ros/__init__.py", "hmpc_ros/libraries.py", "hmpc_ros/moved.py")
         for name in ("run", "setup.py", "setup.cfg", "pyproject.toml", "package.xml", *package):
             shutil.copy(ROOT / name, self.root / name)
         self.stubs.mkdir()
@@ -155,9 +155,12 @@ def test_beside_ros_every_install_keeps_a_numpy_that_suits_it(clone, version, wa
     assert {call.split()[-1] for call in clone.pip_calls.splitlines()} == {wanted}
 
 
-def test_eval_sets_nothing_that_another_program_reads(clone):
+def test_eval_shows_other_programs_nothing_but_casadi(clone):
     changes = clone.shell('diff <(env) <(eval "$(./run --env)" && env)', ROS_DISTRO="jazzy").stdout
-    assert re.findall(r"^[<>] (.*)", changes, re.MULTILINE) == [f"HMPC_VENV={clone.venv}"]
+    assert set(re.findall(r"^> (\w+)=", changes, re.MULTILINE)) <= {"HMPC_VENV", "PYTHONPATH"}
+    assert f"HMPC_VENV={clone.venv}\n" in changes
+    assert all(path.endswith(".venv/lent") for path in re.findall(r"^> PYTHONPATH=(.*)", changes, re.MULTILINE))
+    assert [link.resolve() for link in (clone.venv / "lent").iterdir()] == [clone.venv / LIBRARIES / "casadi"]
 
 
 def test_the_systems_python_sees_venv_once_it_imports_the_package(clone):

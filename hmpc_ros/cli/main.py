@@ -34,7 +34,7 @@ def _overview() -> str:
     rows = "\n".join(f"  {name:<12}{summary}" for name, summary in SUBCOMMANDS.items())
     return (
         "usage: hmpc [COMMAND] ...\n\nModel predictive control that learns what its model gets wrong, while it flies."
-        f"\n\n{rows}\n\nEvery command has its own --help."
+        f"\n\n{rows}\n\nEvery command has its own --help. In a clone, ./run --install only sets up .venv."
     )
 
 

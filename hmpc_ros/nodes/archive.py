@@ -44,12 +44,12 @@ class Archive:
     def close(self) -> None:
         self._recorder.close()
         if self._log:
-            from hmpc_ros.views.flight_picture import save_flight_picture  # matplotlib takes a second to import
-
             try:
                 self._log.close()
+                from hmpc_ros.views.flight_picture import save_flight_picture  # matplotlib takes a second to import
+
                 save_flight_picture(self._folder / "states.log", unused_name(self._folder / "flight.png"), self._title)
-            except (OSError, HmpcError) as error:
+            except Exception as error:  # a node that crashed here would be started again, and fly the flight anew
                 self._give_up_log(error)
 
     def _give_up_log(self, error: Exception) -> None:

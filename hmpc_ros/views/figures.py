@@ -17,8 +17,11 @@ def tidy(axes: Any) -> None:
 
 
 def plain(text: str) -> str:
-    """`text` for a matplotlib label, which would otherwise read `$...$` as mathematics."""
-    return text.replace("$", r"\$")
+    """`text` for a matplotlib label, which would otherwise read `$...$` as mathematics.
+
+    Older versions also drop a legend's label that starts with `_`.
+    """
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def png(figure: Figure, dpi: int = 110) -> bytes:
