@@ -36,3 +36,11 @@ def test_the_car_reaches_its_goal_and_learns_its_mass_with_every_planner(control
     flight = hmpc_ros.fly(hmpc_ros.make_settings(settings, controller=controller, goal=goal))
     assert flight.errors[-1] < 0.05  # a car cannot close a small sideways gap
     assert flight.model.acceleration(np.zeros(5), [4.0, 0.0])[0] == pytest.approx(1.0, abs=0.1)
+
+
+def test_a_car_with_the_default_cost_reaches_a_goal_that_is_exactly_abeam(monkeypatch):
+    monkeypatch.delattr("examples.car.Car.errors")
+    flight = hmpc_ros.fly(
+        hmpc_ros.make_settings(system="examples.car:Car", goal=[0, 2, 0], residual="none", duration=6)
+    )
+    assert flight.errors[-1] < 0.05

@@ -20,7 +20,7 @@ RELEASE = json.loads((STORED / "facts.json").read_text())
 # Members that no page or example of the release named, and that served the package itself.
 _SYSTEM = (
     *("inner_loops", "feedback", "slowed", "timing_axes", "doubt", "resting"),
-    *("path_motion", "scaled_constants", "gusty_constants"),
+    *("scaled_constants", "gusty_constants"),
 )
 INTERNAL = {
     "System": _SYSTEM,

@@ -11,6 +11,8 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
+_STILL, _NUDGE = 1e-6, 0.1  # in the state's own units
+
 
 class Outcome(Enum):
     SOLVED = "solved"
@@ -73,6 +75,15 @@ class Planner(ABC):
     def reset(self) -> None:
         """Forget the last plan."""
         self._warm = False
+
+    def leave_saddle(self) -> bool:
+        """If the plan is to stand still, set it moving, and say so. At rest, a system that cannot move sideways has
+        no slope toward a goal that is exactly abeam.
+        """
+        if np.ptp(self.states, axis=0).max() > _STILL:
+            return False
+        self.states[1:, self.problem.system.velocity_part] += _NUDGE
+        return True
 
     def _restart(self, state: Array) -> None:
         self.states[:] = state

@@ -86,13 +86,13 @@ class System(ABC):
         """`state` put back on its constraints, such as a quaternion's unit length."""
         return state
 
+    def path_motion(self, state: ca.SX, acceleration: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """The world-frame velocity and acceleration of `position`. `state` must be a plain symbol."""
+        velocity = ca.jtimes(self.position(state), state[: len(self.coordinates)], self.kinematics(state))
+        return velocity, ca.jtimes(velocity, state, ca.vertcat(self.kinematics(state), acceleration))
+
     def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
-        """`state` must be a plain symbol."""
-        position, kinematics = self.position(state), self.kinematics(state)
-        velocity = ca.jtimes(position, state[: len(self.coordinates)], kinematics)
-        return Motion(
-            position, velocity, ca.jtimes(velocity, state, ca.vertcat(kinematics, acceleration)), acceleration
-        )
+        return Motion(self.position(state), *self.path_motion(state, acceleration), acceleration)
 
     def rest_state(self, position: Sequence[float] | Array) -> Array:
         """Standing still at a world position."""
