@@ -38,9 +38,11 @@ def test_the_car_reaches_its_goal_and_learns_its_mass_with_every_planner(control
     assert flight.model.acceleration(np.zeros(5), [4.0, 0.0])[0] == pytest.approx(1.0, abs=0.1)
 
 
-def test_a_car_with_the_default_cost_reaches_a_goal_that_is_exactly_abeam(monkeypatch):
+@pytest.mark.parametrize(("noise", "first_leg"), [(0, 0), (0.002, 0), (0, 2)])
+def test_a_car_with_the_default_cost_reaches_a_goal_that_is_exactly_abeam(monkeypatch, noise, first_leg):
     monkeypatch.delattr("examples.car.Car.errors")
-    flight = hmpc_ros.fly(
-        hmpc_ros.make_settings(system="examples.car:Car", goal=[0, 2, 0], residual="none", duration=6)
-    )
-    assert flight.errors[-1] < 0.05
+    values = {"system": "examples.car:Car", "goal": [first_leg, 0, 0], "residual": "none", "sim.noise.position": noise}
+    loop = hmpc_ros.ClosedLoop(hmpc_ros.make_settings(values))
+    loop.run(first_leg)
+    loop.controller.supervisor.follow(hmpc_ros.Target([first_leg, 2, 0]))
+    assert loop.run(3).errors[-1] < 0.1

@@ -22,10 +22,7 @@ _SYSTEM = (
     *("inner_loops", "feedback", "slowed", "timing_axes", "doubt", "resting"),
     *("scaled_constants", "gusty_constants"),
 )
-INTERNAL = {
-    "System": _SYSTEM,
-    "Quadrotor": (*_SYSTEM, "to_rigid_body", "from_rigid_body", "rotor_hubs", "world_force"),
-}
+INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 
 
 def accepts(now, then):

@@ -20,7 +20,7 @@ from hmpc_ros.files import spreadsheet_text, user_path, write_atomically
 from hmpc_ros.plants.open_loop import OpenLoopLog, simulate
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.registry import make_system, system_class
+from hmpc_ros.systems.registry import CHOICES, make_system, system_class
 from hmpc_ros.yaml_text import parse_yaml
 
 ANIMATED_SECONDS = 10.0
@@ -28,7 +28,7 @@ ANIMATED_SECONDS = 10.0
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("system", metavar="SYSTEM", help="pendulum1, 2 or 3, planar, quadrotor, module:Class, or a model.json")
+    add("system", metavar="SYSTEM", help=f"{CHOICES}; or a model.json")
     add("--out", required=True, metavar="LOG", help="The CSV file to write")
     add("--duration", type=_amount(float), default=60.0, metavar="S", help="Default: 60")
     add("--rate", type=_amount(float), default=500.0, metavar="HZ", help="Default: 500")

@@ -18,6 +18,7 @@ from hmpc_ros.systems.screen import StateScreen, Verdict
 MAX_COAST = 0.5  # s that a plan is played out for without a state
 _FAILURES_BEFORE_NOMINAL = 3
 _ARRIVED = 0.05  # m
+_NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal may be out of reach
 _HISTORY = 600  # states: the actuators' MEMORY at the highest rate, with some to spare
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
@@ -41,7 +42,7 @@ class Controller:
         self.error = 0.0  # m from the reference
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
         self._period = planner.problem.period  # s, as measured
-        self._nudged: Reference | None = None  # once for each is enough: a goal may be out of reach
+        self._nudged: tuple[Reference | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
         self._failures = 0
         self._unreviewed = False
         self._sampled: tuple[Reference | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
@@ -89,8 +90,15 @@ class Controller:
         self._compensator.prepare_for(self._history, time + self._period, self.guard.model)
         self._sample(supervisor.reference, time + self._period + self._compensator.lead)
         self.error = math.dist(screen.position, self.setpoint)
-        if self.error > _ARRIVED and supervisor.reference is not self._nudged and self.planner.leave_saddle():
-            self._nudged = supervisor.reference
+        self._nudge(supervisor.reference)
+
+    def _nudge(self, reference: Reference) -> None:
+        """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
+        nudged, last, count = self._nudged if self._nudged[0] is reference else (reference, -math.inf, 0)
+        is_due = self.error > _ARRIVED and count < _MAX_NUDGES and self.screen.time - last > _NUDGE_PERIOD
+        may_stall = is_due and not (self.system.airframe or self.system.linkage)
+        if may_stall and self.planner.leave_saddle(min(self.error, self._settings.reach)):
+            self._nudged = nudged, self.screen.time, count + 1
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""

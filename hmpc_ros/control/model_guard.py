@@ -68,11 +68,7 @@ class ModelGuard:
         self._set_trust(0.0)
 
     def _set_trust(self, trust: float) -> None:
-        model, network = self._trusted, self._trusted.network
-        if network:
-            parameters = network.parameters.copy()
-            parameters[-(network.sizes[-2] + 1) * network.sizes[-1] :] *= trust
-            network = replace(network, parameters=parameters)
+        model, network = self._trusted, self._trusted.network and self._trusted.network.scaled(trust)
         self._trust, self.model = trust, replace(model, coefficients=trust * model.coefficients, network=network)
 
     def _errors(self, time: float, model: Model) -> tuple[float, float] | None:
@@ -83,7 +79,7 @@ class ModelGuard:
         times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
         if count <= 0 or times[0] > -_WINDOW / 3 or may_be_resting(system, states).any():
             return None
-        controls = system.actuators.effective((stamps - time, past, commands), times, model.delay, model.lag)
+        controls = system.actuator_model.effective((stamps - time, past, commands), times, model.delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]
         missed = changes - system.nominal_acceleration(middles, controls) * spans

@@ -118,7 +118,7 @@ class SampleStream:
         if start < self._began + settling_time(delay, lag):
             return None
         past, times, states = self._window(start, end)
-        controls, spans = self._system.actuators.effective(past, times, delay, lag), np.diff(times)
+        controls, spans = self._system.actuator_model.effective(past, times, delay, lag), np.diff(times)
         ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
         if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
             return None
@@ -129,7 +129,9 @@ class SampleStream:
         mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
         sensed = _NOISE_KEPT * self._sensor_noise * spans.mean() / USUAL_INTERVAL
         noise = np.hypot(_MODEL_ERROR * self._system.error_scale, sensed)
-        undelivered = self._system.actuators.undelivered(*(part[-len(times) - _SATURATION_ROWS :] for part in past[1:]))
+        undelivered = self._system.actuator_model.undelivered(
+            *(part[-len(times) - _SATURATION_ROWS :] for part in past[1:])
+        )
         return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 
     def _measure_noise(self) -> None:

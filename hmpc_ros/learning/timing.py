@@ -85,14 +85,14 @@ class TimingEstimator:
         self._chosen = int(np.argmin(abs(self._delays - self.delay) + abs(self._lags - self.lag)))
         self.estimating = len(self._delays) > 1
 
-        self._axes = system.actuators.timing_axes
+        self._axes = system.actuator_model.timing_axes
         self._rows = [system.velocity_part.start + axis for axis in self._axes]
         self._scale = system.error_scale[self._axes]
         state, control = system.symbols()
         acceleration = system.acceleration(state, control)[self._axes]
         self._linearise = Numeric([state, control], [acceleration, ca.vec(ca.jacobian(acceleration, control))])
         self.reset_filters()
-        signals = 3 if system.actuators.has_rate_loop else 2  # the guess, perhaps its integral, and the measured
+        signals = 3 if system.actuator_model.has_rate_loop else 2  # the guess, perhaps its integral, and the measured
         self._moments = np.zeros((signals, signals, len(self._delays), len(self._axes)))
         self._evidence = 0.0  # s
 
@@ -108,12 +108,12 @@ class TimingEstimator:
         """
         spans, sent = np.diff(times), past[2][-len(times) : -1]
         nominal, slopes = self._linearise((states[1:] + states[:-1]) / 2, sent)
-        late = self._system.actuators.effective(past, times, self._delays, self._lags) - sent
+        late = self._system.actuator_model.effective(past, times, self._delays, self._lags) - sent
         guessed = nominal[:, None] + late.transpose(1, 0, 2) @ slopes.reshape(*sent.shape, -1)
         measured = np.diff(states[:, self._rows], axis=0) / spans[:, None]
         smooth = self._smooth(np.concatenate([guessed, measured[:, None]], axis=1) / self._scale, spans)
         band = smooth - self._slow(smooth, spans)
-        integral = [self._integral(band[:, :-1], spans)] if self._system.actuators.has_rate_loop else []
+        integral = [self._integral(band[:, :-1], spans)] if self._system.actuator_model.has_rate_loop else []
 
         power = np.square(band[:, [self._chosen, -1]]).mean(axis=(0, 1))
         in_band = noise[self._axes] / self._scale * _NOISE_IN_BAND * (spans.mean() / USUAL_INTERVAL) ** 1.5

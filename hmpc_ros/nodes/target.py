@@ -95,7 +95,9 @@ class TargetNode(FlightNode):
         self._stamp, self._display.vehicle, self._heard = stamp, (stamp, state), time.monotonic()
         if self._archive and self._has_reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
             self._logged = self._flown
-            self._archive.log(self._flown, self.model.system.pose(state), self._display.sighting(stamp, state).setpoint)
+            self._archive.log(
+                self._flown, self.model.system.world_pose(state), self._display.sighting(stamp, state).setpoint
+            )
 
     def _on_command(self, raw: bytes) -> None:
         self._display.command = self._commands.read(raw)[1]

@@ -11,7 +11,8 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
-_STILL, _NUDGE = 1e-6, 0.1  # in the state's own units
+_STALLED = 0.05  # of the way to the goal
+_NUDGE = 0.3  # in each velocity's own unit
 
 
 class Outcome(Enum):
@@ -76,14 +77,12 @@ class Planner(ABC):
         """Forget the last plan."""
         self._warm = False
 
-    def leave_saddle(self) -> bool:
-        """If the plan is to stand still, set it moving, and say so. At rest, a system that cannot move sideways has
-        no slope toward a goal that is exactly abeam.
-        """
-        if np.ptp(self.states, axis=0).max() > _STILL:
-            return False
-        self.states[1:, self.problem.system.velocity_part] += _NUDGE
-        return True
+    def leave_saddle(self, distance: float) -> bool:
+        """If the plan is to stand still, `distance` from its goal, set it moving and say so."""
+        system = self.problem.system
+        is_stalled = np.ptp(system.locate(self.states), axis=0).max() < _STALLED * distance
+        self.states[1:, system.velocity_part] += _NUDGE * is_stalled
+        return bool(is_stalled)
 
     def _restart(self, state: Array) -> None:
         self.states[:] = state

@@ -31,7 +31,7 @@ class Plant:
         self.acceleration = np.zeros(len(system.velocities))
         self.touched_floor = False
 
-        self._body, self._mix = system.actuators.body, system.actuators.simulated_mixer()
+        self._body, self._mix = system.actuator_model.body, system.actuator_model.simulated_mixer()
         state, _ = system.symbols()
         self._normalised = Numeric([state], [system.normalised(state)])
         self._integrate = make_integrator(self._body, settings.integrator)

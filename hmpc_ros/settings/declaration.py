@@ -12,7 +12,7 @@ from hmpc_ros.planning.registry import PlannerName
 from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.residuals.model import ResidualKind
 from hmpc_ros.schema import Section, Vector3, setting
-from hmpc_ros.systems.registry import DEFAULT
+from hmpc_ros.systems.registry import CHOICES, DEFAULT
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Kept:
 class Settings(Section):
     """Build these with `make_settings`, which also applies the config file and the system's own defaults."""
 
-    system: str = setting(DEFAULT, "quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class.")
+    system: str = setting(DEFAULT, f"{CHOICES}.")
     controller: PlannerName = setting("casadi", "The planner. casadi is the real-time iteration.")
     residual: ResidualKind = setting("mlp", "What is learned in flight. none is plain MPC.")
     mismatch: Literal["slight", "none", "large", "gusty", "fitted"] = setting(

@@ -28,6 +28,8 @@ BUILT_IN = {
 }
 DEFAULT = "quadrotor"
 _WITH_RATES = "quadrotor-rates"  # what output:=rates makes of it
+_IMPLIED = (_WITH_RATES, "identified", "identified-pendulum")  # by another setting, or by a model file
+CHOICES = ", ".join(name for name in BUILT_IN if name not in _IMPLIED) + ", or module:Class"
 _ANNOUNCED_VARIABLE = "HMPC_ANNOUNCED"  # modules that the user was told of; nodes and workers inherit it
 
 
@@ -51,10 +53,7 @@ def system_class(name: str) -> type[System]:
     """A built-in name, or `module:Class` for a module on the Python path or in the working directory."""
     module_name, _, class_name = BUILT_IN.get(name, name).partition(":")
     if not (class_name and all(part.isidentifier() for part in module_name.split("."))):
-        raise HmpcError(
-            f'There is no system "{name}".{did_you_mean(name, BUILT_IN)} '
-            "Use quadrotor, planar, pendulum1, pendulum2, pendulum3, or module:Class for your own."
-        )
+        raise HmpcError(f'There is no system "{name}".{did_you_mean(name, BUILT_IN)} Use {CHOICES} for your own.')
     if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
@@ -103,6 +102,9 @@ def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = 
 
 
 def _check(system: System) -> None:
+    for part in ("airframe", "linkage"):
+        if (value := getattr(system, part)) is not None and not hasattr(value, "outline"):
+            raise ValueError(f"System has its own use for the name {part}. Give yours another.")
     state, control = system.symbols()
     for method, expression, names in (
         ("acceleration", system.acceleration(state, control), system.velocities),

@@ -112,5 +112,5 @@ def write_animation(path: Path, title: str, results: Sequence[CaseResult]) -> bo
 
 def _track(system: System, label: str, rows: Array) -> Track:
     times, setpoints, states = rows[:, 0], rows[:, 1:4], rows[:, 4:]
-    orientations = np.array([system.pose(state)[3:] for state in states])
+    orientations = np.array([system.world_pose(state)[3:] for state in states])
     return Track(times, system.locate(states), orientations, setpoints, label)

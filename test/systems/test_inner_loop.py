@@ -20,7 +20,7 @@ def test_the_effective_rates_explain_a_loop_that_is_stepped_finely(delay, lag):
         error += (arrived - rate - error) * min(step / max(lag, step), 1)
         rate += gain * error * step
 
-    controls = QuadrotorBehindAutopilot().actuators.effective((stamps, states, commands), stamps, delay, lag)
+    controls = QuadrotorBehindAutopilot().actuator_model.effective((stamps, states, commands), stamps, delay, lag)
     measured = np.diff(states[:, 10]) / 0.01
     explained = gain * (controls[:, 1] - (states[1:, 10] + states[:-1, 10]) / 2)
     assert np.std(explained - measured) < 0.02 * np.std(measured)

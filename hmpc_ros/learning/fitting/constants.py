@@ -33,7 +33,7 @@ def _knobs(system: Rotorcraft, free_mass: bool) -> list[_Knob]:
     """One for each entry of the constants that the system has, or for the diagonal of a matrix."""
     mass, reach = system.constants.mass, system.airframe.reach
     priors = [("mass", 1.0, True)] * free_mass + [("drag", 0.05 * mass, False), ("linear_drag", 0.2 * mass, False)]
-    if system.actuators.has_rate_loop:
+    if system.actuator_model.has_rate_loop:
         priors += [("rate_response", 0.5, True)]
     else:  # only the gyroscopic coupling tells the torque constant from the inertia
         priors += [("inertia", 1.0, True), ("centre_of_mass", 0.1 * reach, False), ("torque_constant", 0.1, True)]
@@ -70,7 +70,7 @@ def calibrate(
 ) -> Rotorcraft:
     """`system`, with the constants that explain the flight best. What it does not show stays near its first value."""
     knobs = _knobs(system, free_mass)
-    rotors = 0 if system.actuators.has_rate_loop else len(system.controls)
+    rotors = 0 if system.actuator_model.has_rate_loop else len(system.controls)
     states, acting = np.vstack([segment.states for segment in segments]), np.vstack(controls)
     starts = np.cumsum([len(segment) for segment in segments])[:-1]
 

@@ -75,7 +75,7 @@ def score(model: Model, segments: Sequence[FitSegment]) -> Score:
     ends, truth = _rolled_out(model, np.vstack(firsts), np.vstack(controls), period), np.vstack(lasts)
     if not (np.abs(ends) < _DIVERGED).all():
         return result
-    one, other = (rotation_of(np.array([system.pose(state)[3:] for state in states])) for states in (ends, truth))
+    one, other = (rotation_of(np.array([system.world_pose(state)[3:] for state in states])) for states in (ends, truth))
     angles = (one.inv() * other).magnitude()[:, None]
     return replace(result, position=_rms(system.locate(ends) - system.locate(truth)), attitude=_rms(angles))
 

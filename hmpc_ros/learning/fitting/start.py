@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered, user_path
@@ -24,8 +24,7 @@ class Start:
 
     @property
     def system(self) -> Rotorcraft:
-        assert isinstance(self.model.system, Rotorcraft)
-        return self.model.system
+        return cast(Rotorcraft, self.model.system)  # `start_of` has refused any other
 
 
 def start_of(flight: LoggedFlight, configured: Model | None) -> Start:

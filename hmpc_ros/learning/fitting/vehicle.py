@@ -25,7 +25,7 @@ _ADVICE = "Record a livelier flight, with quick changes of direction and height,
 
 def fit_vehicle(start: Start, flown: Sequence[FitSegment], notes: list[str]) -> Model:
     segments, system = liveliest(flown, _SECONDS), start.system
-    rate_loop = system.actuators.has_rate_loop
+    rate_loop = system.actuator_model.has_rate_loop
     curve = _first_curve(start, flown)
 
     def controls_of(segment: FitSegment) -> Array:

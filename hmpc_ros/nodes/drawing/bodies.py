@@ -60,20 +60,20 @@ class RotorcraftBody(Body):
         self._full_thrust = 0.9 * self._span  # m of line
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
-        system, body = self._system, self._system.pose(state)
+        system, body = self._system, self._system.world_pose(state)
         hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.9), 1.0)
         if system.free_axes[1]:  # the planar one has no heading
             points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
             canvas.draw(
                 "vehicle", MarkerType.TRIANGLE_LIST, palette.NOSE, (1, 1, 1), points=points, colours=self._UNLIT
             )
-        shares = system.actuators.throttles(command)
+        shares = system.actuator_model.throttles(command)
         tips = hubs + self._full_thrust * np.outer(shares, rotated(body[3:7], _UP))
         canvas.lines("thrusts", palette.EFFORT, 3 * self._pixel, np.stack([hubs, tips], axis=1))
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         # A little smaller, so that its faces never flicker through the vehicle's.
-        self._airframe(canvas, self._system.pose(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
+        self._airframe(canvas, self._system.world_pose(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
 
     def top(self, state: Array) -> Array:
         return self._system.locate(state) + (0.3 * self._span + self._disc / 2 + 20 * self._pixel) * _UP

@@ -21,7 +21,7 @@ def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
     def broadcast(stamp: int, state: Array) -> None:
         if not publisher.get_subscription_count():
             return
-        body = system.pose(state)
+        body = system.world_pose(state)
         message = TransformStamped(
             child_frame_id=frame, transform=Transform(translation=vector(body[:3]), rotation=quaternion(body[3:7]))
         )

@@ -41,6 +41,6 @@ class CostSettings(Section):
     limit: float = setting(1000.0, "Weight on passing a soft limit.", ge=0, le=1e6)
 
     def errors(self, system: System, state: ca.SX, acceleration: ca.SX, goal: Setpoint) -> Errors:
-        now = Instant(system, state, system.motion(state, acceleration), goal, self)
+        now = Instant(system, state, system.costed_motion(state, acceleration), goal, self)
         rows = ([row for term in terms if (row := term(now)) is not None] for terms in (STATE_TERMS, EFFORT_TERMS))
         return Errors(*(ca.vertcat(*part) for part in rows))

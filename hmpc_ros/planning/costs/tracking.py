@@ -1,4 +1,4 @@
-"""How far the tracked point is from the reference, on the axes that it can move along."""
+"""How far the tracked point is from the reference."""
 
 import math
 
@@ -20,4 +20,4 @@ def acceleration(now: Instant) -> ca.SX:
 
 
 def _weighted(now: Instant, weight: float, error: ca.SX) -> ca.SX:
-    return math.sqrt(weight) * ca.vertcat(*(error[axis] for axis in range(3) if now.system.free_axes[axis]))
+    return math.sqrt(weight) * (error[0] if now.system.linkage else error)  # a cart has only its rail

@@ -24,12 +24,12 @@ class DelayPredictor:
 
     def __init__(self, system: System, rate: ca.Function) -> None:
         """`rate` takes a state, a control and a vector of the model's weights to the state's rate."""
-        self._system, self._actuators = system, system.actuators
+        self._system, self._actuators = system, system.actuator_model
         state, control = system.symbols()
         sizes = (*[control.numel()] * 3, rate.numel_in(2), 2, 3)
         known = ca.SX.sym("known", sum(sizes))
         in_flight, level, fed_earlier, weights, durations, shares = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
-        loops = ca.sparsify(ca.DM(system.actuators.feedback.T))
+        loops = ca.sparsify(ca.DM(system.actuator_model.feedback.T))
         newest, mean_left, left = ca.vertsplit(shares)
         # The rate loop's feedback as it comes out of the lag: now, and when the next command arrives.
         fed_now = fed_earlier + newest * loops @ state

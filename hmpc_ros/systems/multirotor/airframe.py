@@ -52,3 +52,17 @@ class Rotorcraft(System):
     @cached_property
     @abstractmethod
     def airframe(self) -> Airframe: ...
+
+    # For a subclass that was written against release 0.1, where these were the system's own.
+
+    def rotor_hubs(self) -> Array:
+        return self.airframe.hubs
+
+    def to_rigid_body(self, state: Array) -> Array:
+        return self.airframe.to_rigid_body(state)
+
+    def from_rigid_body(self, body: Array) -> Array:
+        return self.airframe.from_rigid_body(body)
+
+    def world_force(self, state: Array, acceleration: Array) -> Array:
+        return self.airframe.world_force(state, acceleration)

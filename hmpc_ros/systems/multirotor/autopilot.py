@@ -37,15 +37,15 @@ class QuadrotorBehindAutopilot(Quadrotor):
     defaults: ClassVar[Mapping[str, Any]] = {**Quadrotor.defaults, "planner.horizon": 28, "planner.interval": 0.04}
 
     @cached_property
-    def actuators(self) -> RateLoop:
+    def actuator_model(self) -> RateLoop:
         return RateLoop(self, Quadrotor(**self.constants.model_dump(include=set(QuadrotorConstants.model_fields))))
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:
         rates = self.constants.max_rates
         return [0.0, *(-rate for rate in rates)], [1.0, *rates]
 
-    def driven(self, control: ca.SX) -> ca.SX:
-        lift = control[0] * self.actuators.full_thrust / self.constants.mass
+    def control_effect(self, control: ca.SX) -> ca.SX:
+        lift = control[0] * self.actuator_model.full_thrust / self.constants.mass
         return ca.vertcat(0, 0, lift, control[1:] / ca.DM(self.constants.rate_response))
 
     def passive_turning(self, rates: ca.SX) -> ca.SX:

@@ -86,17 +86,17 @@ class PlanarQuadrotor(Rotorcraft):
         constants = self.constants
         airspeed = state[3:5] - ca.vertcat(wind[0], wind[2])
         drag = constants.drag / constants.mass * smooth_norm(airspeed) * airspeed
-        return self.driven(state, control) - ca.vertcat(drag[0], drag[1] + constants.gravity, 0)
+        return self.control_effect(state, control) - ca.vertcat(drag[0], drag[1] + constants.gravity, 0)
 
-    def driven(self, state: ca.SX, control: ca.SX) -> ca.SX:
+    def control_effect(self, state: ca.SX, control: ca.SX) -> ca.SX:
         forces = ca.DM(self.constants.rotor_strength) * control
         lift = ca.sum1(forces) / self.constants.mass
         torque = ca.dot(ca.DM(self.airframe.hubs[:, 0]), forces)
         return ca.vertcat(-lift * ca.sin(state[2]), lift * ca.cos(state[2]), torque / self.constants.inertia)
 
-    def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
+    def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
         # θ turns from x toward z, which is the negative sense about y.
-        motion = super().motion(state, acceleration)
+        motion = super().costed_motion(state, acceleration)
         return motion._replace(turning=acceleration[2], rates=-state[5], up=ca.cos(state[2]))
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:

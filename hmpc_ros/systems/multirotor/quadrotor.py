@@ -126,9 +126,9 @@ class Quadrotor(Rotorcraft):
         airspeed = velocity - to_body @ wind
         drag = (constants.drag * smooth_norm(airspeed) + ca.DM(constants.linear_drag)) * airspeed
         linear = -constants.gravity * to_body[:, 2] - drag / constants.mass - ca.cross(rates, velocity)
-        return self.driven(control) + ca.vertcat(linear, self.passive_turning(rates))
+        return self.control_effect(control) + ca.vertcat(linear, self.passive_turning(rates))
 
-    def driven(self, control: ca.SX) -> ca.SX:
+    def control_effect(self, control: ca.SX) -> ca.SX:
         """The accelerations that the control causes."""
         mixer = self.constants.mixer()
         thrust = ca.DM(mixer[:1] / self.constants.mass) @ control
@@ -142,11 +142,18 @@ class Quadrotor(Rotorcraft):
     def normalised(self, state: ca.SX) -> ca.SX:
         return ca.vertcat(state[:3], state[ATTITUDE] / ca.norm_2(state[ATTITUDE]), state[self.velocity_part])
 
-    def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
+    def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
         to_world, velocity, rates = rotation_matrix(state[ATTITUDE]), state[BODY_VELOCITY], state[BODY_RATES]
         linear = acceleration[:3] + ca.cross(rates, velocity)
         return Motion(
-            state[:3], to_world @ velocity, linear, acceleration[3:], rates, to_world[2, 2], state[ATTITUDE], to_world
+            self.position(state),
+            to_world @ velocity,
+            linear,
+            acceleration[3:],
+            rates,
+            to_world[2, 2],
+            state[ATTITUDE],
+            to_world,
         )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:

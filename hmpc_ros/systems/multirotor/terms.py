@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[Term]:
     to_world = rotation_matrix(state[3:7])
     velocity, rates = ca.vertsplit(state[system.velocity_part], 3)
-    driven, passive, scale = system.driven(control), system.passive_turning(rates), system.acceleration_scale()
+    driven, passive, scale = system.control_effect(control), system.passive_turning(rates), system.acceleration_scale()
     thrust, no_turning = driven[2], ca.SX(3, 1)
-    has_rate_loop = system.actuators.has_rate_loop
+    has_rate_loop = system.actuator_model.has_rate_loop
     terms = [
         # One gain on everything stands for a mass that is wrong many times over, with its inertia.
         Term("control_gain", along(2, 6, thrust) if has_rate_loop else driven, 1.0, 0.002),
         *(
-            Term(name, system.driven(along(rotor, 4, control[rotor])), 0.1, 0.002)
+            Term(name, system.control_effect(along(rotor, 4, control[rotor])), 0.1, 0.002)
             for rotor, name in enumerate(() if has_rate_loop else system.controls)
         ),
         Term("thrust", along(2, 6, thrust), 0.3, 0.003),
@@ -51,12 +51,12 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
 
 
 def planar_terms(system: "PlanarQuadrotor", state: ca.SX, control: ca.SX) -> list[Term]:
-    driven, velocity, turning = system.driven(state, control), state[3:5], system.acceleration_scale()[2]
+    driven, velocity, turning = system.control_effect(state, control), state[3:5], system.acceleration_scale()[2]
     lift = ca.sum1(control) / system.constants.mass
     return [
         Term("control_gain", driven, 1.0, 0.002),
-        Term("rotor1", system.driven(state, along(0, 2, control[0])), 0.1, 0.002),
-        Term("rotor2", system.driven(state, along(1, 2, control[1])), 0.1, 0.002),
+        Term("rotor1", system.control_effect(state, along(0, 2, control[0])), 0.1, 0.002),
+        Term("rotor2", system.control_effect(state, along(1, 2, control[1])), 0.1, 0.002),
         Term("thrust", ca.vertcat(driven[:2], 0), 0.3, 0.003),
         Term("pitch_authority", along(2, 3, driven[2]), 0.25, 0.002),
         Term("pitch_from_thrust", along(2, 3, lift), 0.05 * turning, 0.002),

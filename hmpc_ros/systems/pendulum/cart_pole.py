@@ -21,8 +21,8 @@ class CartPole(System):
     @abstractmethod
     def linkage(self) -> Linkage: ...
 
-    def motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
-        motion = super().motion(state, acceleration)
+    def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
+        motion = super().costed_motion(state, acceleration)
         return motion._replace(turning=acceleration[1:], rates=state[self.velocity_part][1:])
 
     def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
