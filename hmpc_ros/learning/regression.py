@@ -27,7 +27,8 @@ def fit_terms(
     design, targets = part.regression(samples)
     free = part.is_bias if kind == "bias" else np.ones(len(part.start), dtype=bool)
     # In units of its prior standard deviation, each weight has a unit prior.
-    left, scaled = targets - design @ part.start, design[:, :, free] * part.prior_stds[free]
+    scaled = design[:, :, free] * part.prior_stds[free]
+    left: Array = targets - design @ part.start
     errors, min_noise, count = left, _MIN_NOISE * model.system.error_scale, free.sum()
     for _ in range(_REWEIGHTINGS):
         trust = 1 / np.sqrt(regularisation * robust_variances(errors, min_noise, outlier))
