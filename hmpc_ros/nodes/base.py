@@ -1,6 +1,7 @@
 """What all four nodes share: settings as parameters, quality of service, diagnostics and the loop."""
 
 import gc
+import inspect
 import io
 import json
 import logging
@@ -177,6 +178,7 @@ def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -
         _until_exit.callback(rclpy.try_shutdown)
         node, executor = make_node(), Executor()
         executor.add_node(node)
+        inspect.stack()  # as the first log line would: it indexes every module, which takes five periods
         gc.freeze()  # a full collection over all that was imported would take several periods
         try:
             while not (should_stop() or node.finished):
