@@ -121,9 +121,16 @@ class Rig:
     def call(self, service, request=None, kind=Trigger):
         client = self.node.create_client(kind, service)
         self.wait_for(client.service_is_ready)
-        future = client.call_async(request or kind.Request())
-        self.wait_for(future.done)
-        return future.result()
+        futures, asked = [], [-np.inf]
+
+        def ask_again():  # Fast DDS drops a reply if the server has not yet discovered this new client
+            if time.monotonic() - asked[0] > 3:
+                futures.append(client.call_async(request or kind.Request()))
+                asked[0] = time.monotonic()
+            self.spin(0.02)
+
+        self.wait_for(lambda: any(future.done() for future in futures), ask_again)
+        return next(future.result() for future in futures if future.done())
 
     def wait_for(self, condition, meanwhile=None):
         """`meanwhile` is done again and again while waiting."""

@@ -64,7 +64,8 @@ class PointStream:
     """Tells a stream from a lone point, which is a place to stop at. Times are those of the states."""
 
     def __init__(self, safety: SafetySettings) -> None:
-        self._safety, self._last, self._heard = safety, np.full(6, np.nan), -np.inf
+        self._safety, self._heard = safety, -np.inf
+        self._last: Array = np.full(6, np.nan)  # position and velocity
         self._moving: MovingPoint | None = None
         self._velocities: deque[tuple[float, Array]] = deque(maxlen=4)
 

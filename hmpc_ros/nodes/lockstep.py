@@ -37,6 +37,8 @@ class Barrier:
         if self._held is None:
             return None
         caught_up = self._answered in (None, self._held[0]) or self._progress in (None, (self._answered, model_version))
+        # A controller that has restarted may have answered an old state first, which the learner is long past.
+        caught_up |= bool(self._progress and self._answered and self._progress[0] > self._answered)
         if not (caught_up and (has_goal or self._answered is not None)):
             if time.monotonic() - self._held_since < _PATIENCE:
                 return None

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nav_msgs.msg import Odometry
-from ros_rig import PATIENCE, pose, position_of
+from ros_rig import LATCHED, PATIENCE, Vehicle
+from std_msgs.msg import Int64MultiArray
 
 from hmpc_ros.nodes.launching.restarts import RestartPolicy
+from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC, Barrier
 
 STARTERS = [
     pytest.param([sys.executable, "-m", "hmpc_ros.cli", "fly"], id="fly"),
@@ -52,19 +53,13 @@ def test_a_flight_ends_with_its_duration_with_bad_input_or_with_three_early_cras
 
 @pytest.mark.parametrize("starter", STARTERS)
 def test_a_killed_controller_is_started_again_and_flies_on(rig, starter):
-    states = rig.listen(Odometry, "state", 1)
-    arguments = [f"namespace:={rig.namespace}", "rviz:=false", "lockstep:=true", "residual:=bias"]
-    flight = rig.spawn("flight", [*starter, *arguments])
-    rig.wait_for(lambda: states and np.linalg.norm(position_of(states[-1]) - [2, 2, 2]) < 0.05)
+    arguments = [f"namespace:={rig.namespace}", "rviz:=false", "plant:=external", "safety.stale_after:=1000"]
+    flight, vehicle = rig.spawn("flight", [*starter, *arguments, "reference:=goal", "residual:=none"]), Vehicle(rig)
+    vehicle.fly_until(lambda: vehicle.position[0] > 0.2)
     os.kill(first := child(flight, "controller"), signal.SIGKILL)
-    rig.wait_for(lambda: rig.output.count("Flying") == 2)
-    assert "The controller node ended with code -9. Starting it again." in rig.output
+    rig.wait_for(lambda: "The controller node ended with code -9. Starting it again." in rig.output)
+    vehicle.fly_to([2, 2, 2])
     assert child(flight, "controller") not in (None, first)
-    goals = rig.publisher(type(pose(0, 0, 0)), "target")
-    rig.wait_for(
-        lambda: np.linalg.norm(position_of(states[-1]) - [1, 2, 2]) < 0.05,
-        lambda: (goals.publish(pose(1, 2, 2)), rig.spin(0.02)),
-    )
 
 
 @pytest.mark.parametrize("starter", STARTERS)
@@ -75,3 +70,13 @@ def test_a_node_that_crashes_as_it_starts_ends_the_flight(rig, tmp_path, starter
     rig.spawn("flight", [*starter, f"namespace:={rig.namespace}", "rviz:=false"], PYTHONPATH=path).wait(PATIENCE)
     assert rig.output.count("The learner node ended with code 1. Starting it again.") == 2
     assert "the learner node keeps failing as it starts" in rig.output
+
+
+def test_in_lock_step_an_old_answer_does_not_wait_for_a_learner_that_is_past_it(rig):
+    barrier = Barrier(rig.node)
+    barrier.hold(10, np.zeros(1))
+    assert barrier.admitted(0, has_goal=True)
+    barrier.hold(500, np.zeros(1))
+    assert not barrier.admitted(0, has_goal=True)
+    rig.publisher(Int64MultiArray, PROGRESS_TOPIC, LATCHED).publish(Int64MultiArray(data=[490, 7]))
+    rig.wait_for(lambda: barrier.admitted(0, has_goal=True))
