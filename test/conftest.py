@@ -43,6 +43,8 @@ def make_rig(ros, tmp_path):
     rigs = []
     yield lambda: rigs.append(Rig(tmp_path)) or rigs[-1]
     for rig in rigs:
+        rig.leave()
+    for rig in rigs:
         rig.close()
 
 

@@ -261,7 +261,8 @@ def write(release):
         main(["identify", f"{folder}/log.csv", *columns, "--out", f"{folder}/found"])
         (STORED / "identified.json").write_bytes(Path(folder, "found/model.json").read_bytes())
         rclpy.init()
-        with contextlib.closing(Rig(Path(folder))) as rig:
+        with contextlib.closing(Rig(Path(folder))) as rig, contextlib.ExitStack() as first:
+            first.callback(rig.leave)
             start_graph(rig)
             rig.wait_for(lambda: float(rig.reports["target"]["flight_time_s"]) > 10)  # long after discovery
             topics = graph(rig)

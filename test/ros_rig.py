@@ -144,13 +144,16 @@ class Rig:
     def spin(self, timeout):
         self._executor.spin_once(timeout)
 
+    def leave(self):
+        """Before `close`: Fast DDS can crash when it shuts down among peers that were killed a moment ago."""
+        self._executor.shutdown()
+        self.node.destroy_node()
+
     def close(self):
         for process in self.processes.values():
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        self._executor.shutdown()
-        self.node.destroy_node()
 
     def _on_diagnostics(self, message):
         for status in message.status:

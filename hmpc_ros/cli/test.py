@@ -50,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise HmpcError(f"{absent[0]} is not installed. Use ./run test, which installs it.")
     workers = str(min(os.cpu_count() or 1, 4))
     selection = ["--pytest-args", "-n", workers, "--dist=worksteal", *(["-k", arguments.k] if arguments.k else [])]
+    if find_spec("pytest_rerunfailures"):  # only for a segfault in Fast DDS; a test that fails is not run again
+        selection += ["--reruns=1", "--only-rerun=crashed while running"]
     events = ["--event-handlers", "console_direct+", "status-"]
     steps = [
         ["colcon", "build", "--event-handlers", "status-"],
