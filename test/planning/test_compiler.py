@@ -1,5 +1,6 @@
 """The kernel cache, and what happens without a compiler."""
 
+import numpy as np
 import pytest
 
 from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, random_network
@@ -83,4 +84,4 @@ def test_without_a_working_compiler_the_planner_flies_and_says_why_it_is_slow(cc
     assert cc in planner.slow_path
     flown = TimedFlight(problem, random_network(problem), steps=40).fly(planner)
     assert flown.failures == 0
-    assert flown.rms < 0.25
+    assert np.max(flown.errors) < 0.6

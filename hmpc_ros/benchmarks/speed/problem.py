@@ -78,8 +78,12 @@ def figure_eight(times: Array) -> Array:
 class Timing(NamedTuple):
     seconds: Array  # that each call of the planner took, the first and the kick included
     controls: Array  # (steps, controls)
-    rms: float  # m from the reference
+    errors: Array  # (steps,) m from the reference
     failures: int
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.mean(self.errors**2)))
 
     @property
     def step_ms(self) -> tuple[float, float]:
@@ -128,7 +132,7 @@ class TimedFlight:
             controls.append(control.copy())
             failures += plan.outcome is Outcome.FAILED
             state = self._advanced(state, control)
-        return Timing(np.array(seconds), np.array(controls), float(np.sqrt(np.mean(np.square(errors)))), failures)
+        return Timing(np.array(seconds), np.array(controls), np.array(errors), failures)
 
     def _model(self, step: int) -> Model:
         network = self.network
