@@ -80,6 +80,7 @@ def test_the_nodes_keep_their_topics_services_diagnostics_and_files(rig):
         rig.wait_for(lambda: then <= set(today.graph(rig)))
     finally:
         print("missing:", then - set(today.graph(rig)))
+    rig.wait_for(lambda: "\nstate " in (rig.folder / "flight/states.log").read_text())  # an empty log has no picture
     today.stop_graph(rig)
     assert {"recording", "model.json", "states.log", "flight.png"} <= {
         path.name for path in rig.folder.glob("flight/*")
