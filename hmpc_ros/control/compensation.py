@@ -22,14 +22,14 @@ class Compensator(DelayPredictor):
         rate = problem.state_rate(state, control, *weights)
         super().__init__(system, ca.Function("rate", [state, control, ca.vertcat(*weights)], [rate]))
         self._features, self._period = Numeric([state, control], [problem.features(state, control)]), problem.period
+        self._no_network = np.zeros(len(system.velocities))
         self._slowed: tuple[Model, Model] | None = None
 
     def prepare_for(self, history: History, time: float, model: Model) -> None:
         """Before the state stamped `time` has come."""
 
         def weights_at(state: Array, control: Array) -> Array:
-            no_network = np.zeros(len(model.system.velocities))
-            output = model.network(self._features(state, control)[0]) if model.network else no_network
+            output = model.network(self._features(state, control)[0]) if model.network else self._no_network
             return np.append(model.coefficients, output)
 
         self.clear()

@@ -94,11 +94,11 @@ class Controller:
 
     def _nudge(self, reference: Reference) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
-        nudged, last, count = self._nudged if self._nudged[0] is reference else (reference, -math.inf, 0)
+        last, count = self._nudged[1:] if self._nudged[0] is reference else (-math.inf, 0)
         is_due = self.error > _ARRIVED and count < _MAX_NUDGES and self.screen.time - last > _NUDGE_PERIOD
         may_stall = is_due and not (self.system.airframe or self.system.linkage)
         if may_stall and self.planner.leave_saddle(min(self.error, self._settings.reach)):
-            self._nudged = nudged, self.screen.time, count + 1
+            self._nudged = reference, self.screen.time, count + 1
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
@@ -134,7 +134,7 @@ class Controller:
     def _start_afresh(self) -> None:
         self.planner.reset()
         self._history.clear()
-        self._compensator.prepare_for(self._history, self.screen.time, self.guard.model)
+        self._compensator.clear()
 
     def _planned_command(self, time: float) -> Array:
         state = self._compensator.predicted(self.screen.state)

@@ -11,7 +11,6 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import FlightNode
-from hmpc_ros.nodes.drawing.camera import first_state
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.launching.graph import GHOST_TOPIC
 from hmpc_ros.nodes.messages.states import state_messages
@@ -31,16 +30,18 @@ class Display:
         self._publisher = node.create_publisher(MarkerArray, "markers", 1)
         self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
         # A simulated vehicle is drawn where it will start, before it sends anything.
-        self.vehicle: tuple[int, Array] | None = (0, first_state(settings, system)) if settings.plant == "sim" else None
+        self.vehicle: tuple[int, Array] | None = (
+            (0, settings.sim.first_state(system)) if settings.plant == "sim" else None
+        )
         self.command: Array = np.clip(0.0, *system.limits)
         self.force: Array = np.zeros(3)
-        self._reference: Reference | None = None
+        self.reference: Reference | None = None
         self._ghost: tuple[int, Array] | None = None
         self._status, self._status_heard, self._ghost_heard = Status(), np.inf, 0.0
         node.create_subscription(self._states.message_type, GHOST_TOPIC, self._on_ghost, 1, raw=True)
 
     def show_reference(self, reference: Reference) -> None:
-        self._reference = reference
+        self.reference = reference
         self._picture.show_reference(reference)
 
     def show_report(self, message: str, values: Mapping[str, str]) -> None:
@@ -49,9 +50,9 @@ class Display:
         self._status, self._status_heard = Status(mode, reason, values.get("model_version", "0")), time.monotonic()
 
     def sighting(self, stamp: int, state: Array) -> Sighting:
-        if self._reference is None:
+        if self.reference is None:
             return Sighting(state, np.full(3, np.nan))
-        wanted = self._reference.at(np.array([stamp / NANOSECONDS]))[0, :3]
+        wanted = self.reference.at(np.array([stamp / NANOSECONDS]))[0, :3]
         return Sighting(state, np.where(self._system.free_axes, wanted, self._system.locate(state)))
 
     def update(self, recording: bool) -> bytes | None:

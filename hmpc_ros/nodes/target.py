@@ -43,7 +43,6 @@ class TargetNode(FlightNode):
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._mission, self._display, self._audience = Mission(self), Display(self), Audience(self)
         self._stamp: int | None = None  # of the latest state
-        self._has_reference = False
         self._flown, self._logged = 0.0, -math.inf  # s of flight
         self._started = self._heard = time.monotonic()
         self._reports: dict[str, dict[str, str]] = {}
@@ -90,10 +89,10 @@ class TargetNode(FlightNode):
         stamp, state = self._states.read(raw)
         if not np.isfinite(state).all():
             return
-        if self._stamp is not None and (self._has_reference or self.settings.lockstep):
+        if self._stamp is not None and (self._display.reference or self.settings.lockstep):
             self._flown += min(max(stamp - self._stamp, 0) / NANOSECONDS, 1.0)
         self._stamp, self._display.vehicle, self._heard = stamp, (stamp, state), time.monotonic()
-        if self._archive and self._has_reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
+        if self._archive and self._display.reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
             self._logged = self._flown
             self._archive.log(
                 self._flown, self.model.system.world_pose(state), self._display.sighting(stamp, state).setpoint
@@ -121,7 +120,6 @@ class TargetNode(FlightNode):
             return
         self._mission.note_reference(message)
         self._display.show_reference(reference)
-        self._has_reference = True
         if len(message.waypoints.times) == 1:
             heading = reference.at(np.zeros(1))[0, HEADING]
             self._record(self.resolve_topic_name("target"), target_message(reference.points[0], heading, message.stamp))

@@ -25,9 +25,7 @@ class Plant:
         settings = self._settings
         air, link, self._sensors = np.random.default_rng(seed).spawn(3)
         self.time = 0.0
-        self.state = (
-            system.rest_state(settings.start) if settings.start_state is None else np.array(settings.start_state)
-        )
+        self.state = settings.first_state(system)
         self.acceleration = np.zeros(len(system.velocities))
         self.touched_floor = False
 

@@ -2,7 +2,11 @@
 
 from typing import Literal
 
+import numpy as np
+
+from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, Vector3, setting
+from hmpc_ros.systems.base import System
 
 
 class Event(Section):
@@ -46,3 +50,6 @@ class SimSettings(Section):
     events: tuple[Event, ...] = setting(
         (), "A list such as [{at: 10, mass: 1.3}, {at: 15, actuator: 2, strength: 0.7}, {at: 20, wind: [3, 0, 0]}]."
     )
+
+    def first_state(self, system: System) -> Array:
+        return system.rest_state(self.start) if self.start_state is None else np.array(self.start_state)

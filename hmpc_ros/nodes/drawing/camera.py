@@ -52,11 +52,6 @@ def floor_of(settings: Settings, system: System) -> float | None:
     return settings.sim.floor if settings.plant == "sim" and settings.sim.floor is not None else settings.safety.ground
 
 
-def first_state(settings: Settings, system: System) -> Array:
-    given = settings.sim.start_state
-    return system.rest_state(settings.sim.start) if given is None else np.array(given)
-
-
 def camera_for(settings: Settings, system: System) -> Camera:
     points = _extent(settings, system)
     if not system.free_axes[1]:
@@ -73,7 +68,7 @@ def camera_for(settings: Settings, system: System) -> Camera:
 
 def _extent(settings: Settings, system: System) -> Array:
     """Points that must be in view."""
-    state = first_state(settings, system)
+    state = settings.sim.first_state(system)
     start = system.locate(state)
     path = np.array([start, system.locate(system.rest_state(settings.goal + _NEXT_GOAL))])
     if settings.reference in ("figure8", "circle"):

@@ -78,14 +78,15 @@ def prepare_graph(settings: Settings) -> list[Process]:
     """Check that the flight can start, claim its output folder, and describe its processes."""
     if importlib.util.find_spec("rclpy") is None:
         raise HmpcError("ROS 2 was not found. Source its setup.bash, or use ./run, which installs it from wheels.")
-    if settings.rviz is True and not shutil.which("rviz2"):
+    rviz = shutil.which("rviz2")
+    if settings.rviz is True and not rviz:
         raise HmpcError("rviz:=true, but rviz2 is not installed. Install ros-jazzy-rviz2, or leave rviz out.")
     if settings.ghost is True and settings.plant != "sim":
         raise HmpcError("ghost:=true needs plant:=sim, since only a simulated vehicle can fly twice. Leave it out.")
     if settings.out:
         claim_folder(settings.out, fix="move them away")
 
-    rviz, display = shutil.which("rviz2"), os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     has_rviz = bool(rviz and (display if settings.rviz == "auto" else settings.rviz))
     is_simulated = settings.plant == "sim"
     has_ghost = (
