@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.actuators.prediction import DelayPredictor
@@ -36,6 +37,11 @@ class Compensator(DelayPredictor):
         if len(history) and model.delay + model.lag:
             stamps, states, commands = history.since(time - MEMORY)
             self.prepare((stamps - time, states, commands), model.delay, model.lag, weights_at)
+
+    def coasted(self, planner: Planner, age: float) -> Array:
+        """What to send when the last plan is `age` seconds old."""
+        interval = int(planner.problem.times.searchsorted(age, "right")) - 1
+        return planner.controls[min(interval, len(planner.controls) - 1)].copy()
 
     def plannable(self, model: Model) -> Model:
         """`model`, with no loop too fast to plan with. `command` makes up for the difference."""

@@ -6,20 +6,21 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
+from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.model_guard import ModelGuard
-from hmpc_ros.control.references import Reference
+from hmpc_ros.control.references import Reference, Target
 from hmpc_ros.control.supervisor import Mode, SafetySettings, Supervisor
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.systems.goals import POSITION
 from hmpc_ros.systems.history import History
-from hmpc_ros.systems.screen import StateScreen, Verdict
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state
 _FAILURES_BEFORE_NOMINAL = 3
 _ARRIVED = 0.05  # m
 _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal may be out of reach
-_HISTORY = 600  # states: the actuators' MEMORY at the highest rate, with some to spare
+_HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
 
@@ -37,6 +38,7 @@ class Controller:
         self._history = History(self.system.state_size, len(self.system.controls), _HISTORY)
         self.guard = ModelGuard(model, self._history)
         self._compensator = Compensator(planner.problem)
+        self._gentleness = Gentleness(planner, settings.reach)
         self._idle = np.clip(0.0, *self.system.limits)
         self.last_command = self.system.rest_control()
         self.error = 0.0  # m from the reference
@@ -56,7 +58,7 @@ class Controller:
         if verdict is not Verdict.GOOD:
             if verdict is Verdict.REPEATED:
                 return None if supervisor.mode is Mode.WAITING else self.last_command
-            supervisor.fault(verdict.value)
+            supervisor.fault(screen.fault)
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
         if verdict is Verdict.BREAK or screen.elapsed > MAX_COAST:
@@ -66,7 +68,7 @@ class Controller:
             supervisor.begin(screen.position, self.system.heading(screen.state))
             if not supervisor.armed:
                 return None
-        self.last_command = self._idle if supervisor.mode is Mode.STOPPED else self._planned_command(time)
+        self.last_command = self._idle if supervisor.mode is Mode.STOPPED else self._planned_command(screen.time)
         self._unreviewed = True
         return self.last_command
 
@@ -78,6 +80,14 @@ class Controller:
         screen, supervisor, time = self.screen, self.supervisor, self.screen.time
         if 0 < screen.elapsed < _MAX_PERIODS * self._period:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
+        screen.note_command(self.last_command)
+        if shift := screen.take_shift():
+            self._start_afresh()
+            supervisor.reference = Target(
+                shift.moved(supervisor.reference.points[0]), supervisor.reference.heading + shift.turn
+            )
+        if screen.miswiring:
+            supervisor.fault(screen.miswiring)
         self._history.append(time, screen.state, self.last_command)
         supervisor.review(time, screen.position, self.system.heading(screen.state), planned=not self._failures)
         if supervisor.reference is None or supervisor.mode is Mode.STOPPED:
@@ -87,6 +97,7 @@ class Controller:
             self.guard.distrust()
         if self.guard.doubting:
             supervisor.fault("the learned model predicts badly, so it is faded out")
+        self._gentleness.review(time, self.guard.model, self._history, True)
         self._compensator.prepare_for(self._history, time + self._period, self.guard.model)
         self._sample(supervisor.reference, time + self._period + self._compensator.lead)
         self.error = math.dist(screen.position, self.setpoint)
@@ -121,8 +132,7 @@ class Controller:
         self.supervisor.fault(f"no state for {age:.2f} s" if age < MAX_COAST else "the states have stopped")
         if age >= MAX_COAST or self.supervisor.mode in (Mode.WAITING, Mode.STOPPED):
             return None
-        interval = int(self.planner.problem.times.searchsorted(age, "right")) - 1
-        return self.planner.controls[min(interval, len(self.planner.controls) - 1)].copy()
+        return self._compensator.coasted(self.planner, age)
 
     def _without_state(self, verdict: Verdict, time: float) -> Array | None:
         if verdict is Verdict.JUMPED:
@@ -163,8 +173,4 @@ class Controller:
         if reference is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
             self._sample(reference, time)
         _, expected, setpoints, rates = self._sampled
-        setpoints = setpoints + (time - expected) * rates
-        # A far reference is drawn in, so that the speed and the QP's scale do not grow with distance.
-        if (distance := math.dist(self.setpoint, self.screen.position)) > self._settings.reach:
-            setpoints[:, POSITION] -= (self.setpoint - self.screen.position) * (1 - self._settings.reach / distance)
-        return setpoints
+        return self._gentleness.drawn_in(setpoints + (time - expected) * rates, self.setpoint - self.screen.position)

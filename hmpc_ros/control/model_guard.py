@@ -8,7 +8,6 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.systems.actuators.timing import MEMORY
 from hmpc_ros.systems.history import History
-from hmpc_ros.systems.screen import may_be_resting
 
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
@@ -25,6 +24,7 @@ class ModelGuard:
         self.error = self.nominal_error = 0.0  # RMS over the window, in units of the system's acceleration scale
         self._trusted, self._trust = model, 1.0
         self._history = history
+        self.free_since = -np.inf  # s; what the vehicle did before that says nothing of a model
         self._checked = -np.inf
 
     @property
@@ -77,7 +77,7 @@ class ModelGuard:
         stamps, past, commands = self._history.since(time - _WINDOW - MEMORY / 2)
         count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), _MAX_INTERVALS) // _PARTS * _PARTS
         times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
-        if count <= 0 or times[0] > -_WINDOW / 3 or may_be_resting(system, states).any():
+        if count <= 0 or times[0] > -_WINDOW / 3 or times[0] + time < self.free_since:
             return None
         controls = system.actuator_model.effective((stamps - time, past, commands), times, model.delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2

@@ -11,9 +11,9 @@ from hmpc_ros.experiments.scenario import Case, Procedure
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.wording import describe
+from hmpc_ros.sensing.screen import MAX_VALUE
 from hmpc_ros.settings.vehicle import network_inputs
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight
-from hmpc_ros.systems.screen import MAX_VALUE
 
 Status = Literal["finished", "converged", "diverged", "crashed"]
 _RUNAWAY = 50.0  # m further from the target than at the start

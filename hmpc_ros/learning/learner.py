@@ -24,6 +24,10 @@ class Learner(ABC):
     def admitted_model(self) -> Model:
         return self._model
 
+    def announce_reset(self, stamp: float) -> None:
+        """The estimator's frame changed, from the state with this stamp on."""
+        self._stream.screen.announce_reset(stamp)
+
     def observe(self, time: float, state: Array, command: Array | None) -> None:
         """Take a state, and the command that answered it."""
         if not self._stream.add(time, state, command):

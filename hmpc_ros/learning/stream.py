@@ -12,10 +12,11 @@ from hmpc_ros.learning.samples import CausalLowPass, Sampler, Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import USUAL_INTERVAL, TimingEstimator
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.freedom import Freedom
+from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
-from hmpc_ros.systems.screen import StateScreen, Verdict, may_be_resting
 
 _MAX_JUMP = 0.5  # m
 _MAX_GAP = 0.11  # s between states, or three of the usual intervals if that is longer
@@ -41,7 +42,7 @@ class SampleStream:
     def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
         system = self._system = model.system
         self._settings, self._sampler = settings, Sampler(system, inputs)
-        self._screen = StateScreen(system, _MAX_JUMP)
+        self.screen, self.freedom = StateScreen(system, _MAX_JUMP), Freedom(system)
         self.timing = TimingEstimator(model, settings)
         self._history = History(system.state_size, len(system.controls), _CAPACITY)
         self._low_pass = CausalLowPass(settings.smoothing, settings.smoothing)
@@ -55,22 +56,26 @@ class SampleStream:
     @property
     def age(self) -> float:
         """Seconds of unbroken flight."""
-        return self._screen.time - self._began
+        return self.screen.time - self._began
 
     @property
     def place(self) -> tuple[Array, Array]:
         """The latest state and command."""
-        return self._screen.state, self._command
+        return self.screen.state, self._command
 
     def add(self, time: float, state: Array, command: Array | None) -> bool:
         """Returns whether a stretch is now complete. Without a `command`, the last one stays in force."""
-        verdict = self._screen.check(time, state)
+        verdict = self.screen.check(time, state)
         if verdict not in (Verdict.GOOD, Verdict.BREAK):
             return False
+        time = self.screen.time
         if command is not None and np.isfinite(command).all():
             self._command, self._commanded = np.clip(command, *self._system.limits), time
-        elapsed, state = self._screen.elapsed, self._screen.state
-        blind = not 0 <= time - self._commanded <= _MAX_SILENCE or may_be_resting(self._system, state[None])[0]
+        elapsed, state = self.screen.elapsed, self.screen.state
+        is_commanded = 0 <= time - self._commanded <= _MAX_SILENCE
+        self.screen.note_command(self._command)
+        self.freedom.add(time, state, self._command if is_commanded else None)
+        blind = not (is_commanded and self.freedom.is_free) or bool(self.screen.miswiring)
         if blind or verdict is Verdict.BREAK or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
         self._interval = elapsed
@@ -86,13 +91,13 @@ class SampleStream:
 
     def retime(self) -> bool:
         """Let the complete stretch inform the delay and the lag. Returns whether they changed."""
-        past, times, states = self._window(self._taken, self._screen.time)
+        past, times, states = self._window(self._taken, self.screen.time)
         self._measure_noise()
         return self.timing.estimating and self.timing.update(past, times, states, self._sensor_noise)
 
     def take(self) -> Stretch | None:
         """The complete stretch, unless what the actuators did in it is unknown."""
-        start, self._taken = self._taken, self._screen.time
+        start, self._taken = self._taken, self.screen.time
         return self._stretch(start, self._taken)
 
     def replay(self) -> Iterator[Stretch]:

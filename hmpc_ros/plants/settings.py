@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.plants.estimator import EstimatorSettings
 from hmpc_ros.schema import Section, Vector3, setting
 from hmpc_ros.systems.base import System
 
@@ -40,6 +41,7 @@ class SimSettings(Section):
     delay: float = setting(0.0, "Time for a command to reach the actuators.", "s", ge=0, le=1)
     jitter: float = setting(0.0, "Each command is later by up to this much more.", "s", ge=0, le=1)
     noise: NoiseSettings = NoiseSettings()
+    estimator: EstimatorSettings = EstimatorSettings()
     state_loss: float = setting(0.0, "Share of the states that are lost.", ge=0, lt=1)
     command_loss: float = setting(0.0, "Share of the commands that are lost.", ge=0, lt=1)
     wind: Vector3 = setting((0.0, 0.0, 0.0), "Mean wind. It acts through the plant's drag.", "m/s")

@@ -14,6 +14,7 @@ from hmpc_ros.control.supervisor import refusal
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
+from hmpc_ros.plants.estimator import Estimator, Report
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly.controller import make_controller
@@ -66,6 +67,7 @@ class ClosedLoop:
 
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
+        self._estimator = Estimator(self.plant.system, settings.sim.estimator)
         self._offered, self._in_force = self.learner.version, self.controller.last_command
         self._pattern: Pattern | None = None
         system, reference = self.plant.system, self._reference
@@ -79,21 +81,28 @@ class ClosedLoop:
     def step(self) -> None:
         plant, controller = self.plant, self.controller
         self._continue_pattern()
-        if (state := self._measure()) is None:
-            age = plant.time - controller.screen.time
-            command = controller.coast(age) if controller.is_stale(age) else None
-        else:
-            command = self._explored(controller.command(plant.time, state))
-            controller.review()
-        self._learn(state, command)
+        command = None
+        reports = self._estimator.reports(plant.time, self._measure())
+        for report in reports:
+            command = self._answer(report)
+        if not reports and controller.is_stale(age := plant.time - controller.screen.stamp):
+            command = controller.coast(age)
+        self._hand_over_model()
         self._send(command)
 
     def _measure(self) -> Array | None:
         return self.plant.measure()
 
-    def _learn(self, state: Array | None, command: Array | None) -> None:
-        if state is not None:
-            self.learner.observe(self.plant.time, state, command)
+    def _answer(self, report: Report) -> Array | None:
+        if report.announces_reset:
+            self.controller.screen.announce_reset(report.stamp)
+            self.learner.announce_reset(report.stamp)
+        command = self._explored(self.controller.command(report.stamp, report.state))
+        self.controller.review()
+        self.learner.observe(report.stamp, report.state, command)
+        return command
+
+    def _hand_over_model(self) -> None:
         if self.learner.version != self._offered:
             self._offered = self.learner.version
             self.controller.offer(self.learner.admitted_model())
@@ -133,6 +142,7 @@ class ClosedLoop:
             commands[step], setpoints[step] = self._in_force, controller.setpoint
             if controller.screen.time != times[step] and (reference := controller.supervisor.reference):
                 setpoints[step] = reference.at(times[step : step + 1])[0, :3]
+            setpoints[step] = self._estimator.true_position(setpoints[step])
         positions = plant.system.locate(states)
         return Flight(times, states, commands, positions, setpoints, self.learner.admitted_model(), plant.touched_floor)
 

@@ -98,9 +98,9 @@ class SabotagedLoop(ClosedLoop):
     def _measure(self) -> Array | None:
         return None if self._strikes("blackout", 0.2) else super()._measure()
 
-    def _learn(self, state: Array | None, command: Array | None) -> None:
+    def _hand_over_model(self) -> None:
         if not self._strikes("bad_weights", 1.0):  # then the controller hears from the broken learner only
-            super()._learn(state, command)
+            super()._hand_over_model()
 
     def _send(self, command: Array | None) -> None:
         self._check(command)

@@ -15,11 +15,11 @@ from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.logs.flights.reader import LoggedFlight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.screen import may_be_resting
 from hmpc_ros.systems.actuators.timing import delivered_around
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
-from hmpc_ros.systems.screen import may_be_resting
 
 BAND = 5.0  # Hz. Accelerations are fitted and scored below this.
 MIN_SEGMENT = 1.0  # s

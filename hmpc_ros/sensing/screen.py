@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 MAX_VALUE = 1e5  # beyond this, in SI units, single precision no longer resolves a centimetre
@@ -31,10 +32,28 @@ class StateScreen:
         self.state = system.rest_state((0.0, 0.0, 0.0))  # that state, continuous with those before it
         self.position = [0.0, 0.0, 0.0]
         self.elapsed = 0.0  # s between the last two
+        self.miswiring = ""  # a lasting mistake in the states, with its fix. Nothing may be learned from them
+        self.fault = ""  # why the last state was not simply good
+        self.stamp = -math.inf  # of the last state believed, as it was sent
         self._doubts = 0
+
+    def note_command(self, command: Array) -> None:
+        """The command that answered the last state believed."""
+
+    def announce_reset(self, stamp: float) -> None:
+        """The estimator says that its frame changed, from the state with this stamp on. That may have come already."""
+
+    def take_shift(self) -> FrameShift | None:
+        """The change of frame at an announced reset, once."""
+        return None
 
     def check(self, time: float, state: Array) -> Verdict:
         """On GOOD and on BREAK, the state has been taken."""
+        verdict = self._verdict(time, state)
+        self.fault = "" if verdict in (Verdict.GOOD, Verdict.REPEATED) else verdict.value
+        return verdict
+
+    def _verdict(self, time: float, state: Array) -> Verdict:
         if not math.hypot(*state.tolist()) < MAX_VALUE:
             return Verdict.INVALID
         elapsed = time - self.time
@@ -48,6 +67,7 @@ class StateScreen:
             self._doubts += 1
             return Verdict.LATE if late else Verdict.JUMPED
         self.time, self.elapsed, self.position, self._doubts = time, elapsed, position, 0
+        self.stamp = time
         self.state = self._system.aligned(state, self.state)
         return Verdict.BREAK if jumped or elapsed < 0 else Verdict.GOOD
 
