@@ -20,3 +20,19 @@ class FrameShift(NamedTuple):
 
     def moved(self, points: Array) -> Array:
         return self.turned(points) + self.offset
+
+    def attitude(self, quaternion: Array) -> Array:
+        """A quaternion (w, x, y, z) from the body to the old frame, as one to the new."""
+        w, x, y, z = quaternion
+        return math.cos(self.turn / 2) * quaternion + math.sin(self.turn / 2) * np.array([-z, -y, x, w])
+
+    def then(self, later: "FrameShift") -> "FrameShift":
+        return FrameShift(self.turn + later.turn, later.moved(self.offset))
+
+    def inverse(self) -> "FrameShift":
+        return FrameShift.taking(self.offset, np.zeros(3), -self.turn)
+
+    @staticmethod
+    def taking(old: Array, new: Array, turn: float) -> "FrameShift":
+        """The shift with this turn that takes the point `old` to `new`."""
+        return FrameShift(turn, new - FrameShift(turn, np.zeros(3)).turned(old))
