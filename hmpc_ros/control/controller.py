@@ -1,17 +1,23 @@
 """The controller: one command for each state, whatever goes wrong."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.gentleness import Gentleness
+from hmpc_ros.control.mission import Mission, Mode, Situation, Start
 from hmpc_ros.control.model_guard import ModelGuard
-from hmpc_ros.control.references import Reference, Target
-from hmpc_ros.control.supervisor import Mode, SafetySettings, Supervisor
+from hmpc_ros.control.probe import Probe
+from hmpc_ros.control.references import Reference
+from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.takeoff import ThrustRamp
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.contact import Contact
+from hmpc_ros.sensing.freedom import MAX_HINDSIGHT, Freedom
 from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.systems.goals import POSITION
 from hmpc_ros.systems.history import History
@@ -23,6 +29,7 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
+_MODEL_SPACING = 0.25  # s between the earlier models that are kept
 
 
 class Controller:
@@ -31,44 +38,54 @@ class Controller:
     All that need not come between a state and its command is in `review`.
     """
 
-    def __init__(self, planner: Planner, model: Model, settings: SafetySettings) -> None:
+    def __init__(self, planner: Planner, model: Model, settings: SafetySettings, start: Start = "unknown") -> None:
         self.planner, self.system, self._settings = planner, planner.problem.system, settings
-        self.screen = StateScreen(self.system, settings.max_jump)
-        self.supervisor = Supervisor(settings, can_land=self.system.airframe is not None)
-        self._history = History(self.system.state_size, len(self.system.controls), _HISTORY)
-        self.guard = ModelGuard(model, self._history)
+        system = self.system
+        self.screen, self.freedom = StateScreen(system, settings.max_jump), Freedom(system)
+        self.mission = self.supervisor = Mission(system, settings, start)  # release 0.1 has the second name
+        self._contact, self._probe = (Contact(system.airframe), Probe(system)) if system.airframe else (None, None)
+        self._history = History(system.state_size, len(system.controls), _HISTORY)
+        self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
+        self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
-        self._gentleness = Gentleness(planner, settings.reach)
-        self._idle = np.clip(0.0, *self.system.limits)
-        self.last_command = self.system.rest_control()
+        self._ramp: ThrustRamp | None = None
+        self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
         self.error = 0.0  # m from the reference
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
+        self._aim: Array = np.zeros(3)  # m, where the path is now
         self._period = planner.problem.period  # s, as measured
         self._nudged: tuple[Reference | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
-        self._failures = 0
-        self._unreviewed = False
+        self._failures = self._repeats = 0
+        self._unreviewed = self._is_sensed = False
         self._sampled: tuple[Reference | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
         planner.load(self._compensator.plannable(model))
 
-    def command(self, time: float, state: Array) -> Array | None:
-        """The command that answers `state`, or None if there is to be none. It is always finite and within limits."""
+    def command(self, time: float, state: Array, waited: float | None = None) -> Array | None:
+        """The command that answers `state`, or None if there is to be none. It is finite, and zero or within limits.
+
+        `waited` is the time since the last new state, by another clock than the stamps. It tells a frozen stamp from a
+        repeated message. By default, each repeat counts as a period.
+        """
         self.review()
-        screen, supervisor = self.screen, self.supervisor
+        screen, mission = self.screen, self.mission
         verdict = screen.check(time, state)
+        if verdict is Verdict.REPEATED:
+            self._repeats += 1
+            return self._repeated(self._repeats * self._period if waited is None else waited)
         if verdict is not Verdict.GOOD:
-            if verdict is Verdict.REPEATED:
-                return None if supervisor.mode is Mode.WAITING else self.last_command
-            supervisor.fault(screen.fault)
+            mission.fault(screen.fault)
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
+        self._repeats, self._is_sensed = 0, False
         if verdict is Verdict.BREAK or screen.elapsed > MAX_COAST:
             self._start_afresh()
-        if supervisor.mode is Mode.WAITING:
-            self._start_afresh()
-            supervisor.begin(screen.position, self.system.heading(screen.state))
-            if not supervisor.armed:
+        self._follow_frame()
+        if mission.awaits_state:
+            self._start_afresh(keeps_contact=True)
+            mission.begin(self._situation())
+            if mission.awaits_state:
                 return None
-        self.last_command = self._idle if supervisor.mode is Mode.STOPPED else self._planned_command(screen.time)
+        self.last_command = self._zeros.copy() if mission.is_idle else self._planned_command(screen.time)
         self._unreviewed = True
         return self.last_command
 
@@ -77,31 +94,119 @@ class Controller:
         if not self._unreviewed:
             return
         self._unreviewed = False
-        screen, supervisor, time = self.screen, self.supervisor, self.screen.time
+        screen, mission, time = self.screen, self.mission, self.screen.time
         if 0 < screen.elapsed < _MAX_PERIODS * self._period:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
         screen.note_command(self.last_command)
-        if shift := screen.take_shift():
-            self._start_afresh()
-            supervisor.reference = Target(
-                shift.moved(supervisor.reference.points[0]), supervisor.reference.heading + shift.turn
-            )
-        if screen.miswiring:
-            supervisor.fault(screen.miswiring)
         self._history.append(time, screen.state, self.last_command)
-        supervisor.review(time, screen.position, self.system.heading(screen.state), planned=not self._failures)
-        if supervisor.reference is None or supervisor.mode is Mode.STOPPED:
+        self.freedom.add(time, screen.state, self.last_command)
+        mission.review(self._situation(), planned=not self._failures)
+        self._review_ramp()
+        self._review_model(time)
+        if screen.miswiring:
+            mission.fault(screen.miswiring)
+        if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
-        self.guard.review(time)
-        if self._failures == _FAILURES_BEFORE_NOMINAL:
-            self.guard.distrust()
-        if self.guard.doubting:
-            supervisor.fault("the learned model predicts badly, so it is faded out")
-        self._gentleness.review(time, self.guard.model, self._history, True)
+        self.gentleness.review(time, self.guard.model, self._history, self.freedom.is_free and not mission.ramp)
         self._compensator.prepare_for(self._history, time + self._period, self.guard.model)
-        self._sample(supervisor.reference, time + self._period + self._compensator.lead)
+        if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
+            self._compensator.clear()
+            self.planner.reset() if mission.is_idle else None
+        self._sample(path, time + self._period + self._compensator.lead)
+        wanted = self._aim if path is mission.reference else mission.reference.at(np.array([time]))[0, POSITION]
+        self.setpoint = np.where(self.system.free_axes, wanted, screen.position)
         self.error = math.dist(screen.position, self.setpoint)
-        self._nudge(supervisor.reference)
+        self._nudge(path)
+
+    def offer(self, model: Model) -> str | None:
+        """Plan with `model` from the next state on, or say why not."""
+        self.review()
+        network = model.network
+        if network and network.inputs != self.planner.problem.inputs:
+            return "its network has other inputs than learner.inputs"
+        if refusal := self.guard.offer(model):
+            self.mission.fault(f"a model was refused: {refusal}")
+            return refusal
+        if abs(self.screen.time - self._earlier_models[-1][0]) >= _MODEL_SPACING:
+            self._earlier_models.append((self.screen.time, model))
+        self.planner.load(self._compensator.plannable(model))
+        return None
+
+    def is_stale(self, age: float) -> bool:
+        """Whether the state after one that is `age` seconds old is overdue, so that it is time to `coast`."""
+        return math.inf > age > self._settings.stale_after + self.planner.problem.period + 1e-9
+
+    def coast(self, age: float) -> Array | None:
+        """The command for when the last state is `age` seconds old. After MAX_COAST there is none, or zeros."""
+        mission = self.mission
+        silence = "the states' stamps have stopped" if self._repeats > 1 else "the states have stopped"
+        mission.fault(f"no state for {age:.2f} s" if age < MAX_COAST else silence)
+        if mission.is_idle:
+            return self._zeros.copy()
+        if age >= MAX_COAST or mission.awaits_state:
+            return None
+        return self.last_command if mission.ramp else self._compensator.coasted(self.planner, age)
+
+    def _repeated(self, age: float) -> Array | None:
+        if self.mission.is_idle or self.is_stale(age):
+            return self.coast(age) if self.is_stale(age) else self._zeros.copy()
+        return None if self.mission.awaits_state else self.last_command
+
+    def _without_state(self, verdict: Verdict, time: float) -> Array | None:
+        if verdict is Verdict.INVALID:
+            self.planner.reset()
+            if self.mission.mode is Mode.WAITING:
+                self.mission.reason = self.screen.fault
+        if verdict is Verdict.JUMPED:
+            return self.coast(time - self.screen.stamp)
+        return self._zeros.copy() if self.mission.is_idle else None
+
+    def _start_afresh(self, keeps_contact: bool = False) -> None:
+        self.planner.reset()
+        self._history.clear()
+        self._compensator.clear()
+        self.freedom.forget()
+        self._ramp = None
+        if self._contact and not keeps_contact:
+            self._contact.clear()
+
+    def _follow_frame(self) -> None:
+        if shift := self.screen.take_shift():
+            self._start_afresh()
+            self.mission.shift(shift, self._situation())
+
+    def _situation(self) -> Situation:
+        screen, contact, freedom = self.screen, self._contact, self.freedom
+        if contact and not self._is_sensed:
+            contact.add(screen.time, screen.state)
+            self._is_sensed = True
+        motion = (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
+        pose = screen.time, screen.position, self.system.heading(screen.state)
+        return Situation(*pose, *motion, freedom.reason, freedom.engaged is False, freedom.has_answered)
+
+    def _review_ramp(self) -> None:
+        if not (self.mission.ramp and self._ramp and self._contact):
+            self._ramp = None
+        elif self.freedom.engaged is not False and (lead := self._ramp.lead(self._contact.climb)) is not None:
+            self.mission.lift_off(lead)
+            self._ramp = None
+        else:
+            self._ramp.advance(min(self.screen.elapsed, _MAX_PERIODS * self._period), self.freedom.engaged)
+
+    def _review_model(self, time: float) -> None:
+        guard, freedom = self.guard, self.freedom
+        was_free, guard.free_since = guard.free_since < math.inf, freedom.since if freedom.is_free else math.inf
+        if was_free and not freedom.is_free:  # the learner goes back too, but it may be slow, or dead
+            while len(self._earlier_models) > 1 and self._earlier_models[-1][0] > freedom.since:
+                self._earlier_models.pop()
+            guard.offer(self._earlier_models[-1][1])
+        if self.mission.is_idle:
+            return
+        guard.review(time)
+        if self._failures == _FAILURES_BEFORE_NOMINAL:
+            guard.distrust()
+        if guard.doubting:
+            self.mission.fault("the learned model predicts badly, so it is faded out")
 
     def _nudge(self, reference: Reference) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
@@ -111,43 +216,21 @@ class Controller:
         if may_stall and self.planner.leave_saddle(min(self.error, self._settings.reach)):
             self._nudged = reference, self.screen.time, count + 1
 
-    def offer(self, model: Model) -> str | None:
-        """Plan with `model` from the next state on, or say why not."""
-        self.review()
-        network = model.network
-        if network and network.inputs != self.planner.problem.inputs:
-            return "its network has other inputs than learner.inputs"
-        if refusal := self.guard.offer(model):
-            self.supervisor.fault(f"a model was refused: {refusal}")
-            return refusal
-        self.planner.load(self._compensator.plannable(model))
-        return None
-
-    def is_stale(self, age: float) -> bool:
-        """Whether the state after one that is `age` seconds old is overdue, so that it is time to `coast`."""
-        return math.inf > age > self._settings.stale_after + self.planner.problem.period + 1e-9
-
-    def coast(self, age: float) -> Array | None:
-        """The command for when the last state is `age` seconds old. After MAX_COAST there is none."""
-        self.supervisor.fault(f"no state for {age:.2f} s" if age < MAX_COAST else "the states have stopped")
-        if age >= MAX_COAST or self.supervisor.mode in (Mode.WAITING, Mode.STOPPED):
-            return None
-        return self._compensator.coasted(self.planner, age)
-
-    def _without_state(self, verdict: Verdict, time: float) -> Array | None:
-        if verdict is Verdict.JUMPED:
-            return self.coast(time - self.screen.time)
-        if verdict is Verdict.INVALID:
-            self.planner.reset()
-        return None
-
-    def _start_afresh(self) -> None:
-        self.planner.reset()
-        self._history.clear()
-        self._compensator.clear()
-
     def _planned_command(self, time: float) -> Array:
-        state = self._compensator.predicted(self.screen.state)
+        screen, mission = self.screen, self.mission
+        if mission.ramp and self._contact:
+            from_idle = mission.ramp == "from idle"
+            self._ramp = ramp = self._ramp or ThrustRamp(
+                self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.climb
+            )
+            return ramp.command(self._plan(time, ramp.levelled(screen.state)))
+        command = self._plan(time, screen.state)
+        if self._probe is None:
+            return command
+        return self._probe.added_to(command, self.freedom.wants_probe, self.freedom.window, screen.elapsed)
+
+    def _plan(self, time: float, state: Array) -> Array:
+        state = self._compensator.predicted(state)
         setpoints = self._setpoints(time + self._compensator.lead)
         model = self._compensator.plannable(self.guard.model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
@@ -155,22 +238,22 @@ class Controller:
             if plan.outcome is not Outcome.FAILED:
                 self._failures = 0
                 return self._compensator.command(plan.first_control)
-            self.supervisor.fault(plan.outcome.value)
+            self.mission.fault(plan.outcome.value)
         self._failures += 1
         return plan.first_control.copy()
 
-    def _sample(self, reference: Reference, time: float) -> None:
-        """Sample the reference for the expected time, with its rate, so that the real time needs one multiply-add."""
+    def _sample(self, path: Reference, time: float) -> None:
+        """Sample the path for the expected time, with its rate, so that the real time needs one multiply-add."""
         nodes = time + self.planner.problem.times
-        values = reference.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
+        values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
-        self._sampled = reference, time, setpoints, (later - setpoints) / _SAMPLING_STEP
-        self.setpoint = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
+        self._sampled = path, time, setpoints, (later - setpoints) / _SAMPLING_STEP
+        self._aim = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:
-        reference = self.supervisor.reference
-        assert reference is not None
-        if reference is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
-            self._sample(reference, time)
+        path = self.mission.path
+        assert path is not None
+        if path is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
+            self._sample(path, time)
         _, expected, setpoints, rates = self._sampled
-        return self._gentleness.drawn_in(setpoints + (time - expected) * rates, self.setpoint - self.screen.position)
+        return self.gentleness.drawn_in(setpoints + (time - expected) * rates, self._aim - self.screen.position)

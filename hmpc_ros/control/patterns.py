@@ -21,7 +21,7 @@ class PatternSettings(Section):
 
 
 class Pattern:
-    """Starts from rest at `origin`. It is level, unless the system cannot move sideways."""
+    """Starts from rest at `origin`, and lies along `heading`, which the vehicle keeps. It is level, unless the system cannot move sideways."""
 
     def __init__(
         self,
@@ -30,9 +30,10 @@ class Pattern:
         system: System,
         origin: Array,
         start: float,
+        heading: float = 0.0,
     ) -> None:
         self._shape, self._settings, self.origin, self.start = shape, settings, origin, start
-        self._axes = np.eye(3)[[0, 1 if system.free_axes[1] else 2]]
+        self._is_level, self.heading = bool(system.free_axes[1]), heading
         self._piece: int | None = None
 
     def piece_due(self, time: float) -> tuple[Waypoints, float] | None:
@@ -49,19 +50,21 @@ class Pattern:
         times = np.arange(round(duration / _SPACING) + 1) * _SPACING
         step = 1e-3
         before, now, after = (self.positions(offset + times + shift) for shift in (-step, 0.0, step))
-        return Waypoints(times, now, (after - before) / (2 * step), (after - 2 * now + before) / step**2)
+        return Waypoints(times, now, (after - before) / (2 * step), (after - 2 * now + before) / step**2, np.full(len(times), self.heading))
 
     def positions(self, times: Array) -> Array:
         """At `times` from its start."""
         size, speed = self._settings.size, self._settings.speed
+        cos, sin = math.cos(self.heading), math.sin(self.heading)
+        axes = np.array([[cos, sin, 0], [-sin, cos, 0]]) if self._is_level else np.eye(3)[[0, 2]]
         flown = np.maximum(times - self._settings.wait, 0)
         ramp = np.minimum(flown / _RAMP, 1)
         eased = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)
         paced = _RAMP * ramp**4 * (2.5 - 3 * ramp + ramp**2) + np.maximum(flown - _RAMP, 0)  # the integral of `eased`
         if self._shape == "circle":
             phase = speed / size * paced
-            return self.origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ self._axes
+            return self.origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ axes
         phase = speed / (math.sqrt(2) * size) * paced
         # An upright figure rises by its own half height, so that it never dips below where it began.
-        across = np.sin(2 * phase) / 2 + self._axes[1, 2] * eased / 2
-        return self.origin + size * np.column_stack([np.sin(phase), across]) @ self._axes
+        across = np.sin(2 * phase) / 2 + axes[1, 2] * eased / 2
+        return self.origin + size * np.column_stack([np.sin(phase), across]) @ axes

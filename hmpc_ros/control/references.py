@@ -28,6 +28,11 @@ _POWERS = np.arange(6)
 
 class Reference(Protocol):
     points: Array  # (n, 3) m, which the path goes through
+    start: float  # s, from which the times of `waypoints` count
+
+    @property
+    def waypoints(self) -> "Waypoints":
+        """It, as it is announced and stored."""
 
     def at(self, times: Array) -> Array:
         """A setpoint for each time: (times, SETPOINT_SIZE), with the columns of systems/goals.py."""
@@ -41,9 +46,15 @@ def _check_positions(positions: Array, what: str) -> None:
 class Target:
     """Go here and stay."""
 
+    start = 0.0
+
     def __init__(self, position: Sequence[float] | Array, heading: float = 0.0) -> None:
         self.points, self.heading = np.array([position], dtype=float), heading
         _check_positions(np.append(self.points, heading), "target")
+
+    @property
+    def waypoints(self) -> "Waypoints":
+        return Waypoints(np.zeros(1), self.points, headings=np.array([self.heading]))
 
     def at(self, times: Array) -> Array:
         setpoints = np.zeros((len(times), SETPOINT_SIZE))
@@ -67,7 +78,7 @@ class Trajectory:
     def __init__(self, waypoints: Waypoints, start: float = 0.0) -> None:
         times, knots = _knots(waypoints)
         self.points, self.start, self.end = knots[0][:, :3], start, start + times[-1]
-        self._knot_times = times
+        self.waypoints, self._knot_times = waypoints, times
         # A polynomial for each span, between one that waits at the start and one that holds the end.
         self._origins = np.concatenate([times[:1], times])
         self._pace = np.concatenate([[0.0], 1 / np.diff(times), [0.0]])

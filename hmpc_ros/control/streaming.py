@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Target, Waypoints, check_waypoints
-from hmpc_ros.control.supervisor import SafetySettings
+from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, VELOCITY
 
 MAX_GAP = 0.3  # s between two points of one stream

@@ -24,6 +24,10 @@ class Learner(ABC):
     def admitted_model(self) -> Model:
         return self._model
 
+    def tell(self, engaged: bool) -> None:
+        """The vehicle says whether it obeys."""
+        self._stream.freedom.tell(engaged)
+
     def announce_reset(self, stamp: float) -> None:
         """The estimator's frame changed, from the state with this stamp on."""
         self._stream.screen.announce_reset(stamp)

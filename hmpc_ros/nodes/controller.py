@@ -9,7 +9,7 @@ import numpy as np
 from nav_msgs.msg import Path
 from sensor_msgs.msg import JointState
 
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.mission import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
 from hmpc_ros.nodes.goals import GoalInbox

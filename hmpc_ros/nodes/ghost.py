@@ -8,7 +8,7 @@ from std_msgs.msg import Int64
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.mission import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, OK, FlightNode
 from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, LAUNCH_TOPIC

@@ -1,5 +1,7 @@
 """How rough the simulated plant is."""
 
+import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -8,6 +10,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.plants.estimator import EstimatorSettings
 from hmpc_ros.schema import Section, Vector3, setting
 from hmpc_ros.systems.base import System
+
+_TABLE_SIZE, _TABLE_TOP = 1.0, 0.15  # m; the top is thick enough to stop a fall within one step
 
 
 class Event(Section):
@@ -18,6 +22,9 @@ class Event(Section):
     actuator: int = setting(1, "Which rotor, or other actuator, counting from 1.", ge=1)
     strength: float = setting(1.0, "Factor on that actuator's output.", ge=0)
     wind: Vector3 | None = setting(None, "The new mean wind.", "m/s")
+    ignored: float = setting(0.0, "Our commands are ignored for this long, and a pilot flies the vehicle.", "s", ge=0)
+    held: float = setting(0.0, "A hand holds it for this long, while the motors run.", "s", ge=0)
+    moved: Vector3 = setting((0.0, 0.0, 0.0), "How far the pilot or the hand moves it meanwhile.", "m")
 
 
 class NoiseSettings(Section):
@@ -31,6 +38,9 @@ class SimSettings(Section):
     start: Vector3 = setting((0.0, 0.0, 0.0), "Where the plant starts, at rest.", "m")
     start_state: tuple[float, ...] | None = setting(None, "The whole first state, in place of start.")
     floor: float | None = setting(None, "Height of the ground, or null for none. Quadrotors only.", "m")
+    slope: float = setting(0.0, "The ground rises along x by this angle, from floor at x = 0.", "deg", ge=-30, le=30)
+    table: float = setting(0.0, "Height of a table under the start, 1 m square, above the ground.", "m", ge=0)
+    sends_engaged: bool = setting(False, "Say on the engaged topic whether commands are obeyed.")
     audience: int = setting(
         0, "Send no state until this many nodes listen, or for 10 s, so that all see the start.", ge=0
     )
@@ -54,4 +64,26 @@ class SimSettings(Section):
     )
 
     def first_state(self, system: System) -> Array:
-        return system.rest_state(self.start) if self.start_state is None else np.array(self.start_state)
+        """A start that is not above the ground stands on it."""
+        if self.start_state is not None:
+            return np.array(self.start_state)
+        if system.airframe and self.start[2] <= (ground := self.ground_at(self.start)):
+            return system.airframe.from_rigid_body(self.standing((*self.start[:2], ground), 0.0))
+        return system.rest_state(self.start)
+
+    def ground_at(self, position: Sequence[float] | Array) -> float:
+        """The height of what is under `position`. A table has no sides, so a vehicle can fly beneath it."""
+        if self.floor is None:
+            return -math.inf
+        ground = self.floor + math.tan(math.radians(self.slope)) * position[0]
+        if self.table and max(abs(position[0] - self.start[0]), abs(position[1] - self.start[1])) < _TABLE_SIZE / 2:
+            is_start = tuple(position) == self.start
+            return ground + self.table * (is_start or position[2] > ground + self.table - _TABLE_TOP)
+        return ground
+
+    def standing(self, position: Sequence[float] | Array, heading: float, overturned: bool = False) -> Array:
+        """A rigid body at rest on the ground, on its feet or on its back."""
+        cos, sin = math.cos(heading / 2), math.sin(heading / 2)
+        pitch = (math.pi * overturned - math.radians(self.slope)) / 2
+        attitude = math.cos(pitch) * cos, math.sin(pitch) * sin, math.sin(pitch) * cos, math.cos(pitch) * sin
+        return np.array([*position, *attitude, 0, 0, 0, 0, 0, 0])

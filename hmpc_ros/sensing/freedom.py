@@ -1,14 +1,153 @@
-"""Whether our command is in force and the vehicle is free."""
+"""Decides whether our command is in force and the vehicle is free. The controller and the learner each ask here.
+
+A payload or a gust moves the vehicle first, and the commands follow. On the ground, in a hand or under another
+controller it is the other way round: the commands change, and the motion does not. That raises a doubt. The controller
+then adds a small, quick probe to its commands, and the answer to that settles it.
+"""
+
+import math
+
+import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.sensing.screen import may_be_resting
+from hmpc_ros.sensing.response import SLOW_WINDOWS, Response, full_thrust, quick_window
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.history import History
+
+DISENGAGED = "the vehicle says that it is not obeying"
+UNANSWERED = "the vehicle does not answer its commands: it is held, on the ground, or under another controller"
+MAX_HINDSIGHT = SLOW_WINDOWS[-1] + 2  # s that `since` may lie back
+
+# Accelerations are in the units of response.py.
+_PERIOD = 0.05  # s between verdicts
+_MAX_GAP = 0.5  # s between states
+_NOTICED = np.array([2.0, 1.0, 0.8])  # change of the commands, in each slow window
+_WEAK, _NIL, _LARGE = 0.35, 0.04, 3.0  # shares of such a change that raise a doubt, and that settle one this large
+_EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the quick commands; shares of the motion that they explain
+_FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
+_UNSETTLED = 3.0  # quick windows, after which an unclear answer counts as none
+_LAPSE = 4.0  # quick windows without a sign, after which the vehicle is given another chance
+_MARGIN = 1.0  # s before a sign, in which the cause may have begun
+_IDLE = 0.01  # of full thrust
 
 
 class Freedom:
     def __init__(self, system: System) -> None:
-        self._system, self.is_free = system, True
+        self._system, self._response = system, Response(system)
+        self._recent = History(system.state_size, len(system.controls), 256)
+        self._full = full_thrust(system) / np.square(full_thrust(system)).sum() if system.airframe else None
+        self.engaged: bool | None = None  # what the vehicle says, if it does
+        self.has_answered = False  # since it was last found not to
+        self.is_inert = False  # from its start, it has done nothing of what was asked, but it is too early to say
+        self.since = -math.inf  # s: when it became free; or else the last time at which it surely was
+        self._is_held, self._gain = False, _USUAL_GAIN
+        self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
+        self._doubted: float | None = None  # since when
+        self._onset, self._interval = math.inf, 0.0
+
+    @property
+    def is_free(self) -> bool:
+        return not self._is_held and self.engaged is not False
+
+    @property
+    def reason(self) -> str:
+        return DISENGAGED if self.engaged is False else UNANSWERED if self._is_held else ""
+
+    @property
+    def wants_probe(self) -> bool:
+        return self.engaged is not False and (self._is_held or self._doubted is not None)
+
+    @property
+    def window(self) -> float:
+        """s in which a probe must be answered."""
+        return quick_window(self._interval)
+
+    def tell(self, engaged: bool) -> None:
+        """The vehicle's own word. Its yes proves nothing, since it may still stand on the ground."""
+        if not engaged and self.is_free:
+            self.since = min(self._onset, self._time - _MARGIN)
+        elif engaged and self.engaged is False:
+            self.since, self._is_held = self._time, False
+            self.forget()
+        self.engaged = engaged
+        self.has_answered &= engaged
+
+    def forget(self) -> None:
+        """The next state does not continue the last."""
+        self._recent.clear()
+        self._doubted, self._onset = None, math.inf
 
     def add(self, time: float, state: Array, command: Array | None) -> None:
-        """Take a believed state, and the command in force from then on."""
-        self.is_free = not may_be_resting(self._system, state[None])[0]
+        """Take a believed state, and the command in force from then on, if that is known."""
+        elapsed, self._time = time - self._time, time
+        if command is None or self.engaged is False or not 0 < elapsed < _MAX_GAP:
+            self.forget()
+            self.since = min(self.since, time)
+            if command is None or self.engaged is False:
+                return
+        if not len(self._recent):
+            self._judged = self._began = self._last_sign = time
+            self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
+            self._response.restart(time, at_rest=not self.has_answered)
+        self._recent.append(time, state, command)
+        if time - self._judged > _PERIOD - 1e-6:
+            times, states, commands = self._recent.since(self._judged)
+            self._interval += (1 if not self._interval else 0.1) * ((time - times[0]) / (len(times) - 1) - self._interval)
+            self._response.extend(times, states, commands)
+            self._judged = time
+            self._judge(time, commands)
+
+    def _judge(self, time: float, commands: Array) -> None:
+        window, is_faint = self.window, False
+        if time - self._began >= window * 0.8:
+            asked, gain, share = self._response.coherence(time, window)
+            if ((asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)).any():
+                if asked[-1] > _EXCITED and share[-1] > _COHERENT:
+                    self._gain += 0.3 * (min(gain[-1], _USUAL_GAIN) - self._gain)
+                return self._release(time, answered=True)
+            is_faint = asked[-1] > _EXCITED and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
+        if self._is_idle_and_upheld(time, commands):
+            return self._hold(time, time - 2 * _MARGIN)
+
+        is_ready = time - self._evidence_from >= SLOW_WINDOWS[0]
+        wanted, seen = self._response.swings(time, max(self._evidence_from, self._began)) if is_ready else np.zeros((2, 3))
+        is_weak = (wanted > _NOTICED) & (seen < _WEAK * self._gain / _USUAL_GAIN * wanted)
+        self.is_inert = not self.has_answered and time - self._began < SLOW_WINDOWS[0] and self._is_inert(time)
+        if is_weak.any():
+            self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
+            self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
+        doubted = 0.0 if self._doubted is None else (time - self._doubted) / window
+        if ((wanted > _LARGE) & (seen < _NIL * wanted)).any() or (is_faint and (self._is_held or doubted > 0.9)):
+            self._hold(time, self._onset)
+        elif doubted > _UNSETTLED and is_weak.any() and self._full is not None:
+            self._hold(time, self._onset)
+        elif time - self._last_sign > _LAPSE * window and (self._is_held or self._doubted is not None):
+            self._release(time, answered=False)
+        return None
+
+    def _is_inert(self, time: float) -> bool:
+        asked, seen = self._response.means(np.array([self._began - _PERIOD, self._began, time]))
+        wanted = np.abs(asked[1] - asked[0]).max()
+        return bool(wanted > _NOTICED[1] and np.abs(seen[1] - seen[0]).max() < _WEAK * _WEAK * wanted)
+
+    def _is_idle_and_upheld(self, time: float, commands: Array) -> bool:
+        """Without thrust, a free body falls."""
+        if self._full is None or (commands @ self._full).max() > _IDLE:
+            return False
+        assert self._system.airframe is not None
+        gravity = self._system.airframe.gravity
+        asked, seen = self._response.means(np.array([max(time - SLOW_WINDOWS[0] / 2, self._began), time]))
+        is_old = time - self._began >= SLOW_WINDOWS[0] / 2 or not self.has_answered
+        return bool(is_old and asked[0, 0] < 2 * _IDLE * gravity and abs(seen[0, 0]) > 0.8 * gravity)
+
+    def _hold(self, time: float, onset: float) -> None:
+        if not self._is_held:
+            self.since = min(onset, self._onset, time - _MARGIN)
+        self._is_held, self._last_sign, self.has_answered, self.is_inert = True, time, False, False
+
+    def _release(self, time: float, answered: bool) -> None:
+        if self._is_held:
+            self.since = time
+        self._is_held, self._doubted, self._onset, self.is_inert = False, None, math.inf, False
+        self._evidence_from = time - self.window / 2
+        self.has_answered |= answered

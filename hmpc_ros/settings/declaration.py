@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hmpc_ros.control.patterns import PatternSettings
-from hmpc_ros.control.supervisor import SafetySettings
+from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.problem import PlannerSettings

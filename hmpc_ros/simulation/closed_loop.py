@@ -10,14 +10,13 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.control.references import Reference, Target, Trajectory
-from hmpc_ros.control.supervisor import refusal
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.plants.estimator import Estimator, Report
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.assembly.controller import make_controller
+from hmpc_ros.settings.assembly.controller import make_controller, programme
 from hmpc_ros.settings.assembly.learner import make_learner
 from hmpc_ros.settings.assembly.plant import make_plant
 from hmpc_ros.settings.vehicle import first_model
@@ -62,31 +61,30 @@ class ClosedLoop:
     def restart(self, seed: int) -> None:
         """Go back to the start with the learner's model, and with other gusts and noise."""
         model = self.learner.admitted_model()
-        self.controller = Controller(self.controller.planner, model, self._settings.safety)
+        self.controller = make_controller(self._settings, model, self.controller.planner)
         self._begin(self._settings.model_copy(update={"seed": seed}), model)
 
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
         self._estimator = Estimator(self.plant.system, settings.sim.estimator)
         self._offered, self._in_force = self.learner.version, self.controller.last_command
-        self._pattern: Pattern | None = None
-        system, reference = self.plant.system, self._reference
-        if reference is None and settings.reference == "goal":
-            reference = Target(system.locate(system.rest_state(settings.goal)))
-        if reference is not None:
-            self.controller.supervisor.follow(reference)
-        elif settings.reference in ("figure8", "circle"):
-            self._pattern = Pattern(settings.reference, settings.pattern, system, system.locate(self.plant.state), 0.0)
+        self.controller.mission.configure(programme(settings))
+        if self._reference is not None:
+            self.controller.mission.follow(self._reference)
 
     def step(self) -> None:
         plant, controller = self.plant, self.controller
-        self._continue_pattern()
+        if (engaged := getattr(plant, "engaged", None)) is not None:  # a user's own plant need not say
+            controller.freedom.tell(engaged)
+            self.learner.tell(engaged)
         command = None
         reports = self._estimator.reports(plant.time, self._measure())
         for report in reports:
             command = self._answer(report)
         if not reports and controller.is_stale(age := plant.time - controller.screen.stamp):
             command = controller.coast(age)
+        while controller.mission.goal.refusals:
+            warnings.warn(controller.mission.goal.refusals.pop(), stacklevel=2)
         self._hand_over_model()
         self._send(command)
 
@@ -113,18 +111,10 @@ class ClosedLoop:
 
     def _explored(self, command: Array | None) -> Array | None:
         controller = self.controller
-        if self.exploration and command is not None and controller.supervisor.in_flight:
+        if self.exploration and command is not None and controller.mission.in_flight:
             command = np.clip(command + self.exploration(self.plant.time), *controller.system.limits)
             controller.last_command = command
         return command
-
-    def _continue_pattern(self) -> None:
-        supervisor = self.controller.supervisor
-        if self._pattern and (piece := self._pattern.piece_due(self.plant.time)) and supervisor.takes_orders:
-            try:
-                supervisor.follow(Trajectory(*piece))
-            except HmpcError as error:
-                warnings.warn(refusal("trajectory", error), stacklevel=3)
 
     def run(self, duration: float) -> Flight:
         """Fly on for `duration` seconds."""
@@ -140,7 +130,7 @@ class ClosedLoop:
             times[step], states[step] = plant.time, plant.state
             self.step()
             commands[step], setpoints[step] = self._in_force, controller.setpoint
-            if controller.screen.time != times[step] and (reference := controller.supervisor.reference):
+            if controller.screen.time != times[step] and (reference := controller.mission.reference):
                 setpoints[step] = reference.at(times[step : step + 1])[0, :3]
             setpoints[step] = self._estimator.true_position(setpoints[step])
         positions = plant.system.locate(states)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.mission import Mode
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly.learner import make_learner

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, fly, make_settings
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.mission import Mode
 
 
 def plain(**values):

@@ -5,7 +5,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Waypoints, make_settings
 from hmpc_ros.control.streaming import MovingPoint, PointStream
-from hmpc_ros.control.supervisor import SafetySettings
+from hmpc_ros.control.safety import SafetySettings
 
 OPEN = SafetySettings(ground=-100)
 

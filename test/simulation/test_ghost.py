@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import Target, fly, make_settings, save_model
-from hmpc_ros.control.supervisor import Mode
+from hmpc_ros.control.mission import Mode
 from hmpc_ros.simulation.ghost import Ghost
 
 GOAL = Target([1, 0, 2])

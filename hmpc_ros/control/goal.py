@@ -1,0 +1,102 @@
+"""A mission's goal: where it came from, and the pattern that renews it."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hmpc_ros.control.manoeuvres import Hold, moved
+from hmpc_ros.control.patterns import Pattern, PatternSettings
+from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.streaming import MovingPoint
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.schema import Vector3
+from hmpc_ros.sensing.frames import FrameShift
+from hmpc_ros.systems.base import System
+
+_ABOVE = 0.05  # m; a goal that is no higher than this is no reason to take off
+_SOON = np.array([0.0, 0.5])  # s from now
+
+
+class Programme(NamedTuple):
+    """The settings `reference`, `goal` and `pattern`: what to fly until a user says otherwise."""
+
+    reference: Literal["goal", "hold", "figure8", "circle"]
+    goal: Vector3
+    pattern: PatternSettings
+
+
+class Source(Enum):
+    FIRST_HOLD = "first hold"  # nobody has asked for anything yet
+    PROGRAMME = "programme"
+    USER = "user"
+    SAFETY = "safety"  # a hold after `arm`, a return into the fence, or a descent
+    CLIMB = "climb"  # of the takeoff service; the programme follows it
+
+
+def refusal(goal: str, error: HmpcError) -> str:
+    """What the user is told of a goal that comes in flight and cannot be taken. The flight goes on."""
+    return f"Refused a {goal}, and kept the old one. {error}"
+
+
+class Goal:
+    def __init__(self, system: System, settings: SafetySettings) -> None:
+        self._system, self._settings = system, settings
+        self.programme: Programme | None = None
+        self.reference: Reference | None = None
+        self.source = Source.FIRST_HOLD
+        self.pattern: Pattern | None = None
+        self.refusals: list[str] = []  # for the caller to take, and tell the user
+
+    @property
+    def is_unasked(self) -> bool:
+        return self.source in (Source.FIRST_HOLD, Source.PROGRAMME)
+
+    def check(self, reference: Reference) -> None:
+        if not self._settings.fences_in(reference.points):
+            raise HmpcError("That leaves the geofence. Stay within safety.fence_min and safety.fence_max.")
+
+    def replace(self, reference: Reference | None, source: Source) -> None:
+        self.reference, self.source, self.pattern = reference, source, None
+
+    def start_programme(self, position: Sequence[float], heading: float, time: float) -> None:
+        """From here and now. Without a programme, hold."""
+        programme, system = self.programme, self._system
+        self.replace(Hold(position, heading), Source.FIRST_HOLD)
+        if programme is None or programme.reference == "hold":
+            return
+        self.source = Source.PROGRAMME
+        if programme.reference == "goal":
+            self.reference = Target(system.locate(system.rest_state(programme.goal)))
+        else:
+            self.start_pattern(position, heading, time)
+            self.renew(time)
+
+    def start_pattern(self, origin: Sequence[float], heading: float, start: float) -> None:
+        if (programme := self.programme) and programme.reference != "goal" and programme.reference != "hold":
+            self.pattern = Pattern(programme.reference, programme.pattern, self._system, np.array(origin), start, heading)
+
+    def renew(self, time: float) -> None:
+        """Go on to the pattern's next piece, or stop at the end of a stream."""
+        if isinstance(self.reference, MovingPoint) and self.reference.has_expired(time):
+            self.reference = Target(self.reference.points[0], self.reference.heading)
+        if self.pattern and (piece := self.pattern.piece_due(time)):
+            try:
+                self.check(trajectory := Trajectory(*piece))
+                self.reference = trajectory
+            except HmpcError as error:
+                self.refusals.append(refusal("trajectory", error))
+
+    def is_above(self, height: float, time: float) -> bool:
+        """Whether somebody wants the vehicle higher. A hold never does: on the ground, only the estimate moves."""
+        if self.reference is None or self.source in (Source.FIRST_HOLD, Source.SAFETY):
+            return False
+        lowest = self.pattern.origin[2] if self.pattern else height
+        return bool(self.reference.at(time + _SOON)[:, 2].max() > lowest + _ABOVE)
+
+    def shift(self, shift: FrameShift) -> None:
+        self.reference = self.reference and moved(self.reference, shift)
+        if self.pattern:
+            self.pattern.origin, self.pattern.heading = shift.moved(self.pattern.origin), self.pattern.heading + shift.turn

@@ -1,0 +1,114 @@
+"""The references that a mission makes for itself."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Reference, Target, Waypoints
+from hmpc_ros.sensing.frames import FrameShift
+from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, POSITION, VELOCITY
+
+_VECTORS = POSITION, VELOCITY, ACCELERATION, JERK
+_EASING_IN = 1.0  # s in which a descent reaches its speed
+_JOINING_ACCELERATION = 2.0  # m/s² at most, which is 12° of tilt
+_SHORTEST_JOIN, _LONGEST_JOIN = 0.6, 3.0  # s
+_PEAK = 10 / math.sqrt(3)  # the smooth step's largest second derivative
+# The smooth step 10s³ − 15s⁴ + 6s⁵ and its first three derivatives, by powers of s.
+_STEP = np.array([[0, 0, 0, 10, -15, 6], [0, 0, 30, -60, 30, 0], [0, 60, -180, 120, 0, 0], [60, -360, 360, 0, 0, 0]])
+
+
+def smooth_step(ages: Array, duration: float) -> Array:
+    """From 0 to 1 in `duration`, and its first three derivatives: (4, ages)."""
+    along = (ages / duration).clip(0, 1)
+    values = _STEP @ along ** np.arange(6)[:, None] / duration ** np.arange(4)[:, None]
+    values[3] *= (along > 0) & (along < 1)
+    return values
+
+
+class Hold(Target):
+    """Stay where the vehicle is or was, however far from the origin that is."""
+
+    def __init__(self, position: Sequence[float] | Array, heading: float) -> None:
+        self.points, self.heading = np.array([position], dtype=float), heading
+
+
+class Descent(Hold):
+    """Straight down, without end: only contact ends a landing."""
+
+    def __init__(self, position: Sequence[float], heading: float, speed: float, start: float) -> None:
+        super().__init__(position, heading)
+        self._speed, self.start = speed, start
+
+    def at(self, times: Array) -> Array:
+        setpoints, ages = super().at(times), times - self.start
+        along = (ages / _EASING_IN).clip(0, 1)
+        paced = _EASING_IN * along**4 * (2.5 - 3 * along + along**2) + np.maximum(ages - _EASING_IN, 0)
+        setpoints[:, POSITION.stop - 1 : JERK.stop : 3] -= self._speed * np.c_[paced, smooth_step(ages, _EASING_IN)[:3].T]
+        return setpoints
+
+
+class Join:
+    """From rest at `origin`, smoothly into `goal`, which may move and may be replaced.
+
+    The height has its own pace, so that a take-off toward a far goal does not skim the ground.
+    """
+
+    def __init__(self, origin: Target, goal: Reference, start: float) -> None:
+        self.points, self.goal, self._origin, self._start = goal.points, goal, origin, start
+        now, later = goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - origin.points
+        level, upward = max(math.hypot(*now[:2]), math.hypot(*later[:2])), max(abs(now[2]), abs(later[2]))
+        durations = np.sqrt(_PEAK * np.array([level, upward]) / _JOINING_ACCELERATION)
+        self._level, self._upward = durations.clip(_SHORTEST_JOIN, _LONGEST_JOIN).tolist()
+
+    def is_over(self, time: float) -> bool:
+        return not 0 <= time - self._start < max(self._level, self._upward)
+
+    def at(self, times: Array) -> Array:
+        setpoints, origin = self.goal.at(times), self._origin
+        level, upward = (smooth_step(times - self._start, duration) for duration in (self._level, self._upward))
+        shares = np.stack([level, level, upward], axis=2)
+        away = np.array([setpoints[:, part] for part in _VECTORS])
+        away[0] -= origin.points
+        for order, part in enumerate(_VECTORS):  # Leibniz's rule
+            setpoints[:, part] = sum(math.comb(order, k) * shares[k] * away[order - k] for k in range(order + 1))
+        setpoints[:, POSITION] += origin.points
+        turn = setpoints[:, HEADING] - origin.heading
+        turn -= math.tau * round(turn[0] / math.tau)
+        setpoints[:, HEADING_RATE] = level[0] * setpoints[:, HEADING_RATE] + level[1] * turn
+        setpoints[:, HEADING] = origin.heading + level[0] * turn
+        return setpoints
+
+
+class Moved:
+    """A trajectory in the estimator's new frame."""
+
+    def __init__(self, reference: Reference, shift: FrameShift) -> None:
+        if isinstance(reference, Moved):
+            earlier = reference._shift
+            reference, shift = reference._reference, FrameShift(earlier.turn + shift.turn, shift.moved(earlier.offset))
+        self._reference: Reference = reference
+        self._shift: FrameShift = shift
+        self.points, self.start = shift.moved(reference.points), getattr(reference, "start", 0.0)
+
+    @property
+    def waypoints(self) -> Waypoints:
+        times, positions, *rates, headings = self._reference.waypoints
+        velocities, accelerations = (None if part is None else self._shift.turned(part) for part in rates)
+        headings = self._shift.turn + (np.zeros(len(times)) if headings is None else headings)
+        return Waypoints(times, self._shift.moved(positions), velocities, accelerations, headings)
+
+    def at(self, times: Array) -> Array:
+        setpoints = self._reference.at(times)
+        for part in _VECTORS:
+            setpoints[:, part] = self._shift.turned(setpoints[:, part])
+        setpoints[:, POSITION] += self._shift.offset
+        setpoints[:, HEADING] += self._shift.turn
+        return setpoints
+
+
+def moved(reference: Reference, shift: FrameShift) -> Reference:
+    if isinstance(reference, Target):
+        return Hold(shift.moved(reference.points[0]), reference.heading + shift.turn)
+    return Moved(reference, shift)

@@ -1,0 +1,385 @@
+"""The one state machine of a flight: its mode, its goal, and the path that the planner is given."""
+
+import math
+from collections.abc import Sequence
+from enum import Enum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hmpc_ros.control.goal import Goal, Programme, Source
+from hmpc_ros.control.manoeuvres import Descent, Hold, Join
+from hmpc_ros.control.references import Reference, Target
+from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.sensing.frames import FrameShift
+from hmpc_ros.systems.base import System
+
+_RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
+_NEAR_GROUND = 0.05  # m from safety.ground, within which a vehicle at rest is taken to stand on it
+_CARRIED = 0.3  # m that a vehicle on the ground may rise before it counts as airborne
+_SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken to stand on something
+_SUNK, _PRESSED = 0.05, 0.45  # m that show a descent under way; m that it sinks on below a vehicle that has stopped
+_TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
+_LEASH = 0.25  # m that a vehicle which does not answer may be from the point that it is told to hold
+_BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
+_UNDOUBTED = 2.0  # s after which a vehicle is taken to have flown, if nothing has said otherwise
+_MAX_TAKEOFF_TILT = math.radians(30)
+
+Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
+
+
+class Mode(Enum):
+    WAITING = "waiting"
+    GROUNDED = "on the ground"
+    TAKING_OFF = "taking off"
+    FLYING = "flying"
+    DEGRADED = "degraded"
+    LANDING = "landing"
+    STOPPED = "stopped"
+    CRASHED = "crashed"
+
+
+class Situation(NamedTuple):
+    """What the mission is told of one state."""
+
+    time: float = 0.0
+    position: Sequence[float] = (0.0, 0.0, 0.0)
+    heading: float = 0.0
+    tilt: float = 0.0  # rad
+    resting: float | None = None  # s for which it has been at rest, or None if it moves
+    is_falling: bool = False
+    crash: str = ""  # how it has crashed, if it has
+    unfree: str = ""  # why it does not follow our commands, if it does not
+    is_disengaged: bool = False  # it says so itself
+    has_answered: bool = False  # it has been seen to follow them
+
+
+class MissionRecord(NamedTuple):
+    """All that a restarted controller needs in order to go on."""
+
+    mode: Mode
+    reason: str
+    armed: bool
+    source: Source
+    reference: Reference | None  # not of a pattern, or of a descent
+    pattern: tuple[Sequence[float], float, float] | None  # its origin, heading and start
+    programme: Programme | None
+
+
+class Mission:
+    """Times are those of the states. Call `begin` with a state while `awaits_state`, and `review` after every one."""
+
+    def __init__(self, system: System, settings: SafetySettings, start: Start = "unknown") -> None:
+        self._settings, self._flies, self._start = settings, system.airframe is not None, start
+        self.goal = Goal(system, settings)
+        self.armed, self.awaits_state = not settings.wait_for_arm, True
+        self.mode, self.reason = Mode.WAITING, "waiting for the first state"
+        self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
+        self._now = Situation()
+        self._anchor: Hold | None = None  # where a vehicle that is not free is told to stay
+        self._join: Join | None = None
+        self._has_flown = self._wants_takeoff = False
+        self._last_fault = self._lifted = -math.inf
+        self._since: dict[str, float] = {}
+
+    @property
+    def reference(self) -> Reference | None:
+        """The goal in force."""
+        return self.goal.reference
+
+    @property
+    def path(self) -> Reference | None:
+        """What to plan along: the goal, or the gentle way to it."""
+        if self._join and self.reference:
+            self._join.goal = self.reference
+        return self._anchor or self._join or self.reference
+
+    @property
+    def in_flight(self) -> bool:
+        return self.mode in (Mode.FLYING, Mode.DEGRADED)
+
+    @property
+    def is_off(self) -> bool:
+        """Only `arm` and `takeoff` end this."""
+        return self.mode in (Mode.STOPPED, Mode.CRASHED)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the command is zero."""
+        return self.is_off or self.mode is Mode.GROUNDED
+
+    @property
+    def takes_orders(self) -> bool:
+        return not self.is_off and self.mode is not Mode.LANDING
+
+    # Orders.
+
+    def configure(self, programme: Programme) -> None:
+        """It never displaces a goal that a user has sent, or a programme that is under way."""
+        self.goal.programme = self.goal.programme or programme
+        if self.goal.source is Source.FIRST_HOLD and isinstance(hold := self.reference, Hold) and self.takes_orders:
+            self.goal.start_programme(hold.points[0].tolist(), hold.heading, self._now.time)
+
+    def follow(self, reference: Reference, source: Source = Source.USER) -> None:
+        if not self.takes_orders:
+            raise HmpcError(f"The vehicle is {self.mode.value}. Call the arm or the takeoff service first.")
+        self.goal.check(reference)
+        self.goal.replace(reference, source)
+        self._wants_takeoff = False
+
+    def arm(self) -> None:
+        """Start, or take over again after `land`, `stop` or a crash, by holding the present position."""
+        self.armed = True
+        if not self.takes_orders:
+            self._wait(Mode.WAITING, "waiting for a state")
+            self.goal.replace(None, Source.SAFETY)
+
+    def takeoff(self) -> None:
+        """Arm, climb by `takeoff_height`, and then start the programme."""
+        now = self._now
+        if not self._flies:
+            raise HmpcError("This system does not fly. Call the arm service to start it.")
+        if self.mode is Mode.TAKING_OFF and self.goal.source is Source.CLIMB:
+            return
+        if self.mode is Mode.LANDING or (
+            self.in_flight and not now.unfree and (now.has_answered or now.resting is None)
+        ):
+            raise HmpcError(f"The vehicle is {self.mode.value}, and not on the ground. Send it a target, or call arm.")
+        if now.tilt > _MAX_TAKEOFF_TILT:
+            raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
+        self.armed = self._wants_takeoff = True
+        self._wait(Mode.TAKING_OFF, "")
+        self.goal.replace(None, Source.CLIMB)
+
+    def land(self, reason: str) -> None:
+        if self.is_off or self.mode is Mode.LANDING:
+            return
+        if self.mode in (Mode.WAITING, Mode.GROUNDED) or not self._flies or self._is_surely_grounded():
+            self.stop(reason)
+        else:
+            self._enter(Mode.LANDING, reason)
+            self._descend()
+
+    def stop(self, reason: str) -> None:
+        if self.mode is not Mode.CRASHED:
+            self._enter(Mode.STOPPED, reason)
+        self.awaits_state = self._wants_takeoff = False
+
+    def fault(self, reason: str) -> None:
+        if self.in_flight:
+            self.mode, self.reason, self._last_fault = Mode.DEGRADED, reason, self._now.time
+
+    # What the vehicle does.
+
+    def begin(self, now: Situation) -> None:
+        """A state has come after the start, a restart, `arm` or `takeoff`."""
+        self._now = now
+        if not self.armed:
+            self.reason = "waiting to be armed"
+            return
+        self.awaits_state, was, goal = False, self.mode, self.goal
+        may_stand = self._flies and now.resting is not None and self._start == "unknown"
+        stands = may_stand and (was is Mode.GROUNDED or abs(now.position[2] - self._settings.ground) < _NEAR_GROUND)
+        self._start = "unknown" if self._start == "airborne" else self._start
+        if now.crash:
+            return self._enter(Mode.CRASHED, now.crash)
+        if was is Mode.LANDING:
+            return self.stop("landed") if stands else self._descend()
+        if goal.source is Source.CLIMB and goal.reference is None:
+            x, y, z = now.position
+            top = min(z + self._settings.takeoff_height, max(self._settings.nearest_inside((x, y, math.inf))[2], z))
+            goal.reference = Hold((x, y, top), now.heading)
+        elif goal.pattern:
+            goal.renew(now.time)
+        elif goal.is_unasked and goal.reference is None:
+            goal.start_programme(now.position, now.heading, now.time)
+        goal.reference = goal.reference or Hold(now.position, now.heading)
+
+        if (may_stand or goal.source is Source.CLIMB) and goal.is_above(now.position[2], now.time):
+            self._start_ramp(from_idle=stands or (self._wants_takeoff and now.resting is not None))
+        elif stands:
+            self._enter(Mode.GROUNDED, "call takeoff, or send a goal above it", self._here())
+        else:
+            self._enter(Mode.FLYING, "")
+            if was not in (Mode.WAITING, Mode.GROUNDED) and self._flies:  # it has drifted while nobody flew it
+                self._join = Join(self._here(), goal.reference, now.time)
+        self._wants_takeoff = False
+        return None
+
+    def review(self, now: Situation, planned: bool = True) -> None:
+        """After each state. `planned` is whether the planner found a plan for it."""
+        self._now = now
+        if self.awaits_state or self.is_off:
+            return
+        if now.crash and not now.is_disengaged:
+            self._enter(Mode.CRASHED, now.crash)
+        elif self.mode is Mode.LANDING:
+            self._review_landing()
+        else:
+            self.goal.renew(now.time)
+            if self.mode is Mode.GROUNDED:
+                self._review_ground()
+            elif not self.ramp:
+                self._review_flight(planned)
+            elif not self.goal.is_above(now.position[2], now.time):
+                self._enter(Mode.GROUNDED if self.ramp == "from idle" else Mode.FLYING, "", self._anchor)
+
+    def lift_off(self, lead: float) -> None:
+        """The ramp has set the vehicle moving. A reference that is `lead` m above it keeps that thrust."""
+        now, mode = self._now, Mode.FLYING if self._has_flown else Mode.TAKING_OFF
+        assert self.reference is not None
+        rise = self.reference.at(np.array([now.time]))[0, 2] - now.position[2]
+        self._enter(mode, "")
+        origin = Hold(np.add(now.position, (0, 0, min(lead, max(rise, 0) / 2))), now.heading)
+        self._join, self._lifted = Join(origin, self.reference, now.time), now.time
+
+    def shift(self, shift: FrameShift, now: Situation) -> None:
+        """The estimator's frame has changed. What was wanted stays where it physically is."""
+        self._now = now
+        self.goal.shift(shift)
+        self._anchor = self._anchor and self._here()
+        if self.mode is Mode.LANDING:
+            self._descend()
+        elif self._join and self.reference:
+            self._join = Join(self._here(), self.reference, now.time)
+
+    # Restarts.
+
+    def record(self) -> MissionRecord:
+        goal, pattern = self.goal, self.goal.pattern
+        reference = None if pattern or not self.takes_orders else goal.reference
+        placed = None if pattern is None else (pattern.origin.tolist(), pattern.heading, pattern.start)
+        return MissionRecord(self.mode, self.reason, self.armed, goal.source, reference, placed, goal.programme)
+
+    def resume(self, record: MissionRecord) -> None:
+        self.armed, self.goal.programme = record.armed, record.programme or self.goal.programme
+        self.goal.replace(record.reference, record.source)
+        if record.pattern:
+            self.goal.start_pattern(*record.pattern)
+        self._wait(record.mode, record.reason)
+        self.awaits_state = not self.is_off
+        self._start = "unknown" if self._start == "airborne" and record.mode is not Mode.WAITING else self._start
+
+    def _enter(self, mode: Mode, reason: str, anchor: Hold | None = None) -> None:
+        self.mode, self.reason, self._anchor, self._join, self.ramp = mode, reason, anchor, None, None
+        self._has_flown &= not self.is_idle
+        self._since.clear()
+
+    def _wait(self, mode: Mode, reason: str) -> None:
+        self._enter(mode, reason)
+        self.awaits_state, self._has_flown = True, False
+
+    def _here(self) -> Hold:
+        return Hold(self._now.position, self._now.heading)
+
+    def _is_surely_grounded(self) -> bool:
+        return self.ramp == "from idle" or (self._wants_takeoff and self._now.resting is not None)
+
+    def _start_ramp(self, from_idle: bool) -> None:
+        """One that may be in the air, under another controller, must get no less than its weight."""
+        if self._has_flown:
+            self._enter(Mode.DEGRADED, self._now.unfree, self._here())
+        else:
+            self._enter(Mode.TAKING_OFF, "", self._here())
+        self.ramp = "from idle" if from_idle else "from hover"
+
+    def _review_ground(self) -> None:
+        now = self._now
+        assert self._anchor is not None
+        if now.is_falling or abs(now.position[2] - self._anchor.points[0, 2]) > _CARRIED and now.resting is None:
+            self._enter(Mode.FLYING, "", self._here())
+        elif self.goal.is_above(now.position[2], now.time):
+            self._start_ramp(from_idle=True)
+        elif now.resting and now.resting > _SETTLED:  # the estimate of a standing vehicle's height wanders
+            self._anchor.points[0] = now.position
+
+    def _review_flight(self, planned: bool) -> None:
+        now = self._now
+        if self.mode is Mode.DEGRADED and abs(now.time - self._last_fault) > _RECOVERY:
+            self.mode, self.reason = Mode.FLYING, ""
+        if now.is_disengaged or (now.unfree and not 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT):
+            return self._stand_by()
+        if self._anchor:
+            self._take_over(self._anchor)
+        self._has_flown |= self._lasts("free", not now.unfree, 0.0 if now.has_answered else _UNDOUBTED)
+        if self._join and self._join.is_over(now.time):
+            self._join = None
+        if not self._join and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):
+            self._end_climb()
+        self._escalate("the planner finds no plan", not planned)
+        outside = self._settings.is_outside(now.position) and self.in_flight
+        if outside and "outside the geofence" not in self._since:
+            self.goal.replace(Hold(self._settings.nearest_inside(now.position), now.heading), Source.SAFETY)
+        return self._escalate("outside the geofence", outside)
+
+    def _stand_by(self) -> None:
+        """Ask for little, so that the vehicle is not thrown about when it begins to obey."""
+        now = self._now
+        self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode
+        self.fault(now.unfree)
+        self._since.clear()
+        if not self._flies:
+            return
+        self._join, self._anchor = None, self._anchor or self._here()
+        away = self._anchor.points[0] - now.position
+        if (distance := math.hypot(*away)) > _LEASH or now.is_disengaged:
+            self._anchor = Hold(now.position + away * (not now.is_disengaged) * _LEASH / max(distance, _LEASH), now.heading)
+        stands = now.resting is not None and now.resting > _SETTLED and not now.is_disengaged
+        if stands and self.goal.is_above(now.position[2] + _LEASH * self._has_flown, now.time):
+            self._start_ramp(from_idle=False)
+
+    def _take_over(self, anchor: Hold) -> None:
+        now, goal = self._now, self.goal
+        if not self._has_flown and (goal.is_unasked or goal.source is Source.SAFETY):
+            # Another has flown it until now, so this is where the flight begins.
+            if goal.is_unasked:
+                goal.start_programme(now.position, now.heading, now.time)
+            else:
+                goal.reference = self._here()
+        assert goal.reference is not None
+        self._anchor, self._join = None, Join(anchor, goal.reference, now.time)
+
+    def _end_climb(self) -> None:
+        self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode
+        if self.goal.source is Source.CLIMB and isinstance(top := self.reference, Target):
+            self.goal.start_programme(top.points[0].tolist(), top.heading, self._now.time)
+            if self.reference and self.goal.source is Source.PROGRAMME and not self.goal.pattern:
+                self._join = Join(top, self.reference, self._now.time)
+
+    def _descend(self) -> None:
+        now = self._now
+        self.goal.replace(Descent(now.position, now.heading, self._settings.landing_speed, now.time), Source.SAFETY)
+        self._anchor = self._join = None
+
+    def _review_landing(self) -> None:
+        """On contact the reference goes on sinking, and the vehicle does not."""
+        now, descent = self._now, self.reference
+        assert isinstance(descent, Descent)
+        if now.is_disengaged or now.time < descent.start:
+            self._anchor = self._here()
+            return
+        if self._anchor:
+            self._descend()
+        elif self._start == "groundless" and abs(now.position[2] - self._settings.ground) < _TOUCHDOWN:
+            self.stop("landed")
+        elif now.resting is not None:
+            before, wanted = descent.at(now.time - np.array([now.resting, 0]))[:, 2]
+            # One that has not sunk at all may be in the air, under another controller.
+            has_sunk = descent.points[0, 2] - now.position[2] > _SUNK or not self._has_flown
+            resting = min(now.resting, now.time - descent.start)
+            is_held_up = bool(now.unfree) or before - wanted > _PRESSED
+            if is_held_up and resting > (_SETTLED if has_sunk else self._settings.land_after):
+                self.stop("landed")
+
+    def _escalate(self, trouble: str, present: bool) -> None:
+        if present:
+            self.fault(trouble)
+        if self._lasts(trouble, present, self._settings.land_after):
+            self.land(trouble)
+
+    def _lasts(self, condition: str, present: bool, duration: float) -> bool:
+        if not present:
+            self._since.pop(condition, None)
+            return False
+        return self._now.time - self._since.setdefault(condition, self._now.time) >= duration

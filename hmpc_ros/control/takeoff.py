@@ -1,0 +1,65 @@
+"""The thrust ramp, which finds the vehicle's weight without being told it."""
+
+import math
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.response import full_thrust
+
+# Thrusts are in units of the weight that the model believes in.
+_RATE = 0.9  # 1/s
+_FROM_HOVER = 0.95
+_FIRST_TOP, _GROWTH = 1.65, 1.08  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
+_MAX_THROTTLE = 0.9  # the rest is for steering
+_MOVING = 0.1  # m/s
+_LATE = 0.15  # s between lift-off and its showing
+
+
+class ThrustRamp:
+    """Sets the collective thrust, and leaves the steering to the planner."""
+
+    def __init__(self, problem: Problem, model: Model, from_idle: bool, state: Array, climb: float) -> None:
+        system = problem.system
+        assert system.airframe is not None
+        self._system, self._airframe, self.from_idle = system, system.airframe, from_idle
+        self._stiffness = math.sqrt(problem.cost.position / problem.cost.acceleration)  # 1/s², of the planned height
+        self._full = full_thrust(system)
+        level = system.rest_state(system.locate(state))
+        idle, full = (
+            self._airframe.world_force(level, model.acceleration(level, share * self._full))[2] for share in (0, 1)
+        )
+        self._hover = min(idle / (idle - full), _MAX_THROTTLE) if idle < min(full, 0) else _MAX_THROTTLE  # throttle
+        self._bottom = self._thrust = 0.0 if from_idle else _FROM_HOVER
+        self._top, self._first_climb = _FIRST_TOP, min(max(climb, -_MOVING), _MOVING)
+        # On a slope, steering toward level would only wind up an autopilot's integrator.
+        w, x, y, z = self._airframe.to_rigid_body(state)[3:7]
+        w, x, y = np.array([w * w + z * z, -(w * x + y * z), x * z - w * y]) / max(math.hypot(w, z), 1e-9)
+        self._untilt = np.array([[w, -x, -y, 0], [x, w, 0, -y], [y, 0, w, x], [0, y, -x, w]])
+
+    def levelled(self, state: Array) -> Array:
+        """`state`, as if the ground were level."""
+        body = self._airframe.to_rigid_body(state).copy()
+        body[3:7] = self._untilt @ body[3:7]
+        return self._airframe.from_rigid_body(body)
+
+    def command(self, planned: Array) -> Array:
+        steering = planned - self._full * (planned @ self._full) / (self._full @ self._full)
+        command = self._thrust * self._hover * self._full + min(self._thrust, 1.0) * steering
+        return command.clip(*self._system.limits)
+
+    def advance(self, elapsed: float, engaged: bool | None) -> None:
+        self._thrust = self._bottom if engaged is False else self._thrust + _RATE * elapsed
+        if self._thrust > min(math.inf if engaged else self._top, _MAX_THROTTLE / self._hover):
+            self._top *= _GROWTH
+            self._thrust = min(_FROM_HOVER, _MAX_THROTTLE / self._hover - _RATE / 2)
+
+    def lead(self, climb: float) -> float | None:
+        """Once the vehicle moves: the height of a reference above it, in m, for which the planner keeps it up."""
+        if climb - self._first_climb < -_MOVING:
+            return 0.0
+        if climb - self._first_climb < _MOVING:
+            return None
+        return (max(self._thrust - _RATE * _LATE, self._bottom) - 1) * self._airframe.gravity / self._stiffness

@@ -1,0 +1,72 @@
+"""What a flying body's motion alone says of the ground, at whatever height that is."""
+
+import math
+from collections import deque
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.systems.multirotor.airframe import Airframe
+
+_AT_REST, _REST_TIME = 0.12, 0.08  # m/s; s of the low pass that takes the sensors' noise out of that
+_CLIMB_TIME = 0.02  # s, of a low pass that is quick enough to see a lift-off
+_LOOK_BACK = 0.06  # s over which an acceleration is taken
+_FALLING = 0.6  # of gravity
+_OVERTURNED = math.radians(60)  # tilted so, a free body gains over 8 m/s each second
+_SLIDING, _LYING = 0.5, 0.3  # m/s; s
+_IMPACT = 2.5  # m/s of descent, lost within _LOOK_BACK. No rotor brakes like that, and no landing is so hard
+
+
+class Contact:
+    def __init__(self, airframe: Airframe) -> None:
+        self._airframe = airframe
+        self.tilt = 0.0  # rad
+        self.climb = 0.0  # m/s
+        self.resting: float | None = None  # s for which it has been at rest
+        self.is_falling = False
+        self.crash = ""  # how it has crashed, while the motion shows that
+        self._velocity = [0.0, 0.0, 0.0]
+        self._lying = 0.0  # s
+        self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
+
+    def clear(self) -> None:
+        """The next state does not continue the last."""
+        self._recent.clear()
+
+    def add(self, time: float, state: Array) -> None:
+        _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state)[:10].tolist()
+        up = 1 - 2 * (x * x + y * y)
+        climb = 2 * (x * z - w * y) * twist[0] + 2 * (y * z + w * x) * twist[1] + up * twist[2]
+        elapsed = time - self._recent[-1][0] if self._recent else 0.0
+        slow, quick = (-math.expm1(-elapsed / tau) if elapsed > 0 else 1.0 for tau in (_REST_TIME, _CLIMB_TIME))
+        self._velocity = [old + slow * (new - old) for old, new in zip(self._velocity, twist, strict=True)]
+        self.climb += quick * (climb - self.climb)
+        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._velocity)
+        self.resting = (self.resting or 0.0) + elapsed if speed < _AT_REST else None
+        self._lying = self._lying + elapsed if self.tilt > _OVERTURNED and speed < _SLIDING else 0.0
+
+        self._recent.append((time, height, climb))
+        while len(self._recent) > 4 and self._recent[1][0] <= time - 3 * _LOOK_BACK:
+            self._recent.popleft()
+        self.is_falling = self.climb < -_AT_REST and self._is_falling()
+        self.crash = self._impact() or (
+            f"it lies tilted by {math.degrees(self.tilt):.0f}°" if self._lying > _LYING else ""
+        )
+
+    def _before(self, time: float) -> tuple[float, float, float]:
+        return next((row for row in reversed(self._recent) if row[0] <= time + 1e-6), self._recent[0])
+
+    def _is_falling(self) -> bool:
+        time, _, climb = self._recent[-1]
+        then, _, before = self._before(time - _LOOK_BACK)
+        return before - climb > _FALLING * self._airframe.gravity * max(time - then, _LOOK_BACK / 2)
+
+    def _impact(self) -> str:
+        """The heights must show it too, since a fault of the velocity alone must not stop the rotors in the air."""
+        (first, top, descent), (time, height, _) = self._recent[0], self._recent[-1]
+        if descent > -_IMPACT:
+            return ""
+        stopped, bottom, rebound = self._before(time - _LOOK_BACK)
+        hit, above, last = self._before(stopped - _LOOK_BACK)
+        fell = top - above > 0.8 * _IMPACT * (hit - first) > 0
+        braked = rebound - last > _IMPACT * (stopped - hit) / _LOOK_BACK and rebound > -_SLIDING
+        stays = -_SLIDING < (height - bottom) / (time - stopped or 1.0) < -last
+        return f"it hit the ground at {-last:.1f} m/s" if fell and braked and stays else ""

@@ -1,0 +1,117 @@
+"""What the commands asked of the motion, beside what it did. No learned model enters, so none can mislead it."""
+
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.numeric import Numeric
+
+TURNING_UNIT = 5.0  # rad/s² that count as much as 1 m/s²
+PROBE_CYCLES = 3.5  # in the quick window
+SLOW_WINDOWS = np.array([0.6, 2.4, 9.6])  # s
+_QUICK_WINDOW, _LEAST_STATES = 0.5, 22  # s; it is longer where states are too few for its band
+_CELLS, _PARTS = 32, 6  # of the quick window, and of each slow one
+_BAND = np.arange(3, 9)  # cycles in the quick window: above a hand's or a pilot's motion
+_DELAYS = np.linspace(0, 0.6, 31)  # of the quick window
+_FINEST = 0.005  # s between the rows that are kept
+
+_TAPER = np.sin(np.pi * (np.arange(_CELLS) + 0.5) / _CELLS) ** 2
+# Scaled so that the squares of a signal's bins add up to its mean square.
+_TRANSFORM = np.exp(-2j * np.pi * np.outer(_BAND, np.arange(_CELLS)) / _CELLS) * _TAPER
+_TRANSFORM *= np.sqrt(2 / _CELLS / np.square(_TAPER).sum())
+_ADVANCES = np.exp(2j * np.pi * np.outer(_DELAYS, _BAND))
+
+
+class Coherence(NamedTuple):
+    """Of quick changes. Each has an entry for every group of accelerations: thrust and then turning, if it flies."""
+
+    asked: Array  # RMS
+    gain: Array  # at the delay that fits best
+    share: Array  # of the motion's power, that the commands explain
+
+
+def quick_window(interval: float) -> float:
+    return max(_QUICK_WINDOW, _LEAST_STATES * interval)
+
+
+def channels(system: System, state: ca.SX) -> ca.SX:
+    """The matrix that takes a system's accelerations to those that its controls drive, in comparable units."""
+    count = len(system.velocities)
+    if system.airframe is None:
+        return ca.SX(np.diag(1 / system.error_scale))
+    linear = count - len(system.airframe.turning_axes)
+    thrust = (system.acceleration(state, ca.SX(full_thrust(system))) - system.acceleration(state, ca.SX.zeros(len(system.controls))))[:linear]
+    turning = np.eye(count)[system.actuator_model.timing_axes] / TURNING_UNIT
+    return ca.vertcat(ca.horzcat(thrust.T / ca.norm_2(thrust), ca.SX(1, count - linear)), ca.SX(turning))
+
+
+def full_thrust(system: System) -> Array:
+    """The command of a flying system for all its thrust, and no turning."""
+    return np.where(system.actuator_model.feedback.any(axis=0), 0.0, system.limits[1])
+
+
+class Response:
+    def __init__(self, system: System) -> None:
+        (first, control), last = system.symbols(), system.symbols()[0]
+        span, middle = ca.SX.sym("span"), (first + last) / 2
+        passive = system.acceleration(middle, ca.DM(system.actuator_model.feedback.T) @ middle)
+        asked, seen = (system.acceleration(middle, control) - passive) * span, (last - first)[system.velocity_part]
+        weights = channels(system, middle)
+        outputs = ca.cse([ca.vertcat(weights @ asked, weights @ (seen - passive * span))])
+        self._increments = Numeric([first, last, control, span], outputs)
+        self._count = count = weights.size1()
+        self._groups = np.array([[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count])
+        self._steady = np.tile(np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0), 2)
+        self._integrals = History(2 * count, 0, round(1.1 * SLOW_WINDOWS[-1] / _FINEST))
+        self._total, self._kept = np.zeros(2 * count), -np.inf
+
+    def restart(self, time: float, at_rest: bool) -> None:
+        """With `at_rest`, the first commands count as a change from those that would hold the system still."""
+        self._integrals.clear()
+        self._total[:], self._kept = 0, time
+        if at_rest:
+            self._integrals.append(time - SLOW_WINDOWS[0], -SLOW_WINDOWS[0] * self._steady, np.zeros(0))
+        self._integrals.append(time, self._total, np.zeros(0))
+
+    def extend(self, times: Array, states: Array, commands: Array) -> None:
+        """The first row is the last of the call before."""
+        (increments,) = self._increments(states[:-1], states[1:], commands[:-1], np.diff(times)[:, None])
+        totals = self._total + np.nan_to_num(increments).cumsum(axis=0)
+        for time, total in zip(times[1:].tolist(), totals, strict=True):
+            if time - self._kept >= _FINEST or time == times[-1]:
+                self._integrals.append(time, total, np.zeros(0))
+                self._kept = time
+        self._total = totals[-1]
+
+    def means(self, edges: Array) -> tuple[Array, Array]:
+        """What was asked and what was seen between the `edges` of each row: (..., intervals, channels) each."""
+        times, integrals, _ = self._integrals.since(edges.min())
+        after = times.searchsorted(edges).clip(1, len(times) - 1)
+        shares = (edges - times[after - 1]) / (times[after] - times[after - 1])
+        values = integrals[after - 1] + shares[..., None] * (integrals[after] - integrals[after - 1])
+        means = (values[..., 1:, :] - values[..., :-1, :]) / (edges[..., 1:] - edges[..., :-1])[..., None]
+        return means[..., : self._count], means[..., self._count :]
+
+    def coherence(self, end: float, window: float) -> Coherence:
+        asked, seen = (_TRANSFORM @ (part - part[0]) for part in self.means(end + window * _QUICK_EDGES))
+        power, motion = (self._groups @ np.square(np.abs(part)).sum(axis=0) + 1e-12 for part in (asked, seen))
+        gain = (_ADVANCES @ (seen * asked.conj()) @ self._groups.T).real.max(axis=0).clip(0) / power
+        return Coherence(np.sqrt(power), gain, gain**2 * power / motion)
+
+    def swings(self, end: float, start: float) -> tuple[Array, Array]:
+        """In each slow window, cut short at `start`: the largest change that was asked for, and the largest seen.
+
+        A longer window is given up to the same, so that it is no finer than the shortest.
+        """
+        windows = SLOW_WINDOWS.clip(max=max(end - start, SLOW_WINDOWS[0]))
+        asked, seen = self.means(end + windows[:, None] * _SLOW_EDGES)
+        # The last parts' commands may still be on their way.
+        asked[0, _PARTS // 2 :], asked[1:, -1] = asked[0, 0], asked[1:, 0]
+        return np.ptp(asked, axis=1).max(axis=1), np.ptp(seen, axis=1).max(axis=1)
+
+
+_QUICK_EDGES, _SLOW_EDGES = np.linspace(-1, 0, _CELLS + 1), np.linspace(-1, 0, _PARTS + 1)
