@@ -180,7 +180,9 @@ class Controller:
         if contact and not self._is_sensed:
             contact.add(screen.time, screen.state)
             self._is_sensed = True
-        motion = (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
+        motion = (
+            (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
+        )
         pose = screen.time, screen.position, self.system.heading(screen.state)
         return Situation(*pose, *motion, freedom.reason, freedom.engaged is False, freedom.has_answered)
 

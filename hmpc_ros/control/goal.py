@@ -76,7 +76,9 @@ class Goal:
 
     def start_pattern(self, origin: Sequence[float], heading: float, start: float) -> None:
         if (programme := self.programme) and programme.reference != "goal" and programme.reference != "hold":
-            self.pattern = Pattern(programme.reference, programme.pattern, self._system, np.array(origin), start, heading)
+            self.pattern = Pattern(
+                programme.reference, programme.pattern, self._system, np.array(origin), start, heading
+            )
 
     def renew(self, time: float) -> None:
         """Go on to the pattern's next piece, or stop at the end of a stream."""
@@ -99,4 +101,7 @@ class Goal:
     def shift(self, shift: FrameShift) -> None:
         self.reference = self.reference and moved(self.reference, shift)
         if self.pattern:
-            self.pattern.origin, self.pattern.heading = shift.moved(self.pattern.origin), self.pattern.heading + shift.turn
+            self.pattern.origin, self.pattern.heading = (
+                shift.moved(self.pattern.origin),
+                self.pattern.heading + shift.turn,
+            )

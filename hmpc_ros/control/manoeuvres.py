@@ -45,7 +45,9 @@ class Descent(Hold):
         setpoints, ages = super().at(times), times - self.start
         along = (ages / _EASING_IN).clip(0, 1)
         paced = _EASING_IN * along**4 * (2.5 - 3 * along + along**2) + np.maximum(ages - _EASING_IN, 0)
-        setpoints[:, POSITION.stop - 1 : JERK.stop : 3] -= self._speed * np.c_[paced, smooth_step(ages, _EASING_IN)[:3].T]
+        setpoints[:, POSITION.stop - 1 : JERK.stop : 3] -= (
+            self._speed * np.c_[paced, smooth_step(ages, _EASING_IN)[:3].T]
+        )
         return setpoints
 
 

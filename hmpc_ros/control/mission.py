@@ -324,7 +324,9 @@ class Mission:
         self._join, self._anchor = None, self._anchor or self._here()
         away = self._anchor.points[0] - now.position
         if (distance := math.hypot(*away)) > _LEASH or now.is_disengaged:
-            self._anchor = Hold(now.position + away * (not now.is_disengaged) * _LEASH / max(distance, _LEASH), now.heading)
+            self._anchor = Hold(
+                now.position + away * (not now.is_disengaged) * _LEASH / max(distance, _LEASH), now.heading
+            )
         stands = now.resting is not None and now.resting > _SETTLED and not now.is_disengaged
         if stands and self.goal.is_above(now.position[2] + _LEASH * self._has_flown, now.time):
             self._start_ramp(from_idle=False)

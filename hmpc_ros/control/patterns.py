@@ -50,7 +50,13 @@ class Pattern:
         times = np.arange(round(duration / _SPACING) + 1) * _SPACING
         step = 1e-3
         before, now, after = (self.positions(offset + times + shift) for shift in (-step, 0.0, step))
-        return Waypoints(times, now, (after - before) / (2 * step), (after - 2 * now + before) / step**2, np.full(len(times), self.heading))
+        return Waypoints(
+            times,
+            now,
+            (after - before) / (2 * step),
+            (after - 2 * now + before) / step**2,
+            np.full(len(times), self.heading),
+        )
 
     def positions(self, times: Array) -> Array:
         """At `times` from its start."""

@@ -8,11 +8,15 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.response import full_thrust
+from hmpc_ros.systems.rotations import product
 
 # Thrusts are in units of the weight that the model believes in.
 _RATE = 0.9  # 1/s
 _FROM_HOVER = 0.95
-_FIRST_TOP, _GROWTH = 1.65, 1.08  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
+_FIRST_TOP, _GROWTH = (
+    1.65,
+    1.08,
+)  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s
 _LATE = 0.15  # s between lift-off and its showing
@@ -35,14 +39,13 @@ class ThrustRamp:
         self._bottom = self._thrust = 0.0 if from_idle else _FROM_HOVER
         self._top, self._first_climb = _FIRST_TOP, min(max(climb, -_MOVING), _MOVING)
         # On a slope, steering toward level would only wind up an autopilot's integrator.
-        w, x, y, z = self._airframe.to_rigid_body(state)[3:7]
-        w, x, y = np.array([w * w + z * z, -(w * x + y * z), x * z - w * y]) / max(math.hypot(w, z), 1e-9)
-        self._untilt = np.array([[w, -x, -y, 0], [x, w, 0, -y], [y, 0, w, x], [0, y, -x, w]])
+        attitude, half = self._airframe.to_rigid_body(state)[3:7], system.heading(state) / 2
+        self._untilt = product(np.array([math.cos(half), 0, 0, math.sin(half)]), attitude * [1, -1, -1, -1])
 
     def levelled(self, state: Array) -> Array:
         """`state`, as if the ground were level."""
         body = self._airframe.to_rigid_body(state).copy()
-        body[3:7] = self._untilt @ body[3:7]
+        body[3:7] = product(self._untilt, body[3:7])
         return self._airframe.from_rigid_body(body)
 
     def command(self, planned: Array) -> Array:

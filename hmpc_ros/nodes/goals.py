@@ -8,10 +8,10 @@ from geometry_msgs.msg import PoseStamped
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.controller import Controller
+from hmpc_ros.control.goal import refusal
+from hmpc_ros.control.mission import Mode
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.control.streaming import MovingPoint, PointStream
-from hmpc_ros.control.mission import Mode
-from hmpc_ros.control.goal import refusal
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages

@@ -50,13 +50,17 @@ class Carrier:
         unsteady = (self._amplitudes * np.sin(self._frequencies * ages[:, None] + self._phases)).sum(axis=1)
         unsteady *= np.expm1(-ages) ** 2 * np.tile(self._system.free_axes, 2)[[0, 1, 2, 1, 0, 1]]
         braked = self._velocity * (2 - (2 + _BRAKING * ages) * np.exp(-_BRAKING * ages)) / _BRAKING
-        positions = self._body[:3] + braked + self._moved * along**3 * (10 - 15 * along + 6 * along**2) + unsteady[:, :3]
+        positions = (
+            self._body[:3] + braked + self._moved * along**3 * (10 - 15 * along + 6 * along**2) + unsteady[:, :3]
+        )
         ages, turns = ages[1:-1], unsteady[1:-1, 3:]
         left = (1 + _LEVELLING * ages) * np.exp(-_LEVELLING * ages)
         turns = turns + self._turn * left + self._turning * ages * np.exp(-_LEVELLING * ages)
         if not self._is_hand:
             x, y, z = np.diff(positions, 2, axis=0).T / _STEP**2
-            turns += (1 - left) * np.column_stack([-np.arctan2(y, airframe.gravity), np.arctan2(x, airframe.gravity), 0 * z])
+            turns += (1 - left) * np.column_stack(
+                [-np.arctan2(y, airframe.gravity), np.arctan2(x, airframe.gravity), 0 * z]
+            )
         before, attitude, after = (product(_quaternion(turn), _facing(self._heading)) for turn in turns)
         inverse = attitude * [1, -1, -1, -1]
         velocity = rotated(inverse, (positions[3] - positions[1]) / (2 * _STEP))

@@ -92,7 +92,9 @@ class Freedom:
         self._recent.append(time, state, command)
         if time - self._judged > _PERIOD - 1e-6:
             times, states, commands = self._recent.since(self._judged)
-            self._interval += (1 if not self._interval else 0.1) * ((time - times[0]) / (len(times) - 1) - self._interval)
+            self._interval += (1 if not self._interval else 0.1) * (
+                (time - times[0]) / (len(times) - 1) - self._interval
+            )
             self._response.extend(times, states, commands)
             self._judged = time
             self._judge(time, commands)
@@ -110,7 +112,9 @@ class Freedom:
             return self._hold(time, time - 2 * _MARGIN)
 
         is_ready = time - self._evidence_from >= SLOW_WINDOWS[0]
-        wanted, seen = self._response.swings(time, max(self._evidence_from, self._began)) if is_ready else np.zeros((2, 3))
+        wanted, seen = (
+            self._response.swings(time, max(self._evidence_from, self._began)) if is_ready else np.zeros((2, 3))
+        )
         is_weak = (wanted > _NOTICED) & (seen < _WEAK * self._gain / _USUAL_GAIN * wanted)
         self.is_inert = not self.has_answered and time - self._began < SLOW_WINDOWS[0] and self._is_inert(time)
         if is_weak.any():

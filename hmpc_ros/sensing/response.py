@@ -44,7 +44,10 @@ def channels(system: System, state: ca.SX) -> ca.SX:
     if system.airframe is None:
         return ca.SX(np.diag(1 / system.error_scale))
     linear = count - len(system.airframe.turning_axes)
-    thrust = (system.acceleration(state, ca.SX(full_thrust(system))) - system.acceleration(state, ca.SX.zeros(len(system.controls))))[:linear]
+    thrust = (
+        system.acceleration(state, ca.SX(full_thrust(system)))
+        - system.acceleration(state, ca.SX.zeros(len(system.controls)))
+    )[:linear]
     turning = np.eye(count)[system.actuator_model.timing_axes] / TURNING_UNIT
     return ca.vertcat(ca.horzcat(thrust.T / ca.norm_2(thrust), ca.SX(1, count - linear)), ca.SX(turning))
 
@@ -64,7 +67,9 @@ class Response:
         outputs = ca.cse([ca.vertcat(weights @ asked, weights @ (seen - passive * span))])
         self._increments = Numeric([first, last, control, span], outputs)
         self._count = count = weights.size1()
-        self._groups = np.array([[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count])
+        self._groups = np.array(
+            [[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count]
+        )
         self._steady = np.tile(np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0), 2)
         self._integrals = History(2 * count, 0, round(1.1 * SLOW_WINDOWS[-1] / _FINEST))
         self._total, self._kept = np.zeros(2 * count), -np.inf

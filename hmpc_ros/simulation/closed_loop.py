@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.controller import Controller
-from hmpc_ros.control.patterns import Pattern
-from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.references import Reference
 from hmpc_ros.control.mission import Mode
+from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.assembly.learner import make_learner
@@ -47,13 +47,14 @@ class Ghost:
 
     def mirror(self, mode: Mode) -> None:
         """Land, stop and take off again as the vehicle does."""
-        supervisor, self._mode = self._loop.controller.supervisor, mode
-        if mode is Mode.STOPPED:
-            supervisor.stop("the vehicle has stopped")
+        mission, was_flying = self._loop.controller.mission, self._mode not in (Mode.STOPPED, Mode.CRASHED)
+        self._mode = mode
+        if mode in (Mode.STOPPED, Mode.CRASHED):
+            mission.stop("the vehicle has stopped")
         elif mode is Mode.LANDING:
-            supervisor.land("the vehicle lands")
-        else:
-            supervisor.arm()
+            mission.land("the vehicle lands")
+        elif mission.mode is not Mode.CRASHED or not was_flying:  # a ghost that has crashed lies until the next flight
+            mission.arm()
 
     def keep_up(self, time: float, vehicle: Array) -> bool:
         """Fly on until `time`, at which the vehicle has the given state. False if the ghost had to skip ahead."""
@@ -64,7 +65,7 @@ class Ghost:
             loop.plant.time, loop.plant.state = time, vehicle.copy()
         if self._reference:
             with suppress(HmpcError):  # while it lands or is stopped
-                loop.controller.supervisor.follow(self._reference)
+                loop.controller.mission.follow(self._reference)
         while loop.plant.time < time - loop.period / 2:
             loop.step()
         self._note_errors(time, vehicle)

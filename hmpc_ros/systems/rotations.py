@@ -35,6 +35,12 @@ def rotated(quaternion: Array, vectors: Array) -> Array:
     return vectors @ (np.eye(3) + 2 * (w * skew + skew @ skew)).T
 
 
+def product(first: Array, second: Array) -> Array:
+    """The rotation `second`, and then `first`, both about the world's axes."""
+    w, x, y, z = first
+    return np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]]) @ second
+
+
 def heading_of(w: float, x: float, y: float, z: float) -> float:
     """The twist about the world's z that is left once the tilt is taken out: rad. Zero for a zero quaternion."""
     return math.remainder(2 * math.atan2(z, w), math.tau)

@@ -90,7 +90,7 @@ class SabotagedLoop(ClosedLoop):
             self.learner = make_learner(self._settings, first_model(self._settings))
         if self._strikes("bad_weights", 1.0) and self._settings.residual != "none" and self._random.random() < 0.25:
             self._offer_bad_weights()
-        supervisor = self.controller.supervisor
+        supervisor = self.controller.mission
         for _ in range(5 * (self._strikes("target_flood", 1.5) and supervisor.takes_orders)):
             supervisor.follow(Target(self._random.uniform((-3, -3, 1.5), (3, 3, 3)), self._random.uniform(-3, 3)))
         super().step()

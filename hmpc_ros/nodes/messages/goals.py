@@ -13,8 +13,8 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
-from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.states import WORLD, point, quaternion, vector
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
