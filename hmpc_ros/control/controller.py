@@ -127,6 +127,7 @@ class Controller:
         if refusal := self.guard.offer(model):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal
+        self.mission.note_new_model()
         if abs(self.screen.time - self._earlier_models[-1][0]) >= _MODEL_SPACING:
             self._earlier_models.append((self.screen.time, model))
         self.planner.load(self._compensator.plannable(model))
@@ -183,7 +184,7 @@ class Controller:
         motion = (
             (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
         )
-        pose = screen.time, screen.position, self.system.heading(screen.state)
+        pose = screen.time, min(abs(screen.elapsed), MAX_COAST), screen.position, self.system.heading(screen.state)
         return Situation(*pose, *motion, freedom.reason, freedom.engaged is False, freedom.has_answered)
 
     def _review_ramp(self) -> None:

@@ -22,6 +22,7 @@ _SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken
 _SUNK, _PRESSED = 0.05, 0.45  # m that show a descent under way; m that it sinks on below a vehicle that has stopped
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _LEASH = 0.25  # m that a vehicle which does not answer may be from the point that it is told to hold
+_YIELDING = np.array([0.4, 0.4, 2.0])  # s in which that point follows it, along x, y and z
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
 _UNDOUBTED = 2.0  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _MAX_TAKEOFF_TILT = math.radians(30)
@@ -44,6 +45,7 @@ class Situation(NamedTuple):
     """What the mission is told of one state."""
 
     time: float = 0.0
+    elapsed: float = 0.0  # s since the last one
     position: Sequence[float] = (0.0, 0.0, 0.0)
     heading: float = 0.0
     tilt: float = 0.0  # rad
@@ -80,7 +82,7 @@ class Mission:
         self._anchor: Hold | None = None  # where a vehicle that is not free is told to stay
         self._join: Join | None = None
         self._has_flown = self._wants_takeoff = False
-        self._last_fault = self._lifted = -math.inf
+        self._last_fault = self._lifted = self._taken_over = -math.inf
         self._since: dict[str, float] = {}
 
     @property
@@ -234,6 +236,12 @@ class Mission:
         origin = Hold(np.add(now.position, (0, 0, min(lead, max(rise, 0) / 2))), now.heading)
         self._join, self._lifted = Join(origin, self.reference, now.time), now.time
 
+    def note_new_model(self) -> None:
+        """The first one after a handover would undo the sag at a stroke. So the way to the goal begins again."""
+        if self._join and self.reference and 0 <= self._now.time - self._taken_over < _BENEFIT_OF_DOUBT:
+            self._join = Join(self._here(), self.reference, self._now.time)
+        self._taken_over = -math.inf
+
     def shift(self, shift: FrameShift, now: Situation) -> None:
         """The estimator's frame has changed. What was wanted stays where it physically is."""
         self._now = now
@@ -321,12 +329,9 @@ class Mission:
         self._since.clear()
         if not self._flies:
             return
-        self._join, self._anchor = None, self._anchor or self._here()
-        away = self._anchor.points[0] - now.position
-        if (distance := math.hypot(*away)) > _LEASH or now.is_disengaged:
-            self._anchor = Hold(
-                now.position + away * (not now.is_disengaged) * _LEASH / max(distance, _LEASH), now.heading
-            )
+        away = np.zeros(3) if self._anchor is None or now.is_disengaged else self._anchor.points[0] - now.position
+        away = (away * np.exp(-now.elapsed / _YIELDING)).clip(-_LEASH, _LEASH)
+        self._join, self._anchor = None, Hold(now.position + away, now.heading)
         stands = now.resting is not None and now.resting > _SETTLED and not now.is_disengaged
         if stands and self.goal.is_above(now.position[2] + _LEASH * self._has_flown, now.time):
             self._start_ramp(from_idle=False)
@@ -340,7 +345,7 @@ class Mission:
             else:
                 goal.reference = self._here()
         assert goal.reference is not None
-        self._anchor, self._join = None, Join(anchor, goal.reference, now.time)
+        self._anchor, self._join, self._taken_over = None, Join(anchor, goal.reference, now.time), now.time
 
     def _end_climb(self) -> None:
         self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode

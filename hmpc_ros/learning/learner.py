@@ -1,5 +1,6 @@
 """What a closed loop learns with: states and commands go in, and admitted models come out."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ class Learner(ABC):
         self._residual, self._inputs, self._settings, self._seed = residual, inputs, settings, seed
         self._stream = SampleStream(model, inputs, settings)
         self.version = 0  # counts the admitted models
+        self.paused = ""  # why nothing is learned at present
         self._begin()
 
     def admitted_model(self) -> Model:
@@ -34,7 +36,11 @@ class Learner(ABC):
 
     def observe(self, time: float, state: Array, command: Array | None) -> None:
         """Take a state, and the command that answered it."""
-        if not self._stream.add(time, state, command):
+        is_complete, freedom = self._stream.add(time, state, command), self._stream.freedom
+        was_paused, self.paused = self.paused, self._stream.screen.miswiring or freedom.reason
+        if self.paused and not was_paused:
+            self._go_back(freedom.since if freedom.reason else -math.inf)
+        if not is_complete:
             return
         if self._residual != "none" and self._stream.retime():
             self._relearn()
@@ -51,6 +57,10 @@ class Learner(ABC):
     @abstractmethod
     def _relearn(self) -> None:
         """The delay or the lag has changed, so the samples so far paired each state with the wrong commands."""
+
+    @abstractmethod
+    def _go_back(self, time: float) -> None:
+        """Forget the samples since `time`, which were not of a free vehicle under our commands."""
 
     def _timed(self, model: Model) -> Model:
         return replace(model, delay=self._stream.timing.delay, lag=self._stream.timing.lag)

@@ -25,6 +25,7 @@ _NOTICED = np.array([2.0, 1.0, 0.8])  # change of the commands, in each slow win
 _WEAK, _NIL, _LARGE = 0.35, 0.04, 3.0  # shares of such a change that raise a doubt, and that settle one this large
 _EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the quick commands; shares of the motion that they explain
 _FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
+_TURNING_PROOF, _THRUST_PROOF = (0.15, 0.35), 1.0  # quick windows that an answer lasts; the second, once it is held
 _UNSETTLED = 3.0  # quick windows, after which an unclear answer counts as none
 _LAPSE = 4.0  # quick windows without a sign, after which the vehicle is given another chance
 _MARGIN = 1.0  # s before a sign, in which the cause may have begun
@@ -38,12 +39,13 @@ class Freedom:
         self._full = full_thrust(system) / np.square(full_thrust(system)).sum() if system.airframe else None
         self.engaged: bool | None = None  # what the vehicle says, if it does
         self.has_answered = False  # since it was last found not to
-        self.is_inert = False  # from its start, it has done nothing of what was asked, but it is too early to say
+        self._is_new_and_inert = False  # from its start, it has done nothing of what was asked
         self.since = -math.inf  # s: when it became free; or else the last time at which it surely was
         self._is_held, self._gain = False, _USUAL_GAIN
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
         self._onset, self._interval = math.inf, 0.0
+        self._answering: Array = np.zeros(1)  # quick windows, for each group of accelerations
 
     @property
     def is_free(self) -> bool:
@@ -52,6 +54,11 @@ class Freedom:
     @property
     def reason(self) -> str:
         return DISENGAGED if self.engaged is False else UNANSWERED if self._is_held else ""
+
+    @property
+    def is_doubted(self) -> bool:
+        """It hardly moves, so a new model can wait for the verdict."""
+        return self._is_new_and_inert or self._doubted is not None
 
     @property
     def wants_probe(self) -> bool:
@@ -96,32 +103,36 @@ class Freedom:
                 (time - times[0]) / (len(times) - 1) - self._interval
             )
             self._response.extend(times, states, commands)
+            self._judge(time, time - self._judged, commands)
             self._judged = time
-            self._judge(time, commands)
 
-    def _judge(self, time: float, commands: Array) -> None:
+    def _judge(self, time: float, elapsed: float, commands: Array) -> None:
         window, is_faint = self.window, False
         if time - self._began >= window * 0.8:
             asked, gain, share = self._response.coherence(time, window)
-            if ((asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)).any():
-                if asked[-1] > _EXCITED and share[-1] > _COHERENT:
-                    self._gain += 0.3 * (min(gain[-1], _USUAL_GAIN) - self._gain)
+            answers = (asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)
+            self._answering = (self._answering + elapsed / window) * answers
+            # Noise fits a probe by chance now and then, and thrust shows it far less clearly than turning does.
+            if self._answering[-1] > _TURNING_PROOF[self._is_held]:
+                self._gain += 0.3 * (min(gain[-1], _USUAL_GAIN) - self._gain)
                 return self._release(time, answered=True)
+            if self._answering[0] > _THRUST_PROOF:
+                return self._release(time, answered=True)
+            if answers.any():
+                return None
             is_faint = asked[-1] > _EXCITED and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
         if self._is_idle_and_upheld(time, commands):
             return self._hold(time, time - 2 * _MARGIN)
 
-        is_ready = time - self._evidence_from >= SLOW_WINDOWS[0]
-        wanted, seen = (
-            self._response.swings(time, max(self._evidence_from, self._began)) if is_ready else np.zeros((2, 3))
-        )
+        wanted, overdue, seen = self._response.swings(time, max(self._evidence_from, self._began))
+        wanted, overdue = (part * (time - self._evidence_from >= SLOW_WINDOWS[0]) for part in (wanted, overdue))
         is_weak = (wanted > _NOTICED) & (seen < _WEAK * self._gain / _USUAL_GAIN * wanted)
-        self.is_inert = not self.has_answered and time - self._began < SLOW_WINDOWS[0] and self._is_inert(time)
+        self._is_new_and_inert = not self.has_answered and time - self._began < SLOW_WINDOWS[0] and self._is_inert(time)
         if is_weak.any():
             self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
             self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
         doubted = 0.0 if self._doubted is None else (time - self._doubted) / window
-        if ((wanted > _LARGE) & (seen < _NIL * wanted)).any() or (is_faint and (self._is_held or doubted > 0.9)):
+        if ((overdue > _LARGE) & (seen < _NIL * overdue)).any() or (is_faint and (self._is_held or doubted > 0.9)):
             self._hold(time, self._onset)
         elif doubted > _UNSETTLED and is_weak.any() and self._full is not None:
             self._hold(time, self._onset)
@@ -147,11 +158,11 @@ class Freedom:
     def _hold(self, time: float, onset: float) -> None:
         if not self._is_held:
             self.since = min(onset, self._onset, time - _MARGIN)
-        self._is_held, self._last_sign, self.has_answered, self.is_inert = True, time, False, False
+        self._is_held, self._last_sign, self.has_answered, self._is_new_and_inert = True, time, False, False
 
     def _release(self, time: float, answered: bool) -> None:
         if self._is_held:
             self.since = time
-        self._is_held, self._doubted, self._onset, self.is_inert = False, None, math.inf, False
+        self._is_held, self._doubted, self._onset, self._is_new_and_inert = False, None, math.inf, False
         self._evidence_from = time - self.window / 2
         self.has_answered |= answered

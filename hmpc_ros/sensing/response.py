@@ -34,6 +34,14 @@ class Coherence(NamedTuple):
     share: Array  # of the motion's power, that the commands explain
 
 
+class Swings(NamedTuple):
+    """The largest change of any acceleration. Each has an entry for every slow window."""
+
+    asked: Array
+    overdue: Array  # asked for so long ago that no delay explains the lack of an answer
+    seen: Array
+
+
 def quick_window(interval: float) -> float:
     return max(_QUICK_WINDOW, _LEAST_STATES * interval)
 
@@ -107,16 +115,12 @@ class Response:
         gain = (_ADVANCES @ (seen * asked.conj()) @ self._groups.T).real.max(axis=0).clip(0) / power
         return Coherence(np.sqrt(power), gain, gain**2 * power / motion)
 
-    def swings(self, end: float, start: float) -> tuple[Array, Array]:
-        """In each slow window, cut short at `start`: the largest change that was asked for, and the largest seen.
-
-        A longer window is given up to the same, so that it is no finer than the shortest.
-        """
+    def swings(self, end: float, start: float) -> Swings:
+        """The slow windows are cut short at `start`, but to no less than the first."""
         windows = SLOW_WINDOWS.clip(max=max(end - start, SLOW_WINDOWS[0]))
         asked, seen = self.means(end + windows[:, None] * _SLOW_EDGES)
-        # The last parts' commands may still be on their way.
-        asked[0, _PARTS // 2 :], asked[1:, -1] = asked[0, 0], asked[1:, 0]
-        return np.ptp(asked, axis=1).max(axis=1), np.ptp(seen, axis=1).max(axis=1)
+        parts = asked[:, :-1], asked[:, : _PARTS // 2], seen
+        return Swings(*((part.max(axis=1) - part.min(axis=1)).max(axis=1) for part in parts))
 
 
 _QUICK_EDGES, _SLOW_EDGES = np.linspace(-1, 0, _CELLS + 1), np.linspace(-1, 0, _PARTS + 1)

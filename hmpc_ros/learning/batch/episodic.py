@@ -29,6 +29,7 @@ class EpisodicLearner(Learner):
         self._training: list[Samples] = []
         self._held_out: list[Samples] = []
         self._visited: list[tuple[Array, Array]] = []  # this episode's states and commands
+        self._marks: list[tuple[float, int, int]] = []  # in this episode: a time, and how many samples preceded it
 
     def observe(self, time: float, state: Array, command: Array | None) -> None:
         if self._residual != "none":
@@ -46,11 +47,17 @@ class EpisodicLearner(Learner):
                     errors = (held_out.mean_square(each) ** 0.5 for each in (Model(candidate.system), candidate))
                     self._admit(candidate, "a fifth of the samples, held out", *errors)
                     break
-        self._stream, self._visited = SampleStream(self._model, self._inputs, self._settings), []
+        self._stream, self._visited, self._marks = SampleStream(self._model, self._inputs, self._settings), [], []
 
     def _learn(self, stretch: Stretch) -> None:
+        self._marks.append((self._stream.screen.time, len(self._training), len(self._held_out)))
         self._keep(stretch.sample)
         self._visited.append(self._stream.place)
+
+    def _go_back(self, time: float) -> None:
+        while self._marks and self._marks[-1][0] > time:
+            _, training, held_out = self._marks.pop()
+            del self._training[training:], self._held_out[held_out:], self._visited[-1]
 
     def _relearn(self) -> None:
         self._training, self._held_out, self._seen = [], [], 0

@@ -17,6 +17,7 @@ class DiverseBuffer:
     def __init__(self, capacity: int, feature_scale: Array) -> None:
         self._capacity, self._scale = capacity, feature_scale
         self._places = np.zeros((capacity, len(feature_scale)))
+        self._serials = np.zeros(capacity, dtype=int)
         self._rows: Array | None = None
         self._layout: Samples | None = None
         self._count = 0
@@ -26,7 +27,7 @@ class DiverseBuffer:
     def __len__(self) -> int:
         return self._count
 
-    def add(self, sample: Samples) -> None:
+    def add(self, sample: Samples, serial: int = 0) -> None:
         place, (row,) = sample.features[0] / self._scale, sample.flat()
         if self._rows is None:
             self._rows, self._layout = np.zeros((self._capacity, len(row))), sample
@@ -37,6 +38,14 @@ class DiverseBuffer:
             self.moves, self._last_move = self.moves + 1, place
         slot = self._count if novel and self._count < self._capacity else int(distances.argmin())
         self._places[slot], self._rows[slot], self._count = place, row, max(self._count, slot + 1)
+        self._serials[slot] = serial
+
+    def forget_from(self, serial: int) -> None:
+        kept = np.flatnonzero(self._serials[: self._count] < serial)
+        if self._rows is not None:
+            self._count = len(kept)
+            for column in (self._places, self._rows, self._serials):
+                column[: len(kept)] = column[kept]
 
     def samples(self) -> Samples:
         assert self._layout is not None and self._rows is not None

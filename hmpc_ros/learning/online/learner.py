@@ -7,6 +7,7 @@ import numpy as np
 
 from hmpc_ros.learning.gate import admissible
 from hmpc_ros.learning.learner import Learner
+from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
@@ -18,15 +19,21 @@ _RELEARN_WITHIN = 5.0  # s of flight within which a new delay or lag means learn
 _REPORTING = 2.0  # s that the reported errors are averaged over
 _METHOD = "each sample before learning from it"
 
+Estimator = TwoSpeedNetwork | SparseFilter | BiasObserver
+
+
+def _copy_of(estimator: Estimator) -> Estimator:
+    return estimator.checkpoint() if isinstance(estimator, TwoSpeedNetwork) else copied(estimator)
+
 
 class OnlineLearner(Learner):
     may_train = True  # clear this to put off training the hidden layers, and with it importing torch
 
     def _begin(self) -> None:
         self._start, self._nominal = self._first_model, Model(self._first_model.system)
-        self._estimator, self._flown = self._new_estimator(), 0.0  # s that have been learned from
+        self._start_learning()
         self._mean_squares, self._weight = np.zeros(2), 0.0
-        self.refusals = 0
+        self.refusals = self.rollbacks = 0
 
     @property
     def errors(self) -> list[float]:
@@ -36,9 +43,29 @@ class OnlineLearner(Learner):
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
         self._start = model or self._first_model
-        self._stream = SampleStream(self._start, self._inputs, self._settings)
-        self._estimator, self._flown = self._new_estimator(), 0.0
+        engaged, self._stream = self._stream.freedom.engaged, SampleStream(self._start, self._inputs, self._settings)
+        self._stream.freedom.engaged = engaged
         self._admit(self._start, _METHOD, *self.errors)
+        self._start_learning()
+
+    def _start_learning(self) -> None:
+        self._estimator, self._flown = self._new_estimator(), 0.0  # s that have been learned from
+        self._checkpoints = Checkpoints(self._checkpoint(-math.inf))
+
+    def _checkpoint(self, time: float) -> Checkpoint:
+        return Checkpoint(time, _copy_of(self._estimator), copied(self._stream.timing), self._model, self._flown)
+
+    def _go_back(self, time: float) -> None:
+        checkpoint = self._checkpoints.back_to(time)
+        if checkpoint.flown == self._flown or self._residual == "none":
+            return
+        self._estimator, self._flown = _copy_of(checkpoint.estimator), checkpoint.flown
+        self._stream.timing = copied(checkpoint.timing)
+        if isinstance(self._estimator, TwoSpeedNetwork):
+            self._estimator.forget_later_samples()
+        self.rollbacks += 1
+        if checkpoint.model is not self._model:
+            self._admit(checkpoint.model, _METHOD, *self.errors)
 
     def _relearn(self) -> None:
         if self._flown < min(_RELEARN_WITHIN, self._stream.age + _HOLD):
@@ -47,14 +74,21 @@ class OnlineLearner(Learner):
                 self._estimator.update(*earlier)
 
     def _learn(self, stretch: Stretch) -> None:
+        to_beat, time = self._score(stretch), self._stream.screen.time
+        if self._residual == "none":
+            return
+        if earlier := self._checkpoints.winner(time, stretch.sample, stretch.duration, to_beat):
+            self._go_back(earlier.time)
+            return
+        if self._checkpoints.is_due(time) and self._flown:
+            self._checkpoints.add(self._checkpoint(time - stretch.duration))
         self._flown += stretch.duration
-        to_beat = self._score(stretch)
         if isinstance(self._estimator, TwoSpeedNetwork):
             self._estimator.may_train = self.may_train
         if self._residual == "bias":  # an observer is a fixed linear filter, and a contest would only slow it
             self._estimator.update(*stretch)
             self._consider(stretch, math.inf)
-        elif self._residual != "none":
+        else:
             if self._flown > _HOLD * self._stream.timing.estimating:
                 self._consider(stretch, to_beat)
             self._estimator.update(*stretch)
@@ -68,13 +102,15 @@ class OnlineLearner(Learner):
         return squares[1]
 
     def _consider(self, stretch: Stretch, to_beat: float) -> None:
+        if self._stream.freedom.is_doubted:
+            return
         candidate = self._timed(self._estimator.model())
         if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
             self._admit(candidate, _METHOD, *self.errors)
         else:
             self.refusals += 1
 
-    def _new_estimator(self) -> TwoSpeedNetwork | SparseFilter | BiasObserver:
+    def _new_estimator(self) -> Estimator:
         model, settings = self._start, self._settings
         if model.network is None and self._residual != "none":
             model = replace(model, residual=self._residual)

@@ -1,5 +1,6 @@
 """`residual:=mlp`: a Kalman filter on the last layer, while torch improves the hidden layers in the background."""
 
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.online.buffer import DiverseBuffer
+from hmpc_ros.learning.online.checkpoints import copied
 from hmpc_ros.learning.online.estimators import BIAS_RCOND, KalmanFilter
 from hmpc_ros.learning.priors import feature_scaling
 from hmpc_ros.learning.samples import Samples
@@ -35,14 +37,15 @@ class TwoSpeedNetwork:
         self._filter = KalmanFilter(model, settings.drift)
         self._buffer = DiverseBuffer(settings.buffer, feature_scaling(model.system, model.network.inputs)[1])
         self.may_train = True  # the caller clears this while it is short of time
-        self._rounds = self._trained_at = 0
+        self._rounds = self._trained_at = self._added = 0
         self._training: Training | None = None
         self._challenger: KalmanFilter | None = None
         self._trial_age, self._scores = 0.0, np.zeros(2)
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         self._filter.update(sample, duration, noise)
-        self._buffer.add(sample)
+        self._buffer.add(sample, self._added)
+        self._added += 1
         if self._challenger:
             self._challenger.update(sample, duration, noise)
             self._judge(self._challenger, duration)
@@ -51,6 +54,16 @@ class TwoSpeedNetwork:
 
     def model(self) -> Model:
         return self._filter.model()
+
+    def checkpoint(self) -> "TwoSpeedNetwork":
+        """It shares the buffer, and has no training or trial under way."""
+        twin = copy(self)
+        twin._filter, twin._training, twin._challenger = copied(self._filter), None, None
+        return twin
+
+    def forget_later_samples(self) -> None:
+        """Those that came into the shared buffer after this checkpoint."""
+        self._buffer.forget_from(self._added)
 
     def _train(self) -> None:
         if self._training:
