@@ -38,6 +38,14 @@ class Stretch(NamedTuple):
     noise: Array  # the standard deviation of its targets
 
 
+class _Row(NamedTuple):
+    time: float
+    state: Array
+    command: Array
+    is_commanded: bool
+    is_break: bool
+
+
 class SampleStream:
     def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
         system = self._system = model.system
@@ -51,12 +59,14 @@ class SampleStream:
         self._command = self._rest_control = system.rest_control()
         self._commanded = -math.inf  # when
         self._began = self._taken = 0.0  # the times of this unbroken run's first state, and of the last one used
-        self._interval = math.inf
+        self._now, self._interval = -math.inf, math.inf  # the time of the last state appended, and since the one before
+        self._held: _Row | None = None
+        self._revisions, self._sound_since = 0, -math.inf  # the screen's that are known here; and when the last was
 
     @property
     def age(self) -> float:
         """Seconds of unbroken flight."""
-        return self.screen.time - self._began
+        return self._now - self._began
 
     @property
     def place(self) -> tuple[Array, Array]:
@@ -68,15 +78,27 @@ class SampleStream:
         verdict = self.screen.check(time, state)
         if verdict not in (Verdict.GOOD, Verdict.BREAK):
             return False
-        time = self.screen.time
+        screen = self.screen
         if command is not None and np.isfinite(command).all():
-            self._command, self._commanded = np.clip(command, *self._system.limits), time
-        elapsed, state = self.screen.elapsed, self.screen.state
-        is_commanded = 0 <= time - self._commanded <= _MAX_SILENCE
-        self.screen.note_command(self._command)
-        self.freedom.add(time, state, self._command if is_commanded else None)
+            self._command, self._commanded = np.clip(command, *self._system.limits), screen.time
+        screen.note_command(self._command)
+        is_commanded = 0 <= screen.time - self._commanded <= _MAX_SILENCE
+        row = _Row(screen.time, screen.state, self._command, is_commanded, verdict is Verdict.BREAK)
+        # Of a bunch, only the last state is stamped truly and answered lastingly. The next bunch shows which that was.
+        held, self._held = self._held, None
+        if held and screen.bunching.supersedes:
+            row, held = row._replace(is_break=row.is_break or held.is_break), None
+        is_complete = held is not None and self._append(*held)
+        if not screen.bunching.is_expected:
+            return self._append(*row)
+        self._held = row
+        return is_complete
+
+    def _append(self, time: float, state: Array, command: Array, is_commanded: bool, is_break: bool) -> bool:
+        elapsed, self._now = time - self._now, time
+        self.freedom.add(time, state, command if is_commanded else None)
         blind = not (is_commanded and self.freedom.is_free) or bool(self.screen.miswiring)
-        if blind or verdict is Verdict.BREAK or elapsed > max(_MAX_GAP, 3 * self._interval):
+        if blind or is_break or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
         self._interval = elapsed
         if blind:
@@ -86,18 +108,27 @@ class SampleStream:
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
             self._low_pass.reset()
             self.timing.reset_filters()
-        self._history.append(time, state, self._command)
+        self._history.append(time, state, command)
         return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
 
     def retime(self) -> bool:
-        """Let the complete stretch inform the delay and the lag. Returns whether they changed."""
-        past, times, states = self._window(self._taken, self.screen.time)
+        """Let the complete stretch inform the delay and the lag.
+
+        Returns whether what was learned is in doubt: they changed, or the screen found that the velocity is late.
+        """
+        if self._revisions != self.screen.revisions:
+            self._revisions, self._sound_since = self.screen.revisions, self._now
+            self.timing.reset_filters()
+            return True
+        if not self._is_sound(self._taken, self._now):
+            return False
+        past, times, states = self._window(self._taken, self._now)
         self._measure_noise()
         return self.timing.estimating and self.timing.update(past, times, states, self._sensor_noise)
 
     def take(self) -> Stretch | None:
         """The complete stretch, unless what the actuators did in it is unknown."""
-        start, self._taken = self._taken, self.screen.time
+        start, self._taken = self._taken, self._now
         return self._stretch(start, self._taken)
 
     def replay(self) -> Iterator[Stretch]:
@@ -118,9 +149,15 @@ class SampleStream:
         stamps = stamps[: last + 1] - end
         return (stamps, states[: last + 1], commands[: last + 1]), stamps[first:], states[first : last + 1]
 
+    def _is_sound(self, start: float, end: float) -> bool:
+        """Whether the states between two times tell how the vehicle moved."""
+        if start < self._sound_since <= self._now:
+            return False
+        return not any(first < end and start < last for first, last in self.screen.seams)
+
     def _stretch(self, start: float, end: float) -> Stretch | None:
         delay, lag = self.timing.delay, self.timing.lag
-        if start < self._began + settling_time(delay, lag):
+        if start < self._began + settling_time(delay, lag) or not self._is_sound(start, end):
             return None
         past, times, states = self._window(start, end)
         controls, spans = self._system.actuator_model.effective(past, times, delay, lag), np.diff(times)

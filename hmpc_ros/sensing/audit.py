@@ -1,0 +1,130 @@
+"""Checks a flying body's twist against its pose, and corrects what can be corrected."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.sensing.continuity import Continuity
+from hmpc_ros.sensing.odometer import MAX_INTERVAL, Odometer
+from hmpc_ros.sensing.velocity_fit import VelocityError, refitted
+from hmpc_ros.sensing.velocity_lead import VelocityLead
+from hmpc_ros.sensing.wiring import Wiring
+from hmpc_ros.systems.base import System
+
+_FIT_PERIOD = 0.2  # s
+_WARM_UP, _WARM_UP_STATES = 0.2, 100  # s of states that a retuned lead is fed again; and at most so many
+_SETTLING = 0.1  # s that the lead rings for after a jump
+_KICK_TO_NOISE = 1 / math.sqrt(18)  # white noise on one axis, over the RMS norm of its second difference on three
+_MISLEADING = 0.01  # s of lag that was not compensated; with less, earlier samples are good enough
+_SEAMS = 200
+
+
+class Entry(NamedTuple):
+    time: float  # s
+    body: Array  # the rigid-body state as it came
+    is_break: bool  # it is known not to continue the one before it
+
+
+class Audit:
+    """`corrected` comes between a state and its command. All the estimating is in `review`."""
+
+    def __init__(self, system: System) -> None:
+        assert system.airframe
+        self._airframe = system.airframe
+        self.continuity, self.velocity_error, self.miswiring = Continuity(system), VelocityError(), ""
+        self.seams: deque[tuple[float, float]] = deque(maxlen=_SEAMS)
+        self.revisions = 0
+        self._odometer, self._wiring, self._lead = Odometer(), Wiring(), VelocityLead()
+        self._converts = self._leads = False
+        self._waiting: list[Entry] = []
+        self._reviewed: deque[Entry] = deque(maxlen=_WARM_UP_STATES)
+        self._fitted = -math.inf  # when
+
+    def converted(self, state: Array) -> Array:
+        """`state`, with its twist in the right frame and unit."""
+        if not self._converts:
+            return state
+        return self._airframe.from_rigid_body(self._wiring.converted(self._airframe.to_rigid_body(state)))
+
+    def corrected(self, time: float, state: Array, is_break: bool, supersedes: bool) -> Array:
+        """Take a believed state, and return it as it should have been."""
+        body = self._airframe.to_rigid_body(state).copy()
+        if supersedes:
+            is_break |= self._waiting.pop().is_break if self._waiting else True
+        self._waiting.append(Entry(time, body, is_break))
+        if not (self._converts or self._leads):
+            return state
+        body = self._wiring.converted(body) if self._converts else body
+        return self._airframe.from_rigid_body(self._lead.corrected(time, body, supersedes) if self._leads else body)
+
+    def review(self, spare_last: bool) -> None:
+        """Go through the states taken. The last is spared where it may yet be superseded."""
+        while len(self._waiting) > spare_last:
+            entry = self._waiting.pop(0)
+            last = self._reviewed[-1] if self._reviewed else None
+            if last and entry.time < last.time:
+                self._reviewed.clear()
+                self.seams.clear()
+                last = None
+            self._reviewed.append(entry)
+            if last and not entry.is_break and 0 < entry.time - last.time < MAX_INTERVAL:
+                self._step(last, entry)
+            else:
+                self.continuity.restart()
+                if last and entry.is_break:
+                    self.mark_jump(last.time, entry.time)
+
+    def mark_jump(self, before: float, after: float) -> None:
+        self.seams.append((before, after + _SETTLING * (self.velocity_error.lag > 0)))
+
+    def turn_frame(self, turned_bias: Array) -> None:
+        """The world's axes have turned, and the bias with them."""
+        x, y, z = turned_bias.tolist()
+        self._odometer.clear()
+        if (x, y, z) != self.velocity_error.bias:
+            self._revise(self.velocity_error._replace(bias=(x, y, z)))
+
+    def _step(self, last: Entry, entry: Entry) -> None:
+        step = self._odometer.step(last.body, entry.body, entry.time - last.time)
+        if self.continuity.is_jump(step):
+            self.mark_jump(last.time, entry.time)
+        elif (block := self._odometer.add(step)) is not None:
+            self._check_wiring(block)
+            if abs(entry.time - self._fitted) > _FIT_PERIOD:
+                self._fitted = entry.time
+                self._refit()
+
+    def _check_wiring(self, block: Array) -> None:
+        wiring = self._wiring
+        for contest in wiring.contests:
+            if contest.is_due(block):
+                choice = wiring.choice
+                contest.hold(self._odometer.blocks())
+                self._converts, self.miswiring = any(wiring.choice), wiring.mistake
+                if wiring.choice != choice:
+                    self.revisions += 1
+                    self._revise(VelocityError())
+
+    def _refit(self) -> None:
+        if self._wiring.choice[0]:  # the odometer has the velocity as it came
+            return
+        blocks = self._odometer.blocks()
+        self._wiring.check_gravity(blocks, self._airframe.gravity)
+        self.miswiring = self._wiring.mistake
+        error = self.velocity_error
+        if not self.miswiring and (better := refitted(blocks, error)) != error:
+            moved = better.lag + error.lag if better.in_body != error.in_body else abs(better.lag - error.lag)
+            self.revisions += moved > _MISLEADING
+            self._revise(better)
+
+    def _revise(self, error: VelocityError) -> None:
+        """The next state is corrected differently, so it does not continue the last."""
+        self.velocity_error, self._leads = error, error != VelocityError()
+        now = self._reviewed[-1].time
+        self.seams.append((now, math.nextafter(now, math.inf)))
+        recent = [entry for entry in self._reviewed if entry.time > now - _WARM_UP]
+        period = (now - recent[0].time) / (len(recent) - 1) if len(recent) > 1 else MAX_INTERVAL
+        self._lead.tune(error, _KICK_TO_NOISE * self.continuity.kick, period)
+        for entry in recent + self._waiting:
+            self._lead.corrected(entry.time, entry.body)

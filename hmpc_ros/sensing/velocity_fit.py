@@ -1,0 +1,106 @@
+"""Finds how late and how biased the reported velocity is, by regression on the changes of position."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.sensing.odometer import DURATION, GAINED, SLIP, TO_BODY
+
+_POOLED, _MIN_ROWS = 3, 4  # blocks in a row of the regression, about 0.1 s; and the fewest rows
+_MIN_LAG, _MAX_LAG = 0.006, 0.3  # s; a simulator's integration alone can account for less
+_MIN_BIAS, _BIAS_TIME = 0.02, 1.0  # m/s; and s of flight before one is believed
+_EXCITED = 1.5  # m/s², peak to peak. In calmer flight, a position that wanders would pass for a lag.
+_LEAST_NOISE = 0.005  # m/s in a row
+_SIGNIFICANT, _BETTER = 4.0, 25.0  # standard errors of a term; and variances that a new fit must explain
+_OUTLIER = 5.0  # times the median row's error
+_MAX_CORRELATION = 0.9  # between neighbouring rows' errors
+
+
+class VelocityError(NamedTuple):
+    """The true velocity is  u + lag u' + curvature u'' − bias,  where u is the reported one.
+
+    A low pass has no curvature, and a delay has lag² / 2.
+    """
+
+    lag: float = 0.0  # s
+    curvature: float = 0.0  # s²
+    bias: tuple[float, float, float] = (0.0, 0.0, 0.0)  # m/s, world frame
+    in_body: bool = False  # whether it is the body-frame components that lag, or the world-frame ones
+
+    def vector(self) -> Array:
+        return np.array([self.lag, self.curvature, *self.bias])
+
+
+def refitted(blocks: Array, error: VelocityError) -> VelocityError:
+    """`error` itself, unless another is significantly better.
+
+    The position is the dependent variable, so its noise costs no accuracy, and the velocity's only shortens the lag.
+    """
+    rows = len(blocks) // _POOLED
+    if rows < _MIN_ROWS:
+        return error
+    blocks = blocks[-rows * _POOLED :]
+    terms, slips = _regression(blocks, error.in_body)
+    left = slips - terms @ error.vector()
+    if np.square(left).sum() < _BETTER * _LEAST_NOISE**2:
+        return error
+    free = np.array(
+        [np.ptp(terms[:, :, 0], axis=0).max() > _EXCITED] * 2 + [blocks[:, DURATION].sum() > _BIAS_TIME] * 3
+    )
+    fits = [_fit(terms, slips, error, free)]
+    if free[0]:
+        fits.append(_fit(*_regression(blocks, not error.in_body), error._replace(in_body=not error.in_body), free))
+    best, errors = min(fits, key=lambda fit: np.square(fit[1]).sum())
+    kept = _inliers(errors)
+    gain = np.square(left[kept]).sum() - np.square(errors[kept]).sum()
+    return best if gain > _BETTER * _variance(errors[kept]) else error
+
+
+def _regression(blocks: Array, in_body: bool) -> tuple[Array, Array]:
+    """The terms of a `VelocityError`, (rows, 3, 5); and the velocity that they are to explain, (rows, 3)."""
+    frame, durations = slice(3, 6) if in_body else slice(0, 3), blocks[:, DURATION, None]
+    gained = blocks[:, GAINED][:, frame]
+    columns = np.empty((len(blocks), 3, 6))
+    columns[:, :, 0], columns[:, :, 1] = gained, np.gradient(gained / durations, axis=0)
+    columns[:, :, 2:5] = -blocks[:, TO_BODY].reshape(-1, 3, 3) if in_body else -durations[:, None] * np.eye(3)
+    columns[:, :, 5] = blocks[:, SLIP][:, frame]
+    pooled = columns.reshape(-1, _POOLED, 3, 6).sum(axis=1) / durations.reshape(-1, _POOLED, 1).sum(axis=1)[:, None]
+    return pooled[:, :, :5], pooled[:, :, 5]
+
+
+def _fit(terms: Array, slips: Array, start: VelocityError, free: Array) -> tuple[VelocityError, Array]:
+    """`start`, with those `free` terms changed that are significantly off; and what that leaves."""
+    values = start.vector()
+    left = slips - terms @ values
+    if free.any():
+        kept = _inliers(left - terms[:, :, free] @ _solve(terms[:, :, free], left)[0])
+        change, deviations = _solve(terms[kept][:, :, free], left[kept])
+        off = np.flatnonzero(free)[np.abs(change) > _SIGNIFICANT * deviations]
+        if len(off):
+            values[off] += _solve(terms[kept][:, :, off], left[kept])[0]
+    lag = min(float(values[0]), _MAX_LAG) if values[0] > _MIN_LAG else 0.0
+    x, y, z = (values[2:] * (np.abs(values[2:]) > _MIN_BIAS)).tolist()
+    error = VelocityError(lag, min(max(float(values[1]), 0.0), lag**2 / 2), (x, y, z), start.in_body and lag > 0)
+    return error, slips - terms @ error.vector()
+
+
+def _solve(terms: Array, targets: Array) -> tuple[Array, Array]:
+    """Least squares, and its standard errors."""
+    flat = terms.reshape(targets.size, -1)
+    inverse = np.linalg.inv(flat.T @ flat + 1e-6 * np.eye(flat.shape[1]))
+    solution = inverse @ (targets.ravel() @ flat)
+    return solution, np.sqrt(np.abs(inverse.diagonal()) * _variance(targets - terms @ solution))
+
+
+def _inliers(errors: Array) -> Array:
+    squares = np.square(errors).sum(axis=1)
+    return squares <= _OUTLIER**2 * (np.sort(squares)[len(squares) // 2] + _LEAST_NOISE**2)
+
+
+def _variance(errors: Array) -> float:
+    """Of independent errors that would mislead as much as these, which may be a slow wander."""
+    power = float(np.vdot(errors, errors)) + math.ulp(1.0)
+    correlation = min(max(float(np.vdot(errors[1:], errors[:-1])) / power, 0.0), _MAX_CORRELATION)
+    return power / errors.size * (1 + correlation) / (1 - correlation) + _LEAST_NOISE**2
