@@ -71,13 +71,16 @@ class Controller:
         verdict = screen.check(time, state)
         if verdict is Verdict.REPEATED:
             self._repeats += 1
-            return self._repeated(self._repeats * self._period if waited is None else waited)
-        if verdict is not Verdict.GOOD:
+            age = self._repeats * self._period if waited is None else waited
+            # A vehicle in lock-step repeats its state until that is answered, which is after `arm`.
+            if self.is_stale(age) or not (mission.awaits_state and mission.armed):
+                return self._repeated(age)
+        elif verdict is not Verdict.GOOD:
             mission.fault(screen.fault)
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
-        self._repeats, self._is_sensed = 0, False
-        if verdict is Verdict.BREAK or screen.elapsed > MAX_COAST:
+        self._repeats, self._is_sensed = 0, self._is_sensed and verdict is Verdict.REPEATED
+        if verdict is Verdict.BREAK or (verdict is Verdict.GOOD and screen.elapsed > MAX_COAST):
             self._start_afresh()
         self._follow_frame()
         if mission.awaits_state:
@@ -149,8 +152,10 @@ class Controller:
         return self.last_command if mission.ramp else self._compensator.coasted(self.planner, age)
 
     def _repeated(self, age: float) -> Array | None:
-        if self.mission.is_idle or self.is_stale(age):
-            return self.coast(age) if self.is_stale(age) else self._zeros.copy()
+        if self.is_stale(age):
+            return self.coast(age)
+        if self.mission.is_idle:
+            return self._zeros.copy()
         return None if self.mission.awaits_state else self.last_command
 
     def _without_state(self, verdict: Verdict, time: float) -> Array | None:

@@ -38,9 +38,9 @@ class Plant:
         state, _ = system.symbols()
         self._normalised = Numeric([state], [system.normalised(state)])
         self._integrate = make_integrator(self._body, settings.integrator)
-        self._link = CommandLink(settings, link, system.rest_control(), np.zeros(len(system.controls)))
+        self._link = CommandLink(settings, link, system.rest_control() * self._is_airborne(), np.zeros(len(system.controls)))
         self._air, self._noise = Air(settings, air), noise_deviations(system, settings.noise)
-        self._output, self._strength = self._body.rest_control(), np.ones(len(self._body.controls))
+        self._output, self._strength = self._body.rest_control() * self._is_airborne(), np.ones(len(self._body.controls))
         self._events = deque(sorted(settings.events, key=lambda event: event.at))
 
     @property
@@ -101,6 +101,10 @@ class Plant:
             gain *= 1 + settings.ground_effect / (1 + (height / _GROUND_EFFECT_HEIGHT) ** 2)
         return gain * self._strength * command
 
+    def _is_airborne(self) -> bool:
+        position = self._body.locate(self.state)
+        return not self._body.airframe or bool(position[2] > self._settings.ground_at(position) + _ON_GROUND)
+
     def _meet_ground(self) -> None:
         """The ground neither springs nor lets anything slide."""
         body, settings = self._body, self._settings
@@ -115,9 +119,7 @@ class Plant:
     def _apply(self, event: Event) -> None:
         self._strength[event.actuator - 1] *= event.strength
         if event.ignored or event.held:
-            position = self._body.locate(self.state)
-            is_airborne = position[2] > self._settings.ground_at(position) + _ON_GROUND
-            self._other = Carrier(self._body, self.state, self.time, event, is_airborne, self._hands)
+            self._other = Carrier(self._body, self.state, self.time, event, self._is_airborne(), self._hands)
         if event.wind is not None:
             self._air.mean = np.array(event.wind)
         if event.mass != 1:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,61 +14,93 @@ from hmpc_ros.settings.assembly.learner import make_learner
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
-DURATION = 10.0  # s
 FAULTS = (
     *("payload_on", "payload_off", "weak_rotor", "sudden_wind", "blackout"),
     *("bad_states", "learner_restart", "bad_weights", "target_flood", "lossy_link"),
+    *("ignored", "dead_motors", "hand", "reset", "bunched_stamps"),
 )
-_HEIGHT = 2.0  # m
+TAKEOFF = 0.3  # s
+_HEIGHT, _TABLE = 2.0, 0.75  # m
+_THRUST_TO_WEIGHT = 1.25, 3.5
 
 
-def random_settings(seed: int) -> tuple[Settings, str, float]:
-    """A vehicle that the controller is told nothing about; its fault; and when that strikes."""
+class Case(NamedTuple):
+    """A vehicle that the controller is told nothing about."""
+
+    settings: Settings
+    fault: str
+    onset: float  # s
+    over: float  # s, when the vehicle is ours again
+    thrust_to_weight: float  # of a fresh battery, with any payload
+
+
+def random_case(seed: int) -> Case:
     random = np.random.default_rng([7, seed])
-    fault, onset, uniform = FAULTS[seed % len(FAULTS)], round(random.uniform(3, 6), 2), random.uniform
-    mass, direction = uniform(0.6, 1.5), uniform(0, math.tau)
-    downwind = np.array([math.cos(direction), math.sin(direction), 0.0])
+    fault, onset, uniform = FAULTS[seed % len(FAULTS)], round(random.uniform(6, 8), 2), random.uniform
+    mass, strengths, direction = uniform(0.6, 1.5), uniform(0.82, 1.08, 4), uniform(0, math.tau)
+    downwind, lasting = np.array([math.cos(direction), math.sin(direction), 0.0]), round(0.2 * 50 ** uniform(), 2)
+    onset = 0.0 if fault == "dead_motors" else onset
     events: dict[str, dict[str, Any]] = {
         "payload_on": {"mass": uniform(1.15, 1.4)},
         "payload_off": {"mass": uniform(0.65, 0.85)},
         "weak_rotor": {"actuator": int(random.integers(1, 5)), "strength": uniform(0.65, 0.85)},
         "sudden_wind": {"wind": (-uniform(3, 6) * downwind).tolist()},
+        "ignored": {"ignored": lasting, "moved": (min(lasting / 4, 1) ** 2 * uniform((-2, -2, 0), (2, 2, 1))).tolist()},
+        "dead_motors": {"ignored": lasting},
+        "hand": {"held": lasting},
     }
+    event = events.get(fault, {})
+    # One in ten has the least thrust, and the rest are spread evenly over its logarithm.
+    thrust_to_weight = _THRUST_TO_WEIGHT[0] * (_THRUST_TO_WEIGHT[1] / _THRUST_TO_WEIGHT[0]) ** max(
+        uniform(-1 / 9, 1), 0
+    )
+    weight = 9.81 * mass * max(event.get("mass", 1), 1)
     loss = uniform(0.1, 0.3) if fault == "lossy_link" else uniform(0, 0.02)
     noise = uniform(0, 1.5) * np.array([0.002, 0.002, 0.02, 0.02])
+    floor, reset = uniform(-1, 1), {"at": onset, "shift": uniform(-1, 1, 3).tolist(), "turn": uniform(-1, 1)}
     settings = make_settings(
         seed=seed,
-        duration=DURATION,
         mismatch="none",
-        output=str(random.choice(["forces", "rates"], p=[0.75, 0.25])),
+        output=("forces", "rates")[seed % 2],
         reference=str(random.choice(["figure8", "circle", "goal"])),
-        goal=(*uniform(-3, 3, 2), uniform(1.5, 3)),
+        goal=(*uniform(-3, 3, 2), floor + uniform(2, 3.5)),
         pattern={"speed": uniform(1, 3)},
+        safety={"wait_for_arm": True, "takeoff_height": _HEIGHT},
+        nominal={"command_max": thrust_to_weight * weight / strengths.sum()},
         actual={
             "mass": mass,
             "inertia": mass * uniform(0.75, 1.35, 3) * [0.01, 0.01, 0.02],
             "centre_of_mass": uniform(-0.015, 0.015, 2),
-            "rotor_strength": uniform(0.82, 1.08, 4),
+            "rotor_strength": strengths,
             "drag": uniform(0, 0.12),
             "linear_drag": uniform(0, 0.25, 3),
         },
         sim={
-            "start": (0.0, 0.0, _HEIGHT),
+            "start": (0.0, 0.0, floor),
+            "floor": floor,
+            "slope": np.clip(uniform(-8, 16), 0, 8),
+            "table": _TABLE * (uniform() < 0.3),
+            "sends_engaged": bool(uniform() < 0.25),
             "lag": uniform(0, 0.04),
             "delay": uniform(0, 0.03),
             "jitter": uniform(0, 0.008),
             "noise": dict(zip(("position", "attitude", "velocity", "rates"), noise, strict=True)),
+            "estimator": {
+                "velocity_lag": max(uniform(-0.04, 0.04), 0),
+                "velocity_delay": max(uniform(-0.04, 0.02), 0),
+                "bunch": int(random.integers(2, 5)) if fault == "bunched_stamps" else 1,
+                "resets": [reset] * (fault == "reset"),
+            },
             "state_loss": loss,
             "command_loss": loss,
             "wind": uniform(0, 3) * downwind,
             "gusts": uniform(0, 0.6),
             "battery_sag": uniform(0, 0.15),
-            "battery_time": 20.0,
             "ground_effect": uniform(0, 0.2),
-            "events": [{"at": onset, **events[fault]}] if fault in events else [],
+            "events": [{"at": onset, **event}] * bool(event),
         },
     )
-    return settings, fault, onset
+    return Case(settings, fault, onset, onset + event.get("ignored", event.get("held", 0.0)), thrust_to_weight)
 
 
 class SabotagedLoop(ClosedLoop):
@@ -90,9 +122,14 @@ class SabotagedLoop(ClosedLoop):
             self.learner = make_learner(self._settings, first_model(self._settings))
         if self._strikes("bad_weights", 1.0) and self._settings.residual != "none" and self._random.random() < 0.25:
             self._offer_bad_weights()
-        supervisor = self.controller.mission
-        for _ in range(5 * (self._strikes("target_flood", 1.5) and supervisor.takes_orders)):
-            supervisor.follow(Target(self._random.uniform((-3, -3, 1.5), (3, 3, 3)), self._random.uniform(-3, 3)))
+        mission = self.controller.mission
+        for _ in range(5 * (self._strikes("target_flood", 1.5) and mission.takes_orders)):
+            mission.follow(
+                Target(
+                    self._random.uniform((-3, -3, 2), (3, 3, 3.5)) + self._settings.sim.start,
+                    self._random.uniform(-3, 3),
+                )
+            )
         super().step()
 
     def _measure(self) -> Array | None:
