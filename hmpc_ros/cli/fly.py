@@ -21,6 +21,15 @@ from hmpc_ros.settings.arguments import make_settings, parse_assignments
 from hmpc_ros.settings.reference import settings_help
 
 _PLAIN_PERIOD = 2.0  # s between status lines where there is no terminal to redraw one in
+_MODE_STYLES = {  # as in rviz2
+    "waiting": "dim",
+    "on the ground": "dim",
+    "taking off": "green",
+    "degraded": "yellow",
+    "landing": "cyan",
+    "stopped": "red",
+    "crashed": "bold red",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +72,9 @@ def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
             if "controller" not in status:
                 continue
             if console.is_terminal:
-                live.update(Text(status_line(status), no_wrap=True, overflow="ellipsis"), refresh=True)
+                line, mode = Text(status_line(status), no_wrap=True, overflow="ellipsis"), status["controller"]["state"]
+                line.highlight_words([mode], _MODE_STYLES.get(mode, "none"))
+                live.update(line, refresh=True)
             elif time.monotonic() - printed > _PLAIN_PERIOD:
                 printed = time.monotonic()
                 console.print(status_line(status))
@@ -81,7 +92,9 @@ def status_line(status: dict[str, Any]) -> str:
     )
     if ghost := status.get("ghost"):
         line += f"  plain MPC {100 * float(ghost['tracking_error_m']):5.1f} cm"
-    if nominal := float(learner.get("prediction_error_nominal", 0)):
+    if learner.get("paused"):
+        line += "  learning paused"
+    elif nominal := float(learner.get("prediction_error_nominal", 0)):
         line += f"  unexplained {float(learner['prediction_error_with_residual']):.2f} of {nominal:.2f}"
     return line
 

@@ -27,11 +27,12 @@ from std_srvs.srv import Trigger
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.recording.flight_folder import taking_part
-from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, parameter_values
+from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, MODEL_COPY, parameter_values
 from hmpc_ros.nodes.launching.ros_arguments import RosArguments, explain_rcl_error, log_arguments
+from hmpc_ros.nodes.launching.runtime import graph_file
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
-from hmpc_ros.settings.names import last_value
+from hmpc_ros.settings.names import Layer, last_value
 from hmpc_ros.settings.vehicle import first_model
 
 try:  # a third of the CPU time of the default executor
@@ -56,12 +57,17 @@ class FlightNode(Node):
         # A graph's nodes all get the same arguments, so one of them gives the notes on those.
         with redirect_stderr(io.StringIO() if in_graph and name != "controller" else sys.stderr):
             layers = arguments.layers(name, shared=in_graph)
-            self.settings = arguments.settings(name, layers)
+            copy = graph_file(MODEL_COPY)  # the user's own file may have been renamed or replaced since the start
+            kept = [Layer([("model", str(copy))])] if copy and copy.is_file() else []
+            self.settings = arguments.settings(name, [*layers, *kept])
+        is_implied = self.settings.plant == "external" and self.settings.reference == "hold"
+        is_given = last_value(layers, "reference") or ("reference" in self.settings.model_fields_set and not is_implied)
+        self.has_own_programme = bool(in_graph or is_given)  # or else a lone controller waits for the target node's
         _until_exit.enter_context(taking_part(self.settings.out, name, claimed=in_graph))
         describes_types = last_value(layers, "start_type_description_service") not in (False, "no", "off")
         own = {"use_sim_time": self.settings.use_sim_time, "start_type_description_service": describes_types}
         super().__init__(name, parameter_overrides=[Parameter(key, value=value) for key, value in own.items()])
-        self._declare_settings()
+        self._declare_settings({"model": last_value(layers, "model", "")} if kept else {})
         self.model = first_model(self.settings)
         self.finished = False
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -144,9 +150,9 @@ class FlightNode(Node):
 
         self.create_service(Trigger, name, answer)
 
-    def _declare_settings(self) -> None:
+    def _declare_settings(self, as_given: dict[str, Any]) -> None:
         fields = dict(declared(Settings))
-        for name, value in parameter_values(self.settings).items():
+        for name, value in (parameter_values(self.settings) | as_given).items():
             if not self.has_parameter(name):  # rclpy declares use_sim_time
                 description = fields[name].description if name in fields else "A constant of the system."
                 descriptor = ParameterDescriptor(description=description or "", read_only=True)

@@ -1,26 +1,29 @@
 """The controller node: one command for each state."""
 
+import math
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from nav_msgs.msg import Path
 from sensor_msgs.msg import JointState
 
-from hmpc_ros.control.mission import Mode
+from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
+from hmpc_ros.nodes.announcer import Announcer
+from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
+from hmpc_ros.nodes.health import Health
 from hmpc_ros.nodes.lockstep import Barrier
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
-from hmpc_ros.nodes.messages.wire import NANOSECONDS
-from hmpc_ros.settings.assembly.controller import make_controller
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
+from hmpc_ros.nodes.recovery import Recovery
+from hmpc_ros.nodes.signals import Signals
+from hmpc_ros.settings.assembly.controller import make_controller, programme
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
-_LEVELS = {Mode.FLYING: OK, Mode.STOPPED: ERROR}
+_MOVED = 0.25  # m; a state this far from the first is no repeat of it, whatever its stamp
 
 
 class ControllerNode(FlightNode):
@@ -29,77 +32,110 @@ class ControllerNode(FlightNode):
     def __init__(self) -> None:
         super().__init__("controller")
         settings, system = self.settings, self.model.system
-        self._controller = make_controller(settings, self.model)
-        self._supervisor = supervisor = self._controller.supervisor
-        if slow_path := self._controller.planner.slow_path:
+        self._controller = controller = make_controller(settings, self.model)
+        self._mission = mission = controller.mission
+        if slow_path := controller.planner.slow_path:
             self.get_logger().warning(slow_path)
+        if self.has_own_programme:
+            mission.configure(programme(settings))
+        self._recovery = Recovery(mission, settings, self.resolve_topic_name("command"), self.get_logger().info)
         self._states, self._commands = state_messages(system), CommandMessages(system)
-        self._path = path_template(settings.planner.horizon + 1)
-        self._stamp, self._heard = 0, 0.0  # of the last state answered: its stamp in ns, and when it came
-        self._step_times: deque[float] = deque(maxlen=500)
-        self._steps = self._missed = self._version = self._fetched = self._refused = 0
-        self._mode = Mode.WAITING
+        self._path, self._health = path_template(settings.planner.horizon + 1), Health(self, controller)
+        self._stamp, self._heard = 0, 0.0  # of the last state believed: its stamp in ns, and when it came
+        self._believed = self._fetched = 0  # how many states were; the version of the last model
+        self._arrived = 0.0  # when any message on `state` last came
+        self._was_told_to_stop = False
 
         self._command_publisher = self.create_publisher(JointState, "command", self.stream_qos(10, publishing=True))
         self._plan_publisher = self.create_publisher(Path, "plan", 1)
-        self._goals, self._weights = GoalInbox(self, self._controller), WeightsClient(self)
-        self._barrier = Barrier(self) if settings.lockstep else None
+        self._goals = GoalInbox(self, controller, self._recovery, self.has_own_programme)
+        self._announcer, self._weights = Announcer(self, controller), WeightsClient(self)
+        self._signals = Signals(self, controller.freedom.tell, controller.screen.announce_reset)
+        self._barrier = Barrier(self, self._recovery.has_resumed) if settings.lockstep else None
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
-        self.offer_trigger("arm", partial(self._obey, supervisor.arm))
-        self.offer_trigger("land", partial(self._obey, partial(supervisor.land, "the land service was called")))
-        self.offer_trigger("stop", partial(self._obey, partial(supervisor.stop, "the stop service was called")))
+        for name, order in (
+            ("arm", mission.arm),
+            ("takeoff", mission.takeoff),
+            ("land", partial(mission.land, "the land service was called")),
+            ("stop", partial(mission.stop, "the stop service was called")),
+        ):
+            self.offer_trigger(name, partial(self._obey, order))
 
     def _on_state(self, raw: bytes) -> None:
-        began = time.perf_counter()
+        self._arrived = began = time.perf_counter()
         try:
             stamp, state = self._states.read(raw)
         except HmpcError as error:
-            return self.warn("state", f"Dropped a state. {error}")
-        if np.isfinite(state[0]):
-            self._goals.note_state(stamp, lambda: np.nan_to_num(self.model.system.locate(state)).tolist())
+            if self._mission.is_off:
+                self._send(Reader(raw).stamp, self._controller.coast(0.0))
+            return self._health.complain(f"a state was dropped. {str(error).rstrip('.')}")
         if self._barrier:
             return self._barrier.hold(stamp, state)
-        return self._answer(stamp, state, began)
+        self._answer(stamp, state, began)
+        return None
 
-    def _answer(self, stamp: int, state: np.ndarray, began: float) -> None:
-        controller, before = self._controller, self._controller.screen.time
-        command = controller.command(stamp / NANOSECONDS, state)
-        if command is not None:
-            self._command_publisher.publish(self._commands.write(stamp, command))
+    def _answer(self, stamp: int, state: Array, began: float) -> Array | None:
+        controller, before = self._controller, self._controller.screen.stamp
+        if self._states.is_usable(state):
+            self._recovery.note_state(stamp / NANOSECONDS)
+            self._goals.note_state(stamp)
+        command = controller.command(stamp / NANOSECONDS, state, self._waited(stamp, state, began))
+        self._send(stamp, command)
         took = time.perf_counter() - began
-        if controller.screen.time == before:
-            if stamp == 0 and self.due("unstamped", 5.0, at_first=False):
+        if controller.screen.stamp == before:
+            if not self._states.is_usable(state):
+                self._health.complain(controller.screen.fault)
+            elif stamp == 0 and self.due("unstamped", 5.0, at_first=False):
                 self.warn("state", "The states' stamps stay at zero, so they count as repeats. Set header.stamp.")
-            return
-        self._stamp, self._heard = stamp, began
-        if command is not None:
-            self._step_times.append(took)
-            self._steps += 1
-            self._missed += took > 1 / self.settings.rate
+            controller.review()  # a repeated state may have begun the mission
+            return command
+        self._stamp, self._heard, self._believed = stamp, began, self._believed + 1
+        self._health.note_state(None if command is None else took)
         # Now is the longest time until the next state, so everything else happens now.
         controller.review()
-        self._take_weights()
-        self._publish_slow_topics()
+        self._do_chores()
+        return command
+
+    def _waited(self, stamp: int, state: Array, now: float) -> float:
+        """A vehicle may repeat a state until it is answered: its first, or in lock-step any."""
+        if self._barrier or stamp != self._stamp:
+            return 0.0
+        screen, system = self._controller.screen, self._controller.system
+        is_first = self._believed <= 1 and not math.dist(system.locate(state), screen.position) > _MOVED
+        return 0.0 if is_first else now - self._heard
+
+    def _send(self, stamp: int, command: Array | None) -> None:
+        if command is not None:
+            self._command_publisher.publish(self._commands.write(stamp, command))
 
     def idle(self) -> None:
-        age = time.perf_counter() - self._heard
         if self._barrier:
-            self._take_weights()
-            has_goal = self._supervisor.reference is not None or self.settings.reference == "hold"
-            if admitted := self._barrier.admitted(self._fetched, has_goal):
-                self._answer(*admitted, time.perf_counter())
-        stale = self._controller.is_stale(age)
+            self._step_in_turn(self._barrier)
+        now = time.perf_counter()
+        age, stale = now - self._heard, self._controller.is_stale(now - self._heard)
         if not stale and age < _QUIET:
             return
-        if age > 1 and not (self._barrier and self._barrier.is_holding):
+        if now - self._arrived > 1 and not (self._barrier and self._barrier.is_holding):
             self.say_awaited("state", self._states.message_type)
-        coasting = stale and self._heard and not self._barrier and self.due("coast", 0.01)
-        if coasting and (command := self._controller.coast(age)) is not None:
-            self._command_publisher.publish(self._commands.write(self._stamp, command))
+        may_coast = (self._heard or (self._was_told_to_stop and self._mission.is_off)) and not self._barrier
+        if stale and may_coast and self.due("coast", 0.01):
+            self._send(self._stamp, self._controller.coast(age))
+        self._do_chores()
+
+    def _step_in_turn(self, barrier: Barrier) -> None:
         self._take_weights()
-        self._publish_slow_topics()
+        # The target node must not miss the start, since it counts the duration and may bring the programme.
+        may_start = self._goals.offered or self._mission.reference or self.settings.reference == "hold"
+        has_goal = bool(may_start or self._recovery.has_resumed or self._mission.is_off)
+        if not (admitted := barrier.admitted(self._fetched, has_goal, self._signals.are_in)):
+            return
+        stamp, state = admitted
+        if (command := barrier.answer_to(stamp)) is not None and not self._mission.is_off:
+            self._send(stamp, command)  # how often a state is repeated is chance, so the controller sees it once
+        else:
+            barrier.note_answer(stamp, self._answer(stamp, state, time.perf_counter()))
 
     def _take_weights(self) -> None:
         if (reply := self._weights.take()) is None:
@@ -109,39 +145,34 @@ class ControllerNode(FlightNode):
             refusal = self._controller.offer(model)
         except HmpcError as error:
             refusal = str(error)
-            self._supervisor.fault(f"a model was refused: {refusal}")
+            self._mission.fault(f"a model was refused: {refusal}")
         if refusal:
-            self._refused += 1
+            self._health.refused_models += 1
             self.warn("model", f"Refused model {self._weights.announced}, and kept the one in use: {refusal}.")
         else:
-            self._version = self._fetched
+            self._health.model_version = self._fetched
 
     def _obey(self, order: Callable[[], None]) -> str:
-        order()
-        self._publish_slow_topics()
-        return self._supervisor.mode.value
+        self._recovery.order(order)
+        if self._mission.is_off:
+            self._was_told_to_stop = True
+            self._send(self._stamp, self._controller.coast(0.0))
+        self._recovery.keep(at_once=True)
+        self._do_chores()
+        return self._mission.mode.value
 
-    def _publish_slow_topics(self) -> None:
-        controller, mode, reason = self._controller, self._supervisor.mode, self._supervisor.reason
-        self._goals.announce()
-        changed, self._mode = mode is not self._mode, mode
-        if changed and (mode is not Mode.DEGRADED or self.due("degraded", 2.0)):
-            self.get_logger().info(f"{mode.value.title()}{reason and ': '}{reason}.")
-        if changed or self.due("report", 0.2):
-            times = np.sort(self._step_times or [0.0]) * 1e3
-            values = {
-                "state": mode.value,
-                "step_time_ms": times[len(times) // 2],
-                "step_time_p99_ms": times[len(times) * 99 // 100],
-                "steps": self._steps,
-                "missed_deadlines": self._missed,
-                "tracking_error_m": controller.error,
-                "model_version": self._version,
-                "refused_models": self._refused,
-                "planner": self.settings.controller + (" (slow path)" if controller.planner.slow_path else ""),
-            }
-            self.report(_LEVELS.get(mode, WARN), f"{mode.value}{reason and ': '}{reason}", values)
-        elif self._steps and mode is not Mode.STOPPED and self.due("plan", 0.1):
+    def _do_chores(self) -> None:
+        controller, mission = self._controller, self._mission
+        self._recovery.keep()
+        self._take_weights()
+        self._signals.look()
+        if self._believed:
+            self._announcer.update(self._stamp, self._goals.source)
+        has_reported = self._health.update(self._recovery.trouble)
+        if not has_reported and self._health.steps and not mission.is_idle and self.due("plan", 0.1):
             positions = controller.system.locate(controller.planner.states)
-            if np.isfinite(positions).all():
+            if math.isfinite(positions.sum()):
                 self._plan_publisher.publish(self._path.filled(self._stamp, positions.ravel()))
+
+    def close(self) -> None:
+        self._recovery.close()

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from std_msgs.msg import Int64
 from trajectory_msgs.msg import MultiDOFJointTrajectory
@@ -57,7 +56,7 @@ class GhostNode(FlightNode):
 
     def idle(self) -> None:
         latest, self._latest = self._latest, None
-        if latest and self._launched is not None and latest[0] >= self._launched and np.isfinite(latest[1]).all():
+        if latest and self._launched is not None and latest[0] >= self._launched and self._states.is_usable(latest[1]):
             stamp, state = latest
             if not self._ghost.keep_up((stamp - self._launched) / NANOSECONDS, state):
                 self.warn("behind", "The ghost was too far behind to catch up, so it sets out from the vehicle.")

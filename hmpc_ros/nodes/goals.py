@@ -1,45 +1,46 @@
-"""The controller's side of `target`, `trajectory` and `goal_pose`."""
+"""The controller's side of `target`, `trajectory` and `goal_pose`, and of the target node's programme."""
 
 import time
 from collections.abc import Callable
 from functools import partial
 
 from geometry_msgs.msg import PoseStamped
+from rcl_interfaces.msg import ParameterEvent
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.controller import Controller
-from hmpc_ros.control.goal import refusal
-from hmpc_ros.control.mission import Mode
+from hmpc_ros.control.goal import Programme, Source, refusal
+from hmpc_ros.control.manoeuvres import Hold
 from hmpc_ros.control.references import Reference, Target, Trajectory
-from hmpc_ros.control.streaming import MovingPoint, PointStream
+from hmpc_ros.control.streaming import PointStream
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages
-from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
+from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, read_programme
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.recovery import Recovery
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _ON_TRACK = 0.5  # m; within this, the present height is the reference's, so that clicks do not add up its errors
-_ANNOUNCING = 0.05  # s between announcements, at least
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
 
 
 class GoalInbox:
-    """Takes goals, and announces the reference in force on `reference`.
+    """Takes goals to the mission.
 
     No other node subscribes to the goal topics. So a publisher that waits for one subscriber, as `ros2 topic pub
     --once` does, has waited for the controller.
     """
 
-    def __init__(self, node: FlightNode, controller: Controller) -> None:
-        self._node, self._controller, self._supervisor = node, controller, controller.supervisor
-        self._publisher = node.create_publisher(MultiDOFJointTrajectory, "reference", LATCHED)
+    def __init__(self, node: FlightNode, controller: Controller, recovery: Recovery, has_own_programme: bool) -> None:
+        self._node, self._controller, self._mission, self._recovery = node, controller, controller.mission, recovery
+        self._has_own_programme = has_own_programme
+        self.offered: Programme | None = None  # by the target node
         self._stamp: int | None = None  # of the latest state
-        self._user_has_spoken = False
-        self._announced: Reference | None = None
-        self._accepted: tuple[Reference | None, Callable[[], bytes]] = (None, bytes)
+        self._accepted: Reference | None = None
+        self._is_default = False  # whether that was marked so
         self._early = self._last_trajectory = b""
         self._last_trajectory_time = 0.0
-        self._first_hold: bytes | None = None
         self._stream = PointStream(node.settings.safety)
         for topic, kind, take in (
             ("target", PoseStamped, self._take_target),
@@ -47,36 +48,41 @@ class GoalInbox:
             ("trajectory", MultiDOFJointTrajectory, self._take_trajectory),
         ):
             node.create_subscription(kind, topic, self._guarded(topic, take), 5, raw=True)
+        node.create_subscription(ParameterEvent, PROGRAMME_TOPIC, self._take_programme, LATCHED)
 
-    def note_state(self, stamp: int, position: Callable[[], list[float]]) -> None:
-        """Before each state is answered."""
-        first, self._stamp = self._stamp is None, stamp
+    @property
+    def source(self) -> Source:
+        """Where the goal in force came from, to those who listen."""
+        is_default = self._is_default and self._mission.reference is self._accepted
+        return Source.PROGRAMME if is_default else self._mission.goal.source
+
+    def note_state(self, stamp: int) -> None:
+        """Before each usable state is answered."""
+        self._stamp = stamp
         if self._early:
             early, self._early, self._last_trajectory = self._early, b"", b""
             self._guarded("trajectory", self._take_trajectory)(early)
-        point = self._supervisor.reference
-        if isinstance(point, MovingPoint) and point.has_expired(stamp / NANOSECONDS) and self._supervisor.takes_orders:
-            self._go_to(Target(point.points[0], point.heading), "")
-        if first and self._supervisor.reference is None:
-            hold = messages.single_point(position())
-            self._first_hold = messages.trajectory_message(hold, stamp, [messages.FIRST_HOLD])
-            self._publisher.publish(self._first_hold)
 
-    def announce(self) -> None:
-        reference = self._supervisor.reference
-        if reference in (None, self._announced) or self._stamp is None or not self._node.due("announce", _ANNOUNCING):
-            return
-        accepted, message = self._accepted
-        is_first_hold = self._announced is None and accepted is None and self._supervisor.in_flight
-        self._announced = reference
-        if reference is accepted:
-            self._publisher.publish(message())
-        elif reference is not None and not (is_first_hold and self._first_hold):  # the supervisor's own
-            place = reference.points[0].copy()
-            if self._supervisor.mode is Mode.LANDING:
-                place[2] = self._node.settings.safety.ground
-            self._user_has_spoken = True
-            self._publisher.publish(messages.trajectory_message(messages.single_point(place), self._stamp))
+    def _take_programme(self, message: ParameterEvent) -> None:
+        try:
+            offered = read_programme(message)
+            if offered.reference == "goal":
+                system = self._controller.system
+                self._mission.goal.check(Target(system.locate(system.rest_state(offered.goal))))
+        except HmpcError as error:
+            return self._node.warn("programme", refusal("target", error))
+        is_first, self.offered, goal = self.offered is None, offered, self._mission.goal
+        if self._has_own_programme:
+            return None
+        # A resumed mission's programme may be that of an earlier target node, which the user has since replaced.
+        is_outdated = is_first and self._recovery.has_adopted and goal.programme != offered
+        if is_outdated or (goal.programme and goal.programme.reference == "hold"):
+            goal.programme = None
+            if goal.source is Source.PROGRAMME:
+                screen = self._controller.screen
+                here = Hold(screen.position, self._controller.system.heading(screen.state))
+                goal.replace(None if self._mission.awaits_state else here, Source.FIRST_HOLD)
+        return self._recovery.order(partial(self._mission.configure, offered))
 
     def _guarded(self, topic: str, take: Callable[[bytes], None]) -> Callable[[bytes], None]:
         def callback(raw: bytes) -> None:
@@ -87,28 +93,33 @@ class GoalInbox:
 
         return callback
 
+    def _takes_default(self) -> bool:
+        """A goal that is marked as the default only ends a first hold, or replaces another such goal."""
+        mission = self._mission
+        has_programme = any(each and each.reference != "hold" for each in (mission.goal.programme, self.offered))
+        return mission.takes_orders and not has_programme and self.source in (Source.FIRST_HOLD, Source.PROGRAMME)
+
     def _take_target(self, raw: bytes, from_rviz: bool = False) -> None:
         stamp, target = messages.read_target(raw)
+        is_default = stamp == messages.DEFAULT_STAMP
+        if is_default and not self._takes_default():
+            return
         if from_rviz and target.points[0, 2] == 0:  # rviz2's goal tool only knows the ground plane
             if self._stamp is None:
                 raise HmpcError("The vehicle's height is not known yet. Send it again once there is a state.")
             controller = self._controller
             height = controller.setpoint[2] if controller.error < _ON_TRACK else controller.screen.position[2]
             target = Target((*target.points[0, :2], height), target.heading)
-        if self._go_to(target, messages.DEFAULT if stamp == messages.DEFAULT_STAMP else ""):
-            self._early = self._last_trajectory = b""
-
-    def _go_to(self, target: Target, mark: str) -> bool:
-        point = messages.single_point(target.points[0], target.heading)
-        return self._follow(
-            target, mark, lambda: messages.trajectory_message(point, self._stamp or 0, [mark] * bool(mark))
-        )
+        self._follow(target, is_default)
+        self._early = self._last_trajectory = b""
 
     def _take_trajectory(self, raw: bytes) -> None:
-        now, before = time.monotonic(), self._last_trajectory_time
-        following = self._supervisor.reference
+        is_default = messages.mark_of(raw) in (messages.DEFAULT, messages.RESTORED)
+        if is_default and (self._early or not self._takes_default()):
+            return
+        now, before, following = time.monotonic(), self._last_trajectory_time, self._mission.reference
         under_way = (
-            following is self._accepted[0]
+            following is self._accepted
             and isinstance(following, Trajectory)
             and self._controller.screen.time < following.end
         )
@@ -123,29 +134,20 @@ class GoalInbox:
             return
         if start == 0:
             start = self._stamp
-        elif abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS and message.mark != messages.RESTORED:
+        elif abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
             start += self._stamp - self._node.get_clock().now().nanoseconds
             if abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
-        if self._follow(*self._reference_of(message, raw, start, self._stamp)):
-            self._last_trajectory, self._last_trajectory_time = raw, now
+        self._follow(self._reference_of(message, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
+        self._last_trajectory, self._last_trajectory_time = raw, now
 
-    def _reference_of(
-        self, message: messages.TrajectoryMessage, raw: bytes, start: int, stamp: int
-    ) -> tuple[Reference, str, Callable[[], bytes]]:
-        """The arguments of `_follow`."""
+    def _reference_of(self, message: messages.TrajectoryMessage, start: float, now: float) -> Reference:
         waypoints = message.waypoints
         may_be_streamed = len(waypoints.times) == 1 and waypoints.velocities is not None
-        if may_be_streamed and (point := self._stream.add(waypoints, start / NANOSECONDS, stamp / NANOSECONDS)):
-            time = round(point.time * NANOSECONDS)
-            return point, message.mark, lambda: messages.trajectory_message(point.waypoint, time, [messages.MOVING])
-        return Trajectory(waypoints, start / NANOSECONDS), message.mark, lambda: restamped(raw, start)
+        if may_be_streamed and (point := self._stream.add(waypoints, start, now)):
+            return point
+        return Trajectory(waypoints, start)
 
-    def _follow(self, reference: Reference, mark: str, announcement: Callable[[], bytes]) -> bool:
-        if mark in (messages.DEFAULT, messages.RESTORED) and (
-            self._user_has_spoken or not self._supervisor.takes_orders
-        ):
-            return False
-        self._supervisor.follow(reference)
-        self._user_has_spoken, self._accepted = mark != messages.DEFAULT, (reference, announcement)
-        return True
+    def _follow(self, reference: Reference, is_default: bool) -> None:
+        self._recovery.order(partial(self._mission.follow, reference))
+        self._accepted, self._is_default = reference, is_default

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +23,7 @@ from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
 from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
 from hmpc_ros.nodes.messages.weights import weights_reply
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.signals import Signals
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly.learner import make_learner
@@ -41,6 +43,7 @@ class LearnerNode(FlightNode):
         self._learner, self._pairing = make_learner(settings, self.model), Pairing()
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
+        self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
         self._announced, self._busy, self._told = 0, 0.0, ""
         self._learner.may_train = settings.lockstep
         self._background = ThreadPoolExecutor(max_workers=2)
@@ -49,7 +52,10 @@ class LearnerNode(FlightNode):
         self._save_lock, self._trouble = threading.Lock(), ""
         self._path = Path(settings.out).expanduser() / "model.json" if settings.out else None
         if self._path and self._path.exists():  # an old flight's folder is refused, so this node has been restarted
-            self._learner.reset(load_model(self._path, type(system)))
+            try:
+                self._learner.reset(load_model(self._path, type(system)))
+            except HmpcError as error:  # to end here would end the flight
+                self.warn("disk", f"Learning starts again from the first model. {error}")
 
         self._versions = self.create_publisher(UInt32, "model_version", LATCHED)
         self._forces = self.create_publisher(WrenchStamped, "learned_force", 1)
@@ -57,6 +63,7 @@ class LearnerNode(FlightNode):
         self.create_service(GetParameters, "get_weights", self._get_weights)
         self.offer_trigger("save_model", self._save_now)
         self.offer_trigger("reset_learner", self._reset)
+        self._signals = Signals(self, self._learner.tell, self._learner.announce_reset, self._learn)
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(_QUEUE), raw=True)
         self.create_subscription(JointState, "command", self._on_command, self.stream_qos(_QUEUE), raw=True)
 
@@ -76,11 +83,13 @@ class LearnerNode(FlightNode):
 
     def _learn(self) -> None:
         began = time.monotonic()
-        for stamp, state, command in self._pairing.pairs():
+        self._paired += self._pairing.pairs()
+        while self._paired and self._signals.are_in(self._paired[0][0]):
+            stamp, state, command = self._paired.popleft()
             self._learner.observe(stamp / NANOSECONDS, state, command)
             self._announce()
             if command is not None:
-                self._latest = stamp, state, command
+                self._latest = (stamp, state, command) if self._states.is_usable(state) else self._latest
                 if self._progress:
                     self._progress.publish(Int64MultiArray(data=[stamp, self._announced]))
         self._busy += time.monotonic() - began
@@ -116,6 +125,7 @@ class LearnerNode(FlightNode):
         if not self.due("idle", _CHORES):
             return
         self._announce()
+        self._signals.look()
         if self.settings.residual == "mlp" and not self.settings.lockstep:
             self._pace_training()
         if self._path and (self._saving is None or self._saving.done()) and self.due("autosave", _AUTOSAVE):
@@ -159,6 +169,7 @@ class LearnerNode(FlightNode):
 
     def _report(self) -> None:
         learner, model = self._learner, self._learner.admitted_model()
+        paused = getattr(learner, "paused", "")
         values = {
             "residual": self.settings.residual,
             "model_version": learner.version,
@@ -168,8 +179,13 @@ class LearnerNode(FlightNode):
             "delay_s": float(model.delay),
             "lag_s": float(model.lag),
             "learned": self._learned(),
+            "learning": bool(self._latest and not paused and self.settings.residual != "none"),
+            "paused": paused,
+            "rollbacks": getattr(learner, "rollbacks", 0),
         }
-        activity = "learning" if self._latest else f"waiting for {self.resolve_topic_name('state')} and its command"
+        activity = f"paused: {paused}" if paused else "learning"
+        if not self._latest:
+            activity = f"waiting for {self.resolve_topic_name('state')} and its command"
         self.report(WARN if self._trouble else OK, self._trouble or activity, values)
 
     def close(self) -> None:

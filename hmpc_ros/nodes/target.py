@@ -1,4 +1,4 @@
-"""The target node: sends the configured reference, draws the flight, records it, and ends it after `duration`."""
+"""The target node: offers the configured reference, draws the flight, records it, and ends it after `duration`."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, WrenchStamped
 from nav_msgs.msg import Path as PathMessage
+from rcl_interfaces.msg import ParameterEvent
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
-from std_msgs.msg import UInt32
+from std_msgs.msg import Bool, Header, UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 from visualization_msgs.msg import MarkerArray
 
@@ -23,11 +25,14 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.audience import Audience
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.display import FRAME_PERIOD, Display
+from hmpc_ros.nodes.flight_time import FlightTime
 from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE
-from hmpc_ros.nodes.messages.goals import read_trajectory, target_message
+from hmpc_ros.nodes.messages.goals import DEFAULT, DEFAULT_STAMP, read_trajectory, target_message
+from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, programme_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
-from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
-from hmpc_ros.nodes.mission import Mission
+from hmpc_ros.nodes.messages.wire import Reader
+from hmpc_ros.nodes.signals import ENGAGED_TOPIC, RESET_TOPIC, AnyPublisher
+from hmpc_ros.settings.assembly.controller import programme
 from hmpc_ros.systems.goals import HEADING
 
 _LOG_PERIOD = 0.04  # s of flight between lines of the state log
@@ -41,9 +46,12 @@ class TargetNode(FlightNode):
         super().__init__("target")
         settings, system = self.settings, self.model.system
         self._states, self._commands = state_messages(system), CommandMessages(system)
-        self._mission, self._display, self._audience = Mission(self), Display(self), Audience(self)
+        self._time, self._display, self._audience = FlightTime(), Display(self), Audience(self)
         self._stamp: int | None = None  # of the latest state
-        self._flown, self._logged = 0.0, -math.inf  # s of flight
+        self._logged = -math.inf  # s of flight
+        self._targets = self.create_publisher(PoseStamped, "target", 5)
+        self._trajectories = self.create_publisher(MultiDOFJointTrajectory, "trajectory", 5)
+        self._signals: list[AnyPublisher] = []
         self._started = self._heard = time.monotonic()
         self._reports: dict[str, dict[str, str]] = {}
         self._archive = None
@@ -68,6 +76,10 @@ class TargetNode(FlightNode):
         if self._archive:
             self._watch("plan", PathMessage, 10, lambda raw: None)
             self._watch("model_version", UInt32, LATCHED, lambda raw: None)
+            for topic, kind in ((ENGAGED_TOPIC, Bool), (RESET_TOPIC, Header)):
+                self._archive.add_topic(name := self.resolve_topic_name(topic), kind, latched=False)
+                self._signals.append(AnyPublisher(self, kind, topic, partial(self._record, name)))
+        self.create_publisher(ParameterEvent, PROGRAMME_TOPIC, LATCHED).publish(programme_message(programme(settings)))
 
     def _watch(self, topic: str, kind: type, qos: Any, take: Callable[[bytes], None]) -> None:
         name = self.resolve_topic_name(topic)
@@ -87,16 +99,14 @@ class TargetNode(FlightNode):
 
     def _on_state(self, raw: bytes) -> None:
         stamp, state = self._states.read(raw)
-        if not np.isfinite(state).all():
+        if not self._states.is_usable(state):
             return
-        if self._stamp is not None and (self._display.reference or self.settings.lockstep):
-            self._flown += min(max(stamp - self._stamp, 0) / NANOSECONDS, 1.0)
+        self._time.note_state(stamp, is_flying=bool(self._display.reference or self.settings.lockstep))
         self._stamp, self._display.vehicle, self._heard = stamp, (stamp, state), time.monotonic()
-        if self._archive and self._display.reference and self._flown - self._logged > _LOG_PERIOD - 1e-6:
-            self._logged = self._flown
-            self._archive.log(
-                self._flown, self.model.system.world_pose(state), self._display.sighting(stamp, state).setpoint
-            )
+        flown = self._time.witnessed
+        if self._archive and self._display.reference and flown - self._logged > _LOG_PERIOD - 1e-6:
+            self._logged = flown
+            self._archive.log(flown, self.model.system.world_pose(state), self._display.sighting(stamp, state).setpoint)
 
     def _on_command(self, raw: bytes) -> None:
         self._display.command = self._commands.read(raw)[1]
@@ -118,13 +128,18 @@ class TargetNode(FlightNode):
             reference = message.as_reference(self.settings.safety)
         except HmpcError:
             return
-        self._mission.note_reference(message)
         self._display.show_reference(reference)
+        # The configured reference is repeated for those who listen to the goal topics. The controller ignores it.
+        is_relayed = message.mark == DEFAULT and self.settings.reference != "hold"
         if len(message.waypoints.times) == 1:
-            heading = reference.at(np.zeros(1))[0, HEADING]
-            self._record(self.resolve_topic_name("target"), target_message(reference.points[0], heading, message.stamp))
+            pose = reference.points[0], reference.at(np.zeros(1))[0, HEADING]
+            self._record(self.resolve_topic_name("target"), target_message(*pose, message.stamp))
+            if is_relayed:
+                self._targets.publish(target_message(*pose, DEFAULT_STAMP))
         else:
             self._record(self.resolve_topic_name("trajectory"), raw)
+            if is_relayed:
+                self._trajectories.publish(raw)
 
     def idle(self) -> None:
         if frame := self._display.update(recording=bool(self._archive)):
@@ -133,8 +148,10 @@ class TargetNode(FlightNode):
             return
         if self._audience.is_waiting:
             self._audience.update()
-        self._mission.update(None if self._stamp is None else self._stamp / NANOSECONDS)
+        for topic in self._signals:
+            topic.look()
         if self.due("status", 0.25):
+            self._time.keep()
             self._tell_status()
         if self._archive and self.due("flush", 0.4):
             self._archive.flush()
@@ -145,19 +162,20 @@ class TargetNode(FlightNode):
     def _tell_status(self) -> None:
         if self.due("report", 1.0):
             trouble = self._archive.error if self._archive else ""
-            self.report(WARN if trouble else OK, trouble or "running", {"flight_time_s": self._flown})
+            self.report(WARN if trouble else OK, trouble or "running", {"flight_time_s": self._time.flown})
         if descriptor := os.environ.get(STATUS_VARIABLE):
             with suppress(OSError):
-                os.write(int(descriptor), json.dumps({"time": self._flown, **self._reports}).encode() + b"\n")
+                os.write(int(descriptor), json.dumps({"time": self._time.flown, **self._reports}).encode() + b"\n")
 
     def _check_duration(self) -> None:
-        duration, silence = self.settings.duration, time.monotonic() - self._heard
-        if duration and not self._flown and time.monotonic() - self._started > duration + _MAX_SILENCE:
+        duration, flown, silence = self.settings.duration, self._time.flown, time.monotonic() - self._heard
+        if duration and not flown and time.monotonic() - self._started > duration + _MAX_SILENCE:
             raise HmpcError(f"Nothing flew. Check that {self.resolve_topic_name('state')} is published, with stamps.")
-        states_ended = self._flown and not self.settings.lockstep and silence > max(duration - self._flown, 1.0)
-        self.finished = bool(duration and (self._flown >= duration - 1e-6 or states_ended))
+        states_ended = flown and not self.settings.lockstep and silence > max(duration - flown, 1.0)
+        self.finished = bool(duration and (flown >= duration - 1e-6 or states_ended))
 
     def close(self) -> None:
+        self._time.keep()
         self._tell_status()
         if self._archive:
             self._archive.close()

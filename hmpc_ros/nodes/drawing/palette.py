@@ -15,7 +15,9 @@ SHADOW = Colour(0.16, 0.36, 0.32)  # the reference's, on the floor
 MODES = {
     "flying": VEHICLE,
     "waiting": GUIDE,
+    "on the ground": GUIDE,
+    "taking off": REFERENCE,
     "landing": FLOWN,
     "degraded": Colour(1.0, 0.72, 0.0),
 }
-ALARM = Colour(1.0, 0.3, 0.3)  # any other mode
+ALARM = Colour(1.0, 0.3, 0.3)  # stopped, crashed, and no controller

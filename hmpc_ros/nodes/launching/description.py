@@ -1,5 +1,6 @@
 """The graph as a ROS 2 launch description."""
 
+import atexit
 import json
 import os
 import sys
@@ -14,6 +15,7 @@ from launch_ros.actions import Node
 from hmpc_ros.errors import HmpcError, note
 from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.restarts import RestartPolicy
+from hmpc_ros.nodes.launching.runtime import discard
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import resolve_settings
@@ -52,16 +54,26 @@ def describe(defaults: dict[str, Any]) -> LaunchDescription:
                 if name not in given and name not in fields and is_ours(name, value, constants):
                     fix = f"write nominal.{name}" if name in constants else "check its spelling"
                     note(f"The argument {name} is left to the parent launch file. If it is meant for us, {fix}.")
+            ended: set[str] = set()
             graph, restarts = prepare_graph(settings), RestartPolicy(get_logger("hmpc_ros").warning)
-            return [_action(process, restarts) for process in graph]
+            atexit.register(_clean_up, graph[0].owner, restarts, ended)  # launch has no event after its last process
+            return [_action(process, restarts, ended) for process in graph]
         except HmpcError as error:
             raise SystemExit(f"error: {error}") from None
 
     return LaunchDescription([*arguments, OpaqueFunction(function=start)])
 
 
-def _action(process: Process, restarts: RestartPolicy) -> Node:
+def _clean_up(owner: str, restarts: RestartPolicy, ended: set[str]) -> None:
+    """On SIGTERM, launch goes and leaves its nodes flying."""
+    if ended and not restarts.has_failed:
+        discard(owner)
+
+
+def _action(process: Process, restarts: RestartPolicy, ended: set[str]) -> Node:
     def on_exit(event: ProcessExited, context: LaunchContext) -> Shutdown | None:
+        if context.is_shutdown:
+            ended.add(process.name)
         if context.is_shutdown or restarts.flight_exit_code(process.name, event.returncode) is None:
             return None
         return Shutdown(reason=f"{process.name} ended")  # which also calls off the respawn

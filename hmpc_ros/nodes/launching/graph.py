@@ -5,14 +5,17 @@ import json
 import os
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.files import claim_folder
+from hmpc_ros.files import claim_folder, user_path, write_atomically
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.launching.ros_arguments import log_arguments
+from hmpc_ros.nodes.launching.runtime import OWNER_VARIABLE, graph_file, new_owner
+from hmpc_ros.residuals.model_file import model_path
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.vehicle import first_model
@@ -21,6 +24,7 @@ from hmpc_ros.threads import ONE_THREAD
 STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmpc fly` how the flight is going
 CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
 _AWAITED_VARIABLE = "HMPC_AWAITED"
+MODEL_COPY = "model"  # the kind of the graph's file that holds what model:= held at the start
 GHOST_TOPIC = "ghost_state"
 LAUNCH_TOPIC = "_launched"  # the stamp at which the simulated plant's own time began
 WATCHED_TOPIC = "_watched"  # the picture is up, so the simulated plant may begin
@@ -34,6 +38,7 @@ class Process:
     parameters: dict[str, str] = field(default_factory=dict)  # each as JSON, which is also YAML
     is_node: bool = True
     awaited: tuple[str, ...] = ()
+    owner: str = ""  # names the graph's files in the runtime folder
 
     @property
     def environment(self) -> dict[str, str]:
@@ -43,7 +48,7 @@ class Process:
         paths += [] if home in paths or home.endswith("-packages") else [home]
         return (
             ONE_THREAD
-            | {CLAIMED_VARIABLE: "1", _AWAITED_VARIABLE: " ".join(self.awaited)}
+            | {CLAIMED_VARIABLE: "1", _AWAITED_VARIABLE: " ".join(self.awaited), OWNER_VARIABLE: self.owner}
             | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
         )
 
@@ -98,8 +103,12 @@ def prepare_graph(settings: Settings) -> list[Process]:
     parameters = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
     namespace = "/" + settings.namespace.strip("/")
     names = ["controller", "learner", "target"] + ["plant"] * is_simulated + ["ghost"] * has_ghost
+    owner = new_owner(is_simulated)
+    if settings.model and (copy := graph_file(MODEL_COPY, owner)):
+        with suppress(OSError, HmpcError):  # the controller says so if the folder cannot be written
+            write_atomically(copy, user_path(model_path(settings.model)).read_bytes())
     graph = [
-        Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters, awaited=watchers)
+        Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters, True, watchers, owner)
         for name in names
     ]
     if rviz and has_rviz:

@@ -12,6 +12,7 @@ from typing import Any
 from hmpc_ros.nodes.entry import SUPERVISOR_VARIABLE
 from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE, Process
 from hmpc_ros.nodes.launching.restarts import RestartPolicy
+from hmpc_ros.nodes.launching.runtime import discard
 
 _GRACE = 30.0  # s for a node to finish its files
 
@@ -38,8 +39,10 @@ class RunningGraph:
             self._start(name)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         self.stop()
+        if not (error or self._restarts.has_failed):
+            discard(next(iter(self._graph.values())).owner)
         for descriptor in (self._status_end, self._output_end, *self._partial):
             os.close(descriptor)
         self._selector.close()

@@ -1,29 +1,28 @@
 """Targets and trajectories, to and from ROS messages."""
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from builtin_interfaces.msg import Duration
-from geometry_msgs.msg import Pose, PoseStamped, Transform, Twist
+from geometry_msgs.msg import Pose, PoseStamped
 from rclpy.serialization import serialize_message
 from std_msgs.msg import Header
-from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.messages.states import WORLD, point, quaternion, vector
+from hmpc_ros.nodes.messages.states import WORLD, point, quaternion
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
 from hmpc_ros.systems.rotations import heading_of
 
-# The target node marks what it sends, so that it can never displace a user's goal, whichever arrives first.
+# The configured reference is marked, and a goal with such a mark never displaces another.
 DEFAULT, RESTORED = "hmpc/default", "hmpc/restored"  # as the first of a trajectory's joint_names
 DEFAULT_STAMP = 1  # ns, as a target's stamp
-FIRST_HOLD = "hmpc/first_hold"  # how a controller that has just started says that it has no goal yet
+FIRST_HOLD = "hmpc/first_hold"  # how the controller says that nobody has asked for anything yet
 MOVING = "hmpc/moving"  # how the controller says that a single point is one of a stream
 _WIDTHS = (7, 6, 6)  # doubles in a point's transform, velocity and acceleration
 
@@ -58,6 +57,12 @@ def read_target(raw: bytes) -> tuple[int, Target]:
 def target_message(position: Sequence[float] | Array, heading: float, stamp: int) -> bytes:
     pose = Pose(position=point(position), orientation=quaternion(_facing(heading)))
     return restamped(serialize_message(PoseStamped(header=Header(frame_id=WORLD), pose=pose)), stamp)
+
+
+def mark_of(raw: bytes) -> str:
+    """A trajectory's first joint name."""
+    reader = Reader(raw)
+    return reader.string() if reader.count() else ""
 
 
 def read_trajectory(raw: bytes) -> TrajectoryMessage:
@@ -110,20 +115,31 @@ def _layouts(reader: Reader, count: int) -> Array:
 
 
 def trajectory_message(waypoints: Waypoints, stamp: int, names: Sequence[str] = ()) -> bytes:
-    message = MultiDOFJointTrajectory(header=Header(frame_id=WORLD), joint_names=list(names))
+    """Written by NumPy, since rclpy would take several periods over a pattern's 800 points."""
+    raw = bytearray(b"\0\1\0\0" + struct.pack("<iI", *divmod(stamp, NANOSECONDS)))
+    for part in (WORLD, len(names), *names, len(waypoints.times)):
+        text = part.encode() + b"\0" if isinstance(part, str) else b""
+        raw += bytes(-len(raw) % 4) + struct.pack("<I", len(text) or part) + text
+    # The first point's padding depends on the names. All the others begin as it ends.
+    for rows in (slice(1), slice(1, None)):
+        raw += _points(Waypoints(*(None if part is None else part[rows] for part in waypoints)), len(raw))  # type: ignore[arg-type]
+    return bytes(raw)
+
+
+def _points(waypoints: Waypoints, offset: int) -> bytes:
     times, positions, velocities, accelerations, headings = waypoints
-    for index, time in enumerate(times):
-        seconds, nanoseconds = divmod(round(time * NANOSECONDS), NANOSECONDS)
-        rotation = quaternion(_facing(0.0 if headings is None else headings[index]))
-        message.points.append(
-            MultiDOFJointTrajectoryPoint(
-                transforms=[Transform(translation=vector(positions[index]), rotation=rotation)],
-                velocities=[] if velocities is None else [Twist(linear=vector(velocities[index]))],
-                accelerations=[] if accelerations is None else [Twist(linear=vector(accelerations[index]))],
-                time_from_start=Duration(sec=seconds, nanosec=nanoseconds),
-            )
-        )
-    return restamped(serialize_message(message), stamp)
+    halves = np.zeros(len(times)) if headings is None else np.asarray(headings) / 2
+    poses = np.column_stack([positions, np.zeros((len(times), 2)), np.sin(halves), np.cos(halves)])
+    words = [np.empty((len(times), 0), "<i4")]  # of four bytes, a row for each point
+    for width, values in zip(_WIDTHS, (poses, velocities, accelerations), strict=True):
+        words.append(np.full((len(times), 1), values is not None, "<i4"))
+        if values is not None:
+            is_aligned = (offset + 4 * sum(part.shape[1] for part in words)) % 8 == 4  # after the encapsulation
+            numbers = np.zeros((len(times), width), "<f8")
+            numbers[:, : np.shape(values)[1]] = values
+            words += [np.zeros((len(times), 0 if is_aligned else 1), "<i4"), numbers.view("<i4")]
+    seconds, nanoseconds = np.divmod(np.rint(np.asarray(times) * NANOSECONDS).astype(np.int64), NANOSECONDS)
+    return np.hstack([*words, np.column_stack([seconds, nanoseconds]).astype("<i4")]).tobytes()
 
 
 def single_point(position: Sequence[float] | Array, heading: float = 0.0) -> Waypoints:

@@ -1,6 +1,7 @@
 """A system's states, commands and plans, to and from ROS messages."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,8 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Airframe
 
 WORLD, BODY = "map", "base_link"
+_Z_DOWN = re.compile(r"(?:(?<![A-Za-z])(?i:ned|frd)(?![A-Z])|(?<=[a-z])(?:NED|FRD|Ned|Frd))(?![a-z])")  # as a word
+_LEAST_QUATERNION = 1e-3  # a shorter one is no rotation
 
 
 def point(values: Sequence[float] | Array) -> Point:
@@ -36,8 +39,10 @@ class OdometryStates:
 
     message_type: type = Odometry
 
-    def __init__(self, airframe: Airframe, state_size: int) -> None:
-        self._airframe, self._size, self._template = airframe, state_size, Template(self._build, 13)
+    def __init__(self, airframe: Airframe, system: System) -> None:
+        self._airframe, self._size, self._template = airframe, system.state_size, Template(self._build, 13)
+        self._has_quaternion = system.coordinates[3:7] == ("qw", "qx", "qy", "qz")
+        self._frames = WORLD, BODY  # the last that were found sound
 
     @staticmethod
     def _build(body: Sequence[float]) -> Odometry:
@@ -50,16 +55,40 @@ class OdometryStates:
         return self._template.filled(stamp, self._airframe.to_rigid_body(state))
 
     def read(self, raw: bytes) -> tuple[int, Array]:
-        """The stamp in ns, and the state. It is all NaN where the quaternion is no rotation."""
+        """The stamp in ns, and the state. A zero quaternion or a NaN stays in it, for the screen to name."""
         reader = Reader(raw)
-        reader.string()
+        if (frames := (reader.frame, reader.string())) != self._frames:
+            _check_frames(*frames)
+            self._frames = frames
         x, y, z, qx, qy, qz, qw = reader.doubles(7)
         reader.skip_doubles(36)
         twist, length = reader.doubles(6), math.hypot(qw, qx, qy, qz)
-        if not (length > 1e-3 and math.isfinite(length + x + y + z + sum(twist))):
-            return reader.stamp, np.full(self._size, math.nan)
-        body = np.array((x, y, z, qw / length, qx / length, qy / length, qz / length, *twist))
+        if not self._has_quaternion:  # the conversion would hide what is wrong
+            if length <= _LEAST_QUATERNION:
+                raise HmpcError("It has a zero quaternion. Fill in pose.orientation; level is w = 1.")
+            if not math.isfinite(length + x + y + z + sum(twist)):
+                return reader.stamp, np.full(self._size, math.nan)
+        scale = 1 / length if length > _LEAST_QUATERNION else 0.0
+        body = np.array((x, y, z, qw * scale, qx * scale, qy * scale, qz * scale, *twist))
         return reader.stamp, self._airframe.from_rigid_body(body)
+
+    def is_usable(self, state: Array) -> bool:
+        values = state.tolist()
+        return math.isfinite(sum(values)) and (not self._has_quaternion or any(values[3:7]))
+
+
+def _check_frames(world: str, body: str) -> None:
+    """Only the last part of a name counts, since a robot may be called ned."""
+    if _Z_DOWN.search(world.rpartition("/")[2]):
+        raise HmpcError(
+            f"Its frame_id {world!r:.40} has z down. Convert the pose to z up (ENU: swap x and y, negate z) and the "
+            f"twist to x forward, y left, z up (FLU), and send them as {WORLD} and {BODY}."
+        )
+    if _Z_DOWN.search(body.rpartition("/")[2]):
+        raise HmpcError(
+            f"Its child_frame_id {body!r:.40} has z down. Convert the attitude and the twist to x forward, y left, "
+            f"z up (FLU: negate y and z), and send them as {BODY}."
+        )
 
 
 class JointStates:
@@ -92,9 +121,12 @@ class JointStates:
         order = [names.index(name) for name in self._names] if named else range(len(self._names))
         return reader.stamp, np.array([part[index] for part in parts for index in order])
 
+    def is_usable(self, state: Array) -> bool:
+        return math.isfinite(sum(state.tolist()))
+
 
 def state_messages(system: System) -> OdometryStates | JointStates:
-    return OdometryStates(system.airframe, system.state_size) if system.airframe else JointStates(system)
+    return OdometryStates(system.airframe, system) if system.airframe else JointStates(system)
 
 
 class CommandMessages:

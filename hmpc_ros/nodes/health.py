@@ -1,0 +1,78 @@
+"""What the controller says of itself, in its log and its diagnostics."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from hmpc_ros.control.controller import Controller
+from hmpc_ros.control.mission import Mode
+from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
+
+_LEVELS = {Mode.GROUNDED: OK, Mode.TAKING_OFF: OK, Mode.FLYING: OK, Mode.STOPPED: ERROR, Mode.CRASHED: ERROR}
+_REPORTING, _REMINDING = 0.2, 30.0  # s between reports; and before a lasting trouble is logged again
+
+
+class Health:
+    def __init__(self, node: FlightNode, controller: Controller) -> None:
+        self._node, self._controller, self._mission = node, controller, controller.mission
+        self.steps = self.model_version = self.refused_models = 0
+        self._step_times: deque[float] = deque(maxlen=500)
+        self._missed, self._mode = 0, self._mission.mode
+        self._complaint = ""  # about the states since the last that was believed
+
+    def note_state(self, took: float | None) -> None:
+        """A state was believed, and answered in this time if at all."""
+        self._complaint = ""
+        if took is not None:
+            self._step_times.append(took)
+            self.steps += 1
+            self._missed += took > 1 / self._node.settings.rate
+
+    def complain(self, fault: str) -> None:
+        """A state could not be used."""
+        self._complaint = fault
+        self._mission.fault(fault)
+        self._node.warn("state", _sentence(fault))
+
+    def update(self, trouble: str) -> bool:
+        """Log and report what is due, and return whether there was a report. `trouble` is the node's own."""
+        node, mission, mode = self._node, self._mission, self._mission.mode
+        while mission.goal.refusals:
+            node.warn("pattern", mission.goal.refusals.pop(0))
+        changed, self._mode = mode is not self._mode, mode
+        if not (changed or node.due("report", _REPORTING)):
+            return False
+        for lasting in (trouble, self._controller.screen.miswiring):
+            if lasting and node.due(lasting, _REMINDING):
+                node.get_logger().warning(_sentence(lasting))
+        reason = mission.reason if mission.is_off else self._complaint or mission.reason
+        message = f"{mode.value}{reason and ': '}{reason}"
+        if changed and (mode is not Mode.DEGRADED or node.due("degraded", 2.0)):
+            node.get_logger().info(_sentence(message))
+        level = _LEVELS.get(mode, WARN)
+        node.report(max(level, WARN) if self._complaint else level, message, self._values())
+        return True
+
+    def _values(self) -> dict[str, Any]:
+        controller, freedom = self._controller, self._controller.freedom
+        times = np.sort(self._step_times or [0.0]) * 1e3
+        return {
+            "state": self._mission.mode.value,
+            "step_time_ms": times[len(times) // 2],
+            "step_time_p99_ms": times[len(times) * 99 // 100],
+            "steps": self.steps,
+            "missed_deadlines": self._missed,
+            "tracking_error_m": controller.error,
+            "model_version": self.model_version,
+            "refused_models": self.refused_models,
+            "planner": self._node.settings.controller + (" (slow path)" if controller.planner.slow_path else ""),
+            "armed": self._mission.armed and not self._mission.is_off,
+            "engaged": "unknown" if freedom.engaged is None else freedom.engaged,
+            "obeys": freedom.is_free,
+            "state_fault": self._complaint or controller.screen.miswiring or controller.screen.fault,
+        }
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."

@@ -1,0 +1,109 @@
+"""`engaged` and `estimator_reset`: what a vehicle may say besides its state."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from std_msgs.msg import Bool, Header, Int64MultiArray
+
+from hmpc_ros.nodes.base import FlightNode
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
+from hmpc_ros.settings import Settings
+
+ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
+# Topics keep no order among each other. So in lock-step, the simulated plant says here what goes with each state:
+# its stamp, `engaged` or UNSAID, and whether it is the first of a new frame.
+CUE_TOPIC, UNSAID = "_cue", -1
+_DEPTH, _CUES = 10, 1000  # messages
+_LOOKING = 0.1  # s between looks for a latched publisher
+
+
+def is_cued(settings: Settings) -> bool:
+    sim = settings.sim
+    return settings.lockstep and settings.plant == "sim" and bool(sim.sends_engaged or sim.estimator.resets)
+
+
+class AnyPublisher:
+    """Hears each message of a topic once, whether it is sent best-effort, reliably or latched.
+
+    No one subscription does. That for latched messages waits for such a publisher, since others would warn of it.
+    """
+
+    def __init__(self, node: FlightNode, kind: type, topic: str, take: Callable[[bytes], None]) -> None:
+        self._node, self._kind, self._topic, self._take = node, kind, topic, take
+        self._name, self._sent, self._hears_latched = node.resolve_topic_name(topic), 0, False
+        self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._subscribe(reliability=ReliabilityPolicy.RELIABLE)
+
+    def look(self) -> None:
+        node = self._node
+        if self._hears_latched or not node.due(self._name, _LOOKING) or not node.count_publishers(self._name):
+            return
+        for peer in node.get_publishers_info_by_topic(self._name):
+            if peer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL and not self._hears_latched:
+                self._subscribe(reliability=peer.qos_profile.reliability, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+                self._hears_latched = True
+
+    def _subscribe(self, **policies: Any) -> None:
+        quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=_DEPTH, **policies)
+        self._node.create_subscription(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet, raw=True)
+
+    def _on_message(self, raw: bytes, info: Mapping[str, Any]) -> None:
+        sent = info["source_timestamp"]
+        if not (sent and 0 <= self._sent - sent < NANOSECONDS):  # further back, it is by another clock
+            self._sent = sent
+            self._take(raw)
+
+
+class Signals:
+    """Passes both on to a controller or a learner. Call `look` now and then, and `are_in` before each state."""
+
+    def __init__(
+        self,
+        node: FlightNode,
+        tell: Callable[[bool], None],
+        announce_reset: Callable[[float], None],
+        on_cue: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._tell, self._announce_reset, self._on_cue = tell, announce_reset, on_cue
+        self._is_cued, self._cued = is_cued(node.settings), -1
+        self._cues: dict[int, tuple[int, int]] = {}
+        self._topics = []
+        if self._is_cued:
+            node.create_subscription(Int64MultiArray, CUE_TOPIC, self._take_cue, node.stream_qos(1))
+        if not (self._is_cued and node.settings.sim.sends_engaged):
+            self._topics.append(AnyPublisher(node, Bool, ENGAGED_TOPIC, self._take_engaged))
+        if not (self._is_cued and node.settings.sim.estimator.resets):
+            self._topics.append(AnyPublisher(node, Header, RESET_TOPIC, self._take_reset))
+
+    def look(self) -> None:
+        for topic in self._topics:
+            topic.look()
+
+    def are_in(self, stamp: int) -> bool:
+        """Whether all that goes with this state has been passed on."""
+        if not self._is_cued:
+            return True
+        engaged, is_reset = self._cues.pop(stamp, (UNSAID, 0))
+        if engaged != UNSAID:
+            self._tell(bool(engaged))
+        if is_reset:
+            self._announce_reset(stamp / NANOSECONDS)
+        return self._cued >= stamp
+
+    def _take_engaged(self, raw: bytes) -> None:
+        self._tell(deserialize_message(raw, Bool).data)
+
+    def _take_reset(self, raw: bytes) -> None:
+        self._announce_reset(Reader(raw).stamp / NANOSECONDS)
+
+    def _take_cue(self, message: Int64MultiArray) -> None:
+        stamp, engaged, is_reset = message.data
+        if stamp < self._cued:  # the plant has restarted
+            self._cues.clear()
+        self._cues[stamp], self._cued = (engaged, is_reset), stamp
+        if len(self._cues) > _CUES:
+            del self._cues[next(iter(self._cues))]
+        self._on_cue()
