@@ -7,6 +7,7 @@ import sys
 import time
 import uuid
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import rclpy
@@ -59,6 +60,15 @@ def position_of(message):
     return np.array([position.x, position.y, position.z])
 
 
+def child(parent, node):
+    """The number of a graph's process."""
+    for listing in Path(f"/proc/{parent.pid}/task").glob("*/children"):
+        for pid in listing.read_text().split():
+            if node.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+                return int(pid)
+    return None
+
+
 class Rig:
     """One namespace: a node of the test's own, and the processes that it has started."""
 
@@ -76,10 +86,15 @@ class Rig:
     def output(self):
         return self._log.read_text()
 
+    @property
+    def runtime_files(self):
+        return sorted(self.folder.glob("hmpc_ros-*/*"))
+
     def spawn(self, name, command, **environment):
+        environment = os.environ | {"XDG_RUNTIME_DIR": str(self.folder)} | environment
         with self._log.open("a") as log:
             self.processes[name] = subprocess.Popen(
-                command, stdout=log, stderr=log, cwd=self.folder, env=os.environ | environment, start_new_session=True
+                command, stdout=log, stderr=log, cwd=self.folder, env=environment, start_new_session=True
             )
         return self.processes[name]
 
@@ -96,6 +111,10 @@ class Rig:
             process = self._graph[name]
             arguments = ["--ros-args", "-r", f"__ns:={self.namespace}", *process.ros_arguments(), *more_arguments]
             self.spawn(name, [*process.command, *arguments], **process.environment)
+
+    def start_alone(self, name, *words, **environment):
+        command = [sys.executable, "-m", "hmpc_ros.nodes", name, "--ros-args", "-r", f"__ns:={self.namespace}"]
+        return self.spawn(name, [*command, *words], **environment)
 
     def kill(self, name):
         self.processes[name].kill()

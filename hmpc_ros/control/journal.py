@@ -204,7 +204,7 @@ class Journal:
             draft.unlink()
 
     def _spoil(self) -> None:
-        """The older record may say that the vehicle flies. Even on a full disk it can be emptied, and so not trusted."""
+        """The older record may say that the vehicle flies. Even a full disk can empty it, so it is not trusted."""
         with self._renaming, suppress(OSError):
             os.truncate(self.path, 0)
 

@@ -4,11 +4,10 @@ import os
 import shutil
 import signal
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from ros_rig import LATCHED, PATIENCE, Vehicle
+from ros_rig import LATCHED, PATIENCE, Vehicle, child
 from std_msgs.msg import Int64MultiArray
 
 from hmpc_ros.nodes.launching.restarts import RestartPolicy
@@ -22,14 +21,6 @@ STARTERS = [
         marks=pytest.mark.skipif(not shutil.which("ros2"), reason="ros2 launch has no wheels"),
     ),
 ]
-
-
-def child(parent, node):
-    for listing in Path(f"/proc/{parent.pid}/task").glob("*/children"):
-        for pid in listing.read_text().split():
-            if node.encode() in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
-                return int(pid)
-    return None
 
 
 @pytest.mark.parametrize(
@@ -76,6 +67,7 @@ def test_in_lock_step_an_old_answer_does_not_wait_for_a_learner_that_is_past_it(
     barrier = Barrier(rig.node)
     barrier.hold(10, np.zeros(1))
     assert barrier.admitted(0, has_goal=True)
+    barrier.note_answer(10, np.zeros(1))
     barrier.hold(500, np.zeros(1))
     assert not barrier.admitted(0, has_goal=True)
     rig.publisher(Int64MultiArray, PROGRESS_TOPIC, LATCHED).publish(Int64MultiArray(data=[490, 7]))
