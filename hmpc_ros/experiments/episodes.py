@@ -11,7 +11,7 @@ from hmpc_ros.experiments.scenario import Case, Procedure
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.wording import describe
-from hmpc_ros.sensing.screen import MAX_VALUE
+from hmpc_ros.sensing.defects import MAX_VALUE
 from hmpc_ros.settings.vehicle import network_inputs
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight
 

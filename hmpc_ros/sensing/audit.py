@@ -4,8 +4,11 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+import numpy as np
+
 from hmpc_ros.arrays import Array
 from hmpc_ros.sensing.continuity import Continuity
+from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.sensing.odometer import MAX_INTERVAL, Odometer
 from hmpc_ros.sensing.velocity_fit import VelocityError, refitted
 from hmpc_ros.sensing.velocity_lead import VelocityLead
@@ -49,7 +52,7 @@ class Audit:
 
     def corrected(self, time: float, state: Array, is_break: bool, supersedes: bool) -> Array:
         """Take a believed state, and return it as it should have been."""
-        body = self._airframe.to_rigid_body(state).copy()
+        body = self._airframe.to_rigid_body(state)
         if supersedes:
             is_break |= self._waiting.pop().is_break if self._waiting else True
         self._waiting.append(Entry(time, body, is_break))
@@ -73,22 +76,24 @@ class Audit:
             else:
                 self.continuity.restart()
                 if last and entry.is_break:
-                    self.mark_jump(last.time, entry.time)
+                    self._mark_jump(last.time, entry.time)
 
-    def mark_jump(self, before: float, after: float) -> None:
+    def change_frame(self, shift: FrameShift, before: float, after: float) -> None:
+        """The estimator's frame changed between two times."""
+        self._mark_jump(before, after)
+        if shift.turn:
+            self._odometer.clear()
+            if any(self.velocity_error.bias):
+                x, y, z = shift.turned(np.array(self.velocity_error.bias)).tolist()
+                self._revise(self.velocity_error._replace(bias=(x, y, z)))
+
+    def _mark_jump(self, before: float, after: float) -> None:
         self.seams.append((before, after + _SETTLING * (self.velocity_error.lag > 0)))
-
-    def turn_frame(self, turned_bias: Array) -> None:
-        """The world's axes have turned, and the bias with them."""
-        x, y, z = turned_bias.tolist()
-        self._odometer.clear()
-        if (x, y, z) != self.velocity_error.bias:
-            self._revise(self.velocity_error._replace(bias=(x, y, z)))
 
     def _step(self, last: Entry, entry: Entry) -> None:
         step = self._odometer.step(last.body, entry.body, entry.time - last.time)
         if self.continuity.is_jump(step):
-            self.mark_jump(last.time, entry.time)
+            self._mark_jump(last.time, entry.time)
         elif (block := self._odometer.add(step)) is not None:
             self._check_wiring(block)
             if abs(entry.time - self._fitted) > _FIT_PERIOD:
@@ -107,10 +112,8 @@ class Audit:
                     self._revise(VelocityError())
 
     def _refit(self) -> None:
-        if self._wiring.choice[0]:  # the odometer has the velocity as it came
-            return
         blocks = self._odometer.blocks()
-        self._wiring.check_gravity(blocks, self._airframe.gravity)
+        self._wiring.check(blocks, self._airframe.gravity)
         self.miswiring = self._wiring.mistake
         error = self.velocity_error
         if not self.miswiring and (better := refitted(blocks, error)) != error:

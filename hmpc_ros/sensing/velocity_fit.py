@@ -10,11 +10,12 @@ from hmpc_ros.sensing.odometer import DURATION, GAINED, SLIP, TO_BODY
 
 _POOLED, _MIN_ROWS = 3, 4  # blocks in a row of the regression, about 0.1 s; and the fewest rows
 _MIN_LAG, _MAX_LAG = 0.006, 0.3  # s; a simulator's integration alone can account for less
-_MIN_BIAS, _BIAS_TIME = 0.02, 1.0  # m/s; and s of flight before one is believed
+_MIN_BIAS, _BIAS_TIME = 0.02, 2.0  # m/s; and s of flight before one is believed
 _EXCITED = 1.5  # m/s², peak to peak. In calmer flight, a position that wanders would pass for a lag.
 _LEAST_NOISE = 0.005  # m/s in a row
 _SIGNIFICANT, _BETTER = 4.0, 25.0  # standard errors of a term; and variances that a new fit must explain
 _OUTLIER = 5.0  # times the median row's error
+_RIDGE = 1e-6  # keeps a term that is zero throughout from making the fit singular
 _MAX_CORRELATION = 0.9  # between neighbouring rows' errors
 
 
@@ -44,17 +45,19 @@ def refitted(blocks: Array, error: VelocityError) -> VelocityError:
     blocks = blocks[-rows * _POOLED :]
     terms, slips = _regression(blocks, error.in_body)
     left = slips - terms @ error.vector()
-    if np.square(left).sum() < _BETTER * _LEAST_NOISE**2:
+    is_excited, is_long = np.ptp(terms[:, :, 0], axis=0).max() > _EXCITED, blocks[:, DURATION].sum() > _BIAS_TIME
+    free = np.array([is_excited] * 2 + [is_long] * 3)
+    if not free.any() or _power(left) < _BETTER * _LEAST_NOISE**2:
         return error
-    free = np.array(
-        [np.ptp(terms[:, :, 0], axis=0).max() > _EXCITED] * 2 + [blocks[:, DURATION].sum() > _BIAS_TIME] * 3
-    )
+    other = _regression(blocks, not error.in_body)
+    if not _is_worth_fitting(terms, left, *other):
+        return error
     fits = [_fit(terms, slips, error, free)]
-    if free[0]:
-        fits.append(_fit(*_regression(blocks, not error.in_body), error._replace(in_body=not error.in_body), free))
-    best, errors = min(fits, key=lambda fit: np.square(fit[1]).sum())
+    if is_excited:
+        fits.append(_fit(*other, error._replace(in_body=not error.in_body), free))
+    best, errors = min(fits, key=lambda fit: _power(fit[1]))
     kept = _inliers(errors)
-    gain = np.square(left[kept]).sum() - np.square(errors[kept]).sum()
+    gain = _power(left[kept]) - _power(errors[kept])
     return best if gain > _BETTER * _variance(errors[kept]) else error
 
 
@@ -70,28 +73,41 @@ def _regression(blocks: Array, in_body: bool) -> tuple[Array, Array]:
     return pooled[:, :, :5], pooled[:, :, 5]
 
 
+def _is_worth_fitting(terms: Array, left: Array, other_terms: Array, other_slips: Array) -> bool:
+    """A quick look at whether more than noise can be explained, in this frame or in the other."""
+    kept = _inliers(left)
+    pairs = (terms[kept], left[kept]), (other_terms[kept], other_slips[kept])
+    best = min((targets - columns @ _solve(columns, targets) for columns, targets in pairs), key=_power)
+    return _power(left) - _power(best) > _BETTER * _variance(best)
+
+
 def _fit(terms: Array, slips: Array, start: VelocityError, free: Array) -> tuple[VelocityError, Array]:
     """`start`, with those `free` terms changed that are significantly off; and what that leaves."""
     values = start.vector()
     left = slips - terms @ values
-    if free.any():
-        kept = _inliers(left - terms[:, :, free] @ _solve(terms[:, :, free], left)[0])
-        change, deviations = _solve(terms[kept][:, :, free], left[kept])
-        off = np.flatnonzero(free)[np.abs(change) > _SIGNIFICANT * deviations]
-        if len(off):
-            values[off] += _solve(terms[kept][:, :, off], left[kept])[0]
+    kept = _inliers(left - terms @ _solve(terms, left))
+    columns, left = terms[kept], left[kept]
+    change = _solve(columns, left)
+    deviations = np.sqrt(np.linalg.inv(_gram(columns)).diagonal() * _variance(left - columns @ change))
+    if (is_off := free & (np.abs(change) > _SIGNIFICANT * deviations)).any():
+        values[is_off] += _solve(columns[:, :, is_off], left)
     lag = min(float(values[0]), _MAX_LAG) if values[0] > _MIN_LAG else 0.0
     x, y, z = (values[2:] * (np.abs(values[2:]) > _MIN_BIAS)).tolist()
     error = VelocityError(lag, min(max(float(values[1]), 0.0), lag**2 / 2), (x, y, z), start.in_body and lag > 0)
     return error, slips - terms @ error.vector()
 
 
-def _solve(terms: Array, targets: Array) -> tuple[Array, Array]:
-    """Least squares, and its standard errors."""
-    flat = terms.reshape(targets.size, -1)
-    inverse = np.linalg.inv(flat.T @ flat + 1e-6 * np.eye(flat.shape[1]))
-    solution = inverse @ (targets.ravel() @ flat)
-    return solution, np.sqrt(np.abs(inverse.diagonal()) * _variance(targets - terms @ solution))
+def _gram(terms: Array) -> Array:
+    flat = terms.reshape(-1, terms.shape[2])
+    return flat.T @ flat + _RIDGE * np.eye(terms.shape[2])
+
+
+def _solve(terms: Array, targets: Array) -> Array:
+    return np.linalg.solve(_gram(terms), targets.ravel() @ terms.reshape(targets.size, -1))
+
+
+def _power(errors: Array) -> float:
+    return float(np.vdot(errors, errors))
 
 
 def _inliers(errors: Array) -> Array:
@@ -101,6 +117,6 @@ def _inliers(errors: Array) -> Array:
 
 def _variance(errors: Array) -> float:
     """Of independent errors that would mislead as much as these, which may be a slow wander."""
-    power = float(np.vdot(errors, errors)) + math.ulp(1.0)
+    power = _power(errors) + math.ulp(1.0)
     correlation = min(max(float(np.vdot(errors[1:], errors[:-1])) / power, 0.0), _MAX_CORRELATION)
     return power / errors.size * (1 + correlation) / (1 - correlation) + _LEAST_NOISE**2

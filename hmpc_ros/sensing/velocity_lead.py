@@ -13,7 +13,7 @@ from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.rotations import rotation_matrix
 
 _BANDWIDTHS = (150.0, 100.0, 70.0, 50.0, 35.0, 25.0, 18.0)  # rad/s of the differentiator, to choose from
-_MAX_NOISE = 0.06  # m/s that it may add on each axis
+_MAX_NOISE = 0.04  # m/s that it may add on each axis
 _DELAY_PHASE = 1.0  # rad of pure delay at its bandwidth; above that, a lead only feeds the thrust back to itself
 _JUMP, _MAX_SWING = 0.15, 60.0  # m/s and m/s²: a velocity that is further from the expected one has jumped
 _TIME = 0  # in the memory, before the last interval, velocity, acceleration and jerk
@@ -32,9 +32,10 @@ class VelocityLead:
     def tune(self, error: VelocityError, noise: float, period: float) -> None:
         """`noise` is the reported velocity's, in m/s. Feed it the last states again after this."""
         delay = error.lag - math.sqrt(max(error.lag**2 - 2 * error.curvature, 0.0))
+        reach = error.curvature + error.lag * period / 2  # s², the factor on the jerk
         for bandwidth in _BANDWIDTHS:
             kept = math.exp(-bandwidth * period)
-            gain = error.lag * (1 - kept**2) / period + error.curvature * ((1 - kept) / period) ** 2
+            gain = error.lag * (1 - kept**2) / period + reach * ((1 - kept) / period) ** 2
             if gain * noise < _MAX_NOISE and bandwidth * delay < _DELAY_PHASE:
                 break
         self._parameters = np.array([*error.vector(), error.in_body, bandwidth])

@@ -10,8 +10,8 @@ from hmpc_ros.sensing.odometer import DURATION, MOVED, PUSHED, RATE_TERMS, TO_BO
 from hmpc_ros.systems.rotations import rotated
 
 _BETTER, _TIE = 0.12, 1.5  # a rival may leave this share of the squared error; and this factor on the best one's
-_MIN_BLOCKS = 2.5  # that must tell a rival from the reading in use
-_SUSPICION, _RISE, _FADE = 0.4, 1.2, 0.97  # gain of the filter on the error; its rise for a new contest; per block
+_MIN_BLOCKS = 2.2  # that must tell a rival from the reading in use
+_SUSPICION, _RISE, _FADE = 0.5, 1.2, 0.985  # gain of the filter on the error; its rise for a new contest; per block
 _UNRELATED, _UNRELATED_BLOCKS = 0.8, 60  # share of the motion's square that the twist misses, for so long: about 2 s
 _TILT_BLOCKS, _POOLED = 24, 3  # that the acceleration is compared with the tilt in; and that are summed against noise
 _MIN_TILT = 0.1  # rad, RMS about its mean
@@ -104,8 +104,8 @@ class Contest:
         self._error += _SUSPICION * (error - self._error)
         size = math.hypot(*self._error.tolist())
         self._contested *= _FADE
-        if size < max(self._part.least_error, _RISE * self._contested):
-            return self._is_unrelated and self._contested < self._part.least_error
+        if size < max(2 * self._part.least_error, _RISE * self._contested):
+            return False
         self._contested = size
         return True
 
@@ -117,7 +117,7 @@ class Contest:
         said = (blocks[:, part.terms] / durations) @ self._weights.transpose(0, 2, 1)  # (readings, blocks, 3)
         errors, slopes = seen - said, np.gradient(said, axis=1) / durations
         # Each rival is judged where it differs from the reading in use, so that a long hover does not dilute it.
-        weights = np.square(said - said[self.chosen]).sum(axis=2, keepdims=True) + 1e-12
+        weights = np.linalg.norm(said - said[self.chosen], axis=2, keepdims=True) + 1e-12
         weights /= weights.sum(axis=1, keepdims=True)
         bias = np.clip((weights * errors[self.chosen]).sum(axis=1, keepdims=True), -part.max_bias, part.max_bias)
         in_use = np.minimum(
@@ -129,25 +129,25 @@ class Contest:
         if wins.any():
             overall = np.where(wins, self._misfit(errors, slopes, np.ones(1)), np.inf)
             self.chosen, self._contested = int(np.argmax(overall <= _TIE * overall.min())), 0.0
-        self._is_unrelated = self._are_unrelated(seen[-_UNRELATED_BLOCKS:], said[self.chosen, -_UNRELATED_BLOCKS:])
+
+    def check_relation(self, blocks: Array) -> None:
+        """Notice a twist that no reading explains. It goes by medians, so that a short disturbance does not count."""
+        part = self._part
+        if len(blocks) < _UNRELATED_BLOCKS or not (self._is_unrelated or self._contested > part.least_error):
+            return
+        rows = _pooled(blocks[-_UNRELATED_BLOCKS:], 2 * _POOLED)
+        seen, said = rows[:, part.change], rows[:, part.terms] @ self._weights[self.chosen].T
+        missed, motion = np.square(seen - said).sum(axis=1), np.square([seen, said]).sum(axis=2).max(axis=0)
+        if np.median(motion) > part.least_motion**2:
+            self._is_unrelated = bool(np.median(missed - _UNRELATED * motion) > 0)
+        elif np.median(missed) < part.least_error**2:
+            self._is_unrelated = False
 
     def _misfit(self, errors: Array, slopes: Array, weights: Array) -> Array:
         """The weighted squared error that is left by the best lag."""
         lags = _total(weights * errors * slopes) / (_total(weights * slopes**2) + 1e-12)
         lags = np.clip(lags, -self._part.max_lag, self._part.max_lag)
         return _total(weights * (errors - lags[:, None, None] * slopes) ** 2)
-
-    def _are_unrelated(self, seen: Array, said: Array) -> bool:
-        """Pooled and by medians, so that neither noise nor a short disturbance counts."""
-        if len(seen) < _UNRELATED_BLOCKS:
-            return self._is_unrelated
-        seen, said = (values.reshape(-1, 2 * _POOLED, 3).mean(axis=1) for values in (seen, said))
-        motion = np.maximum(np.square(seen).sum(axis=1), np.square(said).sum(axis=1))
-        if np.median(motion) < self._part.least_motion**2:
-            return self._is_unrelated and bool(
-                np.median(np.square(seen - said).sum(axis=1)) > self._part.least_error**2
-            )
-        return bool(np.median(np.square(seen - said).sum(axis=1) / (motion + 1e-12)) > _UNRELATED)
 
 
 class Wiring:
@@ -172,19 +172,31 @@ class Wiring:
             [body[:7], linear.converted(attitude, body[7:10]), angular.converted(attitude, body[10:])]
         )
 
-    def check_gravity(self, blocks: Array, gravity: float) -> None:
+    def check(self, blocks: Array, gravity: float) -> None:
+        """Look for the mistakes that cannot be converted."""
+        for contest in self.contests:
+            contest.check_relation(blocks)
+        if not self.choice[0]:
+            self._check_gravity(blocks, gravity)
+
+    def _check_gravity(self, blocks: Array, gravity: float) -> None:
         """States that are north-east-down throughout agree with themselves. But rotors push along the body's z, so
         what a free vehicle gains sideways is gravity, and that shows which way is down.
         """
         if len(blocks) < _TILT_BLOCKS:
             return
-        rows = blocks[-_TILT_BLOCKS:].reshape(-1, _POOLED, blocks.shape[1]).sum(axis=1)
-        rows /= rows[:, DURATION, None]
+        rows = _pooled(blocks[-_TILT_BLOCKS:], _POOLED)
         rows -= rows.mean(axis=0)  # a steady drag
         up, sideways = rows[:, TO_BODY][:, [2, 5]], rows[:, PUSHED][:, :2] / gravity
         expected, power = up if not self._is_upside_down else -up, np.square(up).sum()
         if power > len(rows) * _MIN_TILT**2 and np.square(sideways - expected).sum() < _BETTER * power:
             self._is_upside_down = not self._is_upside_down
+
+
+def _pooled(blocks: Array, count: int) -> Array:
+    """The mean rates in each `count` blocks."""
+    sums = blocks.reshape(-1, count, blocks.shape[1]).sum(axis=1)
+    return sums / sums[:, DURATION, None]
 
 
 def _total(values: Array) -> Array:
