@@ -28,6 +28,7 @@ _FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a veh
 _TURNING_PROOF, _THRUST_PROOF = (0.15, 0.35), 1.0  # quick windows that an answer lasts; the second, once it is held
 _UNSETTLED = 3.0  # quick windows, after which an unclear answer counts as none
 _LAPSE = 4.0  # quick windows without a sign, after which the vehicle is given another chance
+_AFTERMATH = 1.5  # quick windows
 _MARGIN = 1.0  # s before a sign, in which the cause may have begun
 _IDLE = 0.01  # of full thrust
 
@@ -62,7 +63,12 @@ class Freedom:
 
     @property
     def wants_probe(self) -> bool:
-        return self.engaged is not False and (self._is_held or self._doubted is not None)
+        return self.engaged is not False and (self._is_held or self._doubted is not None or self._is_fresh)
+
+    @property
+    def _is_fresh(self) -> bool:
+        """A gentle start shows nothing of the delay, so the probe goes on until the learner has seen that."""
+        return 0 <= self._time - self.since < _AFTERMATH * self.window
 
     @property
     def window(self) -> float:
@@ -96,6 +102,8 @@ class Freedom:
             self._judged = self._began = self._last_sign = time
             self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
             self._response.restart(time, at_rest=not self.has_answered)
+            if self._is_idle(command[None]) and not self.has_answered:  # only a take-off begins so
+                self._hold(time, time)
         self._recent.append(time, state, command)
         if time - self._judged > _PERIOD - 1e-6:
             times, states, commands = self._recent.since(self._judged)
@@ -145,15 +153,17 @@ class Freedom:
         wanted = np.abs(asked[1] - asked[0]).max()
         return bool(wanted > _NOTICED[1] and np.abs(seen[1] - seen[0]).max() < _WEAK * _WEAK * wanted)
 
+    def _is_idle(self, commands: Array) -> bool:
+        return self._full is not None and (commands @ self._full).max() <= _IDLE
+
     def _is_idle_and_upheld(self, time: float, commands: Array) -> bool:
         """Without thrust, a free body falls."""
-        if self._full is None or (commands @ self._full).max() > _IDLE:
+        if not self._is_idle(commands):
             return False
         assert self._system.airframe is not None
         gravity = self._system.airframe.gravity
         asked, seen = self._response.means(np.array([max(time - SLOW_WINDOWS[0] / 2, self._began), time]))
-        is_old = time - self._began >= SLOW_WINDOWS[0] / 2 or not self.has_answered
-        return bool(is_old and asked[0, 0] < 2 * _IDLE * gravity and abs(seen[0, 0]) > 0.8 * gravity)
+        return bool(asked[0, 0] < 2 * _IDLE * gravity and abs(seen[0, 0]) > 0.8 * gravity)
 
     def _hold(self, time: float, onset: float) -> None:
         if not self._is_held:
