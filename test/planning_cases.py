@@ -21,7 +21,7 @@ from hmpc_ros.systems.registry import system_class
 SYSTEMS = ("quadrotor", "quadrotor-rates", "planar", "pendulum1", "car")
 _TIGHT_LIMITS = {
     "quadrotor": {"command_max": 3.0},
-    "quadrotor-rates": {"command_max": 3.0},
+    "quadrotor-rates": {"command_max": 3.0, "max_rates": (0.8, 0.8, 0.8)},
     "planar": {"command_max": 6.0},
     "pendulum1": {"max_force": 2.0},
 }

@@ -9,6 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.actuators.direct import from_rest
 from hmpc_ros.systems.actuators.prediction import DelayPredictor
 from hmpc_ros.systems.actuators.timing import MEMORY
 from hmpc_ros.systems.history import History
@@ -24,24 +25,39 @@ class Compensator(DelayPredictor):
         super().__init__(system, ca.Function("rate", [state, control, ca.vertcat(*weights)], [rate]))
         self._features, self._period = Numeric([state, control], [problem.features(state, control)]), problem.period
         self._no_network = np.zeros(len(system.velocities))
+        self._rest = system.rest_control()
+        self._lag = 0.0  # s
         self._slowed: tuple[Model, Model] | None = None
 
-    def prepare_for(self, history: History, time: float, model: Model) -> None:
-        """Before the state stamped `time` has come."""
+    def prepare_for(self, history: History, time: float, model: Model, further_delay: float = 0.0) -> None:
+        """Before the state stamped `time` has come. `further_delay` is the seconds that `model` does not know of."""
 
         def weights_at(state: Array, control: Array) -> Array:
             output = model.network(self._features(state, control)[0]) if model.network else self._no_network
             return np.append(model.coefficients, output)
 
         self.clear()
-        if len(history) and model.delay + model.lag:
+        delay, self._lag = model.delay + further_delay, model.lag
+        if len(history) and delay + model.lag:
             stamps, states, commands = history.since(time - MEMORY)
-            self.prepare((stamps - time, states, commands), model.delay, model.lag, weights_at)
+            past = stamps - time, states, commands
+            is_whole = stamps[0] <= time - MEMORY
+            self.prepare(past if is_whole else from_rest(past, self._rest), delay, model.lag, weights_at)
 
     def coasted(self, planner: Planner, age: float) -> Array:
         """What to send when the last plan is `age` seconds old."""
-        interval = int(planner.problem.times.searchsorted(age, "right")) - 1
-        return planner.controls[min(interval, len(planner.controls) - 1)].copy()
+        times = planner.problem.times
+        control = planner.controls[min(int(times.searchsorted(age, "right")), len(planner.controls)) - 1]
+        if not self._actuators.has_rate_loop or not self._fed_back:
+            return control.copy()
+        # The plan is one lag ahead of the vehicle, so a command meets the rates that the plan had that much earlier.
+        planned, arrived = self._fed_back
+        stamps, fed = (
+            np.append(-self._lag, times),
+            np.vstack([arrived, planned, planner.states[1:] @ self._actuators.feedback]),
+        )
+        feedbacks = np.array([np.interp([age, age - self._lag], stamps, column) for column in fed.T]).T
+        return self._through_loop(control, *feedbacks)
 
     def plannable(self, model: Model) -> Model:
         """`model`, with no loop too fast to plan with. `command` makes up for the difference."""

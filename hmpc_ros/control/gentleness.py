@@ -1,26 +1,101 @@
-"""How hard the controller pulls toward its reference."""
+"""How hard the controller pulls toward its reference: less, as the delay grows or the thrust margin shrinks."""
 
 import math
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.lateness import Lateness
+from hmpc_ros.control.thrust_margin import ThrustMargin
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import POSITION
 from hmpc_ros.systems.history import History
 
+_PERIOD = 0.1  # s between changes of the restraint
+_TOLERATED = 0.05  # s of delay that need no answer. The default cost's delay margin is 65 ms.
+_URGENT, _PATIENCE = 0.09, 1.0  # s of unknown delay; s that a shorter one is left to the learner, which is finer
+_SLOWING = 3.5  # 1/s: how the loop's time scale grows with further delay, through which a model's errors grow
+_MIN_PACE = 0.5  # a slower loop yields too far to a torque that is not yet learned
+_PACE_STEP = 0.02  # in one period, so that a passing error in the delay changes little
+_AMPLE, _SCANT, _LEAST = 2.0, 1.6, 1.1  # thrust-to-weight: restraint begins; is whole; and grows no further
+_CLIMB_RATE = 3.6  # m/s for each metre of error in height, under the default cost
+_MIN_HEIGHT_REACH = 0.3  # m. A shorter one could not pull against a wrong mass.
+_MIN_LEVEL_SHARE = 0.5  # of the reach, that is left to a vehicle which is far too low
+
 
 class Gentleness:
+    """Only what flies is restrained. A balancing system that is slowed down falls over.
+
+    `restraint` says how gentle the controller now is, and `further_delay` and `thrust_to_weight` say why.
+    """
+
     def __init__(self, planner: Planner, reach: float) -> None:
         self._planner, self._reach = planner, reach
+        system = planner.problem.system
+        self._gravity = system.airframe.gravity if system.airframe else 0.0
+        self._gauges = (Lateness(system), ThrustMargin(system)) if system.airframe else None
+        self.restraint = Restraint()
+        self.further_delay = 0.0  # s beyond the model's, which should be compensated too
+        self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
+        self._is_new = True
+        self._scarcity, self._height_reach = 0.0, reach  # of thrust, from 0 to 1; m
+        self._looked = self._free_since = -math.inf
+        self._late_since = math.inf
+        planner.restrain(self.restraint)
 
     def review(self, time: float, model: Model, history: History, is_free: bool) -> None:
         """After each state. `is_free` is whether the vehicle is in the air and obeys."""
+        if self._gauges is None or not len(history):
+            return
+        lateness, margin = self._gauges
+        # A long delay looks like disobedience at first, so a swing that is being timed goes on.
+        if (is_free or lateness.is_guessing) and time >= self._free_since:
+            lateness.update(time, model, history, self._free_since)
+        else:
+            self._free_since = time
+            lateness.interrupt()
+        unknown = lateness.beyond(model)
+        self._late_since = min(self._late_since, time) if unknown > _TOLERATED else math.inf
+        is_due = self.further_delay or lateness.is_guessing or unknown > _URGENT or time - self._late_since > _PATIENCE
+        self.further_delay = unknown if unknown > _TOLERATED and is_due else 0.0
+        if not is_free:
+            margin.interrupt()
+        if abs(time - self._looked) > _PERIOD - 1e-6:
+            self._looked = time
+            if is_free:
+                margin.update(history)
+            self.thrust_to_weight = margin.thrust_to_weight
+            self._restrain(model.delay + self.further_delay)
+
+    def _restrain(self, delay: float) -> None:
+        pace = max(1 / (1 + _SLOWING * max(delay - _TOLERATED, 0.0)), _MIN_PACE)
+        if not self._is_new:
+            pace = min(max(pace, self.restraint.pace - _PACE_STEP), self.restraint.pace + _PACE_STEP)
+        self._is_new = False
+        lift = max(self.thrust_to_weight, _LEAST)
+        self._scarcity = min(max((_AMPLE - lift) / (_AMPLE - _SCANT), 0.0), 1.0)
+        # The plan must be able to stop at the drawn-in reference, from the speed which that reference causes.
+        stopping = 2 * (lift - 1) * self._gravity / _CLIMB_RATE**2
+        self._height_reach = min(max(stopping, _MIN_HEIGHT_REACH), self._reach)
+        self.restraint = Restraint(pace, math.acos(1 / lift) if self._scarcity else math.pi)
+        self._planner.restrain(self.restraint)
 
     def drawn_in(self, setpoints: Array, error: Array) -> Array:
         """A far reference is drawn in, so that the speed and the QP's scale do not grow with distance.
 
+        With little thrust to spare, height comes first. It is drawn in on its own, and further.
+
         `error` leads from the vehicle to where the reference is now. `setpoints` is changed in place.
         """
-        if (distance := math.hypot(*error)) > self._reach:
-            setpoints[:, POSITION] -= error * (1 - self._reach / distance)
+        distance = math.hypot(*error)
+        if distance <= (self._height_reach if self._scarcity else self._reach):
+            return setpoints
+        level = vertical = min(self._reach / distance, 1.0)  # the shares of the error that are kept
+        if self._scarcity:
+            x, y, z = error.tolist()
+            height = self._height_reach / max(abs(z), self._height_reach)
+            reach = self._reach * (max(height, _MIN_LEVEL_SHARE) if z > 0 else 1.0)
+            level += self._scarcity * (reach / max(math.hypot(x, y), reach) - level)
+            vertical += self._scarcity * (height - vertical)
+        setpoints[:, POSITION] -= error * (1 - level, 1 - level, 1 - vertical)
         return setpoints

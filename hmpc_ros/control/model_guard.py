@@ -1,21 +1,23 @@
 """The controller's own check on the models that it is given. It does not take the learner's word."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
-from hmpc_ros.systems.actuators.timing import MEMORY
+from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
 
 _WINDOW = 0.3  # s of the latest flight that a model is scored on
+_LONGEST_WINDOW = 1.0  # s. At a low rate the window grows, until each part has an interval.
 _PARTS = 3  # errors are averaged within each part of the window, which takes out most sensor noise
 _WORSE, _MARGIN = 1.5, 0.5  # a model is bad when its error is over this factor, plus this, of its rival's
 _FAR_WORSE, _FAR_MARGIN = 3.0, 2.0  # the same, for a new model against the one in use
 _FADE_OUT, _FADE_IN = 0.5, 0.25  # of the residual, at each check
 _CHECK_PERIOD = 0.1  # s
-_MAX_INTERVALS = 60  # in one check, which bounds its time
+_MAX_INTERVALS = 60  # in one check, which bounds its time. At a high rate, each spans several states.
 
 
 class ModelGuard:
@@ -74,11 +76,15 @@ class ModelGuard:
     def _errors(self, time: float, model: Model) -> tuple[float, float] | None:
         """Of the nominal model, and of `model`. There are none before there is a window, or on the ground."""
         system = model.system
-        stamps, past, commands = self._history.since(time - _WINDOW - MEMORY / 2)
-        count = min(len(stamps) - 1 - int(stamps.searchsorted(time - _WINDOW)), _MAX_INTERVALS) // _PARTS * _PARTS
-        times, states = stamps[-count - 1 :] - time, past[-count - 1 :]
-        if count <= 0 or times[0] > -_WINDOW / 3 or times[0] + time < self.free_since:
+        recent = self._history.since(time - _LONGEST_WINDOW)[0]
+        intervals = max(len(recent) - 1 - int(recent.searchsorted(time - _WINDOW)), _PARTS)
+        stride = math.ceil(intervals / _MAX_INTERVALS)
+        reach = intervals // stride // _PARTS * _PARTS * stride  # states back to the window's first
+        if reach >= len(recent) or not self.free_since <= recent[-reach - 1] <= time - _WINDOW / 3:
             return None
+        memory = max(MEMORY / 2, settling_time(model.delay, model.lag))
+        stamps, past, commands = self._history.since(min(recent[-reach - 1], time - _WINDOW) - memory)
+        times, states, count = stamps[-reach - 1 :: stride] - time, past[-reach - 1 :: stride], reach // stride
         controls = system.actuator_model.effective((stamps - time, past, commands), times, model.delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]

@@ -17,7 +17,7 @@ from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.numeric import Numeric
 
 USUAL_INTERVAL = 0.01  # s between states, for which the filters' effect on noise is given
-_DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100]) / 1000
+_DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100, 125, 150, 200]) / 1000
 _LAGS = np.array([0, 10, 20, 30, 40, 55, 75, 100]) / 1000
 _SMOOTH, _SLOW = 0.015, 0.15  # s: the band runs from about 1 Hz to 8 Hz
 _INTEGRAL = 1.0  # s; in that band, a low pass this slow is an integral
@@ -83,6 +83,7 @@ class TimingEstimator:
         lags = np.append(_LAGS if settings.lag == "auto" else [], self.lag)
         self._delays, self._lags = (grid.ravel() for grid in np.meshgrid(np.unique(delays), np.unique(lags)))
         self._chosen = int(np.argmin(abs(self._delays - self.delay) + abs(self._lags - self.lag)))
+        self._first_guess = self.delay + self.lag  # s
         self.estimating = len(self._delays) > 1
 
         self._axes = system.actuator_model.timing_axes
@@ -134,7 +135,7 @@ class TimingEstimator:
         total = self._moments[-1, -1, 0].sum()
         unexplained = total - explained(self._moments, positive=True).sum(axis=1)
         # Compensating for a delay that is not there is the worse mistake, so a long one needs more evidence.
-        believable = self._delays + self._lags < _FIRST_REACH + _REACH_GROWTH * self._evidence
+        believable = self._delays + self._lags < self._first_guess + _FIRST_REACH + _REACH_GROWTH * self._evidence
         best = int(np.argmin(np.where(believable, unexplained, np.inf)))
         convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - _MARGIN * total
         if not convincing or unexplained[best] > (1 - _MIN_EXPLAINED) * total:

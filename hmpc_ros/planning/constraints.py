@@ -13,7 +13,7 @@ _BELOW_REFERENCE = 0.05  # m
 
 def speed(now: Instant) -> ca.SX:
     weight = now.cost.limit / _BRAKING if now.system.airframe else now.cost.limit
-    return math.sqrt(weight) * excess(smooth_norm(now.motion.velocity), now.cost.max_speed)
+    return math.sqrt(weight) * now.restraint.pace * excess(smooth_norm(now.motion.velocity), now.cost.max_speed)
 
 
 def tilt(now: Instant) -> ca.SX | None:
@@ -21,7 +21,8 @@ def tilt(now: Instant) -> ca.SX | None:
     if now.motion.up is None:
         return None
     chord = ca.sqrt(2.0001 - 2 * now.motion.up)  # a little over 2, for a finite slope when level
-    return math.sqrt(now.cost.limit) * excess(chord, 2 * math.sin(math.radians(now.cost.max_tilt) / 2))
+    limit = ca.fmin(math.radians(now.cost.max_tilt), now.restraint.max_tilt)
+    return math.sqrt(now.cost.limit) * excess(chord, 2 * ca.sin(limit / 2))
 
 
 def height(now: Instant) -> ca.SX | None:

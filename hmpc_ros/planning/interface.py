@@ -8,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
@@ -44,6 +45,7 @@ class Planner(ABC):
         self.states = np.zeros((horizon + 1, system.state_size))
         self.controls = np.zeros((horizon, len(system.controls)))
         self._rest_control = system.rest_control()
+        self.restraint = Restraint()
         self._model: Model | None = None
         self._warm = False
 
@@ -72,6 +74,10 @@ class Planner(ABC):
             )
         self._load(model)
         self._model = model
+
+    def restrain(self, restraint: Restraint) -> None:
+        """Plan with these numbers in the cost from now on."""
+        self.restraint = restraint
 
     def reset(self) -> None:
         """Forget the last plan."""

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.residuals.model import term_matrix
 from hmpc_ros.residuals.network import network_features
@@ -96,5 +97,9 @@ class Problem:
         residual = term_matrix(system, state, control) @ coefficients + network_output
         return ca.vertcat(system.kinematics(state), system.acceleration(state, control) + residual)
 
-    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, setpoint: ca.SX) -> Errors:
-        return self.system.errors(state, control, acceleration, Setpoint.of(setpoint), self.cost)
+    def errors(
+        self, state: ca.SX, control: ca.SX, acceleration: ca.SX, setpoint: ca.SX, restraint: ca.SX | None = None
+    ) -> Errors:
+        """`restraint` stands for the numbers of a `Restraint`."""
+        cost = self.cost if restraint is None else self.cost.restrained(Restraint(*ca.vertsplit(restraint)))
+        return self.system.errors(state, control, acceleration, Setpoint.of(setpoint), cost)

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
 from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
@@ -40,6 +41,7 @@ class CompiledRollouts(Rollouts):
         library.rollout_points.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 2)
         library.rollout_factor.argtypes = (ctypes.c_int, *[ctypes.c_void_p] * 4)
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
+        self.restrain(self._restraint)
         size, width, nodes = system.state_size, len(system.controls), horizon + 1
         shapes = size, (nodes, SETPOINT_SIZE), (nodes, size), (horizon, width), (horizon, width, size)
         self._course = [np.zeros(shape, np.float32) for shape in shapes]
@@ -51,6 +53,9 @@ class CompiledRollouts(Rollouts):
             horizon,
             problem.settings.network_at_every_stage,
         )
+
+    def restrain(self, restraint: Restraint) -> None:
+        self._kernel_model.restrain(restraint)
 
     def load(self, model: Model) -> None:
         self._kernel_model.load(model)
@@ -83,6 +88,7 @@ class CompiledRollouts(Rollouts):
     def _generate(self) -> LaneCode:
         system = self.problem.system
         code = LaneCode(
+            self._tunable,
             NX=system.state_size,
             NU=len(system.controls),
             NA=len(system.velocities),

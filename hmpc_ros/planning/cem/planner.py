@@ -8,6 +8,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.noise_shape import NoiseShape, shape_along
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.residuals.model import Model
 
@@ -40,6 +41,10 @@ class Cem(Planner):
         self._paths = np.zeros((horizon + 1, width + self.states.shape[1], moves), np.float32)
         self.deviation = _FIRST_DEVIATION
         self.cost = np.inf  # of the plan
+
+    def restrain(self, restraint: Restraint) -> None:
+        super().restrain(restraint)
+        self.rollouts.restrain(restraint)
 
     def _load(self, model: Model) -> None:
         self.rollouts.load(model)

@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
@@ -30,7 +31,8 @@ class Rollouts(ABC):
         state, control = system.symbols()
         coefficients, setpoint = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("setpoint", SETPOINT_SIZE)
         output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
-        errors = problem.errors(state, control, acceleration, setpoint)
+        self._tunable, self._restraint = Restraint.symbols(), Restraint()
+        errors = problem.errors(state, control, acceleration, setpoint, self._tunable)
         node = {"state": state, "control": control}
         self.expressions = {
             "features": (node, problem.features(state, control)),
@@ -44,6 +46,9 @@ class Rollouts(ABC):
         self.durations = np.append(problem.intervals, 0.0)
         self.node_weights = np.column_stack([problem.state_weights, problem.effort_weights])
         self.error_weights = np.repeat(self.node_weights, self.error_counts, axis=1)  # (horizon + 1, errors)
+
+    def restrain(self, restraint: Restraint) -> None:
+        self._restraint = restraint
 
     @abstractmethod
     def load(self, model: Model) -> None:
@@ -85,7 +90,8 @@ class ArrayRollouts(Rollouts):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._features, self._rate, self._errors = (
-            Numeric([*inputs.values()], [output]) for inputs, output in self.expressions.values()
+            Numeric([*inputs.values(), *([self._tunable] if name == "errors" else [])], [output])
+            for name, (inputs, output) in self.expressions.items()
         )
 
     def load(self, model: Model) -> None:
@@ -127,4 +133,5 @@ class ArrayRollouts(Rollouts):
             return rates[-1]
 
         change = rk4_step(rate, states, durations) - states
-        return change, self._errors(states, controls, rates[0][:, self.problem.system.velocity_part], setpoints)[0]
+        accelerations = rates[0][:, self.problem.system.velocity_part]
+        return change, self._errors(states, controls, accelerations, setpoints, self._restraint)[0]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import casadi as ca
 
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.systems.base import Motion, System
 from hmpc_ros.systems.goals import Setpoint
 
@@ -20,6 +21,7 @@ class Instant(NamedTuple):
     motion: Motion
     goal: Setpoint
     cost: "CostSettings"
+    restraint: Restraint = Restraint()
 
 
 CostTerm = Callable[[Instant], "ca.SX | None"]  # weighted errors, or None for a system that the term does not suit

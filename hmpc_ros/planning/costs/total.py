@@ -1,10 +1,12 @@
 """The cost's weights, and its list of terms."""
 
 import casadi as ca
+from pydantic import PrivateAttr
 
 from hmpc_ros.planning import constraints
 from hmpc_ros.planning.costs import attitude, balance, tracking
 from hmpc_ros.planning.costs.instant import CostTerm, Instant
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import Errors, Setpoint
@@ -39,8 +41,15 @@ class CostSettings(Section):
     max_tilt: float = setting(60.0, "Soft limit on tilt.", "deg", gt=0, le=180)
     min_height: float = setting(0.15, "Soft limit on height. It gives way to a lower reference.", "m")
     limit: float = setting(1000.0, "Weight on passing a soft limit.", ge=0, le=1e6)
+    _restraint: Restraint = PrivateAttr(Restraint())
+
+    def restrained(self, restraint: Restraint) -> "CostSettings":
+        """A copy that carries `restraint` through a system's own `errors`."""
+        cost = self.model_copy()
+        cost._restraint = restraint
+        return cost
 
     def errors(self, system: System, state: ca.SX, acceleration: ca.SX, goal: Setpoint) -> Errors:
-        now = Instant(system, state, system.costed_motion(state, acceleration), goal, self)
+        now = Instant(system, state, system.costed_motion(state, acceleration), goal, self, self._restraint)
         rows = ([row for term in terms if (row := term(now)) is not None] for terms in (STATE_TERMS, EFFORT_TERMS))
         return Errors(*(ca.vertcat(*part) for part in rows))

@@ -8,11 +8,11 @@ from hmpc_ros.planning.costs.instant import Instant
 
 
 def position(now: Instant) -> ca.SX:
-    return _weighted(now, now.cost.position, now.motion.position - now.goal.position)
+    return _weighted(now, now.cost.position, now.restraint.paces**2 * (now.motion.position - now.goal.position))
 
 
 def velocity(now: Instant) -> ca.SX:
-    return _weighted(now, now.cost.velocity, now.motion.velocity - now.goal.velocity)
+    return _weighted(now, now.cost.velocity, now.restraint.paces * (now.motion.velocity - now.goal.velocity))
 
 
 def acceleration(now: Instant) -> ca.SX:

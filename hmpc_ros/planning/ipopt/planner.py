@@ -52,7 +52,8 @@ class Ipopt(Planner):
         self._multipliers = {}
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        parameters = np.concatenate([setpoints.ravel(), self._numbers])
+        goals = np.hstack([setpoints, np.tile(self.restraint, (len(setpoints), 1))])
+        parameters = np.concatenate([goals.ravel(), self._numbers])
         if not (np.isfinite(state).all() and np.isfinite(parameters).all()):
             return Outcome.FAILED
         self._shift(elapsed)

@@ -12,10 +12,13 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 from hmpc_ros.systems.integration import rk4_step
+
+_GOAL_SIZE = SETPOINT_SIZE + len(Restraint())  # a node's goal is its setpoint, then the restraint
 
 
 class Program:
@@ -28,13 +31,13 @@ class Program:
         self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
     def solver(self, sizes: Sequence[int], options: dict[str, Any]) -> ca.Function:
-        """IPOPT, for a network of these sizes or for none. Its parameters: setpoints, coefficients, then weights."""
+        """IPOPT, for a network of these sizes or for none. Its parameters: goals, coefficients, then weights."""
         system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
         unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
-        ends = np.cumsum([0, SETPOINT_SIZE * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
+        ends = np.cumsum([0, _GOAL_SIZE * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
         parameters = ca.MX.sym("parameters", ends[-1])
-        setpoints, coefficients, weights = ca.vertsplit(parameters, ends)
-        setpoints, columns = ca.reshape(setpoints, -1, nodes), ca.reshape(unknowns, -1, nodes)
+        goals, coefficients, weights = ca.vertsplit(parameters, ends)
+        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns, -1, nodes)
         controls, states = columns[:width, :], columns[width:, :]
         features, outputs = [], []
 
@@ -46,12 +49,12 @@ class Program:
 
         reached = rk4_step(rate, states, ca.repmat(self._durations, system.state_size, 1))
         gaps = ca.vec(reached[:, :-1] - states[:, 1:])
-        cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, setpoints, self._scales, outputs[0]))
+        cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, goals, self._scales, outputs[0]))
 
         tangent = self._tangent(sizes)
         tangents = [tangent(stage, weights) for stage in features]
         slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
-        hessians = node.hessian.map(nodes)(columns, coefficients, setpoints, self._scales, tangents[0])
+        hessians = node.hessian.map(nodes)(columns, coefficients, goals, self._scales, tangents[0])
         given, factors = [unknowns, parameters], [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", gaps.numel())]
         derivatives = {
             "jac_g": ca.Function("jac_g", given, [gaps, self._gap_jacobian(slopes)]),
@@ -85,14 +88,15 @@ class _Node:
         system = problem.system
         state, control = system.symbols()
         unknowns, coefficients = ca.vertcat(control, state), ca.SX.sym("coefficients", len(system.term_names))
-        output, setpoint = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("setpoint", SETPOINT_SIZE)
+        output, goal = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("goal", _GOAL_SIZE)
         scales, duration = ca.SX.sym("scales", 2), ca.SX.sym("duration")
         features, rate = problem.features(state, control), problem.state_rate(state, control, coefficients, output)
-        of_state, of_effort = problem.errors(state, control, rate[system.velocity_part], setpoint)
+        setpoint, restraint = goal[:SETPOINT_SIZE], goal[SETPOINT_SIZE:]
+        of_state, of_effort = problem.errors(state, control, rate[system.velocity_part], setpoint, restraint)
         errors = ca.vertcat(scales[0] * of_state, scales[1] * of_effort)
         self.features = _function("features", [state, control], features)
         self.rate = _function("rate", [state, control, coefficients, output], rate)
-        self.cost = _function("cost", [unknowns, coefficients, setpoint, scales, output], ca.sumsqr(errors))
+        self.cost = _function("cost", [unknowns, coefficients, goal, scales, output], ca.sumsqr(errors))
 
         tangent = ca.SX.sym("tangent", output.numel() * (1 + features.numel()))
         value, slope = tangent[: output.numel()], ca.reshape(tangent[output.numel() :], -1, output.numel()).T
@@ -103,7 +107,7 @@ class _Node:
 
         rows = jacobian(errors)
         hessian = ca.triu(2 * rows.T @ rows)
-        self.hessian = _function("hessian", [unknowns, coefficients, setpoint, scales, tangent], hessian)
+        self.hessian = _function("hessian", [unknowns, coefficients, goal, scales, tangent], hessian)
 
         # RK4 on the state together with its sensitivities is the exact derivative of RK4.
         flow = ca.horzcat(ca.substitute(rate, output, value), jacobian(rate))

@@ -47,9 +47,11 @@ _TEMPLATES = {
 class LaneCode:
     """Collects the generated part of a kernel: sizes, tables and functions."""
 
-    def __init__(self, **sizes: int) -> None:
+    def __init__(self, tunable: ca.SX | None = None, **sizes: int) -> None:
+        """Any function may use the `tunable` symbols. They are the table's first entries, for its owner to fill."""
+        self._tunable = ca.SX(0, 1) if tunable is None else tunable
         self._lines = [f"#define {name} {size}" for name, size in sizes.items()] + ['#include "lanes.h"']
-        self._numbers: list[float] = []
+        self._numbers: list[float] = [0.0] * self._tunable.numel()
 
     @property
     def source(self) -> str:
@@ -71,13 +73,14 @@ class LaneCode:
         Matrices are row-major. An output's structural zeros are never written, so its buffer must start as zeros.
         """
         flat = [ca.vec(output.T) for output in outputs.values()]
-        function = ca.Function(name, list(inputs.values()), flat, {"cse": True})
+        function = ca.Function(name, [*inputs.values(), self._tunable], flat, {"cse": True})
         parameters = [
             "const float *restrict numbers",
             *(f"const {'float' if key in shared else 'lanes'} *restrict {key}" for key in inputs),
             *(f"lanes *restrict {key}" for key in outputs),
         ]
         reads = [f"splat({key}[{{}}])" if key in shared else f"{key}[{{}}]" for key in inputs]
+        reads.append("splat(numbers[{}])")
         writes = [[f"{key}[{row}]" for row in output.row()] for key, output in zip(outputs, flat, strict=True)]
         self._lines.append(f"static __attribute__((noinline)) void {name}({', '.join(parameters)}) {{")
         self._add_body(function, reads, writes)

@@ -6,6 +6,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
@@ -42,6 +43,7 @@ class CompiledRti(Planner):
         self._library = load_kernel("rti", code.source)
         self._library.rti_memory_size.restype = ctypes.c_long
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
+        self.restrain(self.restraint)
         self._measured = np.zeros(system.state_size)
         self._setpoints = np.zeros((settings.horizon + 1, SETPOINT_SIZE))
         self._memory = aligned_bytes(self._library.rti_memory_size(settings.horizon))
@@ -58,6 +60,10 @@ class CompiledRti(Planner):
         self._iterations = range(settings.iterations)
         self._fallback = CondensedQp(problem)
         self.sweeps = 0  # Riccati sweeps in the last iteration, or 0 if DAQP had to take over
+
+    def restrain(self, restraint: Restraint) -> None:
+        super().restrain(restraint)
+        self._kernel_model.restrain(restraint)
 
     def _load(self, model: Model) -> None:
         self._kernel_model.load(model)
@@ -94,7 +100,11 @@ def generate(problem: Problem) -> LaneCode:
     features, flow = expressions.features_part(problem), expressions.flow_part(problem)
     jacobian = flow.outputs["jacobian"]
     controls, unknowns = len(system.controls), jacobian.size2()
+    even_row = unknowns // 2 * 2 + 2  # the ROW of linearise.h
+    outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
+    errors, weights = expressions.errors_part(problem, outputs["jacobian"].sparsity())
     code = LaneCode(
+        errors.inputs.pop("restraint"),
         NX=system.state_size,
         NU=controls,
         NA=len(system.velocities),
@@ -108,11 +118,8 @@ def generate(problem: Problem) -> LaneCode:
     code.add_table("ROW_STARTS", row_starts)
     code.add_table("STATES_IN_ROW", states_in_row)
     code.add_function("features", *features)
-    even_row = unknowns // 2 * 2 + 2  # the ROW of linearise.h
-    outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
     code.add_function("flow", flow.inputs, outputs, shared={"coefficients"})
 
-    errors, weights = expressions.errors_part(problem, outputs["jacobian"].sparsity())
     rows = errors.outputs["rows"]
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
     columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h

@@ -10,6 +10,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
@@ -50,14 +51,16 @@ def errors_part(problem: Problem, flow_pattern: ca.Sparsity) -> tuple[Part, ca.S
     unknowns, outputs = ca.vertcat(control, state), len(system.velocities)
     acceleration, slope = ca.SX.sym("acceleration", outputs), ca.SX.sym("slope", flow_pattern.size2() * outputs)
     setpoint, weights = ca.SX.sym("setpoint", SETPOINT_SIZE), ca.SX.sym("weights", 2)
-    errors = problem.errors(state, control, acceleration, setpoint)
+    restraint = Restraint.symbols()
+    errors = problem.errors(state, control, acceleration, setpoint, restraint)
     stacked = ca.vertcat(*errors)
     pattern = ca.DM(flow_pattern, 1)[system.velocity_part, :].sparsity()
     acceleration_slope = ca.project(ca.reshape(slope, -1, outputs).T, pattern)[:, : unknowns.numel()]
     jacobian = ca.jacobian(stacked, unknowns) + ca.jacobian(stacked, acceleration) @ acceleration_slope
     row_weights = ca.vertcat(*(ca.repmat(weights[i], ca.SX(part).numel()) for i, part in enumerate(errors)))
     inputs = {"acceleration": acceleration, "acceleration_slope": slope, "setpoint": setpoint, "weights": weights}
-    return Part({"state": state, "control": control, **inputs}, {"rows": ca.horzcat(jacobian, stacked)}), row_weights
+    inputs = {"state": state, "control": control, **inputs, "restraint": restraint}
+    return Part(inputs, {"rows": ca.horzcat(jacobian, stacked)}), row_weights
 
 
 def damping(problem: Problem) -> Array:

@@ -11,6 +11,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti import expressions
@@ -72,6 +73,11 @@ class NumpyRti(Planner):
         self._identity = np.tile(np.eye(rows, columns, self.controls.shape[1]), (nodes - 1, 1, 1))
         self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
         self._qp = CondensedQp(problem)
+        self.restrain(self.restraint)
+
+    def restrain(self, restraint: Restraint) -> None:
+        super().restrain(restraint)
+        self._node.given["restraint"][:] = restraint
 
     def _load(self, model: Model) -> None:
         self._node.given["coefficients"][:] = model.coefficients
@@ -160,10 +166,11 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
         rates.append(rate)
         jacobians.append(jacobian)
 
-    setpoint, weights, moving = errors.inputs["setpoint"], errors.inputs["weights"], problem.system.velocity_part
-    rows = _function(errors)(state, control, rates[0][moving], ca.vec(jacobians[0][moving, :].T), setpoint, weights)
+    of_cost = {name: errors.inputs[name] for name in ("setpoint", "weights", "restraint")}
+    moving = problem.system.velocity_part
+    rows = _function(errors)(state, control, rates[0][moving], ca.vec(jacobians[0][moving, :].T), *of_cost.values())
     inputs = {"state": state, "control": control, "coefficients": coefficients, "network": ca.vec(network)}
-    return {**inputs, "duration": duration, "setpoint": setpoint, "weights": weights}, [
+    return {**inputs, "duration": duration, **of_cost}, [
         ca.diag(row_weights) @ rows,
         duration * (ca.horzcat(*rates) @ _SHARES),
         *(ca.horzcat(jacobian, ca.SX(state.numel(), 1)) for jacobian in jacobians),

@@ -16,6 +16,12 @@ Past = tuple[Array, Array, Array]  # stamps, states and commands
 Mixer = Callable[[Array, Array, float], Array]  # from a command, the state and a duration, to what the motors are told
 
 
+def from_rest(past: Past, rest: Array) -> Past:
+    """`past`, with the control `rest` in force before it. Otherwise its first command would have held for ever."""
+    stamps, states, commands = past
+    return np.append(stamps[0] - 1e-6, stamps), np.vstack([states[:1], states]), np.vstack([rest, commands])
+
+
 class Actuators:
     """What the planner, the learner, the simulator and the views need to know of a system's actuators."""
 

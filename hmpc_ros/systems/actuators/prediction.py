@@ -13,6 +13,9 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
+_LONGEST_STEP = 0.05  # s of delay in one step. It sees only the mean command, and misses when a torque acted.
+_MAX_STEPS = 5
+
 
 class DelayPredictor:
     """Rolls the state through the delay, under the commands already sent, and then on through one lag, with the
@@ -25,20 +28,8 @@ class DelayPredictor:
     def __init__(self, system: System, rate: ca.Function) -> None:
         """`rate` takes a state, a control and a vector of the model's weights to the state's rate."""
         self._system, self._actuators = system, system.actuator_model
-        state, control = system.symbols()
-        sizes = (*[control.numel()] * 3, rate.numel_in(2), 2, 3)
-        known = ca.SX.sym("known", sum(sizes))
-        in_flight, level, fed_earlier, weights, durations, shares = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
-        loops = ca.sparsify(ca.DM(system.actuator_model.feedback.T))
-        newest, mean_left, left = ca.vertsplit(shares)
-        # The rate loop's feedback as it comes out of the lag: now, and when the next command arrives.
-        fed_now = fed_earlier + newest * loops @ state
-        arrived = rk4_step(
-            lambda point: rate(point, in_flight + mean_left * (loops @ point - fed_now), weights), state, durations[0]
-        )
-        fed_then = left * fed_now + loops @ ((mean_left - left) * state + (1 - mean_left) * arrived)
-        settled = rk4_step(lambda point: rate(point, level + loops @ point - fed_then, weights), arrived, durations[1])
-        self._predict = Numeric([state, known], [system.normalised(settled), loops @ settled, loops @ arrived])
+        self._predictors = [_predictor(system, rate, steps + 1) for steps in range(_MAX_STEPS)]
+        self._predict = self._predictors[0]
         self._fed_back: list[Array] = []  # at the predicted state, and as the command arrives
         self._known: Array | None = None
         self._error_scale: Array | float = 1.0  # on the loop's error, where the planner's loop is a slower one
@@ -50,17 +41,19 @@ class DelayPredictor:
     def prepare(self, past: Past, delay: float, lag: float, weights_at: Callable[[Array, Array], Array]) -> None:
         """Do all that can be done before the next state comes. The stamps of `past` count from its time."""
         stamps, states, commands = past
-        in_flight, level = delivered(stamps, commands, np.array([-max(delay, 1e-3), 0.0, 1e-3]), 0.0, lag)
+        steps = min(max(math.ceil(delay / _LONGEST_STEP), 1), _MAX_STEPS)
+        edges = np.array([*(max(delay, 1e-3) * (step / steps - 1) for step in range(steps)), 0.0, 1e-3])
+        *in_flight, level = delivered(stamps, commands, edges, 0.0, lag)
         fed_earlier, shares = np.zeros(len(level)), [0.0, 0.0, 0.0]
         if self._actuators.has_rate_loop and lag:
             newest = 1 - mean_decay(-stamps[-1] / lag)  # the coming state's share in the lagged feedback
             (held,) = self._actuators.lagged_feedback(stamps, states, np.array([-1e-5, 0.0]), lag)
             fed_earlier = held - newest * states[-1] @ self._actuators.feedback
-            shares = [newest, mean_decay(delay / lag), math.exp(-delay / lag)]
+            shares = [newest, mean_decay(delay / steps / lag), math.exp(-delay / steps / lag)]
         self._known = np.concatenate(
-            [in_flight, level, fed_earlier, weights_at(states[-1], level), [delay, lag], shares]
+            [*in_flight, level, fed_earlier, weights_at(states[-1], level), [delay / steps, lag], shares]
         )
-        self.lead = delay + lag
+        self._predict, self.lead = self._predictors[steps - 1], delay + lag
 
     def predicted(self, state: Array) -> Array:
         if self._known is not None:
@@ -73,6 +66,30 @@ class DelayPredictor:
         """What to send for a `control` that was planned at the last predicted state."""
         if not self._actuators.has_rate_loop:
             return control.copy()
-        planned, arrived = self._fed_back
+        return self._through_loop(control, *self._fed_back)
+
+    def _through_loop(self, control: Array, planned: Array, arrived: Array) -> Array:
+        """From the rate loop's feedback in the plan, and its feedback when the command arrives."""
         command = arrived + self._error_scale * (control - planned)
         return np.clip(command if np.isfinite(command).all() else control, *self._system.limits)
+
+
+def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
+    """From a state and what `prepare` found, to the predicted state and the two feedbacks of `_through_loop`."""
+    state, control = system.symbols()
+    sizes = (*[control.numel()] * (steps + 2), rate.numel_in(2), 2, 3)
+    known = ca.SX.sym("known", sum(sizes))
+    *in_flight, level, fed_earlier, weights, durations, shares = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
+    loops = ca.sparsify(ca.DM(system.actuator_model.feedback.T))
+    newest, mean_left, left = ca.vertsplit(shares)
+
+    def step(start: ca.SX, fed: ca.SX, command: ca.SX) -> tuple[ca.SX, ca.SX]:
+        """`fed` is the rate loop's feedback as it comes out of the lag."""
+        end = rk4_step(lambda at: rate(at, command + mean_left * (loops @ at - fed), weights), start, durations[0])
+        return end, left * fed + loops @ ((mean_left - left) * start + (1 - mean_left) * end)
+
+    arrived, fed = state, fed_earlier + newest * loops @ state
+    for command in in_flight:
+        arrived, fed = step(arrived, fed, command)
+    settled = rk4_step(lambda at: rate(at, level + loops @ at - fed, weights), arrived, durations[1])
+    return Numeric([state, known], [system.normalised(settled), loops @ settled, loops @ arrived])

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 _FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower than the planner's intervals
 _INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopilot
+_TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true inertia may be larger than the model's
+_HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
+_THRUST_EXCUSED = 0.3  # of the overload that thrust alone causes, so that a vehicle in need still gets it all
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
@@ -42,6 +46,20 @@ class RateLoop(Actuators):
         lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
         linear = np.full(3, lost @ mixer[0] / constants.mass)
         return np.concatenate([linear, np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost])
+
+    def overload(self, state: ca.SX, control: ca.SX) -> ca.SX:
+        """How far each rotor's throttle is beyond its safe range.
+
+        It goes by the command, and not by a learned response. A loop that is wrongly believed weak would otherwise be
+        driven into saturation, where it looks weaker still.
+        """
+        constants = self._system.constants
+        turning = (control[_RATES] - state[_RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
+        per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
+        throttles = control[0] + ca.vertcat(_TURNING_RESERVE * ca.DM(per_turning) @ turning, 0)
+        low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
+        beyond = throttles - ca.fmin(ca.fmax(throttles, low), high)
+        return beyond[:-1] - _THRUST_EXCUSED * beyond[-1]
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
         response = self._system.constants.rate_response

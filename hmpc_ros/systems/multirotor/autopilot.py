@@ -11,7 +11,10 @@ from pydantic import PositiveFloat
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import setting
 from hmpc_ros.systems.actuators.rate_loop import RateLoop
+from hmpc_ros.systems.goals import Cost, Errors, Setpoint
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor, QuadrotorConstants
+
+_SATURATION = 50.0  # the root of the weight on a throttle that a rotor cannot give
 
 
 class AutopilotConstants(QuadrotorConstants):
@@ -50,6 +53,14 @@ class QuadrotorBehindAutopilot(Quadrotor):
 
     def passive_turning(self, rates: ca.SX) -> ca.SX:
         return -rates / ca.DM(self.constants.rate_response)
+
+    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
+        """Thrust and turning share the rotors, which the limits on each control alone do not say."""
+        usual, overload = (
+            super().errors(state, control, acceleration, goal, cost),
+            self.actuator_model.overload(state, control),
+        )
+        return usual._replace(of_effort=ca.vertcat(usual.of_effort, _SATURATION * overload))
 
     def acceleration_scale(self) -> Array:
         return np.array([1.0, 1.0, 1.0, 5.0, 5.0, 2.0])

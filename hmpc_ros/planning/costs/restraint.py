@@ -1,0 +1,26 @@
+"""The numbers of the cost that may change in flight."""
+
+import math
+from typing import Any, NamedTuple
+
+import casadi as ca
+
+
+class Restraint(NamedTuple):
+    """Numbers for a planner, or their symbols for a cost term. The defaults leave the cost as its settings have it.
+
+    The pace scales time: each further derivative's error is divided by it once more. So the closed loop keeps its
+    damping, and its bandwidth falls in proportion.
+    """
+
+    pace: Any = 1.0  # of turning, and of the level motion that follows from it
+    max_tilt: Any = math.pi  # rad. It counts where it is below cost.max_tilt.
+
+    @classmethod
+    def symbols(cls) -> ca.SX:
+        return ca.SX.sym("restraint", len(cls._fields))
+
+    @property
+    def paces(self) -> ca.SX:
+        """Along the world's x, y and z. The height's loop is of lower order, with twice the delay margin."""
+        return ca.vertcat(self.pace, self.pace, 1)
