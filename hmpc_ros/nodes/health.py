@@ -70,6 +70,7 @@ class Health:
             "armed": self._mission.armed and not self._mission.is_off,
             "engaged": "unknown" if freedom.engaged is None else freedom.engaged,
             "obeys": freedom.is_free,
+            "velocity_lag_s": float(controller.screen.velocity_error.lag),
             "state_fault": self._complaint or controller.screen.miswiring or controller.screen.fault,
         }
 

@@ -169,7 +169,7 @@ class LearnerNode(FlightNode):
 
     def _report(self) -> None:
         learner, model = self._learner, self._learner.admitted_model()
-        paused = getattr(learner, "paused", "")
+        paused = learner.paused
         values = {
             "residual": self.settings.residual,
             "model_version": learner.version,
@@ -181,7 +181,7 @@ class LearnerNode(FlightNode):
             "learned": self._learned(),
             "learning": bool(self._latest and not paused and self.settings.residual != "none"),
             "paused": paused,
-            "rollbacks": getattr(learner, "rollbacks", 0),
+            "rollbacks": learner.rollbacks,
         }
         activity = f"paused: {paused}" if paused else "learning"
         if not self._latest:

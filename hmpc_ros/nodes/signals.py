@@ -48,7 +48,8 @@ class AnyPublisher:
 
     def _subscribe(self, **policies: Any) -> None:
         quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=_DEPTH, **policies)
-        self._node.create_subscription(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet, raw=True)
+        take: Any = self._on_message  # rclpy's annotations leave out the callback with two arguments
+        self._node.create_subscription(self._kind, self._topic, take, qos, event_callbacks=quiet, raw=True)
 
     def _on_message(self, raw: bytes, info: Mapping[str, Any]) -> None:
         sent = info["source_timestamp"]

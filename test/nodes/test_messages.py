@@ -1,5 +1,7 @@
 """Our shortcuts through serialized messages, against rclpy's own serializer."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Duration, Time
@@ -13,9 +15,9 @@ from std_msgs.msg import Header
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from examples.car import Car
-from hmpc_ros import HmpcError, Model
+from hmpc_ros import HmpcError, Model, Waypoints
 from hmpc_ros.learning.priors import blank_network
-from hmpc_ros.nodes.messages.goals import read_trajectory
+from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
 from hmpc_ros.nodes.messages.weights import read_weights, weights_reply
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
@@ -90,6 +92,46 @@ def test_trajectories_of_any_shape_read_as_rclpy_does(seed):
     assert (read.names, read.waypoints.times.tolist()) == (names, [index + 0.25 for index in range(count)])
     for order, given in enumerate(read.waypoints[1:4]):
         assert (given is None) if not shapes[:, order].all() else (given == values[:, order]).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_rclpy_and_a_strict_bag_reader_read_the_trajectories_that_we_write(seed):
+    random, count, names = np.random.default_rng(seed), 1 + seed % 3 * 2, ["j" * (seed // 4)] * (seed > 3)
+    positions, *rates = random.normal(size=(3, count, 3))
+    rates = [part if seed >> bit & 1 else None for bit, part in enumerate(rates)]
+    raw = trajectory_message(Waypoints(np.arange(count) * 0.75, positions, *rates, np.ones(count)), 10**9 + 5, names)
+    strict = get_typestore(Stores.ROS2_JAZZY).deserialize_cdr(raw, "trajectory_msgs/msg/MultiDOFJointTrajectory")
+    message = deserialize_message(raw, MultiDOFJointTrajectory)
+    assert (message.header, message.joint_names) == (Header(stamp=Time(sec=1, nanosec=5), frame_id="map"), names)
+    assert len(message.points) == len(strict.points) == count
+    for index, point in enumerate(message.points):
+        assert point.time_from_start.sec + point.time_from_start.nanosec / 1e9 == 0.75 * index
+        assert point.transforms[0].translation == vector(positions[index])
+        assert point.transforms[0].rotation.z == pytest.approx(np.sin(0.5))
+        for given, twists in zip(rates, (point.velocities, point.accelerations), strict=True):
+            assert twists == ([] if given is None else [Twist(linear=vector(given[index]))])
+
+
+@pytest.mark.parametrize(
+    ("world", "body", "is_refused"),
+    [
+        *((world, "base_link", True) for world in ("odom_ned", "NED", "uav1/map_ned", "localNED", "world_frd")),
+        ("map", "base_link_frd", True),
+        *((world, "", False) for world in ("", "odom", "odom_combined", "ALIGNED", "ned/odom", "nedo", "enu")),
+    ],
+)
+def test_only_a_frame_that_says_z_is_down_is_refused(world, body, is_refused):
+    message, read = odometry(1, Quadrotor().rest_state((0, 0, 1))), state_messages(Quadrotor()).read
+    message.header.frame_id, message.child_frame_id = world, body
+    with pytest.raises(HmpcError, match="has z down") if is_refused else nullcontext():
+        read(serialize_message(message))
+
+
+def test_a_zero_quaternion_is_never_taken_for_level():
+    raw, messages = serialize_message(odometry(1, np.zeros(13))), state_messages(Quadrotor())
+    assert not messages.read(raw)[1].any() and not messages.is_usable(messages.read(raw)[1])
+    with pytest.raises(HmpcError, match="zero quaternion"):
+        state_messages(PlanarQuadrotor()).read(raw)
 
 
 @pytest.mark.parametrize("system", [Quadrotor(), Pendulum2(), Car()], ids=lambda system: system.name)
