@@ -1,6 +1,7 @@
 """`engaged` and `estimator_reset`: what a vehicle may say besides its state."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
@@ -17,6 +18,7 @@ ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
 # its stamp, `engaged` or UNSAID, and whether it is the first of a new frame.
 CUE_TOPIC, UNSAID = "_cue", -1
 _DEPTH, _CUES = 10, 1000  # messages
+_TOGETHER = 0.05  # s within which the same message again is a copy
 _LOOKING = 0.1  # s between looks for a latched publisher
 
 
@@ -26,14 +28,15 @@ def is_cued(settings: Settings) -> bool:
 
 
 class AnyPublisher:
-    """Hears each message of a topic once, whether it is sent best-effort, reliably or latched.
+    """Hears a topic, whether it is sent best-effort, reliably or latched.
 
     No one subscription does. That for latched messages waits for such a publisher, since others would warn of it.
     """
 
     def __init__(self, node: FlightNode, kind: type, topic: str, take: Callable[[bytes], None]) -> None:
         self._node, self._kind, self._topic, self._take = node, kind, topic, take
-        self._name, self._sent, self._hears_latched = node.resolve_topic_name(topic), 0, False
+        self._name, self._hears_latched = node.resolve_topic_name(topic), False
+        self._last, self._last_heard = b"", 0.0
         self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
         self._subscribe(reliability=ReliabilityPolicy.RELIABLE)
 
@@ -48,13 +51,11 @@ class AnyPublisher:
 
     def _subscribe(self, **policies: Any) -> None:
         quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=_DEPTH, **policies)
-        take: Any = self._on_message  # rclpy's annotations leave out the callback with two arguments
-        self._node.create_subscription(self._kind, self._topic, take, qos, event_callbacks=quiet, raw=True)
+        self._node.create_subscription(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet, raw=True)
 
-    def _on_message(self, raw: bytes, info: Mapping[str, Any]) -> None:
-        sent = info["source_timestamp"]
-        if not (sent and 0 <= self._sent - sent < NANOSECONDS):  # further back, it is by another clock
-            self._sent = sent
+    def _on_message(self, raw: bytes) -> None:
+        if raw != self._last or time.monotonic() - self._last_heard > _TOGETHER:
+            self._last, self._last_heard = raw, time.monotonic()
             self._take(raw)
 
 

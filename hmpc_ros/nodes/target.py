@@ -15,6 +15,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, WrenchStamped
 from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.msg import ParameterEvent
+from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool, Header, UInt32
@@ -51,6 +52,8 @@ class TargetNode(FlightNode):
         self._logged = -math.inf  # s of flight
         self._targets = self.create_publisher(PoseStamped, "target", 5)
         self._trajectories = self.create_publisher(MultiDOFJointTrajectory, "trajectory", 5)
+        self._relayed: tuple[Publisher, bytes] | None = None
+        self._listeners = 0  # that it was last sent to
         self._signals: list[AnyPublisher] = []
         self._started = self._heard = time.monotonic()
         self._reports: dict[str, dict[str, str]] = {}
@@ -129,17 +132,23 @@ class TargetNode(FlightNode):
         except HmpcError:
             return
         self._display.show_reference(reference)
-        # The configured reference is repeated for those who listen to the goal topics. The controller ignores it.
-        is_relayed = message.mark == DEFAULT and self.settings.reference != "hold"
         if len(message.waypoints.times) == 1:
             pose = reference.points[0], reference.at(np.zeros(1))[0, HEADING]
             self._record(self.resolve_topic_name("target"), target_message(*pose, message.stamp))
-            if is_relayed:
-                self._targets.publish(target_message(*pose, DEFAULT_STAMP))
+            relayed = self._targets, target_message(*pose, DEFAULT_STAMP)
         else:
             self._record(self.resolve_topic_name("trajectory"), raw)
-            if is_relayed:
-                self._trajectories.publish(raw)
+            relayed = self._trajectories, raw
+        is_configured = message.mark == DEFAULT and self.settings.reference != "hold"
+        self._relayed, self._listeners = relayed if is_configured else None, 0
+
+    def _relay(self) -> None:
+        """The configured reference, for each new listener to the goal topics. The controller ignores it."""
+        if self._relayed:
+            publisher, raw = self._relayed
+            before, self._listeners = self._listeners, publisher.get_subscription_count()
+            if self._listeners > before:
+                publisher.publish(raw)
 
     def idle(self) -> None:
         if frame := self._display.update(recording=bool(self._archive)):
@@ -148,6 +157,7 @@ class TargetNode(FlightNode):
             return
         if self._audience.is_waiting:
             self._audience.update()
+        self._relay()
         for topic in self._signals:
             topic.look()
         if self.due("status", 0.25):

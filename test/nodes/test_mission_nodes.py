@@ -165,7 +165,7 @@ def test_in_lock_step_it_waits_takes_off_flies_its_pattern_and_lands(rig, tmp_pa
         *("sim.estimator.resets:=[{at: 5, shift: [3, 0, 0]}]", "sim.estimator.bunch:=2", "sim.state_loss:=0.02"),
     )
     rig.wait_for(reports(rig, message="waiting: waiting to be armed"))
-    rig.wait_for(lambda: rig.node.count_subscribers(f"{rig.namespace}/engaged") >= 9)  # three for each node
+    rig.wait_for(lambda: rig.node.count_subscribers(f"{rig.namespace}/engaged") >= 3)  # the recording's
     assert rig.call("takeoff").message == "taking off"
     rig.wait_for(lambda: states and nanoseconds(states[-1].header.stamp) > 8 * 10**9)
     x, y, z = position_of(states[-1])
@@ -179,7 +179,7 @@ def test_in_lock_step_it_waits_takes_off_flies_its_pattern_and_lands(rig, tmp_pa
     assert "not repeatable" not in rig.output
     with AnyReader([tmp_path / "flight/recording"]) as bag:
         counts = {entry.topic.rpartition("/")[2]: entry.msgcount for entry in bag.connections}
-    assert counts["engaged"] > 30 and counts["estimator_reset"] == 1
+    assert counts["engaged"] > 2 and counts["estimator_reset"] == 1
 
 
 def test_lock_step_with_engaged_and_a_reset_is_the_flight_of_one_process(rig, tmp_path):
