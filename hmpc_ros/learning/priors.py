@@ -56,6 +56,8 @@ class LinearPart:
         terms = system.terms(*system.symbols())
         self.model, self.terms = model, len(terms)
         self.is_bias = np.array([term.is_bias for term in terms], dtype=bool)
+        names = system.term_names
+        self.payload_term = names.index("thrust") if system.airframe and "thrust" in names else None
         self.prior_stds = np.array([term.spread for term in terms])
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()

@@ -15,6 +15,7 @@ BIAS_RCOND = 1e-3  # a mix of the biases that has less than this share of the la
 _JUMPINESS_TIME, _MAX_JUMP = 0.3, 3.0  # s that the errors' jumps are averaged over; standard deviations that one counts
 _CHANGED = 25.0  # a squared normalised innovation above this means that the vehicle has changed
 _REOPENED, _MAX_EXCESS = 8e-4, 50  # of a prior's variance comes back for each further _CHANGED, up to so many
+_PAYLOAD = 300  # times as much, for the thrust, if it explains the change. Or else a bias takes the weight for seconds.
 _RESELECTION, _EARLY_SHARE = 0.5, 0.25  # s between choices of the sparse terms; or at first, this share of the flight
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
 
@@ -59,6 +60,8 @@ class KalmanFilter:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
             reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
             reopened[self.part.terms :] = 0
+            if (term := self.part.payload_term) is not None:
+                reopened[term] *= 1 + _PAYLOAD * _share_along(design[:, term], error, inverse) ** 2
             self._widen(reopened * (self.part.drifts > 0))
             shared, inverse = self._innovation(design, noise)
         gain = shared @ inverse
@@ -87,6 +90,11 @@ class KalmanFilter:
     def _widen(self, variances: Array) -> None:
         diagonal = np.einsum("ii->i", self.covariance)
         diagonal += np.minimum(variances, np.maximum(self.part.prior_stds**2 - diagonal, 0))
+
+
+def _share_along(effect: Array, error: Array, inverse: Array) -> float:
+    """How much of a squared normalised innovation one effect could explain."""
+    return float((effect @ inverse @ error) ** 2 / ((effect @ inverse @ effect) * (error @ inverse @ error) + 1e-12))
 
 
 class SparseFilter(KalmanFilter):

@@ -17,7 +17,6 @@ _FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower t
 _INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopilot
 _TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true inertia may be larger than the model's
 _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
-_THRUST_EXCUSED = 0.3  # of the overload that thrust alone causes, so that a vehicle in need still gets it all
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
@@ -56,10 +55,9 @@ class RateLoop(Actuators):
         constants = self._system.constants
         turning = (control[_RATES] - state[_RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
         per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
-        throttles = control[0] + ca.vertcat(_TURNING_RESERVE * ca.DM(per_turning) @ turning, 0)
+        throttles = control[0] + _TURNING_RESERVE * ca.DM(per_turning) @ turning
         low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
-        beyond = throttles - ca.fmin(ca.fmax(throttles, low), high)
-        return beyond[:-1] - _THRUST_EXCUSED * beyond[-1]
+        return throttles - ca.fmin(ca.fmax(throttles, low), high)
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
         response = self._system.constants.rate_response

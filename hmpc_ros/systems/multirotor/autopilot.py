@@ -14,7 +14,7 @@ from hmpc_ros.systems.actuators.rate_loop import RateLoop
 from hmpc_ros.systems.goals import Cost, Errors, Setpoint
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor, QuadrotorConstants
 
-_SATURATION = 50.0  # the root of the weight on a throttle that a rotor cannot give
+_SATURATION = 40.0  # root of the weight on overload: stiff beside turning, yet a sinking vehicle gets its headroom
 
 
 class AutopilotConstants(QuadrotorConstants):
