@@ -104,14 +104,3 @@ def test_the_top_of_a_climb_is_not_taken_for_the_ground():
     loop.controller.supervisor.land("a test")
     assert loop.run(4).positions[:, 2].max() > 4
     assert loop.controller.supervisor.mode is Mode.LANDING
-
-
-@pytest.mark.parametrize("floor", [0.0, 0.6])
-def test_a_landing_is_gentle_and_ends_on_whatever_ground_there_is(floor):
-    loop = ClosedLoop(make_settings(reference="hold", sim={"floor": floor, "start": [0, 0, 1.5]}))
-    loop.run(1.5)
-    loop.controller.supervisor.land("a test")
-    flight = loop.run(5)
-    assert loop.controller.supervisor.reason == "landed"
-    assert flight.states[:, 9].min() > -1
-    assert (flight.positions[-1, 2], *flight.commands[-1]) == (floor, 0, 0, 0, 0)

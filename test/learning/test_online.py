@@ -75,12 +75,12 @@ def test_the_same_seed_gives_the_same_flight_and_another_seed_another():
 
 @pytest.mark.parametrize("seed", [49, 89, 119, 140, 179])
 def test_lost_commands_and_a_saturated_autopilot_do_not_mislead_the_learner(seed):
-    assert fly_case(seed, "mlp").survived
+    assert fly_case(seed, "mlp").loss == ""
 
 
 @pytest.mark.parametrize("seed", range(len(FAULTS)), ids=FAULTS)
 def test_a_random_vehicle_flies_on_through_each_fault(seed):
     outcome = fly_case(seed, "mlp")
-    assert outcome.survived
+    assert outcome.loss == ""
     assert outcome.commands_were_sound
     assert outcome.error_cm < 10

@@ -9,6 +9,7 @@ from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.settings.vehicle import first_model, true_system
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
+from hmpc_ros.systems.numeric import Numeric
 
 HOVER = np.full(4, 9.81 / 4)
 TUMBLING = (0, 0, 0, 1, 0, 0, 0, 1, 0, 2, 3, -2, 4)
@@ -94,3 +95,25 @@ def test_a_preset_scales_the_plant_and_leaves_the_model(mismatch, factor):
     model = first_model(settings)
     true = true_system(settings, model).constants
     assert (model.system.constants.mass, true.mass, true.inertia[2][2]) == pytest.approx((2, 2 * factor, 0.02 * factor))
+
+
+def test_a_start_stands_on_a_slope_or_a_table_and_stays_there():
+    for values, height, pitch in (({"slope": 8, "floor": 0.3}, 0.3, -8), ({"table": 0.75, "floor": 0}, 0.75, 0)):
+        state = flown(HOVER / 2, 1, **values).state
+        assert (*state[:3], np.degrees(2 * np.arcsin(state[5]))) == pytest.approx((0, 0, height, pitch), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["ignored", "held"])
+def test_a_pilot_or_a_hand_moves_the_vehicle_smoothly_whatever_is_commanded(kind):
+    first = [0, 0, 2, np.cos(0.2), np.sin(0.2), 0, 0, 2, 0, 0, 0.5, 0, 0]
+    event = {"at": 0, kind: 3, "moved": [0, 2, 0]}
+    plant, rows = Plant(Quadrotor(), SimSettings(start_state=first, events=[event], sends_engaged=True)), []
+    for _ in range(300):
+        rows.append(plant.state)
+        assert plant.engaged is (kind == "held")
+        plant.step(np.array([8.0, 0, 0, 0]), 0.01)
+    states, (state, _) = np.array(rows), plant.system.symbols()
+    (rates,) = Numeric([state], [plant.system.kinematics(state)])(states)
+    assert np.diff(states[:, :7], axis=0) / 0.01 == pytest.approx((rates[1:] + rates[:-1]) / 2, abs=0.02)
+    assert states[-1, :3] == pytest.approx([4 / 3, 2, 2], abs=0.08)
+    assert plant.engaged

@@ -34,5 +34,5 @@ def test_the_campaign_scores_where_the_plant_is_and_not_where_the_controller_bel
         return None if state is None else state + np.eye(13)[0] * 0.4 * loop.plant.time
 
     monkeypatch.setattr(cases.SabotagedLoop, "_measure", drifting)
-    assert honest.survived
-    assert not campaign.fly_case(0, "none").survived
+    assert honest.loss == ""
+    assert campaign.fly_case(0, "none").loss == "strayed"

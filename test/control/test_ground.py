@@ -1,0 +1,135 @@
+"""Taking off, landing and crashing, in the in-process loop."""
+
+import numpy as np
+import pytest
+from flights import ROUGH, tilts
+
+from hmpc_ros import ClosedLoop, HmpcError, Target, make_settings
+from hmpc_ros.control.mission import Mode
+
+HEAVY = {"mismatch": "none", "actual.mass": 4 / 3, "actual.inertia": [0.0133, 0.0133, 0.0267]}
+ON_THE_GROUND = {"sim.start": [0, 0, 0], "reference": "hold"}
+PLACES = {"table": {"sim.table": 0.75}, "slope": {"sim.slope": 8, "sim.floor": 0.3}}
+
+
+@pytest.mark.parametrize("by", ["service", "goal"])
+@pytest.mark.parametrize("output", ["forces", "rates"])
+@pytest.mark.parametrize("place", PLACES)
+def test_a_heavy_vehicle_takes_off_gently_from_a_table_or_a_slope(place, output, by):
+    values = HEAVY | ROUGH | ON_THE_GROUND | PLACES[place] | {"output": output, "safety.wait_for_arm": True}
+    loop = ClosedLoop(make_settings(values))
+    mission, top = loop.controller.mission, loop.plant.state[2] + 1
+    loop.run(0.3)
+    if by == "service":
+        mission.takeoff()
+    else:
+        mission.arm()
+        mission.follow(Target([0, 0, top]))
+    assert loop.run(0.1).commands[:, 0].max() < (0.1 if by == "service" else 0.45) * loop.plant.system.limits[1][0]
+    assert mission.mode is Mode.TAKING_OFF
+    flight = loop.run(5)
+    assert tilts(flight).max() < 15
+    assert flight.positions[:, 2].max() < top + 0.1
+    assert (mission.mode, flight.positions[-1]) == (Mode.FLYING, pytest.approx([0, 0, top], abs=0.03))
+
+
+@pytest.mark.parametrize("values", [{"system": "planar"}, {"mismatch": "large"}, {"actual.mass": 2.2}])
+def test_a_goal_above_an_armed_vehicle_takes_off_whatever_it_weighs(values):
+    loop = ClosedLoop(make_settings(ON_THE_GROUND | values))
+    assert not loop.run(0.5).commands.any()
+    assert loop.controller.mission.mode is Mode.GROUNDED
+    loop.controller.mission.follow(Target([1, 0, 1]))
+    assert loop.run(10).errors[-1] < 0.02
+
+
+def test_the_pattern_begins_after_the_climb_and_takeoff_is_refused_in_the_air():
+    loop = ClosedLoop(make_settings(ON_THE_GROUND, reference="circle"))
+    assert not loop.run(1).commands.any()
+    loop.controller.mission.takeoff()
+    flight = loop.run(7)
+    assert np.abs(flight.positions[flight.positions[:, 2] < 0.9, :2]).max() < 0.03
+    assert (flight.errors[-1] < 0.02, flight.positions[-1, 2], flight.states[-1, 7:9].any()) == (
+        True,
+        pytest.approx(1, abs=0.02),
+        True,
+    )
+    assert np.linalg.norm(flight.states[-1, 7:10]) == pytest.approx(3, abs=0.1)
+    with pytest.raises(HmpcError, match="not on the ground"):
+        loop.controller.mission.takeoff()
+
+
+def test_takeoff_in_a_hover_that_looks_like_rest_does_not_drop_the_vehicle():
+    loop = ClosedLoop(make_settings(ROUGH, reference="hold", mismatch="none"))
+    loop.run(0.3)
+    loop.controller.mission.takeoff()
+    flight = loop.run(4)
+    assert flight.positions[:, 2].min() > 0.8
+    assert flight.positions[-1, 2] == pytest.approx(2, abs=0.03)
+
+
+@pytest.mark.parametrize("floor", [0.0, -0.45, 1.03])
+def test_with_dead_motors_the_thrust_stays_short_of_full_and_the_take_off_is_gentle(floor):
+    values = {"sim.floor": floor, "sim.start": [0, 0, floor], "goal": [0, 0, floor + 1.5], "output": "rates"}
+    loop = ClosedLoop(make_settings(ROUGH | values, **{"sim.events": [{"at": 0, "ignored": 1}]}))
+    assert loop.run(1).commands[:, 0].max() < 0.55
+    flight = loop.run(5)
+    assert (tilts(flight).max() < 10, flight.states[:, 9].max() < 2, flight.errors[-1] < 0.03) == (True, True, True)
+
+
+@pytest.mark.parametrize("residual", ["none", "mlp"])
+@pytest.mark.parametrize("ground", [{"sim.floor": -0.7}, {"sim.floor": 0.6, "sim.slope": 8}, {"sim.table": 0.75}])
+def test_a_landing_is_gentle_and_ends_on_whatever_ground_there_is(ground, residual):
+    loop = ClosedLoop(make_settings(ROUGH | ground, reference="hold", residual=residual, **{"sim.start": [0, 0, 1.5]}))
+    model = loop.run(2.5).model
+    loop.controller.mission.land("a test")
+    flight = loop.run(7)
+    assert (loop.controller.mission.mode, loop.controller.mission.reason) == (Mode.STOPPED, "landed")
+    assert 0 < loop.plant.impact < 0.8
+    assert not flight.commands[-1].any()
+    hover = loop.plant.system.rest_state((0, 0, 1)), loop.plant.system.rest_control()
+    assert flight.model.acceleration(*hover)[2] == pytest.approx(model.acceleration(*hover)[2], abs=0.3)
+
+
+def test_a_landing_waits_while_the_vehicle_says_that_it_does_not_obey():
+    events = {"sim.events": [{"at": 2, "ignored": 3}], "sim.sends_engaged": True, "sim.start": [0, 0, 2]}
+    loop = ClosedLoop(make_settings(events, reference="hold"))
+    loop.run(0.5)
+    loop.controller.mission.land("a test")
+    loop.run(4.6)
+    assert loop.controller.mission.mode is Mode.LANDING
+    loop.run(6)
+    assert (loop.controller.mission.reason, loop.plant.impact < 0.8) == ("landed", True)
+
+
+@pytest.mark.parametrize("floor", [0.0, 2.0])
+def test_lying_upside_down_stops_the_rotors_until_the_vehicle_is_stood_up(floor):
+    start = {"sim.floor": floor, "sim.start_state": [0, 0, floor, 0, 1, 0, 0, *[0] * 6], "goal": [0, 0, 3]}
+    loop = ClosedLoop(make_settings(ROUGH | start))
+    mission, flight = loop.controller.mission, loop.run(1)
+    assert (mission.mode, mission.reason) == (Mode.CRASHED, "it lies tilted by 180°")
+    assert not flight.commands[50:].any()
+    with pytest.raises(HmpcError, match="Stand it upright"):
+        mission.takeoff()
+    mission.arm()
+    assert not loop.run(0.2).commands.any()
+    loop.plant.state = loop.plant.system.rest_state((0, 0, floor))
+    assert not loop.run(1).commands.any()
+    mission.takeoff()
+    assert loop.run(8).positions[-1] == pytest.approx([0, 0, 3], abs=0.05)
+
+
+def test_hitting_the_ground_stops_the_rotors():
+    loop = ClosedLoop(
+        make_settings(ROUGH, reference="hold", **{"sim.start_state": [0, 0, 0.7, 1, *[0] * 5, -6, 0, 0, 0]})
+    )
+    flight = loop.run(1)
+    assert loop.controller.mission.mode is Mode.CRASHED
+    assert "hit the ground at" in loop.controller.mission.reason
+    assert not flight.commands[40:].any()
+
+
+def test_a_velocity_that_only_looks_like_an_impact_does_not_stop_them():
+    loop = ClosedLoop(make_settings(reference="hold", residual="none", **{"sim.start": [0, 0, 5]}))
+    measure = loop.plant.measure
+    loop.plant.measure = lambda: measure() - 4 * np.eye(13)[9] * (1 < loop.plant.time < 1.15)
+    assert loop.run(3).commands[-1].all()
