@@ -38,7 +38,7 @@ class Audit:
         self.continuity, self.velocity_error, self.miswiring = Continuity(system), VelocityError(), ""
         self.seams: deque[tuple[float, float]] = deque(maxlen=_SEAMS)
         self.revisions = 0
-        self._odometer, self._wiring, self._lead = Odometer(), Wiring(), VelocityLead()
+        self._odometer, self._wiring, self._lead = Odometer(), Wiring(), VelocityLead(system.airframe.gravity)
         self._converts = self._leads = False
         self._waiting: list[Entry] = []
         self._reviewed: deque[Entry] = deque(maxlen=_WARM_UP_STATES)
