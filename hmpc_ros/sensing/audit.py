@@ -44,6 +44,11 @@ class Audit:
         self._reviewed: deque[Entry] = deque(maxlen=_WARM_UP_STATES)
         self._fitted = -math.inf  # when
 
+    @property
+    def _noise(self) -> float:
+        """m/s, of the reported velocity on each axis."""
+        return _KICK_TO_NOISE * self.continuity.kick
+
     def converted(self, state: Array) -> Array:
         """`state`, with its twist in the right frame and unit."""
         if not self._converts:
@@ -116,7 +121,7 @@ class Audit:
         self._wiring.check(blocks, self._airframe.gravity)
         self.miswiring = self._wiring.mistake
         error = self.velocity_error
-        if not self.miswiring and (better := refitted(blocks, error)) != error:
+        if not self.miswiring and (better := refitted(blocks, error, self._noise)) != error:
             moved = better.lag + error.lag if better.in_body != error.in_body else abs(better.lag - error.lag)
             self.revisions += moved > _MISLEADING
             self._revise(better)
@@ -128,6 +133,6 @@ class Audit:
         self.seams.append((now, math.nextafter(now, math.inf)))
         recent = [entry for entry in self._reviewed if entry.time > now - _WARM_UP]
         period = (now - recent[0].time) / (len(recent) - 1) if len(recent) > 1 else MAX_INTERVAL
-        self._lead.tune(error, _KICK_TO_NOISE * self.continuity.kick, period)
+        self._lead.tune(error, self._noise, period)
         for entry in recent + self._waiting:
             self._lead.corrected(entry.time, entry.body)

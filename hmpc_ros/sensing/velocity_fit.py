@@ -12,8 +12,10 @@ _POOLED, _MIN_ROWS = 3, 4  # blocks in a row of the regression, about 0.1 s; and
 _MIN_LAG, _MAX_LAG = 0.006, 0.3  # s; a simulator's integration alone can account for less
 _MIN_BIAS, _BIAS_TIME = 0.02, 2.0  # m/s; and s of flight before one is believed
 _EXCITED = 1.5  # m/s², peak to peak. In calmer flight, a position that wanders would pass for a lag.
+_CLEAR = 8.0  # times the noise's share of the accelerations' variance
 _LEAST_NOISE = 0.005  # m/s in a row
 _SIGNIFICANT, _BETTER = 4.0, 25.0  # standard errors of a term; and variances that a new fit must explain
+_DRIFT = 2.0  # a bias is at least so many times as uncertain as it varies within the window
 _OUTLIER = 5.0  # times the median row's error
 _RIDGE = 1e-6  # keeps a term that is zero throughout from making the fit singular
 _MAX_CORRELATION = 0.9  # between neighbouring rows' errors
@@ -34,8 +36,8 @@ class VelocityError(NamedTuple):
         return np.array([self.lag, self.curvature, *self.bias])
 
 
-def refitted(blocks: Array, error: VelocityError) -> VelocityError:
-    """`error` itself, unless another is significantly better.
+def refitted(blocks: Array, error: VelocityError, noise: float) -> VelocityError:
+    """`error` itself, unless another is significantly better. `noise` is the reported velocity's, in m/s.
 
     The position is the dependent variable, so its noise costs no accuracy, and the velocity's only shortens the lag.
     """
@@ -45,8 +47,12 @@ def refitted(blocks: Array, error: VelocityError) -> VelocityError:
     blocks = blocks[-rows * _POOLED :]
     terms, slips = _regression(blocks, error.in_body)
     left = slips - terms @ error.vector()
-    is_excited, is_long = np.ptp(terms[:, :, 0], axis=0).max() > _EXCITED, blocks[:, DURATION].sum() > _BIAS_TIME
-    free = np.array([is_excited] * 2 + [is_long] * 3)
+    duration, accelerations = blocks[:, DURATION].sum(), terms[:, :, 0]
+    is_excited = np.ptp(accelerations, axis=0).max() > _EXCITED
+    # A lag that is known is not given up for what a hover's noise or one impact suggests.
+    if error.lag:
+        is_excited &= accelerations[_inliers(left)].var(axis=0).mean() > _CLEAR * 2 * (noise * rows / duration) ** 2
+    free = np.array([is_excited] * 2 + [duration > _BIAS_TIME] * 3)
     if not free.any() or _power(left) < _BETTER * _LEAST_NOISE**2:
         return error
     other = _regression(blocks, not error.in_body)
@@ -88,7 +94,11 @@ def _fit(terms: Array, slips: Array, start: VelocityError, free: Array) -> tuple
     kept = _inliers(left - terms @ _solve(terms, left))
     columns, left = terms[kept], left[kept]
     change = _solve(columns, left)
-    deviations = np.sqrt(np.linalg.inv(_gram(columns)).diagonal() * _variance(left - columns @ change))
+    errors = left - columns @ change
+    deviations = np.sqrt(np.linalg.inv(_gram(columns)).diagonal() * _variance(errors))
+    # A position that drifts looks like a bias for a while, but not like a steady one.
+    thirds = [part.mean(axis=0) for part in np.array_split(errors, 3)]
+    deviations[2:] = np.maximum(deviations[2:], _DRIFT * np.std(thirds))
     if (is_off := free & (np.abs(change) > _SIGNIFICANT * deviations)).any():
         values[is_off] += _solve(columns[:, :, is_off], left)
     lag = min(float(values[0]), _MAX_LAG) if values[0] > _MIN_LAG else 0.0

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from sensed_flights import figure_eight, noisy, reported, screened
+from sensed_flights import SYSTEM, figure_eight, noisy, reported, screened
 
 from hmpc_ros import fly, make_settings
 from hmpc_ros.sensing.velocity_fit import VelocityError
@@ -59,6 +59,15 @@ def test_a_sound_velocity_is_left_alone_though_the_position_wanders_and_steps(se
     screen, seen, named = screened(zip(TIMES.tolist(), states, strict=True))
     assert screen.velocity_error == VelocityError() and not named
     assert np.array_equal(seen, states)
+
+
+def test_a_lag_is_remembered_through_an_impact_and_a_long_noisy_rest():
+    times = np.arange(900) / 100
+    states = figure_eight(times, speed=3)
+    states[250:] = SYSTEM.rest_state(states[249, :3])
+    late = np.array([each.state for each in reported(times, states, velocity_delay=0.04)])
+    screen, _, _ = screened(zip(times.tolist(), noisy(noisy(noisy(late), 1), 2), strict=True))
+    assert screen.velocity_error.lag == pytest.approx(0.04, abs=0.006)
 
 
 def error_on_figure_eight(speed, size, **estimator):
