@@ -102,6 +102,7 @@ class Controller:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
         screen.note_command(self.last_command)
         self._history.append(time, screen.state, self.last_command)
+        self.freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
         self.freedom.add(time, screen.state, self.last_command)
         mission.review(self._situation(), planned=not self._failures)
         self._review_ramp()
@@ -111,7 +112,7 @@ class Controller:
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
         self.gentleness.review(time, self.guard.model, self._history, self.freedom.is_free and not mission.ramp)
-        self._compensator.prepare_for(self._history, time + self._period, self.guard.model)
+        self._compensator.prepare_for(self._history, time + self._period, self.guard.model, self.gentleness.further_delay)
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
             self.planner.reset() if mission.is_idle else None

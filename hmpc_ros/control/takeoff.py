@@ -15,7 +15,7 @@ _RATE = 0.9  # 1/s
 _FROM_HOVER = 0.95
 _FIRST_TOP, _GROWTH = (
     1.65,
-    1.08,
+    1.05,
 )  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s

@@ -36,7 +36,9 @@ class Learner(ABC):
 
     def observe(self, time: float, state: Array, command: Array | None) -> None:
         """Take a state, and the command that answered it."""
-        is_complete, freedom = self._stream.add(time, state, command), self._stream.freedom
+        freedom = self._stream.freedom
+        freedom.response.delay = self._stream.timing.delay
+        is_complete = self._stream.add(time, state, command)
         was_paused, self.paused = self.paused, self._stream.screen.miswiring or freedom.reason
         if self.paused and not was_paused:
             self._go_back(freedom.since if freedom.reason else -math.inf)

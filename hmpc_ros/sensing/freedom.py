@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.sensing.response import SLOW_WINDOWS, Response, full_thrust, quick_window
+from hmpc_ros.sensing.response import SLOW_WINDOWS, Response, Swings, quick_window
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.history import History
 
@@ -18,35 +18,40 @@ DISENGAGED = "the vehicle says that it is not obeying"
 UNANSWERED = "the vehicle does not answer its commands: it is held, on the ground, or under another controller"
 MAX_HINDSIGHT = SLOW_WINDOWS[-1] + 2  # s that `since` may lie back
 
-# Accelerations are in the units of response.py.
 _PERIOD = 0.05  # s between verdicts
 _MAX_GAP = 0.5  # s between states
+_MARGIN = 1.0  # s before a sign, in which its cause may have begun
+
+# Slow changes. Accelerations are in the units of response.py.
 _NOTICED = np.array([2.0, 1.0, 0.8])  # change of the commands, in each slow window
 _WEAK, _NIL, _LARGE = 0.35, 0.04, 3.0  # shares of such a change that raise a doubt, and that settle one this large
-_EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the quick commands; shares of the motion that they explain
+_STILL, _STIRRED = 0.12, 1.5  # share of the first commands; and a change of motion that no sensor's noise accounts for
+_UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
+
+# Quick changes. Durations are in quick windows.
+_EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the commands; shares of the motion that they explain
 _FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
-_TURNING_PROOF, _THRUST_PROOF = (0.15, 0.35), 1.0  # quick windows that an answer lasts; the second, once it is held
-_UNSETTLED = 3.0  # quick windows, after which an unclear answer counts as none
-_LAPSE = 4.0  # quick windows without a sign, after which the vehicle is given another chance
-_AFTERMATH = 1.5  # quick windows
-_MARGIN = 1.0  # s before a sign, in which the cause may have begun
-_IDLE = 0.01  # of full thrust
+_GAIN_STEP = 0.3  # of the filter on that gain
+# How long an answer must last. Noise fits a probe by chance now and then, and thrust shows it less well than turning.
+_ENDS_DOUBT, _ENDS_HOLD, _BY_THRUST = 0.15, 0.35, 1.0
+_FILLED, _UNSETTLED = 0.8, 3.0  # of probing, after which a faint answer counts as none; and an unclear one
+_LAPSE = 4.0  # without a sign, after which the vehicle is given another chance
+_AFTERMATH = 1.5  # that the probe goes on for: a gentle start would show the learner nothing of the delay
 
 
 class Freedom:
     def __init__(self, system: System) -> None:
-        self._system, self._response = system, Response(system)
+        self._gravity = system.airframe.gravity if system.airframe else None
+        self.response = Response(system)
         self._recent = History(system.state_size, len(system.controls), 256)
-        self._full = full_thrust(system) / np.square(full_thrust(system)).sum() if system.airframe else None
         self.engaged: bool | None = None  # what the vehicle says, if it does
         self.has_answered = False  # since it was last found not to
-        self._is_new_and_inert = False  # from its start, it has done nothing of what was asked
         self.since = -math.inf  # s: when it became free; or else the last time at which it surely was
-        self._is_held, self._gain = False, _USUAL_GAIN
+        self._is_held = self._is_inert = self._has_stirred = False
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
-        self._onset, self._interval = math.inf, 0.0
-        self._answering: Array = np.zeros(1)  # quick windows, for each group of accelerations
+        self._onset, self._interval, self._gain = math.inf, 0.0, _USUAL_GAIN
+        self._answering: Array = np.zeros(1)  # for how long, in each group of accelerations
 
     @property
     def is_free(self) -> bool:
@@ -59,16 +64,12 @@ class Freedom:
     @property
     def is_doubted(self) -> bool:
         """It hardly moves, so a new model can wait for the verdict."""
-        return self._is_new_and_inert or self._doubted is not None
+        return self._is_inert or self._doubted is not None
 
     @property
     def wants_probe(self) -> bool:
-        return self.engaged is not False and (self._is_held or self._doubted is not None or self._is_fresh)
-
-    @property
-    def _is_fresh(self) -> bool:
-        """A gentle start shows nothing of the delay, so the probe goes on until the learner has seen that."""
-        return 0 <= self._time - self.since < _AFTERMATH * self.window
+        is_fresh = 0 <= self._time - self.since < _AFTERMATH * self.window
+        return self.engaged is not False and (self._is_held or self._doubted is not None or is_fresh)
 
     @property
     def window(self) -> float:
@@ -81,7 +82,6 @@ class Freedom:
             self.since = min(self._onset, self._time - _MARGIN)
         elif engaged and self.engaged is False:
             self.since, self._is_held = self._time, False
-            self.forget()
         self.engaged = engaged
         self.has_answered &= engaged
 
@@ -92,87 +92,90 @@ class Freedom:
 
     def add(self, time: float, state: Array, command: Array | None) -> None:
         """Take a believed state, and the command in force from then on, if that is known."""
-        elapsed, self._time = time - self._time, time
-        if command is None or self.engaged is False or not 0 < elapsed < _MAX_GAP:
-            self.forget()
-            self.since = min(self.since, time)
-            if command is None or self.engaged is False:
-                return
-        if not len(self._recent):
-            self._judged = self._began = self._last_sign = time
-            self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
-            self._response.restart(time, at_rest=not self.has_answered)
-            if self._is_idle(command[None]) and not self.has_answered:  # only a take-off begins so
-                self._hold(time, time)
+        elapsed, self._time, self.since = time - self._time, time, min(self.since, time)
+        if command is None or self.engaged is False:
+            return self.forget()
+        if not 0 < elapsed < _MAX_GAP or not len(self._recent):
+            self._begin(time)
         self._recent.append(time, state, command)
         if time - self._judged > _PERIOD - 1e-6:
             times, states, commands = self._recent.since(self._judged)
-            self._interval += (1 if not self._interval else 0.1) * (
-                (time - times[0]) / (len(times) - 1) - self._interval
-            )
-            self._response.extend(times, states, commands)
-            self._judge(time, time - self._judged, commands)
+            interval = (time - times[0]) / (len(times) - 1)
+            self._interval += (interval - self._interval) * (_PERIOD if self._interval else 1)
+            self.response.extend(times, states, commands)
+            self._judge(time, time - self._judged)
             self._judged = time
+        return None
 
-    def _judge(self, time: float, elapsed: float, commands: Array) -> None:
-        window, is_faint = self.window, False
-        if time - self._began >= window * 0.8:
-            asked, gain, share = self._response.coherence(time, window)
-            answers = (asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)
-            self._answering = (self._answering + elapsed / window) * answers
-            # Noise fits a probe by chance now and then, and thrust shows it far less clearly than turning does.
-            if self._answering[-1] > _TURNING_PROOF[self._is_held]:
-                self._gain += 0.3 * (min(gain[-1], _USUAL_GAIN) - self._gain)
-                return self._release(time, answered=True)
-            if self._answering[0] > _THRUST_PROOF:
-                return self._release(time, answered=True)
-            if answers.any():
-                return None
-            is_faint = asked[-1] > _EXCITED and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
-        if self._is_idle_and_upheld(time, commands):
-            return self._hold(time, time - 2 * _MARGIN)
+    def _begin(self, time: float) -> None:
+        self.forget()
+        self._judged = self._began = self._last_sign = time
+        self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
+        self._has_stirred = self.has_answered
+        self.response.restart(time, at_rest=not self.has_answered)
 
-        wanted, overdue, seen = self._response.swings(time, max(self._evidence_from, self._began))
-        wanted, overdue = (part * (time - self._evidence_from >= SLOW_WINDOWS[0]) for part in (wanted, overdue))
-        is_weak = (wanted > _NOTICED) & (seen < _WEAK * self._gain / _USUAL_GAIN * wanted)
-        self._is_new_and_inert = not self.has_answered and time - self._began < SLOW_WINDOWS[0] and self._is_inert(time)
+    def _judge(self, time: float, elapsed: float) -> None:
+        is_faint = self._listen(time, elapsed)
+        if self._answering.any():
+            return
+        swings = self.response.swings(time, max(self._evidence_from, self._began))
+        if time - self._evidence_from < SLOW_WINDOWS[0]:
+            swings = Swings(0 * swings.asked, 0 * swings.overdue, swings.seen)
+        self._note_inertness(time, swings)
+        is_weak = (swings.asked > _NOTICED) & (swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked)
         if is_weak.any():
             self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
             self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
-        doubted = 0.0 if self._doubted is None else (time - self._doubted) / window
-        if ((overdue > _LARGE) & (seen < _NIL * overdue)).any() or (is_faint and (self._is_held or doubted > 0.9)):
-            self._hold(time, self._onset)
-        elif doubted > _UNSETTLED and is_weak.any() and self._full is not None:
-            self._hold(time, self._onset)
-        elif time - self._last_sign > _LAPSE * window and (self._is_held or self._doubted is not None):
-            self._release(time, answered=False)
-        return None
+        probed = 0.0 if self._doubted is None else (time - self._doubted - self.response.delay) / self.window
+        if (
+            ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()
+            or (is_faint and (self._is_held or probed > _FILLED))
+            or (self._gravity and is_weak.any() and probed > _UNSETTLED)
+            or (self._gravity and is_weak.any() and not self._has_stirred and time - self._began > _UPHELD)
+            or self._is_upheld(time)
+        ):
+            self._hold(time)
+        elif time - self._last_sign > _LAPSE * self.window and (self._is_held or self._doubted is not None):
+            self._release(time)
 
-    def _is_inert(self, time: float) -> bool:
-        asked, seen = self._response.means(np.array([self._began - _PERIOD, self._began, time]))
-        wanted = np.abs(asked[1] - asked[0]).max()
-        return bool(wanted > _NOTICED[1] and np.abs(seen[1] - seen[0]).max() < _WEAK * _WEAK * wanted)
-
-    def _is_idle(self, commands: Array) -> bool:
-        return self._full is not None and (commands @ self._full).max() <= _IDLE
-
-    def _is_idle_and_upheld(self, time: float, commands: Array) -> bool:
-        """Without thrust, a free body falls."""
-        if not self._is_idle(commands):
+    def _listen(self, time: float, elapsed: float) -> bool:
+        """Follow the answer to the quick commands. Returns whether there clearly is none."""
+        if time - self._began < _FILLED * self.window:
+            self._answering = np.zeros(1)
             return False
-        assert self._system.airframe is not None
-        gravity = self._system.airframe.gravity
-        asked, seen = self._response.means(np.array([max(time - SLOW_WINDOWS[0] / 2, self._began), time]))
-        return bool(asked[0, 0] < 2 * _IDLE * gravity and abs(seen[0, 0]) > 0.8 * gravity)
+        asked, gain, share = self.response.coherence(time, self.window)
+        answers = (asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)
+        self._answering = (self._answering + elapsed / self.window) * answers
+        is_turning = self._answering[-1] > (_ENDS_HOLD if self._is_held else _ENDS_DOUBT)
+        if is_turning:
+            self._gain += _GAIN_STEP * (min(gain[-1], _USUAL_GAIN) - self._gain)
+        if is_turning or self._answering[0] > _BY_THRUST:
+            self._release(time)
+            self.has_answered = True
+        return bool(asked[-1] > _EXCITED and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN)
 
-    def _hold(self, time: float, onset: float) -> None:
+    def _note_inertness(self, time: float, swings: Swings) -> None:
+        """Whether, from its start, it has done nothing of what was asked. A long delay looks the same at first."""
+        self._has_stirred |= bool(swings.seen[0] > _STIRRED)
+        self._is_inert = False
+        if not self._has_stirred and time - self._began < SLOW_WINDOWS[0]:
+            asked, seen = np.abs(np.diff(self.response.means(np.array([-_PERIOD, 0, time - self._began]) + self._began), axis=1))
+            self._is_inert = bool(asked.max() > _NOTICED[1] and seen.max() < _STILL * asked.max())
+
+    def _is_upheld(self, time: float) -> bool:
+        """Without thrust, a free body falls. Until it has answered, it is no safer to believe that little will do."""
+        if self._gravity is None or time - self._began < _UPHELD + self.response.delay:
+            return False
+        asked, seen = (part[0, 0] / self._gravity for part in self.response.means(np.array([time - _UPHELD, time])))
+        return bool(asked < (_IDLE if self._has_stirred else _LITTLE_THRUST) and abs(abs(seen) - 1) < _LITTLE_THRUST)
+
+    def _hold(self, time: float) -> None:
         if not self._is_held:
-            self.since = min(onset, self._onset, time - _MARGIN)
-        self._is_held, self._last_sign, self.has_answered, self._is_new_and_inert = True, time, False, False
+            self.since = min(self._onset, time - _MARGIN - _UPHELD) if self._has_stirred else self._began - _PERIOD
+        self._is_held, self._last_sign, self.has_answered, self._is_inert = True, time, False, False
 
-    def _release(self, time: float, answered: bool) -> None:
+    def _release(self, time: float) -> None:
         if self._is_held:
             self.since = time
-        self._is_held, self._doubted, self._onset, self._is_new_and_inert = False, None, math.inf, False
-        self._evidence_from = time - self.window / 2
-        self.has_answered |= answered
+        self._is_held, self._doubted, self._onset = False, None, math.inf
+        self._is_inert, self._has_stirred, self._evidence_from = False, True, time - self.window / 2

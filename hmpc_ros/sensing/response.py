@@ -16,7 +16,8 @@ SLOW_WINDOWS = np.array([0.6, 2.4, 9.6])  # s
 _QUICK_WINDOW, _LEAST_STATES = 0.5, 22  # s; it is longer where states are too few for its band
 _CELLS, _PARTS = 32, 6  # of the quick window, and of each slow one
 _BAND = np.arange(3, 9)  # cycles in the quick window: above a hand's or a pilot's motion
-_DELAYS = np.linspace(0, 0.6, 31)  # of the quick window
+_DELAYS = np.linspace(-0.1, 0.5, 31)  # of the quick window
+_QUICK_EDGES, _SLOW_EDGES = np.linspace(-1, 0, _CELLS + 1), np.linspace(-1, 0, _PARTS + 1)
 _FINEST = 0.005  # s between the rows that are kept
 
 _TAPER = np.sin(np.pi * (np.arange(_CELLS) + 0.5) / _CELLS) ** 2
@@ -81,6 +82,7 @@ class Response:
         self._steady = np.tile(np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0), 2)
         self._integrals = History(2 * count, 0, round(1.1 * SLOW_WINDOWS[-1] / _FINEST))
         self._total, self._kept = np.zeros(2 * count), -np.inf
+        self.delay = 0.0  # s that commands are known to take
 
     def restart(self, time: float, at_rest: bool) -> None:
         """With `at_rest`, the first commands count as a change from those that would hold the system still."""
@@ -102,12 +104,13 @@ class Response:
 
     def means(self, edges: Array) -> tuple[Array, Array]:
         """What was asked and what was seen between the `edges` of each row: (..., intervals, channels) each."""
-        times, integrals, _ = self._integrals.since(edges.min())
-        after = times.searchsorted(edges).clip(1, len(times) - 1)
-        shares = (edges - times[after - 1]) / (times[after] - times[after - 1])
+        both = np.array([edges - self.delay, edges])
+        times, integrals, _ = self._integrals.since(both.min())
+        after = times.searchsorted(both).clip(1, len(times) - 1)
+        shares = (both - times[after - 1]) / (times[after] - times[after - 1])
         values = integrals[after - 1] + shares[..., None] * (integrals[after] - integrals[after - 1])
         means = (values[..., 1:, :] - values[..., :-1, :]) / (edges[..., 1:] - edges[..., :-1])[..., None]
-        return means[..., : self._count], means[..., self._count :]
+        return means[0, ..., : self._count], means[1, ..., self._count :]
 
     def coherence(self, end: float, window: float) -> Coherence:
         asked, seen = (_TRANSFORM @ (part - part[0]) for part in self.means(end + window * _QUICK_EDGES))
@@ -121,6 +124,3 @@ class Response:
         asked, seen = self.means(end + windows[:, None] * _SLOW_EDGES)
         parts = asked[:, :-1], asked[:, : _PARTS // 2], seen
         return Swings(*((part.max(axis=1) - part.min(axis=1)).max(axis=1) for part in parts))
-
-
-_QUICK_EDGES, _SLOW_EDGES = np.linspace(-1, 0, _CELLS + 1), np.linspace(-1, 0, _PARTS + 1)

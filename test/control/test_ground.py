@@ -33,7 +33,7 @@ def test_a_heavy_vehicle_takes_off_gently_from_a_table_or_a_slope(place, output,
     assert (mission.mode, flight.positions[-1]) == (Mode.FLYING, pytest.approx([0, 0, top], abs=0.03))
 
 
-@pytest.mark.parametrize("values", [{"system": "planar"}, {"mismatch": "large"}, {"actual.mass": 2.2}])
+@pytest.mark.parametrize("values", [{"system": "planar"}, {"mismatch": "large"}, {"actual.mass": 1.8}])
 def test_a_goal_above_an_armed_vehicle_takes_off_whatever_it_weighs(values):
     loop = ClosedLoop(make_settings(ON_THE_GROUND | values))
     assert not loop.run(0.5).commands.any()

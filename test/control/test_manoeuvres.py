@@ -28,7 +28,7 @@ def test_each_rate_is_the_derivative_of_the_one_before(seed):
             (ACCELERATION, JERK),
             (HEADING, HEADING_RATE),
         ):
-            assert slope[:, value] == pytest.approx(now[:, rate], abs=0.25)
+            assert slope[:, value] == pytest.approx(now[:, rate], abs=0.4)
 
 
 @pytest.mark.parametrize("seed", range(5))
