@@ -112,7 +112,9 @@ class Controller:
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
         self.gentleness.review(time, self.guard.model, self._history, self.freedom.is_free and not mission.ramp)
-        self._compensator.prepare_for(self._history, time + self._period, self.guard.model, self.gentleness.further_delay)
+        self._compensator.prepare_for(
+            self._history, time + self._period, self.guard.model, self.gentleness.further_delay
+        )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
             self.planner.reset() if mission.is_idle else None
@@ -196,11 +198,13 @@ class Controller:
     def _review_ramp(self) -> None:
         if not (self.mission.ramp and self._ramp and self._contact):
             self._ramp = None
-        elif self.freedom.engaged is not False and (lead := self._ramp.lead(self._contact.climb)) is not None:
+        elif self.freedom.engaged is not False and (lead := self._ramp.lead(self._contact.velocity)) is not None:
             self.mission.lift_off(lead)
             self._ramp = None
         else:
             self._ramp.advance(min(self.screen.elapsed, _MAX_PERIODS * self._period), self.freedom.engaged)
+            if self._ramp.trouble and self.mission.mode is Mode.TAKING_OFF:
+                self.mission.reason = self._ramp.trouble
 
     def _review_model(self, time: float) -> None:
         guard, freedom = self.guard, self.freedom
@@ -230,7 +234,7 @@ class Controller:
         if mission.ramp and self._contact:
             from_idle = mission.ramp == "from idle"
             self._ramp = ramp = self._ramp or ThrustRamp(
-                self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.climb
+                self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.velocity
             )
             return ramp.command(self._plan(time, ramp.levelled(screen.state)))
         command = self._plan(time, screen.state)

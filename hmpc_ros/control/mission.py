@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.control.goal import Goal, Programme, Source
 from hmpc_ros.control.manoeuvres import Descent, Hold, Join
 from hmpc_ros.control.references import Reference, Target
@@ -227,13 +228,13 @@ class Mission:
             elif not self.goal.is_above(now.position[2], now.time):
                 self._enter(Mode.GROUNDED if self.ramp == "from idle" else Mode.FLYING, "", self._anchor)
 
-    def lift_off(self, lead: float) -> None:
-        """The ramp has set the vehicle moving. A reference that is `lead` m above it keeps that thrust."""
+    def lift_off(self, lead: Array) -> None:
+        """The ramp has set the vehicle moving. A reference that is `lead` m from it carries that on."""
         now, mode = self._now, Mode.FLYING if self._has_flown else Mode.TAKING_OFF
         assert self.reference is not None
         rise = self.reference.at(np.array([now.time]))[0, 2] - now.position[2]
         self._enter(mode, "")
-        origin = Hold(np.add(now.position, (0, 0, min(lead, max(rise, 0) / 2))), now.heading)
+        origin = Hold(np.add(now.position, (*lead[:2], min(lead[2], max(rise, 0) / 2))), now.heading)
         self._join, self._lifted = Join(origin, self.reference, now.time), now.time
 
     def note_new_model(self) -> None:

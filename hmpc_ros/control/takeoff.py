@@ -1,6 +1,7 @@
 """The thrust ramp, which finds the vehicle's weight without being told it."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,16 +20,19 @@ _FIRST_TOP, _GROWTH = (
 )  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s
+_BRAKING = 0.25  # s of its velocity that a point lies ahead, at which the planner hardly brakes
 _LATE = 0.15  # s between lift-off and its showing
 
 
 class ThrustRamp:
     """Sets the collective thrust, and leaves the steering to the planner."""
 
-    def __init__(self, problem: Problem, model: Model, from_idle: bool, state: Array, climb: float) -> None:
+    def __init__(
+        self, problem: Problem, model: Model, from_idle: bool, state: Array, velocity: Sequence[float]
+    ) -> None:
         system = problem.system
         assert system.airframe is not None
-        self._system, self._airframe, self.from_idle = system, system.airframe, from_idle
+        self._system, self._airframe = system, system.airframe
         self._stiffness = math.sqrt(problem.cost.position / problem.cost.acceleration)  # 1/s², of the planned height
         self._full = full_thrust(system)
         level = system.rest_state(system.locate(state))
@@ -37,7 +41,8 @@ class ThrustRamp:
         )
         self._hover = min(idle / (idle - full), _MAX_THROTTLE) if idle < min(full, 0) else _MAX_THROTTLE  # throttle
         self._bottom = self._thrust = 0.0 if from_idle else _FROM_HOVER
-        self._top, self._first_climb = _FIRST_TOP, min(max(climb, -_MOVING), _MOVING)
+        self._top, self._drift = _FIRST_TOP, np.clip(velocity, -_MOVING / 2, _MOVING / 2)  # an estimator's, at rest
+        self.trouble = ""
         # On a slope, steering toward level would only wind up an autopilot's integrator.
         attitude, half = self._airframe.to_rigid_body(state)[3:7], system.heading(state) / 2
         self._untilt = product(np.array([math.cos(half), 0, 0, math.sin(half)]), attitude * [1, -1, -1, -1])
@@ -56,13 +61,18 @@ class ThrustRamp:
     def advance(self, elapsed: float, engaged: bool | None) -> None:
         self._thrust = self._bottom if engaged is False else self._thrust + _RATE * elapsed
         if self._thrust > min(math.inf if engaged else self._top, _MAX_THROTTLE / self._hover):
+            self.trouble = (
+                f"it does not lift with {self._thrust:.1f} times the model's weight. Check the motors and mass"
+            )
             self._top *= _GROWTH
             self._thrust = min(_FROM_HOVER, _MAX_THROTTLE / self._hover - _RATE / 2)
 
-    def lead(self, climb: float) -> float | None:
-        """Once the vehicle moves: the height of a reference above it, in m, for which the planner keeps it up."""
-        if climb - self._first_climb < -_MOVING:
-            return 0.0
-        if climb - self._first_climb < _MOVING:
+    def lead(self, velocity: Sequence[float]) -> Array | None:
+        """Once the vehicle moves: the offset of a reference, in m, with which the planner takes over without a jolt."""
+        x, y, climb = velocity - self._drift
+        if math.hypot(x, y, climb) < _MOVING:
             return None
-        return (max(self._thrust - _RATE * _LATE, self._bottom) - 1) * self._airframe.gravity / self._stiffness
+        if climb < -_MOVING / 2:  # it was in the air all along
+            return np.zeros(3)
+        weight = max(self._thrust - _RATE * _LATE, self._bottom)
+        return np.array([_BRAKING * x, _BRAKING * y, (weight - 1) * self._airframe.gravity / self._stiffness])

@@ -7,7 +7,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.airframe import Airframe
 
 _AT_REST, _REST_TIME = 0.12, 0.08  # m/s; s of the low pass that takes the sensors' noise out of that
-_CLIMB_TIME = 0.02  # s, of a low pass that is quick enough to see a lift-off
+_QUICK_TIME = 0.02  # s, of a low pass that is quick enough to see a lift-off
 _LOOK_BACK = 0.06  # s over which an acceleration is taken
 _FALLING = 0.6  # of gravity
 _OVERTURNED = math.radians(60)  # tilted so, a free body gains over 8 m/s each second
@@ -15,15 +15,21 @@ _SLIDING, _LYING = 0.5, 0.3  # m/s; s
 _IMPACT = 2.5  # m/s of descent, lost within _LOOK_BACK. No rotor brakes like that, and no landing is so hard
 
 
+def _to_world(w: float, x: float, y: float, z: float, a: float, b: float, c: float) -> tuple[float, float, float]:
+    """As `rotations.rotated`, which takes twenty times as long for one vector."""
+    d, e, f = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
+    return a + w * d + y * f - z * e, b + w * e + z * d - x * f, c + w * f + x * e - y * d
+
+
 class Contact:
     def __init__(self, airframe: Airframe) -> None:
         self._airframe = airframe
         self.tilt = 0.0  # rad
-        self.climb = 0.0  # m/s
+        self.velocity = [0.0, 0.0, 0.0]  # m/s, world frame
         self.resting: float | None = None  # s for which it has been at rest
         self.is_falling = False
         self.crash = ""  # how it has crashed, while the motion shows that
-        self._velocity = [0.0, 0.0, 0.0]
+        self._smooth = [0.0, 0.0, 0.0]
         self._lying = 0.0  # s
         self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
 
@@ -33,20 +39,19 @@ class Contact:
 
     def add(self, time: float, state: Array) -> None:
         _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state)[:10].tolist()
-        up = 1 - 2 * (x * x + y * y)
-        climb = 2 * (x * z - w * y) * twist[0] + 2 * (y * z + w * x) * twist[1] + up * twist[2]
-        elapsed = time - self._recent[-1][0] if self._recent else 0.0
-        slow, quick = (-math.expm1(-elapsed / tau) if elapsed > 0 else 1.0 for tau in (_REST_TIME, _CLIMB_TIME))
-        self._velocity = [old + slow * (new - old) for old, new in zip(self._velocity, twist, strict=True)]
-        self.climb += quick * (climb - self.climb)
-        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._velocity)
+        up, velocity = 1 - 2 * (x * x + y * y), _to_world(w, x, y, z, *twist)
+        elapsed, climb = time - self._recent[-1][0] if self._recent else 0.0, velocity[2]
+        for filtered, time_constant in ((self._smooth, _REST_TIME), (self.velocity, _QUICK_TIME)):
+            gain = -math.expm1(-elapsed / time_constant) if elapsed > 0 else 1.0
+            filtered[:] = [old + gain * (new - old) for old, new in zip(filtered, velocity, strict=True)]
+        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._smooth)
         self.resting = (self.resting or 0.0) + elapsed if speed < _AT_REST else None
         self._lying = self._lying + elapsed if self.tilt > _OVERTURNED and speed < _SLIDING else 0.0
 
         self._recent.append((time, height, climb))
         while len(self._recent) > 4 and self._recent[1][0] <= time - 3 * _LOOK_BACK:
             self._recent.popleft()
-        self.is_falling = self.climb < -_AT_REST and self._is_falling()
+        self.is_falling = self.velocity[2] < -_AT_REST and self._is_falling()
         self.crash = self._impact() or (
             f"it lies tilted by {math.degrees(self.tilt):.0f}°" if self._lying > _LYING else ""
         )

@@ -159,7 +159,9 @@ class Freedom:
         self._has_stirred |= bool(swings.seen[0] > _STIRRED)
         self._is_inert = False
         if not self._has_stirred and time - self._began < SLOW_WINDOWS[0]:
-            asked, seen = np.abs(np.diff(self.response.means(np.array([-_PERIOD, 0, time - self._began]) + self._began), axis=1))
+            asked, seen = np.abs(
+                np.diff(self.response.means(np.array([-_PERIOD, 0, time - self._began]) + self._began), axis=1)
+            )
             self._is_inert = bool(asked.max() > _NOTICED[1] and seen.max() < _STILL * asked.max())
 
     def _is_upheld(self, time: float) -> bool:
