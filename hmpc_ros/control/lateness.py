@@ -46,6 +46,7 @@ class Lateness:
         slopes = Numeric([state, control], [ca.vec(ca.jacobian(turning, control))])
         self._slopes = slopes(system.rest_state((0, 0, 0)), self._rest)[0].reshape(-1, len(axes))
         self._damping = (self._actuators.feedback @ self._slopes)[self._rows]  # by a rate loop
+        self._longer_since = math.inf  # s: since when a longer delay than the kept one has fitted
         self._kept = 0.0  # s of delay plus lag, as last timed
         self._response = 0.0  # the same, or a guess in the first swing
         self._looked, self._lively_since, self._first_timed = -math.inf, math.inf, math.inf  # s
@@ -60,7 +61,7 @@ class Lateness:
         return max(self._response - model.delay - model.lag, 0.0)
 
     def interrupt(self) -> None:
-        self._response, self._lively_since = self._kept, math.inf
+        self._response, self._lively_since, self._longer_since = self._kept, math.inf, math.inf
 
     def update(self, time: float, model: Model, history: History, free_since: float) -> None:
         if abs(time - self._looked) < (_STEP if self._in_first_swing(time) else _PERIOD) - 1e-6:
@@ -87,10 +88,14 @@ class Lateness:
         was_guessing, self._response = self.is_guessing, self._kept
         kept = min(round(self.beyond(model) / _STEP), _SHIFTS - 1)
         best, misfits, power = _fit(turning, bias_weight=0.0)
-        if misfits[best] < _MAX_UNEXPLAINED * power:
-            if misfits[best] < _BETTER * misfits[kept]:
-                self._response = model.delay + model.lag + best * _STEP
-            self._kept, self._first_timed = self._response, min(self._first_timed, time)
+        is_better, is_explained = misfits[best] < _BETTER * misfits[kept], misfits[best] < _MAX_UNEXPLAINED * power
+        # The commands that counter one blow can look like its late cause, but not for longer than it is in the window.
+        self._longer_since = min(self._longer_since, time) if is_better and is_explained and best > kept else math.inf
+        is_longer = is_explained and (was_guessing or time - self._longer_since > _WINDOW * _STEP - 1e-6)
+        if is_better and (is_longer or best < kept):
+            self._response = self._kept = model.delay + model.lag + best * _STEP
+        if is_explained:
+            self._first_timed = min(self._first_timed, time)
         elif self._in_first_swing(time) and (was_guessing or _is_unanswered(turning)):
             best, misfits, _ = _fit(turning, _BIAS_WEIGHT)
             if misfits[best] < _BETTER * misfits[kept]:

@@ -15,7 +15,8 @@ BIAS_RCOND = 1e-3  # a mix of the biases that has less than this share of the la
 _JUMPINESS_TIME, _MAX_JUMP = 0.3, 3.0  # s that the errors' jumps are averaged over; standard deviations that one counts
 _CHANGED = 25.0  # a squared normalised innovation above this means that the vehicle has changed
 _REOPENED, _MAX_EXCESS = 8e-4, 50  # of a prior's variance comes back for each further _CHANGED, up to so many
-_PAYLOAD = 300  # times as much, for the thrust, if it explains the change. Or else a bias takes the weight for seconds.
+_LOADED, _LOADED_SHARE = 9.0, 0.4  # the same for a payload: along the thrust alone, and as a share of the whole
+_LOAD_VARIANCE = 0.02  # of the thrust's coefficient comes back for each further _LOADED
 _RESELECTION, _EARLY_SHARE = 0.5, 0.25  # s between choices of the sparse terms; or at first, this share of the flight
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
 
@@ -56,12 +57,12 @@ class KalmanFilter:
         noise = self._believable(noise, error, duration)
         self._widen((self.drift * self.part.drifts) ** 2 * duration)
         shared, inverse = self._innovation(design, noise)
+        if self._reopen_thrust(design, error, inverse):
+            shared, inverse = self._innovation(design, noise)
         if (excess := error @ inverse @ error / _CHANGED - 1) > 0:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
             reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
             reopened[self.part.terms :] = 0
-            if (term := self.part.payload_term) is not None:
-                reopened[term] *= 1 + _PAYLOAD * _share_along(design[:, term], error, inverse) ** 2
             self._widen(reopened * (self.part.drifts > 0))
             shared, inverse = self._innovation(design, noise)
         gain = shared @ inverse
@@ -71,6 +72,17 @@ class KalmanFilter:
 
     def model(self) -> Model:
         return self.part.model_with(self.weights)
+
+    def _reopen_thrust(self, design: Array, error: Array, inverse: Array) -> bool:
+        """If the error looks like a payload. A bias would take its weight first, and misjudge every tilt for seconds."""
+        if (term := self.part.payload_term) is None:
+            return False
+        weighted = inverse @ design[:, term]
+        along = (weighted @ error) ** 2 / (weighted @ design[:, term] + 1e-12)
+        if along <= max(_LOADED, _LOADED_SHARE * error @ inverse @ error):
+            return False
+        self._widen((np.arange(len(self.weights)) == term) * _LOAD_VARIANCE * (along / _LOADED - 1))
+        return True
 
     def _believable(self, noise: Array, error: Array, duration: float) -> Array:
         """Errors that keep jumping about, as with lost commands, are beyond any model and count as noise.
@@ -90,11 +102,6 @@ class KalmanFilter:
     def _widen(self, variances: Array) -> None:
         diagonal = np.einsum("ii->i", self.covariance)
         diagonal += np.minimum(variances, np.maximum(self.part.prior_stds**2 - diagonal, 0))
-
-
-def _share_along(effect: Array, error: Array, inverse: Array) -> float:
-    """How much of a squared normalised innovation one effect could explain."""
-    return float((effect @ inverse @ error) ** 2 / ((effect @ inverse @ effect) * (error @ inverse @ error) + 1e-12))
 
 
 class SparseFilter(KalmanFilter):
