@@ -1,5 +1,6 @@
 """What the controller says of itself, in its log and its diagnostics."""
 
+import math
 from collections import deque
 from typing import Any
 
@@ -55,7 +56,8 @@ class Health:
         return True
 
     def _values(self) -> dict[str, Any]:
-        controller, freedom = self._controller, self._controller.freedom
+        controller = self._controller
+        freedom, gentleness = controller.freedom, controller.gentleness
         times = np.sort(self._step_times or [0.0]) * 1e3
         return {
             "state": self._mission.mode.value,
@@ -71,6 +73,10 @@ class Health:
             "engaged": "unknown" if freedom.engaged is None else freedom.engaged,
             "obeys": freedom.is_free,
             "velocity_lag_s": float(controller.screen.velocity_error.lag),
+            "pace": float(gentleness.restraint.pace),
+            "max_tilt_deg": math.degrees(gentleness.restraint.max_tilt),
+            "further_delay_s": float(gentleness.further_delay),
+            "thrust_to_weight": float(gentleness.thrust_to_weight),
             "state_fault": self._complaint or controller.screen.miswiring or controller.screen.fault,
         }
 
