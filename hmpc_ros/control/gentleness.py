@@ -39,7 +39,7 @@ class Gentleness:
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
         self._is_new = True
         self._scarcity, self._height_reach = 0.0, reach  # of thrust, from 0 to 1; m
-        self._looked = self._free_since = -math.inf
+        self._looked = -math.inf
         self._late_since = math.inf
         planner.restrain(self.restraint)
 
@@ -48,12 +48,7 @@ class Gentleness:
         if self._gauges is None or not len(history):
             return
         lateness, margin = self._gauges
-        # A long delay looks like disobedience at first, so a swing that is being timed goes on.
-        if (is_free or lateness.is_guessing) and time >= self._free_since:
-            lateness.update(time, model, history, self._free_since)
-        else:
-            self._free_since = time
-            lateness.interrupt()
+        lateness.update(time, model, history, is_free)
         unknown = lateness.beyond(model)
         self._late_since = min(self._late_since, time) if unknown > _TOLERATED else math.inf
         is_due = self.further_delay or lateness.is_guessing or unknown > _URGENT or time - self._late_since > _PATIENCE

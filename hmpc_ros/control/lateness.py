@@ -18,9 +18,10 @@ _WINDOW, _SHIFTS = 20, 11  # steps that are scored; guesses at the further delay
 _EDGES = _STEP * np.arange(1 - _WINDOW - _SHIFTS, 1)
 _SHIFTED = np.arange(_WINDOW) + np.arange(_SHIFTS)[::-1, None]  # for each guess, the steps whose commands then act
 _SHORTEST = 3  # steps that can be scored
-_PERIOD = 0.2  # s between looks. In the first swing there is one at every step.
+_PERIOD = 0.1  # s between looks. In the first swing there is one at every step.
 _FIRST_SWING = 0.3  # s from the start of lively commands
 _LIVELY = 1.0  # in units of the acceleration scale. In quieter flight, noise would pass for an answer.
+_HARD = 1.5  # in the same units: more than a hand or a gust turns a vehicle to and fro
 _NOISE = 0.1  # of the squared acceleration scale, for each step: a floor under every misfit
 _ALIKE = 1.1  # misfits within this factor of the least are as good
 _BIAS_WEIGHT = 0.5  # steps. Before any answer has come, a steady misfit is all the evidence there is.
@@ -47,6 +48,7 @@ class Lateness:
         self._slopes = slopes(system.rest_state((0, 0, 0)), self._rest)[0].reshape(-1, len(axes))
         self._damping = (self._actuators.feedback @ self._slopes)[self._rows]  # by a rate loop
         self._longer_since = math.inf  # s: since when a longer delay than the kept one has fitted
+        self._is_free = True
         self._kept = 0.0  # s of delay plus lag, as last timed
         self._response = 0.0  # the same, or a guess in the first swing
         self._looked, self._lively_since, self._first_timed = -math.inf, math.inf, math.inf  # s
@@ -60,21 +62,26 @@ class Lateness:
         """s by which the vehicle is later than `model`."""
         return max(self._response - model.delay - model.lag, 0.0)
 
-    def interrupt(self) -> None:
+    def _interrupt(self) -> None:
         self._response, self._lively_since, self._longer_since = self._kept, math.inf, math.inf
 
-    def update(self, time: float, model: Model, history: History, free_since: float) -> None:
+    def update(self, time: float, model: Model, history: History, is_free: bool) -> None:
+        # A long delay looks like disobedience at first, so only a vehicle that has been timed is left alone then.
+        if not is_free and self._first_timed < time - _FIRST_SWING:
+            self._interrupt()
+            return
+        self._is_free = is_free
         if abs(time - self._looked) < (_STEP if self._in_first_swing(time) else _PERIOD) - 1e-6:
             return
         self._looked = time
-        stamps, _, commands = history.since(max(time - _FIRST_SWING, free_since))
+        stamps, _, commands = history.since(time - _FIRST_SWING)
         before = commands[0] if stamps[0] <= time - _FIRST_SWING else self._rest
         if np.abs((commands - before) @ self._slopes).max() < _LIVELY:
-            self.interrupt()
+            self._interrupt()
             return
         self._lively_since = min(self._lively_since, time)
         stamps, states, commands = history.since(time + _EDGES[0] - settling_time(model.delay, model.lag))
-        first = int(_EDGES[-_WINDOW - 1 :].searchsorted(max(free_since, stamps[0]) - time - 1e-6))
+        first = int(_EDGES[-_WINDOW - 1 :].searchsorted(stamps[0] - time - 1e-6))
         if _WINDOW - first >= _SHORTEST:
             self._choose(
                 time, model, self._turning(from_rest((stamps - time, states, commands), self._rest), model, first)
@@ -90,13 +97,17 @@ class Lateness:
         best, misfits, power = _fit(turning, bias_weight=0.0)
         is_better, is_explained = misfits[best] < _BETTER * misfits[kept], misfits[best] < _MAX_UNEXPLAINED * power
         # The commands that counter one blow can look like its late cause, but not for longer than it is in the window.
-        self._longer_since = min(self._longer_since, time) if is_better and is_explained and best > kept else math.inf
-        is_longer = is_explained and (was_guessing or time - self._longer_since > _WINDOW * _STEP - 1e-6)
+        self._longer_since = (
+            min(self._longer_since, time) if is_better and is_explained and best > kept and self._is_free else math.inf
+        )
+        is_longer = is_explained and (
+            was_guessing or _oscillates(turning[-1]) or time - self._longer_since > _WINDOW * _STEP - 1e-6
+        )
         if is_better and (is_longer or best < kept):
             self._response = self._kept = model.delay + model.lag + best * _STEP
-        if is_explained:
+        if is_explained and (self._is_free or self._kept):
             self._first_timed = min(self._first_timed, time)
-        elif self._in_first_swing(time) and (was_guessing or _is_unanswered(turning)):
+        elif self._in_first_swing(time) and (was_guessing or (self._is_free and _is_unanswered(turning))):
             best, misfits, _ = _fit(turning, _BIAS_WEIGHT)
             if misfits[best] < _BETTER * misfits[kept]:
                 self._response = model.delay + model.lag + best * _STEP
@@ -112,6 +123,12 @@ class Lateness:
 
 def _is_unanswered(turning: Array) -> bool:
     return bool(np.abs(turning[-1]).sum() < _SILENT * np.abs(turning[0]).sum())
+
+
+def _oscillates(measured: Array) -> bool:
+    """Hard one way, the other, and back again."""
+    swings = measured[:, measured.var(axis=0).argmax()]
+    return bool(np.count_nonzero(np.diff(np.sign(swings[np.abs(swings) > _HARD]))) >= 2)
 
 
 def _fit(turning: Array, bias_weight: float) -> tuple[int, Array, float]:

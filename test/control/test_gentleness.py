@@ -77,3 +77,8 @@ def test_a_coasted_command_behind_a_fast_autopilot_is_the_one_of_flight(timing):
     coasted = controller.coast(0.061)
     loop.run(0.06)
     assert np.abs(coasted - controller.last_command)[1:].max() < 0.25
+
+
+def test_the_answer_to_a_failing_rotor_is_not_taken_for_a_delay():
+    _, gentleness = flown(7, reference="figure8", sim={"events": [{"at": 6, "actuator": 3, "strength": 0.7}]})
+    assert gentleness.further_delay == 0

@@ -74,7 +74,7 @@ class KalmanFilter:
         return self.part.model_with(self.weights)
 
     def _reopen_thrust(self, design: Array, error: Array, inverse: Array) -> bool:
-        """If the error looks like a payload. A bias would take its weight first, and misjudge every tilt for seconds."""
+        """If the error looks like a payload. A bias would take its weight, and misjudge every tilt for seconds."""
         if (term := self.part.payload_term) is None:
             return False
         weighted = inverse @ design[:, term]
