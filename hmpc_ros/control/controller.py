@@ -8,11 +8,12 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.gentleness import Gentleness
-from hmpc_ros.control.mission import Mission, Mode, Situation, Start
+from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.probe import Probe
 from hmpc_ros.control.references import Reference
 from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
@@ -192,7 +193,7 @@ class Controller:
         motion = (
             (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
         )
-        pose = screen.time, min(abs(screen.elapsed), MAX_COAST), screen.position, self.system.heading(screen.state)
+        pose = screen.time, screen.position, self.system.heading(screen.state), min(abs(screen.elapsed), MAX_COAST)
         return Situation(*pose, *motion, freedom.reason, freedom.engaged is False, freedom.has_answered)
 
     def _review_ramp(self) -> None:
@@ -236,16 +237,16 @@ class Controller:
             self._ramp = ramp = self._ramp or ThrustRamp(
                 self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.velocity
             )
-            return ramp.command(self._plan(time, ramp.levelled(screen.state)))
-        command = self._plan(time, screen.state)
+            return ramp.command(self._plan(time, ramp.levelled(screen.state), ramp.model))
+        command = self._plan(time, screen.state, self.guard.model)
         if self._probe is None:
             return command
         return self._probe.added_to(command, self.freedom.wants_probe, self.freedom.window, screen.elapsed)
 
-    def _plan(self, time: float, state: Array) -> Array:
+    def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)
         setpoints = self._setpoints(time + self._compensator.lead)
-        model = self._compensator.plannable(self.guard.model)
+        model = self._compensator.plannable(model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
             if plan.outcome is not Outcome.FAILED:

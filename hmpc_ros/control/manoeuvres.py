@@ -41,6 +41,9 @@ class Descent(Hold):
         super().__init__(position, heading)
         self._speed, self.start = speed, start
 
+    def height(self, time: float) -> float:
+        return float(self.at(np.array([time]))[0, 2])
+
     def at(self, times: Array) -> Array:
         setpoints, ages = super().at(times), times - self.start
         along = (ages / _EASING_IN).clip(0, 1)

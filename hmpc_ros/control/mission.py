@@ -8,22 +8,20 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.approach import Approach
 from hmpc_ros.control.goal import Goal, Programme, Source
-from hmpc_ros.control.manoeuvres import Descent, Hold, Join
+from hmpc_ros.control.manoeuvres import Descent, Hold
 from hmpc_ros.control.references import Reference, Target
 from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.situation import Situation
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
-_NEAR_GROUND = 0.05  # m from safety.ground, within which a vehicle at rest is taken to stand on it
+_NEAR_GROUND = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
 _CARRIED = 0.3  # m that a vehicle on the ground may rise before it counts as airborne
-_SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken to stand on something
-_SUNK, _PRESSED = 0.05, 0.45  # m that show a descent under way; m that it sinks on below a vehicle that has stopped
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
-_LEASH = 0.25  # m that a vehicle which does not answer may be from the point that it is told to hold
-_YIELDING = np.array([0.4, 0.4, 2.0])  # s in which that point follows it, along x, y and z
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
 _UNDOUBTED = 2.0  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _MAX_TAKEOFF_TILT = math.radians(30)
@@ -40,22 +38,6 @@ class Mode(Enum):
     LANDING = "landing"
     STOPPED = "stopped"
     CRASHED = "crashed"
-
-
-class Situation(NamedTuple):
-    """What the mission is told of one state."""
-
-    time: float = 0.0
-    elapsed: float = 0.0  # s since the last one
-    position: Sequence[float] = (0.0, 0.0, 0.0)
-    heading: float = 0.0
-    tilt: float = 0.0  # rad
-    resting: float | None = None  # s for which it has been at rest, or None if it moves
-    is_falling: bool = False
-    crash: str = ""  # how it has crashed, if it has
-    unfree: str = ""  # why it does not follow our commands, if it does not
-    is_disengaged: bool = False  # it says so itself
-    has_answered: bool = False  # it has been seen to follow them
 
 
 class MissionRecord(NamedTuple):
@@ -80,10 +62,9 @@ class Mission:
         self.mode, self.reason = Mode.WAITING, "waiting for the first state"
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
         self._now = Situation()
-        self._anchor: Hold | None = None  # where a vehicle that is not free is told to stay
-        self._join: Join | None = None
+        self._approach, self._ground = Approach(), settings.ground  # m, where it last stood
         self._has_flown = self._wants_takeoff = False
-        self._last_fault = self._lifted = self._taken_over = -math.inf
+        self._last_fault = self._lifted = -math.inf
         self._since: dict[str, float] = {}
 
     @property
@@ -94,9 +75,7 @@ class Mission:
     @property
     def path(self) -> Reference | None:
         """What to plan along: the goal, or the gentle way to it."""
-        if self._join and self.reference:
-            self._join.goal = self.reference
-        return self._anchor or self._join or self.reference
+        return self.reference and self._approach.path(self.reference)
 
     @property
     def in_flight(self) -> bool:
@@ -180,10 +159,10 @@ class Mission:
         self._now = now
         if not self.armed:
             self.reason = "waiting to be armed"
-            return
+            return None
         self.awaits_state, was, goal = False, self.mode, self.goal
         may_stand = self._flies and now.resting is not None and self._start == "unknown"
-        stands = may_stand and (was is Mode.GROUNDED or abs(now.position[2] - self._settings.ground) < _NEAR_GROUND)
+        stands = may_stand and (was is Mode.GROUNDED or abs(now.position[2] - self._ground) < _NEAR_GROUND)
         self._start = "unknown" if self._start == "airborne" else self._start
         if now.crash:
             return self._enter(Mode.CRASHED, now.crash)
@@ -202,11 +181,11 @@ class Mission:
         if (may_stand or goal.source is Source.CLIMB) and goal.is_above(now.position[2], now.time):
             self._start_ramp(from_idle=stands or (self._wants_takeoff and now.resting is not None))
         elif stands:
-            self._enter(Mode.GROUNDED, "call takeoff, or send a goal above it", self._here())
+            self._stand()
         else:
             self._enter(Mode.FLYING, "")
             if was not in (Mode.WAITING, Mode.GROUNDED) and self._flies:  # it has drifted while nobody flew it
-                self._join = Join(self._here(), goal.reference, now.time)
+                self._approach.set_out(now.here, goal.reference, now.time)
         self._wants_takeoff = False
         return None
 
@@ -221,12 +200,10 @@ class Mission:
             self._review_landing()
         else:
             self.goal.renew(now.time)
-            if self.mode is Mode.GROUNDED:
+            if self.mode is Mode.GROUNDED or self.ramp:
                 self._review_ground()
-            elif not self.ramp:
+            else:
                 self._review_flight(planned)
-            elif not self.goal.is_above(now.position[2], now.time):
-                self._enter(Mode.GROUNDED if self.ramp == "from idle" else Mode.FLYING, "", self._anchor)
 
     def lift_off(self, lead: Array) -> None:
         """The ramp has set the vehicle moving. A reference that is `lead` m from it carries that on."""
@@ -235,23 +212,20 @@ class Mission:
         rise = self.reference.at(np.array([now.time]))[0, 2] - now.position[2]
         self._enter(mode, "")
         origin = Hold(np.add(now.position, (*lead[:2], min(lead[2], max(rise, 0) / 2))), now.heading)
-        self._join, self._lifted = Join(origin, self.reference, now.time), now.time
+        self._approach.set_out(origin, self.reference, now.time)
+        self._lifted = now.time
 
     def note_new_model(self) -> None:
-        """The first one after a handover would undo the sag at a stroke. So the way to the goal begins again."""
-        if self._join and self.reference and 0 <= self._now.time - self._taken_over < _BENEFIT_OF_DOUBT:
-            self._join = Join(self._here(), self.reference, self._now.time)
-        self._taken_over = -math.inf
+        self._approach.note_new_model(self._now)
 
     def shift(self, shift: FrameShift, now: Situation) -> None:
         """The estimator's frame has changed. What was wanted stays where it physically is."""
-        self._now = now
+        self._now, self._ground = now, self._ground + shift.offset[2]
         self.goal.shift(shift)
-        self._anchor = self._anchor and self._here()
         if self.mode is Mode.LANDING:
             self._descend()
-        elif self._join and self.reference:
-            self._join = Join(self._here(), self.reference, now.time)
+        elif self.path:
+            self._approach.begin_again(now)
 
     # Restarts.
 
@@ -271,7 +245,8 @@ class Mission:
         self._start = "unknown" if self._start == "airborne" and record.mode is not Mode.WAITING else self._start
 
     def _enter(self, mode: Mode, reason: str, anchor: Hold | None = None) -> None:
-        self.mode, self.reason, self._anchor, self._join, self.ramp = mode, reason, anchor, None, None
+        self.mode, self.reason, self.ramp = mode, reason, None
+        self._approach.wait_at(anchor)
         self._has_flown &= not self.is_idle
         self._since.clear()
 
@@ -279,29 +254,35 @@ class Mission:
         self._enter(mode, reason)
         self.awaits_state, self._has_flown = True, False
 
-    def _here(self) -> Hold:
-        return Hold(self._now.position, self._now.heading)
-
     def _is_surely_grounded(self) -> bool:
         return self.ramp == "from idle" or (self._wants_takeoff and self._now.resting is not None)
 
     def _start_ramp(self, from_idle: bool) -> None:
         """One that may be in the air, under another controller, must get no less than its weight."""
         if self._has_flown:
-            self._enter(Mode.DEGRADED, self._now.unfree, self._here())
+            self._enter(Mode.DEGRADED, self._now.unfree, self._now.here)
         else:
-            self._enter(Mode.TAKING_OFF, "", self._here())
+            self._enter(Mode.TAKING_OFF, "", self._now.here)
         self.ramp = "from idle" if from_idle else "from hover"
+        self._ground = self._now.position[2] if from_idle else self._ground
+
+    def _stand(self) -> None:
+        self._enter(Mode.GROUNDED, "call takeoff, or send a goal above it", self._now.here)
 
     def _review_ground(self) -> None:
-        now = self._now
-        assert self._anchor is not None
-        if now.is_falling or abs(now.position[2] - self._anchor.points[0, 2]) > _CARRIED and now.resting is None:
-            self._enter(Mode.FLYING, "", self._here())
-        elif self.goal.is_above(now.position[2], now.time):
+        """At idle, or during the ramp."""
+        now, anchor = self._now, self._approach.anchor
+        assert anchor is not None
+        is_carried = now.resting is None and abs(now.position[2] - anchor.points[0, 2]) > _CARRIED
+        is_wanted_up = self.goal.is_above(now.position[2], now.time)
+        if is_carried or (now.is_falling and not self.ramp) or (self.ramp == "from hover" and not is_wanted_up):
+            self._enter(Mode.FLYING, "", now.here)
+        elif is_wanted_up and not self.ramp:
             self._start_ramp(from_idle=True)
-        elif now.resting and now.resting > _SETTLED:  # the estimate of a standing vehicle's height wanders
-            self._anchor.points[0] = now.position
+        elif self.ramp and not is_wanted_up:
+            self._stand()
+        elif now.is_settled:  # the estimate of a standing vehicle wanders
+            self._approach.wait_at(now.here)
 
     def _review_flight(self, planned: bool) -> None:
         now = self._now
@@ -309,12 +290,10 @@ class Mission:
             self.mode, self.reason = Mode.FLYING, ""
         if now.is_disengaged or (now.unfree and not 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT):
             return self._stand_by()
-        if self._anchor:
-            self._take_over(self._anchor)
+        if self._approach.anchor:
+            self._take_over(self._approach.anchor)
         self._has_flown |= self._lasts("free", not now.unfree, 0.0 if now.has_answered else _UNDOUBTED)
-        if self._join and self._join.is_over(now.time):
-            self._join = None
-        if not self._join and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):
+        if self._approach.is_over(now.time) and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):
             self._end_climb()
         self._escalate("the planner finds no plan", not planned)
         outside = self._settings.is_outside(now.position) and self.in_flight
@@ -323,62 +302,55 @@ class Mission:
         return self._escalate("outside the geofence", outside)
 
     def _stand_by(self) -> None:
-        """Ask for little, so that the vehicle is not thrown about when it begins to obey."""
-        now = self._now
+        now, height = self._now, self._now.position[2]
         self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode
         self.fault(now.unfree)
         self._since.clear()
-        if not self._flies:
+        if self._flies:
+            self._approach.stand_by(now)
+        if not now.is_settled or now.is_disengaged:
             return
-        away = np.zeros(3) if self._anchor is None or now.is_disengaged else self._anchor.points[0] - now.position
-        away = (away * np.exp(-now.elapsed / _YIELDING)).clip(-_LEASH, _LEASH)
-        self._join, self._anchor = None, Hold(now.position + away, now.heading)
-        stands = now.resting is not None and now.resting > _SETTLED and not now.is_disengaged
-        if stands and self.goal.is_above(now.position[2] + _LEASH * self._has_flown, now.time):
+        is_at_ground = abs(height - self._ground) < _NEAR_GROUND and self._start != "groundless"
+        if self.goal.is_above(height + _CARRIED * (self._has_flown and not is_at_ground), now.time):
             self._start_ramp(from_idle=False)
+        elif is_at_ground:
+            self._stand()
 
     def _take_over(self, anchor: Hold) -> None:
         now, goal = self._now, self.goal
-        if not self._has_flown and (goal.is_unasked or goal.source is Source.SAFETY):
-            # Another has flown it until now, so this is where the flight begins.
+        if not self._has_flown:  # another has flown it until now, so this is where our flight begins
             if goal.is_unasked:
                 goal.start_programme(now.position, now.heading, now.time)
-            else:
-                goal.reference = self._here()
+            elif goal.source is Source.SAFETY:
+                goal.reference = now.here
         assert goal.reference is not None
-        self._anchor, self._join, self._taken_over = None, Join(anchor, goal.reference, now.time), now.time
+        self._approach.set_out(anchor, goal.reference, now.time)
 
     def _end_climb(self) -> None:
         self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode
         if self.goal.source is Source.CLIMB and isinstance(top := self.reference, Target):
             self.goal.start_programme(top.points[0].tolist(), top.heading, self._now.time)
             if self.reference and self.goal.source is Source.PROGRAMME and not self.goal.pattern:
-                self._join = Join(top, self.reference, self._now.time)
+                self._approach.set_out(top, self.reference, self._now.time)
 
     def _descend(self) -> None:
         now = self._now
         self.goal.replace(Descent(now.position, now.heading, self._settings.landing_speed, now.time), Source.SAFETY)
-        self._anchor = self._join = None
+        self._approach.wait_at(None)
 
     def _review_landing(self) -> None:
-        """On contact the reference goes on sinking, and the vehicle does not."""
         now, descent = self._now, self.reference
         assert isinstance(descent, Descent)
         if now.is_disengaged or now.time < descent.start:
-            self._anchor = self._here()
-            return
-        if self._anchor:
+            self._approach.wait_at(now.here)
+        elif self._approach.anchor:
             self._descend()
-        elif self._start == "groundless" and abs(now.position[2] - self._settings.ground) < _TOUCHDOWN:
+        elif now.has_touched_down(descent, self._settings.land_after * self._has_flown) or (
+            self._start == "groundless"
+            and now.position[2] < self._ground + _TOUCHDOWN < descent.points[0, 2] + _CARRIED
+        ):
+            self._ground = now.position[2]
             self.stop("landed")
-        elif now.resting is not None:
-            before, wanted = descent.at(now.time - np.array([now.resting, 0]))[:, 2]
-            # One that has not sunk at all may be in the air, under another controller.
-            has_sunk = descent.points[0, 2] - now.position[2] > _SUNK or not self._has_flown
-            resting = min(now.resting, now.time - descent.start)
-            is_held_up = bool(now.unfree) or before - wanted > _PRESSED
-            if is_held_up and resting > (_SETTLED if has_sunk else self._settings.land_after):
-                self.stop("landed")
 
     def _escalate(self, trouble: str, present: bool) -> None:
         if present:

@@ -21,7 +21,10 @@ class PatternSettings(Section):
 
 
 class Pattern:
-    """Starts from rest at `origin`, and lies along `heading`, which the vehicle keeps. It is level, unless the system cannot move sideways."""
+    """Starts from rest at `origin`, and lies along `heading`, which the vehicle keeps.
+
+    It is level, unless the system cannot move sideways.
+    """
 
     def __init__(
         self,

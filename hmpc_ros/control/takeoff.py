@@ -33,6 +33,7 @@ class ThrustRamp:
         system = problem.system
         assert system.airframe is not None
         self._system, self._airframe = system, system.airframe
+        self.model = model  # a later one may have been learned from the ground
         self._stiffness = math.sqrt(problem.cost.position / problem.cost.acceleration)  # 1/s², of the planned height
         self._full = full_thrust(system)
         level = system.rest_state(system.locate(state))

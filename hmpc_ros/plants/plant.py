@@ -38,9 +38,14 @@ class Plant:
         state, _ = system.symbols()
         self._normalised = Numeric([state], [system.normalised(state)])
         self._integrate = make_integrator(self._body, settings.integrator)
-        self._link = CommandLink(settings, link, system.rest_control() * self._is_airborne(), np.zeros(len(system.controls)))
+        self._link = CommandLink(
+            settings, link, system.rest_control() * self._is_airborne(), np.zeros(len(system.controls))
+        )
         self._air, self._noise = Air(settings, air), noise_deviations(system, settings.noise)
-        self._output, self._strength = self._body.rest_control() * self._is_airborne(), np.ones(len(self._body.controls))
+        self._output, self._strength = (
+            self._body.rest_control() * self._is_airborne(),
+            np.ones(len(self._body.controls)),
+        )
         self._events = deque(sorted(settings.events, key=lambda event: event.at))
 
     @property

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Waypoints, make_settings
-from hmpc_ros.control.streaming import MovingPoint, PointStream
 from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.streaming import MovingPoint, PointStream
 
 OPEN = SafetySettings(ground=-100)
 

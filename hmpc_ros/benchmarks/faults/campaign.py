@@ -1,4 +1,4 @@
-"""A seeded campaign of random vehicles and faults. Each is flown from take-off to landing, with plain MPC, and with learning."""
+"""Random vehicles and faults. Each is flown from take-off to landing, with plain MPC and with learning."""
 
 import math
 from pathlib import Path

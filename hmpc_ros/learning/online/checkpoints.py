@@ -66,7 +66,8 @@ class Checkpoints:
             self._rival, self._surprised = self._rival or next(earlier, None), time
         elif abs(time - self._surprised) > _CONTEST:
             self._rival = None
-        self._usual += (min(squared_error, _SURPRISE * self._usual + _LEAST_SURPRISE) - self._usual) * min(duration / _USUAL_TIME, 1)
+        counted = min(squared_error, _SURPRISE * self._usual + _LEAST_SURPRISE)
+        self._usual += (counted - self._usual) * min(duration / _USUAL_TIME, 1)
         is_lost = self._rival and squared_error > _LEAST_SURPRISE
         is_beaten = is_lost and self._rival and sample.mean_square(self._rival.model) < _BEATEN * squared_error
         self._wins = self._wins + 1 if is_beaten else 0
