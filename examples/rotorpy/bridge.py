@@ -4,6 +4,7 @@
     hmpc fly plant:=external config:=rotorpy reference:=figure8
 
 To connect another vehicle, copy this file and replace `Vehicle`. docs/tutorial/own-vehicle.md is the guide.
+One that can be disarmed or taken over should also publish `engaged`, and one whose estimator resets, `estimator_reset`.
 """
 
 import rclpy  # isort: skip. The ROS wheels restart the interpreter on this import, so it comes before the slow ones.

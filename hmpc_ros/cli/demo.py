@@ -42,7 +42,7 @@ def _compare(settings: Settings) -> None:
     folder = Path(settings.out).expanduser()
     if (track := read_track(folder / "states.log")) is None:
         return
-    flown = float(track.time[-1])  # a target node that has restarted reports only its own part
+    flown = float(track.time[-1])
     print("Flying the same again with plain MPC, in simulated time, to compare.")
     plain = fly(settings.model_copy(update={"residual": "none", "duration": max(flown, 1.0)}))
     errors = np.linalg.norm(track.position - track.targets, axis=1)

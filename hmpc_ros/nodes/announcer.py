@@ -24,8 +24,11 @@ class Announcer:
         self._publisher = node.create_publisher(MultiDOFJointTrajectory, "reference", LATCHED)
         self._announced: tuple[object, ...] = ()
 
-    def update(self, stamp: int, source: Source) -> None:
-        """`stamp` is that of the last state believed, and `source` says how to label the goal."""
+    def update(self, stamp: int, source: Source, as_sent: bytes) -> None:
+        """`stamp` is that of the last state believed, and `source` says how to label the goal.
+
+        `as_sent` is its message, where there is one: a long trajectory would take periods to write again.
+        """
         reference = self._mission.reference
         if reference is None and self._announced:
             return
@@ -33,7 +36,7 @@ class Announcer:
         announcement = reference, source, bottom
         if announcement != self._announced and self._node.due("announce", _PERIOD):
             self._announced = announcement
-            self._publisher.publish(self._message(reference, bottom, stamp, _LABELS.get(source, [])))
+            self._publisher.publish(as_sent or self._message(reference, bottom, stamp, _LABELS.get(source, [])))
 
     def _bottom(self) -> float:
         """A descent has no end, so it is announced as the place where it is expected to end, and then where it did."""

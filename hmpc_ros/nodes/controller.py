@@ -167,7 +167,7 @@ class ControllerNode(FlightNode):
         self._take_weights()
         self._signals.look()
         if self._believed:
-            self._announcer.update(self._stamp, self._goals.source)
+            self._announcer.update(self._stamp, self._goals.source, self._goals.as_sent)
         has_reported = self._health.update(self._recovery.trouble)
         if not has_reported and self._health.steps and not mission.is_idle and self.due("plan", 0.1):
             positions = controller.system.locate(controller.planner.states)

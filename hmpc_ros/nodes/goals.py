@@ -17,7 +17,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages
 from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, read_programme
-from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
 from hmpc_ros.nodes.recovery import Recovery
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
@@ -39,6 +39,7 @@ class GoalInbox:
         self._stamp: int | None = None  # of the latest state
         self._accepted: Reference | None = None
         self._is_default = False  # whether that was marked so
+        self._sent: tuple[Reference | None, bytes] = None, b""  # the last trajectory that was taken, and its message
         self._early = self._last_trajectory = b""
         self._last_trajectory_time = 0.0
         self._stream = PointStream(node.settings.safety)
@@ -55,6 +56,11 @@ class GoalInbox:
         """Where the goal in force came from, to those who listen."""
         is_default = self._is_default and self._mission.reference is self._accepted
         return Source.PROGRAMME if is_default else self._mission.goal.source
+
+    @property
+    def as_sent(self) -> bytes:
+        """The message of the goal in force, if that is a user's trajectory."""
+        return self._sent[1] if self._sent[0] is self._mission.reference else b""
 
     def note_state(self, stamp: int) -> None:
         """Before each usable state is answered."""
@@ -140,6 +146,8 @@ class GoalInbox:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
         self._follow(self._reference_of(message, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
         self._last_trajectory, self._last_trajectory_time = raw, now
+        if isinstance(self._accepted, Trajectory):
+            self._sent = self._accepted, restamped(raw, start)
 
     def _reference_of(self, message: messages.TrajectoryMessage, start: float, now: float) -> Reference:
         waypoints = message.waypoints

@@ -54,6 +54,12 @@ def test_a_graph_keeps_its_arming_goal_time_and_stop_through_kills_and_a_renamed
     assert rig.call("stop").success
     kill(rig, graph, "controller")
     assert not vehicle.fly(0.3).any()
+
+    os.killpg(graph.pid, signal.SIGKILL)
+    graph.wait()
+    (tmp_path / "gone.json").rename(tmp_path / "model.json")
+    graph = rig.fly(PATIENT, *arguments)
+    assert not vehicle.fly(0.3).any(), "a new graph takes up the mission of one that was killed whole"
     graph.send_signal(signal.SIGINT)
     assert graph.wait(PATIENCE) == 0
     assert not rig.runtime_files

@@ -5,14 +5,14 @@ from functools import cache, partial
 
 import pytest
 
-from hmpc_ros import Target, make_settings
+from hmpc_ros import HmpcError, Target, make_settings
 from hmpc_ros.control.mission import Mission, Mode, Situation
 from hmpc_ros.nodes.launching import runtime
 from hmpc_ros.nodes.recovery import EXPIRY, Recovery
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 DEAD = "real-1-0x-a"  # a graph whose process has gone
-settings_of = cache(make_settings)
+settings_of, system = cache(make_settings), cache(Quadrotor)
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def start(tmp_path, monkeypatch):
     def start(graph="", topic="/command", **values):
         monkeypatch.setenv(runtime.OWNER_VARIABLE, graph)
         settings, said = settings_of(**values), []
-        mission = Mission(Quadrotor(), settings.safety)
+        mission = Mission(system(), settings.safety)
         return mission, Recovery(mission, settings, topic, said.append), said
 
     return start
@@ -33,7 +33,7 @@ def leave(start, order=None, graph=DEAD, age=0.0):
     """The record of a controller that flew to a user's goal, and was killed `age` seconds ago."""
     mission, recovery, _ = start(graph)
     recovery.note_state(100.0)
-    mission.begin(Situation(100.0, (0, 0, 2)))
+    mission.begin(Situation(100.0, position=(0, 0, 2)))
     mission.follow(Target([1, 2, 3]))
     if order:
         getattr(mission, order)("asked")
@@ -83,7 +83,7 @@ def test_other_settings_are_another_flight(start, values):
 def test_a_clock_that_went_back_is_another_flight_in_which_early_orders_stand(start):
     leave(start, "stop")
     mission, recovery, said = start()
-    with pytest.raises(Exception, match="is stopped"):
+    with pytest.raises(HmpcError, match="is stopped"):
         recovery.order(partial(mission.follow, goal := Target([0, 0, 5])))
     recovery.note_state(1.0)
     assert (mission.mode, mission.reference) == (Mode.WAITING, goal)
@@ -115,7 +115,7 @@ def test_after_a_damaged_file_nothing_is_commanded_until_arm(start, graph):
     path = leave(start, "stop")
     path.write_bytes(path.read_bytes()[:-9])
     mission, _, said = start(graph)
-    mission.begin(Situation(101.0, (0, 0, 2)))
+    mission.begin(Situation(101.0, position=(0, 0, 2)))
     assert mission.awaits_state
     assert "is damaged" in said[0] and "until arm" in said[0]
 
