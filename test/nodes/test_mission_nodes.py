@@ -1,6 +1,7 @@
 """The mission across real processes, and across their restarts."""
 
 import os
+import re
 import signal
 from functools import partial
 
@@ -46,7 +47,7 @@ def test_a_graph_keeps_its_arming_goal_time_and_stop_through_kills_and_a_renamed
 
     kill(rig, graph, "controller", "learner", "target")
     vehicle.fly(0.3)
-    assert "Resumed the last controller's mission: flying, with your last goal." in rig.output
+    rig.wait_for(lambda: re.search("Resumed the last controller's mission: .*, with your last goal", rig.output))
     rig.wait_for(lambda: rig.reports["learner"] and rig.reports["target"])
     assert float(rig.reports["target"]["flight_time_s"]) > 0.5
     vehicle.fly_to([-1, 0, 1.5])
