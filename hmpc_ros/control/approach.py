@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hmpc_ros.control.manoeuvres import Hold, Join
-from hmpc_ros.control.references import Reference, Target
+from hmpc_ros.control.references import Path, Reference, Target
 from hmpc_ros.control.situation import Situation
 
 _LEASH = 0.25  # m that a vehicle which does not answer may be from its anchor
@@ -19,7 +19,7 @@ class Approach:
         self._join: Join | None = None
         self._taken_over = -math.inf
 
-    def path(self, goal: Reference) -> Reference:
+    def path(self, goal: Reference) -> Path:
         if self._join:
             self._join.goal = goal
         return self.anchor or self._join or goal

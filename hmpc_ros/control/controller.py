@@ -11,7 +11,7 @@ from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.probe import Probe
-from hmpc_ros.control.references import Reference
+from hmpc_ros.control.references import Path
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
@@ -44,7 +44,8 @@ class Controller:
         system = self.system
         self.screen, self.freedom = StateScreen(system, settings.max_jump), Freedom(system)
         self.mission = self.supervisor = Mission(system, settings, start)  # release 0.1 has the second name
-        self._contact, self._probe = (Contact(system.airframe), Probe(system)) if system.airframe else (None, None)
+        self._contact = Contact(system.airframe) if system.airframe else None
+        self._probe = Probe(system) if system.airframe else None
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
@@ -55,10 +56,10 @@ class Controller:
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
         self._aim: Array = np.zeros(3)  # m, where the path is now
         self._period = planner.problem.period  # s, as measured
-        self._nudged: tuple[Reference | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
+        self._nudged: tuple[Path | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
         self._failures = self._repeats = 0
         self._unreviewed = self._is_sensed = False
-        self._sampled: tuple[Reference | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
+        self._sampled: tuple[Path | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
         planner.load(self._compensator.plannable(model))
 
     def command(self, time: float, state: Array, waited: float | None = None) -> Array | None:
@@ -99,7 +100,7 @@ class Controller:
             return
         self._unreviewed = False
         screen, mission, time = self.screen, self.mission, self.screen.time
-        if 0 < screen.elapsed < _MAX_PERIODS * self._period:
+        if 0 < screen.elapsed < _MAX_PERIODS * self._period and not screen.bunching.is_expected:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
         screen.note_command(self.last_command)
         self._history.append(time, screen.state, self.last_command)
@@ -147,7 +148,7 @@ class Controller:
     def coast(self, age: float) -> Array | None:
         """The command for when the last state is `age` seconds old. After MAX_COAST there is none, or zeros."""
         mission = self.mission
-        silence = "the states' stamps have stopped" if self._repeats > 1 else "the states have stopped"
+        silence = (self.screen.fault if self._repeats else "") or "the states have stopped"
         mission.fault(f"no state for {age:.2f} s" if age < MAX_COAST else silence)
         if mission.is_idle:
             return self._zeros.copy()
@@ -203,7 +204,9 @@ class Controller:
             self.mission.lift_off(lead)
             self._ramp = None
         else:
-            self._ramp.advance(min(self.screen.elapsed, _MAX_PERIODS * self._period), self.freedom.engaged)
+            self._ramp.advance(
+                self.screen.elapsed if 0 < self.screen.elapsed < MAX_COAST else 0.0, self.freedom.engaged
+            )
             if self._ramp.trouble and self.mission.mode is Mode.TAKING_OFF:
                 self.mission.reason = self._ramp.trouble
 
@@ -222,7 +225,7 @@ class Controller:
         if guard.doubting:
             self.mission.fault("the learned model predicts badly, so it is faded out")
 
-    def _nudge(self, reference: Reference) -> None:
+    def _nudge(self, reference: Path) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
         last, count = self._nudged[1:] if self._nudged[0] is reference else (-math.inf, 0)
         is_due = self.error > _ARRIVED and count < _MAX_NUDGES and self.screen.time - last > _NUDGE_PERIOD
@@ -256,7 +259,7 @@ class Controller:
         self._failures += 1
         return plan.first_control.copy()
 
-    def _sample(self, path: Reference, time: float) -> None:
+    def _sample(self, path: Path, time: float) -> None:
         """Sample the path for the expected time, with its rate, so that the real time needs one multiply-add."""
         nodes = time + self.planner.problem.times
         values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))

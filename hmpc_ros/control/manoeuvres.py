@@ -61,7 +61,7 @@ class Join:
     """
 
     def __init__(self, origin: Target, goal: Reference, start: float) -> None:
-        self.points, self.goal, self._origin, self._start = goal.points, goal, origin, start
+        self.goal, self._origin, self._start = goal, origin, start
         now, later = goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - origin.points
         level, upward = max(math.hypot(*now[:2]), math.hypot(*later[:2])), max(abs(now[2]), abs(later[2]))
         durations = np.sqrt(_PEAK * np.array([level, upward]) / _JOINING_ACCELERATION)

@@ -11,7 +11,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.approach import Approach
 from hmpc_ros.control.goal import Goal, Programme, Source
 from hmpc_ros.control.manoeuvres import Descent, Hold
-from hmpc_ros.control.references import Reference, Target
+from hmpc_ros.control.references import Path, Reference, Target
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.errors import HmpcError
@@ -73,7 +73,7 @@ class Mission:
         return self.goal.reference
 
     @property
-    def path(self) -> Reference | None:
+    def path(self) -> Path | None:
         """What to plan along: the goal, or the gentle way to it."""
         return self.reference and self._approach.path(self.reference)
 

@@ -26,16 +26,18 @@ _DIFFERENTIATE = np.diag(np.arange(1.0, 6.0), 1)
 _POWERS = np.arange(6)
 
 
-class Reference(Protocol):
+class Path(Protocol):
+    def at(self, times: Array) -> Array:
+        """A setpoint for each time: (times, SETPOINT_SIZE), with the columns of systems/goals.py."""
+
+
+class Reference(Path, Protocol):
     points: Array  # (n, 3) m, which the path goes through
     start: float  # s, from which the times of `waypoints` count
 
     @property
     def waypoints(self) -> "Waypoints":
         """It, as it is announced and stored."""
-
-    def at(self, times: Array) -> Array:
-        """A setpoint for each time: (times, SETPOINT_SIZE), with the columns of systems/goals.py."""
 
 
 def _check_positions(positions: Array, what: str) -> None:

@@ -31,7 +31,7 @@ class Carrier:
         self._is_hand = bool(event.held)
         self.is_airborne = is_airborne or self._is_hand or any(event.moved)
         band, *deviations = _HAND if self._is_hand else _PILOT
-        self._frequencies = math.tau * np.exp(random.uniform(*np.log(band), (_TONES, 6)))
+        self._frequencies = math.tau * np.exp(random.uniform(math.log(band[0]), math.log(band[1]), (_TONES, 6)))
         self._phases = random.uniform(0, math.tau, (_TONES, 6))
         amplitudes = 1 / self._frequencies
         self._amplitudes = np.repeat(deviations, 3) * amplitudes / np.sqrt((amplitudes**2).sum(axis=0) / 2)

@@ -25,16 +25,22 @@ _MARGIN = 1.0  # s before a sign, in which its cause may have begun
 # Slow changes. Accelerations are in the units of response.py.
 _NOTICED = np.array([2.0, 1.0, 0.8])  # change of the commands, in each slow window
 _WEAK, _NIL, _LARGE = 0.35, 0.04, 3.0  # shares of such a change that raise a doubt, and that settle one this large
+_TOLERANCE_STEP, _MAX_TOLERANCE = (
+    1.25,
+    2.5,
+)  # factors on that for each false alarm, so that rough air is not probed always
 _STILL, _STIRRED = 0.12, 1.5  # share of the first commands; and a change of motion that no sensor's noise accounts for
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
 
 # Quick changes. Durations are in quick windows.
 _EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the commands; shares of the motion that they explain
+_PROBED = 0.9  # RMS of commands that hold a probe
 _FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
 _GAIN_STEP = 0.3  # of the filter on that gain
 # How long an answer must last. Noise fits a probe by chance now and then, and thrust shows it less well than turning.
 _ENDS_DOUBT, _ENDS_HOLD, _BY_THRUST = 0.15, 0.35, 1.0
 _FILLED, _UNSETTLED = 0.8, 3.0  # of probing, after which a faint answer counts as none; and an unclear one
+_UNPROBED = 1.2  # after which a doubt is dropped if no probe has come, as in a log
 _LAPSE = 4.0  # without a sign, after which the vehicle is given another chance
 _AFTERMATH = 1.5  # that the probe goes on for: a gentle start would show the learner nothing of the delay
 
@@ -51,6 +57,7 @@ class Freedom:
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
         self._onset, self._interval, self._gain = math.inf, 0.0, _USUAL_GAIN
+        self._tolerance = 1.0
         self._answering: Array = np.zeros(1)  # for how long, in each group of accelerations
 
     @property
@@ -115,14 +122,16 @@ class Freedom:
         self.response.restart(time, at_rest=not self.has_answered)
 
     def _judge(self, time: float, elapsed: float) -> None:
-        is_faint = self._listen(time, elapsed)
+        is_probed, is_faint = self._listen(time, elapsed)
         if self._answering.any():
             return
         swings = self.response.swings(time, max(self._evidence_from, self._began))
         if time - self._evidence_from < SLOW_WINDOWS[0]:
             swings = Swings(0 * swings.asked, 0 * swings.overdue, swings.seen)
         self._note_inertness(time, swings)
-        is_weak = (swings.asked > _NOTICED) & (swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked)
+        is_weak = (swings.asked > self._tolerance * _NOTICED) & (
+            swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked
+        )
         if is_weak.any():
             self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
             self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
@@ -130,19 +139,21 @@ class Freedom:
         if (
             ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()
             or (is_faint and (self._is_held or probed > _FILLED))
-            or (self._gravity and is_weak.any() and probed > _UNSETTLED)
+            or (is_probed and is_weak.any() and probed > _UNSETTLED)
             or (self._gravity and is_weak.any() and not self._has_stirred and time - self._began > _UPHELD)
             or self._is_upheld(time)
         ):
             self._hold(time)
+        elif probed > _UNPROBED and not (is_probed or self._is_held):
+            self._release(time)
         elif time - self._last_sign > _LAPSE * self.window and (self._is_held or self._doubted is not None):
             self._release(time)
 
-    def _listen(self, time: float, elapsed: float) -> bool:
-        """Follow the answer to the quick commands. Returns whether there clearly is none."""
+    def _listen(self, time: float, elapsed: float) -> tuple[bool, bool]:
+        """Follow the answer to the quick commands. Returns whether they hold a probe, and clearly get none."""
         if time - self._began < _FILLED * self.window:
             self._answering = np.zeros(1)
-            return False
+            return False, False
         asked, gain, share = self.response.coherence(time, self.window)
         answers = (asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)
         self._answering = (self._answering + elapsed / self.window) * answers
@@ -152,7 +163,8 @@ class Freedom:
         if is_turning or self._answering[0] > _BY_THRUST:
             self._release(time)
             self.has_answered = True
-        return bool(asked[-1] > _EXCITED and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN)
+        is_probed = bool(asked[-1] > _PROBED)
+        return is_probed, is_probed and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
 
     def _note_inertness(self, time: float, swings: Swings) -> None:
         """Whether, from its start, it has done nothing of what was asked. A long delay looks the same at first."""
@@ -179,5 +191,7 @@ class Freedom:
     def _release(self, time: float) -> None:
         if self._is_held:
             self.since = time
+        elif self._doubted is not None:
+            self._tolerance = min(self._tolerance * _TOLERANCE_STEP, _MAX_TOLERANCE)
         self._is_held, self._doubted, self._onset = False, None, math.inf
         self._is_inert, self._has_stirred, self._evidence_from = False, True, time - self.window / 2

@@ -80,6 +80,9 @@ class Response:
             [[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count]
         )
         self._steady = np.tile(np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0), 2)
+        # The air's slow torques turn a small vehicle far faster than a large one.
+        scales = system.error_scale[system.actuator_model.timing_axes]
+        self._slow_weights = np.append(1, np.minimum(TURNING_UNIT / scales, 1)) if system.airframe else np.ones(count)
         self._integrals = History(2 * count, 0, round(1.1 * SLOW_WINDOWS[-1] / _FINEST))
         self._total, self._kept = np.zeros(2 * count), -np.inf
         self.delay = 0.0  # s that commands are known to take
@@ -123,4 +126,4 @@ class Response:
         windows = SLOW_WINDOWS.clip(max=max(end - start, SLOW_WINDOWS[0]))
         asked, seen = self.means(end + windows[:, None] * _SLOW_EDGES)
         parts = asked[:, :-1], asked[:, : _PARTS // 2], seen
-        return Swings(*((part.max(axis=1) - part.min(axis=1)).max(axis=1) for part in parts))
+        return Swings(*(((part.max(axis=1) - part.min(axis=1)) * self._slow_weights).max(axis=1) for part in parts))

@@ -93,7 +93,7 @@ def test_frozen_stamps_are_a_stale_state():
     answered = [controller.command(controller.screen.stamp, loop.plant.state) is not None for _ in range(70)]
     assert answered == sorted(answered, reverse=True)
     assert sum(answered) == pytest.approx(49, abs=1)
-    assert (controller.mission.mode, controller.mission.reason) == (Mode.DEGRADED, "the states' stamps have stopped")
+    assert (controller.mission.mode, "stamps are frozen" in controller.mission.reason) == (Mode.DEGRADED, True)
 
 
 def test_the_pattern_starts_where_when_and_how_the_vehicle_faces_at_arm():
