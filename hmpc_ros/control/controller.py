@@ -191,11 +191,24 @@ class Controller:
         if contact and not self._is_sensed:
             contact.add(screen.time, screen.state)
             self._is_sensed = True
-        motion = (
-            (contact.tilt, contact.resting, contact.is_falling, contact.crash) if contact else (0.0, None, False, "")
+        now = Situation(
+            screen.time,
+            screen.position,
+            self.system.heading(screen.state),
+            min(abs(screen.elapsed), MAX_COAST),
+            unfree=freedom.reason,
+            is_disengaged=freedom.engaged is False,
+            has_answered=freedom.has_answered,
         )
-        pose = screen.time, screen.position, self.system.heading(screen.state), min(abs(screen.elapsed), MAX_COAST)
-        return Situation(*pose, *motion, freedom.reason, freedom.engaged is False, freedom.has_answered)
+        if contact is None:
+            return now
+        return now._replace(
+            velocity=tuple(contact.velocity),
+            tilt=contact.tilt,
+            resting=contact.resting,
+            is_falling=contact.is_falling,
+            crash=contact.crash,
+        )
 
     def _review_ramp(self) -> None:
         if not (self.mission.ramp and self._ramp and self._contact):

@@ -12,6 +12,7 @@ from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, PO
 
 _VECTORS = POSITION, VELOCITY, ACCELERATION, JERK
 _EASING_IN = 1.0  # s in which a descent reaches its speed
+_BRAKING = 3.5  # m/s² on average, before a descent
 _JOINING_ACCELERATION = 2.0  # m/s² at most, which is 12° of tilt
 _SHORTEST_JOIN, _LONGEST_JOIN = 0.6, 3.0  # s
 _PEAK = 10 / math.sqrt(3)  # the smooth step's largest second derivative
@@ -27,6 +28,13 @@ def smooth_step(ages: Array, duration: float) -> Array:
     return values
 
 
+def _eased(ages: Array, duration: float) -> Array:
+    """The distance at a unit speed that is reached smoothly in `duration`, and its first three derivatives."""
+    along = (ages / duration).clip(0, 1)
+    distance = duration * along**4 * (2.5 - 3 * along + along**2) + np.maximum(ages - duration, 0)
+    return np.vstack([distance, smooth_step(ages, duration)[:3]])
+
+
 class Hold(Target):
     """Stay where the vehicle is or was, however far from the origin that is."""
 
@@ -35,22 +43,33 @@ class Hold(Target):
 
 
 class Descent(Hold):
-    """Straight down, without end: only contact ends a landing."""
+    """Brake to `position`, and go straight down without end: only contact ends a landing."""
 
-    def __init__(self, position: Sequence[float], heading: float, speed: float, start: float) -> None:
+    def __init__(
+        self,
+        position: Sequence[float] | Array,
+        heading: float,
+        speed: float,
+        start: float,
+        velocity: Sequence[float] = (0.0, 0.0),
+    ) -> None:
         super().__init__(position, heading)
-        self._speed, self.start = speed, start
+        self._speed, self.start, self._velocity = speed, start, np.array(velocity[:2])
+
+    @staticmethod
+    def braking_time(velocity: Sequence[float] | Array) -> float:
+        return max(math.hypot(*velocity[:2]) / _BRAKING, 1e-3)
 
     def height(self, time: float) -> float:
         return float(self.at(np.array([time]))[0, 2])
 
     def at(self, times: Array) -> Array:
-        setpoints, ages = super().at(times), times - self.start
-        along = (ages / _EASING_IN).clip(0, 1)
-        paced = _EASING_IN * along**4 * (2.5 - 3 * along + along**2) + np.maximum(ages - _EASING_IN, 0)
-        setpoints[:, POSITION.stop - 1 : JERK.stop : 3] -= (
-            self._speed * np.c_[paced, smooth_step(ages, _EASING_IN)[:3].T]
-        )
+        setpoints, ages, braking = super().at(times), times - self.start, self.braking_time(self._velocity)
+        level, downward = _eased(braking - ages, braking), _eased(ages, _EASING_IN)
+        for order, part in enumerate(_VECTORS):
+            setpoints[:, part] -= np.column_stack(
+                [np.outer((-1) ** order * level[order], self._velocity), self._speed * downward[order]]
+            )
         return setpoints
 
 

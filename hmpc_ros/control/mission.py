@@ -335,7 +335,11 @@ class Mission:
 
     def _descend(self) -> None:
         now = self._now
-        self.goal.replace(Descent(now.position, now.heading, self._settings.landing_speed, now.time), Source.SAFETY)
+        ahead = np.multiply(now.velocity, (1, 1, 0)) * Descent.braking_time(now.velocity) / 2
+        place, velocity = now.position + ahead, now.velocity
+        if self._settings.is_outside(place.tolist()):  # then it brakes as hard as it can
+            place, velocity = np.array(now.position), (0.0, 0.0, 0.0)
+        self.goal.replace(Descent(place, now.heading, self._settings.landing_speed, now.time, velocity), Source.SAFETY)
         self._approach.wait_at(None)
 
     def _review_landing(self) -> None:

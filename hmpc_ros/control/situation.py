@@ -14,6 +14,7 @@ class Situation(NamedTuple):
     position: Sequence[float] = (0.0, 0.0, 0.0)
     heading: float = 0.0
     elapsed: float = 0.0  # s since the last one
+    velocity: Sequence[float] = (0.0, 0.0, 0.0)  # m/s, world frame
     tilt: float = 0.0  # rad
     resting: float | None = None  # s for which it has been at rest, or None if it moves
     is_falling: bool = False

@@ -60,6 +60,7 @@ class SampleStream:
         self._commanded = -math.inf  # when
         self._began = self._taken = 0.0  # the times of this unbroken run's first state, and of the last one used
         self._now, self._interval = -math.inf, math.inf  # the time of the last state appended, and since the one before
+        self._is_blind = False
         self._held: _Row | None = None
         self._revisions, self._sound_since = 0, -math.inf  # the screen's that are known here; and when the last was
 
@@ -80,7 +81,7 @@ class SampleStream:
             return False
         screen = self.screen
         if command is not None and np.isfinite(command).all():
-            self._command, self._commanded = np.clip(command, *self._system.limits), screen.time
+            self._command, self._commanded = np.clip(command, *self._system.limits) * np.any(command), screen.time
         screen.note_command(self._command)
         is_commanded = 0 <= screen.time - self._commanded <= _MAX_SILENCE
         row = _Row(screen.time, screen.state, self._command, is_commanded, verdict is Verdict.BREAK)
@@ -97,17 +98,19 @@ class SampleStream:
     def _append(self, time: float, state: Array, command: Array, is_commanded: bool, is_break: bool) -> bool:
         elapsed, self._now = time - self._now, time
         self.freedom.add(time, state, command if is_commanded else None)
-        blind = not (is_commanded and self.freedom.is_free) or bool(self.screen.miswiring)
-        if blind or is_break or elapsed > max(_MAX_GAP, 3 * self._interval):
+        if not is_commanded or is_break or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
         self._interval = elapsed
-        if blind:
+        if not is_commanded:
             return False
-        if not len(self._history):
+        # What a held vehicle was told is kept, since it still acts when the vehicle comes free.
+        was_blind, self._is_blind = self._is_blind, not self.freedom.is_free or bool(self.screen.miswiring)
+        if was_blind or self._is_blind or not len(self._history):
             self._began = self._taken = time
-            self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
             self._low_pass.reset()
             self.timing.reset_filters()
+        if not len(self._history):
+            self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
         self._history.append(time, state, command)
         return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
 

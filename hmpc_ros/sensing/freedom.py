@@ -29,7 +29,8 @@ _TOLERANCE_STEP, _MAX_TOLERANCE = (
     1.25,
     2.5,
 )  # factors on that for each false alarm, so that rough air is not probed always
-_STILL, _STIRRED = 0.12, 1.5  # share of the first commands; and a change of motion that no sensor's noise accounts for
+_STILL = 0.12  # share of the first commands
+_STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise accounts for, as a mean over these s
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
 
 # Quick changes. Durations are in quick windows.
@@ -53,7 +54,7 @@ class Freedom:
         self.engaged: bool | None = None  # what the vehicle says, if it does
         self.has_answered = False  # since it was last found not to
         self.since = -math.inf  # s: when it became free; or else the last time at which it surely was
-        self._is_held = self._is_inert = self._has_stirred = False
+        self._is_held = self._is_inert = self._has_stirred = self._began_idle = False
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
         self._onset, self._interval, self._gain = math.inf, 0.0, _USUAL_GAIN
@@ -103,7 +104,7 @@ class Freedom:
         if command is None or self.engaged is False:
             return self.forget()
         if not 0 < elapsed < _MAX_GAP or not len(self._recent):
-            self._begin(time)
+            self._begin(time, is_idle=not command.any())
         self._recent.append(time, state, command)
         if time - self._judged > _PERIOD - 1e-6:
             times, states, commands = self._recent.since(self._judged)
@@ -114,11 +115,11 @@ class Freedom:
             self._judged = time
         return None
 
-    def _begin(self, time: float) -> None:
+    def _begin(self, time: float, is_idle: bool) -> None:
         self.forget()
         self._judged = self._began = self._last_sign = time
         self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
-        self._has_stirred = self.has_answered
+        self._has_stirred, self._began_idle = self.has_answered, is_idle
         self.response.restart(time, at_rest=not self.has_answered)
 
     def _judge(self, time: float, elapsed: float) -> None:
@@ -128,7 +129,7 @@ class Freedom:
         swings = self.response.swings(time, max(self._evidence_from, self._began))
         if time - self._evidence_from < SLOW_WINDOWS[0]:
             swings = Swings(0 * swings.asked, 0 * swings.overdue, swings.seen)
-        self._note_inertness(time, swings)
+        self._note_inertness(time)
         is_weak = (swings.asked > self._tolerance * _NOTICED) & (
             swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked
         )
@@ -166,22 +167,26 @@ class Freedom:
         is_probed = bool(asked[-1] > _PROBED)
         return is_probed, is_probed and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
 
-    def _note_inertness(self, time: float, swings: Swings) -> None:
+    def _note_inertness(self, time: float) -> None:
         """Whether, from its start, it has done nothing of what was asked. A long delay looks the same at first."""
-        self._has_stirred |= bool(swings.seen[0] > _STIRRED)
         self._is_inert = False
-        if not self._has_stirred and time - self._began < SLOW_WINDOWS[0]:
-            asked, seen = np.abs(
-                np.diff(self.response.means(np.array([-_PERIOD, 0, time - self._began]) + self._began), axis=1)
+        if not self._has_stirred:
+            asked, seen = (
+                np.abs(part[0] - self.response.steady).max()
+                for part in self.response.means(np.array([max(time - _STIRRING, self._began), time]))
             )
-            self._is_inert = bool(asked.max() > _NOTICED[1] and seen.max() < _STILL * asked.max())
+            self._has_stirred = bool(seen * min((time - self._began) / _STIRRING, 1) > _STIRRED)
+            self._is_inert = bool(
+                time - self._began < SLOW_WINDOWS[0] and asked > _NOTICED[1] and seen < _STILL * asked
+            )
 
     def _is_upheld(self, time: float) -> bool:
-        """Without thrust, a free body falls. Until it has answered, it is no safer to believe that little will do."""
+        """Without thrust, a free body falls. So it does at the start of a take-off's ramp."""
         if self._gravity is None or time - self._began < _UPHELD + self.response.delay:
             return False
         asked, seen = (part[0, 0] / self._gravity for part in self.response.means(np.array([time - _UPHELD, time])))
-        return bool(asked < (_IDLE if self._has_stirred else _LITTLE_THRUST) and abs(abs(seen) - 1) < _LITTLE_THRUST)
+        is_ramp = self._began_idle and time - self._began < 2 * _UPHELD + self.response.delay
+        return bool(asked < (_LITTLE_THRUST if is_ramp else _IDLE) and abs(abs(seen) - 1) < _LITTLE_THRUST)
 
     def _hold(self, time: float) -> None:
         if not self._is_held:

@@ -79,7 +79,7 @@ class Response:
         self._groups = np.array(
             [[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count]
         )
-        self._steady = np.tile(np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0), 2)
+        self.steady = np.eye(count)[0] * (system.airframe.gravity if system.airframe else 0)  # of a system at rest
         # The air's slow torques turn a small vehicle far faster than a large one.
         scales = system.error_scale[system.actuator_model.timing_axes]
         self._slow_weights = np.append(1, np.minimum(TURNING_UNIT / scales, 1)) if system.airframe else np.ones(count)
@@ -92,7 +92,7 @@ class Response:
         self._integrals.clear()
         self._total[:], self._kept = 0, time
         if at_rest:
-            self._integrals.append(time - SLOW_WINDOWS[0], -SLOW_WINDOWS[0] * self._steady, np.zeros(0))
+            self._integrals.append(time - SLOW_WINDOWS[0], -SLOW_WINDOWS[0] * np.tile(self.steady, 2), np.zeros(0))
         self._integrals.append(time, self._total, np.zeros(0))
 
     def extend(self, times: Array, states: Array, commands: Array) -> None:
