@@ -49,7 +49,7 @@ class Lateness:
         self._damping = (self._actuators.feedback @ self._slopes)[self._rows]  # by a rate loop
         self._longer_since = math.inf  # s: since when a longer delay than the kept one has fitted
         self._is_free = True
-        self._kept = 0.0  # s of delay plus lag, as last timed
+        self._kept = 0.0  # s of delay plus lag, as last timed, where that was more than the model's
         self._response = 0.0  # the same, or a guess in the first swing
         self._looked, self._lively_since, self._first_timed = -math.inf, math.inf, math.inf  # s
 
@@ -83,13 +83,13 @@ class Lateness:
         stamps, states, commands = history.since(time + _EDGES[0] - settling_time(model.delay, model.lag))
         first = int(_EDGES[-_WINDOW - 1 :].searchsorted(stamps[0] - time - 1e-6))
         if _WINDOW - first >= _SHORTEST:
-            self._choose(
-                time, model, self._turning(from_rest((stamps - time, states, commands), self._rest), model, first)
-            )
+            past = from_rest((stamps - time, states, commands), self._rest)
+            self._choose(time, model, self._turning(past, model, first))
 
     def _in_first_swing(self, time: float) -> bool:
         """Or before it. Swings that could not be timed do not count."""
-        return time - min(self._lively_since, self._first_timed) < _FIRST_SWING
+        began = min(self._lively_since, self._first_timed)
+        return began == math.inf or 0 <= time - began < _FIRST_SWING
 
     def _choose(self, time: float, model: Model, turning: Array) -> None:
         was_guessing, self._response = self.is_guessing, self._kept
@@ -97,14 +97,12 @@ class Lateness:
         best, misfits, power = _fit(turning, bias_weight=0.0)
         is_better, is_explained = misfits[best] < _BETTER * misfits[kept], misfits[best] < _MAX_UNEXPLAINED * power
         # The commands that counter one blow can look like its late cause, but not for longer than it is in the window.
-        self._longer_since = (
-            min(self._longer_since, time) if is_better and is_explained and best > kept and self._is_free else math.inf
-        )
-        is_longer = is_explained and (
-            was_guessing or _oscillates(turning[-1]) or time - self._longer_since > _WINDOW * _STEP - 1e-6
-        )
+        seems_longer = is_better and is_explained and best > kept
+        self._longer_since = min(self._longer_since, time) if seems_longer and self._is_free else math.inf
+        has_lasted = time - self._longer_since > _WINDOW * _STEP - 1e-6
+        is_longer = seems_longer and (was_guessing or has_lasted or _oscillates(turning[-1]))
         if is_better and (is_longer or best < kept):
-            self._response = self._kept = model.delay + model.lag + best * _STEP
+            self._response = self._kept = model.delay + model.lag + best * _STEP if best else 0.0
         if is_explained and (self._is_free or self._kept):
             self._first_timed = min(self._first_timed, time)
         elif self._in_first_swing(time) and (was_guessing or (self._is_free and _is_unanswered(turning))):

@@ -36,7 +36,7 @@ def test_plain_mpc_times_a_long_delay_for_itself():
     assert flight.errors[-1] < 0.01
 
 
-@pytest.mark.parametrize(("delay", "output"), [(0.15, "forces"), (0.15, "rates")])
+@pytest.mark.parametrize(("delay", "output"), [(0.15, "forces"), (0.25, "forces"), (0.25, "rates")])
 def test_a_declared_delay_is_flown_despite_noise_and_a_wrong_mass(delay, output):
     sim = {"delay": delay, "lag": 0.02, "noise": NOISE}
     flight, gentleness = flown(6, output=output, learner={"delay": delay}, sim=sim)
