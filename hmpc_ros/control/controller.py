@@ -113,7 +113,9 @@ class Controller:
             mission.fault(screen.miswiring)
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
-        self.gentleness.review(time, self.guard.model, self._history, self.freedom.is_free and not mission.ramp)
+        self.gentleness.review(
+            time, self.guard.model, self._history, mission.is_airborne and not mission.is_idle, self.freedom.is_free
+        )
         self._compensator.prepare_for(
             self._history, time + self._period, self.guard.model, self.gentleness.further_delay
         )
@@ -257,7 +259,7 @@ class Controller:
         command = self._plan(time, screen.state, self.guard.model)
         if self._probe is None:
             return command
-        return self._probe.added_to(command, self.freedom.wants_probe, self.freedom.window, screen.elapsed)
+        return self._probe.added_to(command, self.freedom, screen.elapsed)
 
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)

@@ -43,8 +43,11 @@ class Gentleness:
         self._late_since = math.inf
         planner.restrain(self.restraint)
 
-    def review(self, time: float, model: Model, history: History, is_free: bool) -> None:
-        """After each state. `is_free` is whether the vehicle is in the air and obeys."""
+    def review(self, time: float, model: Model, history: History, is_free: bool, is_learned_from: bool = True) -> None:
+        """After each state. `is_free` is whether the vehicle is in the air and obeys.
+
+        At lift-off, that comes before the learner takes samples.
+        """
         if self._gauges is None or not len(history):
             return
         lateness, margin = self._gauges
@@ -52,6 +55,7 @@ class Gentleness:
         unknown = lateness.beyond(model)
         self._late_since = min(self._late_since, time) if unknown > _TOLERATED else math.inf
         is_due = self.further_delay or lateness.is_guessing or unknown > _URGENT or time - self._late_since > _PATIENCE
+        is_due = is_due or not is_learned_from
         self.further_delay = unknown if unknown > _TOLERATED and is_due else 0.0
         if not is_free:
             margin.interrupt()

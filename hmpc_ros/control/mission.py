@@ -92,6 +92,13 @@ class Mission:
         return self.is_off or self.mode is Mode.GROUNDED
 
     @property
+    def is_airborne(self) -> bool:
+        """Whether the vehicle is taken to be free. Just after lift-off, it has yet to show that."""
+        now = self._now
+        has_lifted = 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT and not now.is_disengaged
+        return (has_lifted or not now.unfree) and not self.ramp
+
+    @property
     def takes_orders(self) -> bool:
         return not self.is_off and self.mode is not Mode.LANDING
 
@@ -288,7 +295,7 @@ class Mission:
         now = self._now
         if self.mode is Mode.DEGRADED and abs(now.time - self._last_fault) > _RECOVERY:
             self.mode, self.reason = Mode.FLYING, ""
-        if now.is_disengaged or (now.unfree and not 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT):
+        if not self.is_airborne:
             return self._stand_by()
         if self._approach.anchor:
             self._take_over(self._approach.anchor)

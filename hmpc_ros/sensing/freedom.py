@@ -34,8 +34,10 @@ _STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise acco
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
 
 # Quick changes. Durations are in quick windows.
-_EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.5  # RMS of the commands; shares of the motion that they explain
-_PROBED = 0.9  # RMS of commands that hold a probe
+_EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.55  # RMS of the commands; shares of the motion that they explain
+_ECHO = 2.0  # a higher gain in thrust is only the feedback of a noisy velocity
+_PLAIN = 0.3  # a gain that noise does not feign, so that the second share will do
+_PROBED, _PROBED_HARD = 0.7, 2.8  # RMS of commands that hold a probe; and one at its strongest
 _FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
 _GAIN_STEP = 0.3  # of the filter on that gain
 # How long an answer must last. Noise fits a probe by chance now and then, and thrust shows it less well than turning.
@@ -53,6 +55,7 @@ class Freedom:
         self._recent = History(system.state_size, len(system.controls), 256)
         self.engaged: bool | None = None  # what the vehicle says, if it does
         self.has_answered = False  # since it was last found not to
+        self.is_unclear = False  # whether a stronger probe would tell more
         self.since = -math.inf  # s: when it became free; or else the last time at which it surely was
         self._is_held = self._is_inert = self._has_stirred = self._began_idle = False
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
@@ -102,6 +105,7 @@ class Freedom:
         """Take a believed state, and the command in force from then on, if that is known."""
         elapsed, self._time, self.since = time - self._time, time, min(self.since, time)
         if command is None or self.engaged is False:
+            self._has_stirred = False
             return self.forget()
         if not 0 < elapsed < _MAX_GAP or not len(self._recent):
             self._begin(time, is_idle=not command.any())
@@ -118,9 +122,8 @@ class Freedom:
     def _begin(self, time: float, is_idle: bool) -> None:
         self.forget()
         self._judged = self._began = self._last_sign = time
-        self._evidence_from = time if self.has_answered else time - SLOW_WINDOWS[0]
-        self._has_stirred, self._began_idle = self.has_answered, is_idle
-        self.response.restart(time, at_rest=not self.has_answered)
+        self._evidence_from, self._began_idle = time if self._has_stirred else time - SLOW_WINDOWS[0], is_idle
+        self.response.restart(time, at_rest=not self._has_stirred)
 
     def _judge(self, time: float, elapsed: float) -> None:
         is_probed, is_faint = self._listen(time, elapsed)
@@ -145,10 +148,10 @@ class Freedom:
             or self._is_upheld(time)
         ):
             self._hold(time)
-        elif probed > _UNPROBED and not (is_probed or self._is_held):
-            self._release(time)
-        elif time - self._last_sign > _LAPSE * self.window and (self._is_held or self._doubted is not None):
-            self._release(time)
+        elif self._is_held or self._doubted is not None:
+            is_unprobed = probed > _UNPROBED and not (is_probed or self._is_held)
+            if is_unprobed or time - self._last_sign > _LAPSE * self.window:
+                self._release(time)
 
     def _listen(self, time: float, elapsed: float) -> tuple[bool, bool]:
         """Follow the answer to the quick commands. Returns whether they hold a probe, and clearly get none."""
@@ -156,7 +159,8 @@ class Freedom:
             self._answering = np.zeros(1)
             return False, False
         asked, gain, share = self.response.coherence(time, self.window)
-        answers = (asked > _EXCITED) & (share > _COHERENT) & (gain > _NIL)
+        answers = (asked > _EXCITED) & (gain > _NIL) & (share > np.where(gain > _PLAIN, _INCOHERENT, _COHERENT))
+        answers[0] &= gain[0] < _ECHO or not self._gravity
         self._answering = (self._answering + elapsed / self.window) * answers
         is_turning = self._answering[-1] > (_ENDS_HOLD if self._is_held else _ENDS_DOUBT)
         if is_turning:
@@ -165,7 +169,10 @@ class Freedom:
             self._release(time)
             self.has_answered = True
         is_probed = bool(asked[-1] > _PROBED)
-        return is_probed, is_probed and share[-1] < _INCOHERENT and gain[-1] < _FAINT * self._gain / _USUAL_GAIN
+        self.is_unclear = bool(gain[-1] > _NIL and not answers[-1])
+        is_sure = self.has_answered or asked[-1] > _PROBED_HARD  # that a small gain is not just a slow vehicle's
+        faint = _FAINT * self._gain / _USUAL_GAIN if is_sure else _NIL
+        return is_probed, is_probed and share[-1] < _INCOHERENT and gain[-1] < faint
 
     def _note_inertness(self, time: float) -> None:
         """Whether, from its start, it has done nothing of what was asked. A long delay looks the same at first."""

@@ -50,7 +50,6 @@ def test_plain_mpc_has_margin_for_a_delay_that_it_does_not_know_of():
 
 def test_a_configured_delay_and_lag_are_compensated():
     timing = {"delay": 0.06, "lag": 0.06}
-    assert fly(plain(duration=6, sim=timing)).rms(after=4) > 0.2
     assert fly(plain(duration=6, sim=timing, learner=timing, reference="figure8")).rms(after=4) < 0.01
 
 

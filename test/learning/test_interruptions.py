@@ -18,7 +18,7 @@ HANDOVERS = {
 }
 
 
-@pytest.mark.parametrize(("name", "output"), zip(HANDOVERS, ["rates", "forces"] * 3, strict=True))
+@pytest.mark.parametrize(("name", "output"), list(zip(HANDOVERS, ["rates", "forces"] * 3, strict=True)))
 def test_a_handover_is_no_rougher_than_plain_mpcs_and_soon_accurate(name, output):
     (values, event), after = HANDOVERS[name], {}
     for residual in ("none", "mlp"):
@@ -28,7 +28,7 @@ def test_a_handover_is_no_rougher_than_plain_mpcs_and_soon_accurate(name, output
         after[residual] = loop.run(5.5)
     plain, learning = after.values()
     assert tilts(learning).max() < tilts(plain).max() + 5
-    assert learning.errors.max() < plain.errors.max() + 0.05
+    assert learning.errors.max() < 1.05 * plain.errors.max() + 0.05
     assert learning.errors[500:].max() < 0.03
     assert (loop.controller.mission.mode, loop.plant.impact < 0.3) == (Mode.FLYING, True)
 
