@@ -70,6 +70,13 @@ class Estimator:
         """Where a point of the estimator's present frame physically is."""
         return self._frame.inverse().moved(position) if self._settings.resets else position
 
+    def in_frame(self, state: Array) -> Array:
+        """A true state, in the estimator's present frame."""
+        if self._airframe is None or not self._settings.resets:
+            return state
+        position, attitude, twist = np.split(self._airframe.to_rigid_body(state), [3, 7])
+        return self._airframe.from_rigid_body(np.r_[self._frame.moved(position), self._frame.attitude(attitude), twist])
+
     def _estimate(self, time: float, measured: Array) -> Report:
         if self._airframe is None:
             return Report(time, measured)

@@ -64,7 +64,7 @@ class ClosedLoop:
 
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
-        self._estimator = Estimator(self.plant.system, settings.sim.estimator)
+        self.estimator = Estimator(self.plant.system, settings.sim.estimator)
         self._offered, self._in_force = self.learner.version, self.controller.last_command
         self.controller.mission.configure(programme(settings))
         if self._reference is not None:
@@ -76,7 +76,7 @@ class ClosedLoop:
             controller.freedom.tell(engaged)
             self.learner.tell(engaged)
         command = None
-        reports = self._estimator.reports(plant.time, self._measure())
+        reports = self.estimator.reports(plant.time, self._measure())
         for report in reports:
             command = self._answer(report)
         if not reports and controller.is_stale(age := plant.time - controller.screen.stamp):
@@ -130,7 +130,7 @@ class ClosedLoop:
             commands[step], setpoints[step] = self._in_force, controller.setpoint
             if controller.screen.time != times[step] and (reference := controller.mission.reference):
                 setpoints[step] = reference.at(times[step : step + 1])[0, :3]
-            setpoints[step] = self._estimator.true_position(setpoints[step])
+            setpoints[step] = self.estimator.true_position(setpoints[step])
         positions = plant.system.locate(states)
         return Flight(times, states, commands, positions, setpoints, self.learner.admitted_model(), plant.touched_floor)
 

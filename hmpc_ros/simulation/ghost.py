@@ -35,7 +35,7 @@ class Ghost:
 
     @property
     def state(self) -> Array:
-        return self._loop.plant.state
+        return self._loop.estimator.in_frame(self._loop.plant.state)
 
     def restart(self) -> None:
         self._loop.restart(self._seed)

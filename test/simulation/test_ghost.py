@@ -16,6 +16,12 @@ def beside(ghost, flight):
     return ghost
 
 
+def test_after_a_reset_the_ghost_is_seen_in_the_estimators_frame():
+    ghost = Ghost(make_settings({"sim.estimator.resets": [{"at": 0.5, "shift": [2, 0, 0]}]}, mismatch="none"))
+    ghost.keep_up(1.0, ghost.state)
+    assert ghost.state[:3] == pytest.approx([2, 0, 1], abs=0.01)
+
+
 def test_the_ghost_flies_just_as_plain_mpc_does_in_the_same_gusts_and_faults():
     settings = make_settings(ROUGH, residual="sparse")
     ours, plain = fly(settings, GOAL), fly(make_settings(ROUGH, residual="none"), GOAL)
