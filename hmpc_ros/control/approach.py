@@ -41,6 +41,12 @@ class Approach:
         away = (away * np.exp(-now.elapsed / _YIELDING)).clip(-_LEASH, _LEASH)
         self.wait_at(Hold(now.position + away, now.heading))
 
+    def stay_with(self, now: Situation) -> None:
+        """On the ground, only the estimate moves. The height follows slowly, so that being carried off shows."""
+        assert self.anchor is not None
+        below = (now.position[2] - self.anchor.points[0, 2]) * math.exp(-now.elapsed / _YIELDING[2])
+        self.wait_at(Hold(np.subtract(now.position, (0, 0, below)), now.heading))
+
     def set_out(self, origin: Target, goal: Reference, time: float) -> None:
         self._taken_over = time if origin is self.anchor else -math.inf
         self.anchor, self._join = None, Join(origin, goal, time)

@@ -20,7 +20,8 @@ from hmpc_ros.systems.base import System
 
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
 _NEAR_GROUND = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
-_CARRIED = 0.3  # m that a vehicle on the ground may rise before it counts as airborne
+_CARRIED, _CARRYING = 0.3, 0.6  # m and m/s of a rise that is more than the wandering of an estimate
+_SUNK, _CONTACT = 0.05, 0.4  # m that show a descent under way; s that it is then held up for, before it has landed
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
 _UNDOUBTED = 2.0  # s after which a vehicle is taken to have flown, if nothing has said otherwise
@@ -280,7 +281,7 @@ class Mission:
         """At idle, or during the ramp."""
         now, anchor = self._now, self._approach.anchor
         assert anchor is not None
-        is_carried = now.resting is None and abs(now.position[2] - anchor.points[0, 2]) > _CARRIED
+        is_carried = now.position[2] - anchor.points[0, 2] > _CARRIED and now.velocity[2] > _CARRYING
         is_wanted_up = self.goal.is_above(now.position[2], now.time)
         if is_carried or (now.is_falling and not self.ramp) or (self.ramp == "from hover" and not is_wanted_up):
             self._enter(Mode.FLYING, "", now.here)
@@ -288,8 +289,8 @@ class Mission:
             self._start_ramp(from_idle=True)
         elif self.ramp and not is_wanted_up:
             self._stand()
-        elif now.is_settled:  # the estimate of a standing vehicle wanders
-            self._approach.wait_at(now.here)
+        else:
+            self._approach.stay_with(now)
 
     def _review_flight(self, planned: bool) -> None:
         now = self._now
@@ -348,20 +349,25 @@ class Mission:
             place, velocity = np.array(now.position), (0.0, 0.0, 0.0)
         self.goal.replace(Descent(place, now.heading, self._settings.landing_speed, now.time, velocity), Source.SAFETY)
         self._approach.wait_at(None)
+        self._since.clear()
 
     def _review_landing(self) -> None:
         now, descent = self._now, self.reference
         assert isinstance(descent, Descent)
-        if now.is_disengaged or now.time < descent.start:
-            self._approach.wait_at(now.here)
-        elif self._approach.anchor:
-            self._descend()
-        elif now.has_touched_down(descent, self._settings.land_after * self._has_flown) or (
-            self._start == "groundless"
-            and now.position[2] < self._ground + _TOUCHDOWN < descent.points[0, 2] + _CARRIED
-        ):
-            self._ground = now.position[2]
+        if now.is_disengaged:
+            return self._approach.wait_at(now.here)
+        if self._approach.anchor or now.time < descent.start:  # it is ours again, or the clock has gone back
+            return self._descend()
+        height, top = now.position[2], descent.points[0, 2]
+        if now.unfree:  # on the ground, to correct a level error would tip it over
+            descent.points[0, :2] = now.position[:2]
+        # One that has not sunk at all may be in the air, under another controller.
+        patience = _CONTACT if top - height > _SUNK or not self._has_flown else self._settings.land_after
+        has_passed = self._start == "groundless" and height < self._ground + _TOUCHDOWN < top + _CARRIED
+        if self._lasts("contact", now.is_held_up(descent), patience) or has_passed:
+            self._ground = height
             self.stop("landed")
+        return None
 
     def _escalate(self, trouble: str, present: bool) -> None:
         if present:

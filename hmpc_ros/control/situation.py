@@ -6,7 +6,8 @@ from typing import NamedTuple
 from hmpc_ros.control.manoeuvres import Descent, Hold
 
 _SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken to stand on something
-_SUNK, _PRESSED = 0.05, 0.45  # m that show a descent under way; m that it sinks on below a vehicle that has stopped
+_NOT_SINKING = 0.35  # m/s, which allows for an estimate that wanders
+_PRESSED, _PRESSED_HARD = 0.35, 1.0  # m above the reference, of a vehicle that does not answer; and of any
 
 
 class Situation(NamedTuple):
@@ -31,13 +32,7 @@ class Situation(NamedTuple):
     def is_settled(self) -> bool:
         return self.resting is not None and self.resting > _SETTLED
 
-    def has_touched_down(self, descent: Descent, patience: float) -> bool:
-        """On contact the reference goes on sinking, and the vehicle does not.
-
-        One that has not sunk at all may be in the air, under another controller. It is given `patience` seconds.
-        """
-        resting = min(self.resting or 0.0, self.time - descent.start)
-        has_sunk = descent.points[0, 2] - self.position[2] > _SUNK
-        if resting <= max(_SETTLED, 0.0 if has_sunk else patience):
-            return False
-        return bool(self.unfree) or descent.height(self.time - resting) - descent.height(self.time) > _PRESSED
+    def is_held_up(self, descent: Descent) -> bool:
+        """On contact the reference goes on sinking, and the vehicle does not."""
+        above = self.position[2] - descent.height(self.time)
+        return abs(self.velocity[2]) < _NOT_SINKING and above > (_PRESSED if self.unfree else _PRESSED_HARD)

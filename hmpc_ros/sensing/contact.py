@@ -7,6 +7,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.airframe import Airframe
 
 _AT_REST, _REST_TIME = 0.12, 0.08  # m/s; s of the low pass that takes the sensors' noise out of that
+_WANDERING, _NOT_TURNING = 0.45, 0.05  # m/s that an estimate may show at rest, while the gyro shows under these rad/s
 _QUICK_TIME = 0.02  # s, of a low pass that is quick enough to see a lift-off
 _LOOK_BACK = 0.06  # s over which an acceleration is taken
 _FALLING = 0.6  # of gravity
@@ -29,7 +30,7 @@ class Contact:
         self.resting: float | None = None  # s for which it has been at rest
         self.is_falling = False
         self.crash = ""  # how it has crashed, while the motion shows that
-        self._smooth = [0.0, 0.0, 0.0]
+        self._smooth = [0.0] * 6  # that, and the body rates
         self._lying = 0.0  # s
         self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
 
@@ -38,14 +39,17 @@ class Contact:
         self._recent.clear()
 
     def add(self, time: float, state: Array) -> None:
-        _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state)[:10].tolist()
-        up, velocity = 1 - 2 * (x * x + y * y), _to_world(w, x, y, z, *twist)
+        _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state).tolist()
+        up, velocity = 1 - 2 * (x * x + y * y), _to_world(w, x, y, z, *twist[:3])
         elapsed, climb = time - self._recent[-1][0] if self._recent else 0.0, velocity[2]
         for filtered, time_constant in ((self._smooth, _REST_TIME), (self.velocity, _QUICK_TIME)):
             gain = -math.expm1(-elapsed / time_constant) if elapsed > 0 else 1.0
-            filtered[:] = [old + gain * (new - old) for old, new in zip(filtered, velocity, strict=True)]
-        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._smooth)
-        self.resting = (self.resting or 0.0) + elapsed if speed < _AT_REST else None
+            filtered[:] = [
+                old + gain * (new - old) for old, new in zip(filtered, (*velocity, *twist[3:]), strict=False)
+            ]
+        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._smooth[:3])
+        is_at_rest = speed < (_WANDERING if math.hypot(*self._smooth[3:]) < _NOT_TURNING else _AT_REST)
+        self.resting = (self.resting or 0.0) + elapsed if is_at_rest else None
         self._lying = self._lying + elapsed if self.tilt > _OVERTURNED and speed < _SLIDING else 0.0
 
         self._recent.append((time, height, climb))
@@ -60,9 +64,13 @@ class Contact:
         return next((row for row in reversed(self._recent) if row[0] <= time + 1e-6), self._recent[0])
 
     def _is_falling(self) -> bool:
-        time, _, climb = self._recent[-1]
+        """Twice in a row, and by the heights too: a false alarm would start the rotors."""
+        time, height, climb = self._recent[-1]
         then, _, before = self._before(time - _LOOK_BACK)
-        return before - climb > _FALLING * self._airframe.gravity * max(time - then, _LOOK_BACK / 2)
+        first, top, earliest = self._before(then - _LOOK_BACK)
+        least = _FALLING * self._airframe.gravity
+        has_gained = before - climb > least * (time - then) > 0 and earliest - before > least * (then - first) > 0
+        return has_gained and top - height > -earliest * (time - first) + least * (time - first) ** 2 / 4
 
     def _impact(self) -> str:
         """The heights must show it too, since a fault of the velocity alone must not stop the rotors in the air."""

@@ -18,7 +18,7 @@ DISENGAGED = "the vehicle says that it is not obeying"
 UNANSWERED = "the vehicle does not answer its commands: it is held, on the ground, or under another controller"
 MAX_HINDSIGHT = SLOW_WINDOWS[-1] + 2  # s that `since` may lie back
 
-_PERIOD = 0.05  # s between verdicts
+_PERIOD, _CALM_PERIOD = 0.05, 0.1  # s between verdicts; and while nothing is in doubt
 _MAX_GAP = 0.5  # s between states
 _MARGIN = 1.0  # s before a sign, in which its cause may have begun
 
@@ -110,7 +110,8 @@ class Freedom:
         if not 0 < elapsed < _MAX_GAP or not len(self._recent):
             self._begin(time, is_idle=not command.any())
         self._recent.append(time, state, command)
-        if time - self._judged > _PERIOD - 1e-6:
+        is_calm = self._has_stirred and not self._is_held and self._doubted is None
+        if time - self._judged > (_CALM_PERIOD if is_calm else _PERIOD) - 1e-6:
             times, states, commands = self._recent.since(self._judged)
             interval = (time - times[0]) / (len(times) - 1)
             self._interval += (interval - self._interval) * (_PERIOD if self._interval else 1)

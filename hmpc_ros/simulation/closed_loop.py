@@ -95,8 +95,11 @@ class ClosedLoop:
             self.learner.announce_reset(report.stamp)
         command = self._explored(self.controller.command(report.stamp, report.state))
         self.controller.review()
-        self.learner.observe(report.stamp, report.state, command)
+        self._learn(report, command)
         return command
+
+    def _learn(self, report: Report, command: Array | None) -> None:
+        self.learner.observe(report.stamp, report.state, command)
 
     def _hand_over_model(self) -> None:
         if self.learner.version != self._offered:

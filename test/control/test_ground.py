@@ -133,3 +133,40 @@ def test_a_velocity_that_only_looks_like_an_impact_does_not_stop_them():
     measure = loop.plant.measure
     loop.plant.measure = lambda: measure() - 4 * np.eye(13)[9] * (1 < loop.plant.time < 1.15)
     assert loop.run(3).commands[-1].all()
+
+
+def test_a_slow_descent_is_not_taken_for_rest():
+    loop = ClosedLoop(make_settings({"safety.landing_speed": 0.05}, reference="hold", residual="none", rate=50))
+    loop.run(0.5)
+    loop.controller.mission.land("a test")
+    assert loop.run(12).positions[-1, 2] == pytest.approx(0.3, abs=0.1)
+    assert loop.controller.mission.mode is Mode.LANDING
+
+
+def test_a_landing_goes_on_when_the_clock_goes_back():
+    loop = ClosedLoop(make_settings(reference="hold", residual="none"))
+    controller, plant = loop.controller, loop.plant
+    for step in range(500):
+        plant.step(controller.command(plant.time + 1000 * (step < 100), plant.measure()), 0.01)
+        if step == 50:
+            controller.mission.land("a test")
+    assert (controller.mission.reason, plant.state[2]) == ("landed", 0)
+
+
+def test_an_estimate_that_wanders_neither_starts_the_rotors_nor_keeps_them_running():
+    loop = ClosedLoop(make_settings(ON_THE_GROUND | ROUGH, output="rates", residual="bias"))
+    plant, measure, mission = loop.plant, loop.plant.measure, loop.controller.mission
+    frequencies = np.array([0.7, 0.9, 0.6])  # rad/s
+
+    def wandering():
+        phases, state = frequencies * plant.time, measure()
+        return state + 0.2 * np.r_[1 - np.cos(phases), np.zeros(4), frequencies * np.sin(phases), np.zeros(3)]
+
+    plant.measure = wandering
+    assert not loop.run(7).commands.any()
+    mission.takeoff()
+    assert tilts(loop.run(5)).max() < 15
+    assert mission.mode is Mode.FLYING
+    mission.land("a test")
+    loop.run(5)
+    assert (mission.reason, plant.state[2]) == ("landed", 0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Target
+from hmpc_ros.plants.estimator import Report
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.assembly.learner import make_learner
@@ -134,6 +135,10 @@ class SabotagedLoop(ClosedLoop):
 
     def _measure(self) -> Array | None:
         return None if self._strikes("blackout", 0.2) else super()._measure()
+
+    def _learn(self, report: Report, command: Array | None) -> None:
+        if self._settings.residual != "none":  # it would only keep score, for a third of the flight's CPU time
+            super()._learn(report, command)
 
     def _hand_over_model(self) -> None:
         if not self._strikes("bad_weights", 1.0):  # then the controller hears from the broken learner only
