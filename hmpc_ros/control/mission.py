@@ -24,7 +24,7 @@ _CARRIED, _CARRYING = 0.3, 0.6  # m and m/s of a rise that is more than the wand
 _SUNK, _CONTACT = 0.05, 0.4  # m that show a descent under way; s that it is then held up for, before it has landed
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
-_UNDOUBTED = 2.0  # s after which a vehicle is taken to have flown, if nothing has said otherwise
+_UNDOUBTED = 3.5  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _MAX_TAKEOFF_TILT = math.radians(30)
 
 Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
@@ -64,7 +64,7 @@ class Mission:
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
         self._now = Situation()
         self._approach, self._ground = Approach(), settings.ground  # m, where it last stood
-        self._has_flown = self._wants_takeoff = False
+        self._has_flown = self._starts_idle = False
         self._last_fault = self._lifted = -math.inf
         self._since: dict[str, float] = {}
 
@@ -116,7 +116,7 @@ class Mission:
             raise HmpcError(f"The vehicle is {self.mode.value}. Call the arm or the takeoff service first.")
         self.goal.check(reference)
         self.goal.replace(reference, source)
-        self._wants_takeoff = False
+        self._starts_idle = False
 
     def arm(self) -> None:
         """Start, or take over again after `land`, `stop` or a crash, by holding the present position."""
@@ -133,12 +133,14 @@ class Mission:
         if self.mode is Mode.TAKING_OFF and self.goal.source is Source.CLIMB:
             return
         if self.mode is Mode.LANDING or (
-            self.in_flight and not now.unfree and (now.has_answered or now.resting is None)
+            (self.in_flight or (self.mode is Mode.TAKING_OFF and not self.ramp))
+            and not now.unfree
+            and (self._has_flown or now.resting is None)
         ):
             raise HmpcError(f"The vehicle is {self.mode.value}, and not on the ground. Send it a target, or call arm.")
         if now.tilt > _MAX_TAKEOFF_TILT:
             raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
-        self.armed = self._wants_takeoff = True
+        self.armed, self._starts_idle = True, not self.in_flight and self.ramp != "from hover"
         self._wait(Mode.TAKING_OFF, "")
         self.goal.replace(None, Source.CLIMB)
 
@@ -154,7 +156,7 @@ class Mission:
     def stop(self, reason: str) -> None:
         if self.mode is not Mode.CRASHED:
             self._enter(Mode.STOPPED, reason)
-        self.awaits_state = self._wants_takeoff = False
+        self.awaits_state = self._starts_idle = False
 
     def fault(self, reason: str) -> None:
         if self.in_flight:
@@ -187,14 +189,14 @@ class Mission:
         goal.reference = goal.reference or Hold(now.position, now.heading)
 
         if (may_stand or goal.source is Source.CLIMB) and goal.is_above(now.position[2], now.time):
-            self._start_ramp(from_idle=stands or (self._wants_takeoff and now.resting is not None))
+            self._start_ramp(from_idle=stands or (self._starts_idle and now.resting is not None))
         elif stands:
             self._stand()
         else:
             self._enter(Mode.FLYING, "")
             if was not in (Mode.WAITING, Mode.GROUNDED) and self._flies:  # it has drifted while nobody flew it
                 self._approach.set_out(now.here, goal.reference, now.time)
-        self._wants_takeoff = False
+        self._starts_idle = False
         return None
 
     def review(self, now: Situation, planned: bool = True) -> None:
@@ -263,7 +265,7 @@ class Mission:
         self.awaits_state, self._has_flown = True, False
 
     def _is_surely_grounded(self) -> bool:
-        return self.ramp == "from idle" or (self._wants_takeoff and self._now.resting is not None)
+        return self.ramp == "from idle" or (self._starts_idle and self._now.resting is not None)
 
     def _start_ramp(self, from_idle: bool) -> None:
         """One that may be in the air, under another controller, must get no less than its weight."""

@@ -29,6 +29,7 @@ _TOLERANCE_STEP, _MAX_TOLERANCE = (
     1.25,
     2.5,
 )  # factors on that for each false alarm, so that rough air is not probed always
+_UNPROVEN = 2.0  # s without any motion, after which a probe tells a perfect hover from the ground
 _STILL = 0.12  # share of the first commands
 _STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise accounts for, as a mean over these s
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
@@ -140,6 +141,8 @@ class Freedom:
         if is_weak.any():
             self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
             self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
+        elif self._gravity and not self._has_stirred and self._doubted is None and time - self._began > _UNPROVEN:
+            self._doubted = self._last_sign = time
         probed = 0.0 if self._doubted is None else (time - self._doubted - self.response.delay) / self.window
         if (
             ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()

@@ -63,7 +63,7 @@ def test_takeoff_in_a_hover_that_looks_like_rest_does_not_drop_the_vehicle():
     loop.run(0.3)
     loop.controller.mission.takeoff()
     flight = loop.run(4)
-    assert flight.positions[:, 2].min() > 0.8
+    assert flight.positions[:, 2].min() > 0.97
     assert flight.positions[-1, 2] == pytest.approx(2, abs=0.03)
 
 
@@ -170,3 +170,18 @@ def test_an_estimate_that_wanders_neither_starts_the_rotors_nor_keeps_them_runni
     mission.land("a test")
     loop.run(5)
     assert (mission.reason, plant.state[2]) == ("landed", 0)
+
+
+@pytest.mark.parametrize("table", [0.0, 1.0])
+def test_a_perfect_hover_is_told_from_a_table_and_only_the_table_allows_takeoff(table):
+    heavier = {"actual.mass": 1.3, "sim.table": table} if table else {}
+    loop = ClosedLoop(make_settings(heavier, reference="hold", mismatch="none", residual="none"))
+    mission = loop.controller.mission
+    assert loop.run(4).errors.max() < 0.005
+    assert mission.mode is (Mode.DEGRADED if table else Mode.FLYING)
+    if table:
+        mission.takeoff()
+        assert loop.run(4).positions[-1, 2] == pytest.approx(2, abs=0.1)
+    else:
+        with pytest.raises(HmpcError, match="not on the ground"):
+            mission.takeoff()

@@ -20,7 +20,11 @@ def test_each_rate_is_the_derivative_of_the_one_before(seed):
     random = np.random.default_rng(seed)
     origin, times = Hold(random.normal(size=3), random.uniform(-3, 3)), random.uniform(4, 8, 40)
     shift = FrameShift(random.uniform(-3, 3), random.normal(size=3))
-    for reference in (Join(origin, circle(random), 4), Descent((1, 2, 3), 1, 0.7, 4, (3, -4)), moved(circle(random), shift)):
+    for reference in (
+        Join(origin, circle(random), 4),
+        Descent((1, 2, 3), 1, 0.7, 4, (3, -4)),
+        moved(circle(random), shift),
+    ):
         now, slope = reference.at(times), (reference.at(times + 1e-5) - reference.at(times - 1e-5)) / 2e-5
         for value, rate in (
             (POSITION, VELOCITY),
