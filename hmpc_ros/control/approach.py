@@ -10,6 +10,7 @@ from hmpc_ros.control.situation import Situation
 
 _LEASH = 0.25  # m that a vehicle which does not answer may be from its anchor
 _YIELDING = np.array([0.4, 0.4, 2.0])  # s in which the anchor follows it, along x, y and z
+_BRAKING = 0.15  # s of its velocity that a point lies ahead, at which the planner brakes gently
 _FIRST_MODEL = 1.0  # s after a handover, within which the learner's first model comes
 
 
@@ -50,6 +51,11 @@ class Approach:
     def set_out(self, origin: Target, goal: Reference, time: float) -> None:
         self._taken_over = time if origin is self.anchor else -math.inf
         self.anchor, self._join = None, Join(origin, goal, time)
+
+    def let_slide(self, now: Situation) -> None:
+        """Until it is clear of the ground, a vehicle cannot correct a level error, and would only store up a swing."""
+        if self._join:
+            self._join.postpone_level(np.add(now.position, _BRAKING * np.array(now.velocity)), now.time)
 
     def begin_again(self, now: Situation) -> None:
         """From where the vehicle is."""

@@ -111,6 +111,8 @@ class Controller:
         self._review_model(time)
         if screen.miswiring:
             mission.fault(screen.miswiring)
+        if mission.is_idle:
+            self.planner.reset()
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
         self.gentleness.review(
@@ -121,7 +123,6 @@ class Controller:
         )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
-            self.planner.reset() if mission.is_idle else None
         self._sample(path, time + self._period + self._compensator.lead)
         wanted = self._aim if path is mission.reference else mission.reference.at(np.array([time]))[0, POSITION]
         self.setpoint = np.where(self.system.free_axes, wanted, screen.position)

@@ -1,5 +1,6 @@
 """A mission's goal: where it came from, and the pattern that renews it."""
 
+import math
 from collections.abc import Sequence
 from enum import Enum
 from typing import Literal, NamedTuple
@@ -48,6 +49,7 @@ class Goal:
         self.reference: Reference | None = None
         self.source = Source.FIRST_HOLD
         self.pattern: Pattern | None = None
+        self._declined = -math.inf  # m
         self.refusals: list[str] = []  # for the caller to take, and tell the user
 
     @property
@@ -59,6 +61,8 @@ class Goal:
             raise HmpcError("That leaves the geofence. Stay within safety.fence_min and safety.fence_max.")
 
     def replace(self, reference: Reference | None, source: Source) -> None:
+        if not (reference and abs(reference.points[0, 2] - self._declined) < _ABOVE):  # the same may be sent again
+            self._declined = -math.inf
         self.reference, self.source, self.pattern = reference, source, None
 
     def start_programme(self, position: Sequence[float], heading: float, time: float) -> None:
@@ -95,10 +99,16 @@ class Goal:
         """Whether somebody wants the vehicle higher. A hold never does: on the ground, only the estimate moves."""
         if self.reference is None or self.source in (Source.FIRST_HOLD, Source.SAFETY):
             return False
-        lowest = self.pattern.origin[2] if self.pattern else height
+        lowest = self.pattern.origin[2] if self.pattern else max(height, self._declined)
         return bool(self.reference.at(time + _SOON)[:, 2].max() > lowest + _ABOVE)
 
+    def decline(self, time: float) -> None:
+        """This goal is no reason to take off, and will not become one when the estimate sinks."""
+        is_asked = self.source in (Source.USER, Source.PROGRAMME)
+        self._declined = self.reference.at(np.array([time]))[0, 2] if self.reference and is_asked else -math.inf
+
     def shift(self, shift: FrameShift) -> None:
+        self._declined += shift.offset[2]
         self.reference = self.reference and moved(self.reference, shift)
         if self.pattern:
             self.pattern.origin, self.pattern.heading = (

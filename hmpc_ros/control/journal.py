@@ -72,6 +72,7 @@ class _Stored(Section):
     pattern: _Pattern | None
     point: _Point | None
     trajectory: _Trajectory | None
+    ground: float | None = None
 
 
 def programme_values(programme: Programme) -> dict[str, Any]:
@@ -102,7 +103,9 @@ def read_entry(path: Path) -> Entry:
     placed, given = stored.pattern, stored.programme
     pattern = (placed.position, placed.heading, placed.start) if placed else None
     programme = Programme(given.reference, given.goal, given.pattern) if given else None
-    record = MissionRecord(stored.mode, stored.reason, stored.armed, stored.source, reference, pattern, programme)
+    record = MissionRecord(
+        stored.mode, stored.reason, stored.armed, stored.source, reference, pattern, programme, stored.ground
+    )
     return Entry(record, stored.flight, stored.stamp, stored.written)
 
 
@@ -229,4 +232,5 @@ class Journal:
             "pattern": record.pattern and dict(zip(("position", "heading", "start"), record.pattern, strict=True)),
             "point": point,
             "trajectory": trajectory,
+            "ground": record.ground,
         }

@@ -80,18 +80,26 @@ class Join:
     """
 
     def __init__(self, origin: Target, goal: Reference, start: float) -> None:
-        self.goal, self._origin, self._start = goal, origin, start
-        now, later = goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - origin.points
-        level, upward = max(math.hypot(*now[:2]), math.hypot(*later[:2])), max(abs(now[2]), abs(later[2]))
-        durations = np.sqrt(_PEAK * np.array([level, upward]) / _JOINING_ACCELERATION)
-        self._level, self._upward = durations.clip(_SHORTEST_JOIN, _LONGEST_JOIN).tolist()
+        self.goal, self._origin = goal, Hold(origin.points[0], origin.heading)
+        self._level, self._upward = self._pace(start, slice(0, 2)), self._pace(start, slice(2, 3))
+
+    def postpone_level(self, place: Array, time: float) -> None:
+        """The level motion begins only now, and from `place`."""
+        self._origin.points[0, :2] = place[:2]
+        self._level = self._pace(time, slice(0, 2))
 
     def is_over(self, time: float) -> bool:
-        return not 0 <= time - self._start < max(self._level, self._upward)
+        return not any(0 <= time - start < duration for start, duration in (self._level, self._upward))
+
+    def _pace(self, start: float, axes: slice) -> tuple[float, float]:
+        """The start, and the duration."""
+        away = self.goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - self._origin.points
+        duration = math.sqrt(_PEAK * np.linalg.norm(away[:, axes], axis=1).max() / _JOINING_ACCELERATION)
+        return start, min(max(duration, _SHORTEST_JOIN), _LONGEST_JOIN)
 
     def at(self, times: Array) -> Array:
         setpoints, origin = self.goal.at(times), self._origin
-        level, upward = (smooth_step(times - self._start, duration) for duration in (self._level, self._upward))
+        level, upward = (smooth_step(times - start, duration) for start, duration in (self._level, self._upward))
         shares = np.stack([level, level, upward], axis=2)
         away = np.array([setpoints[:, part] for part in _VECTORS])
         away[0] -= origin.points

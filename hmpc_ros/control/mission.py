@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hmpc_ros.arrays import Array
 from hmpc_ros.control.approach import Approach
 from hmpc_ros.control.goal import Goal, Programme, Source
+from hmpc_ros.control.ground import Ground
 from hmpc_ros.control.manoeuvres import Descent, Hold
 from hmpc_ros.control.references import Path, Reference, Target
 from hmpc_ros.control.safety import SafetySettings
@@ -19,7 +19,6 @@ from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
-_NEAR_GROUND = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
 _CARRIED, _CARRYING = 0.3, 0.6  # m and m/s of a rise that is more than the wandering of an estimate
 _SUNK, _CONTACT = 0.05, 0.4  # m that show a descent under way; s that it is then held up for, before it has landed
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
@@ -51,6 +50,7 @@ class MissionRecord(NamedTuple):
     reference: Reference | None  # not of a pattern, or of a descent
     pattern: tuple[Sequence[float], float, float] | None  # its origin, heading and start
     programme: Programme | None
+    ground: float | None = None  # m
 
 
 class Mission:
@@ -63,9 +63,9 @@ class Mission:
         self.mode, self.reason = Mode.WAITING, "waiting for the first state"
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
         self._now = Situation()
-        self._approach, self._ground = Approach(), settings.ground  # m, where it last stood
-        self._has_flown = self._starts_idle = False
-        self._last_fault = self._lifted = -math.inf
+        self._approach, self._ground = Approach(), Ground(settings.ground)
+        self._has_flown = self._starts_idle = self._is_adopted = False
+        self._last_fault = self._lifted = self._clear_height = -math.inf
         self._since: dict[str, float] = {}
 
     @property
@@ -120,7 +120,7 @@ class Mission:
 
     def arm(self) -> None:
         """Start, or take over again after `land`, `stop` or a crash, by holding the present position."""
-        self.armed = True
+        self.armed, self._is_adopted = True, False
         if not self.takes_orders:
             self._wait(Mode.WAITING, "waiting for a state")
             self.goal.replace(None, Source.SAFETY)
@@ -141,6 +141,7 @@ class Mission:
         if now.tilt > _MAX_TAKEOFF_TILT:
             raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
         self.armed, self._starts_idle = True, not self.in_flight and self.ramp != "from hover"
+        self._is_adopted = False
         self._wait(Mode.TAKING_OFF, "")
         self.goal.replace(None, Source.CLIMB)
 
@@ -157,6 +158,7 @@ class Mission:
         if self.mode is not Mode.CRASHED:
             self._enter(Mode.STOPPED, reason)
         self.awaits_state = self._starts_idle = False
+        self._ground.settle()
 
     def fault(self, reason: str) -> None:
         if self.in_flight:
@@ -172,10 +174,17 @@ class Mission:
             return None
         self.awaits_state, was, goal = False, self.mode, self.goal
         may_stand = self._flies and now.resting is not None and self._start == "unknown"
-        stands = may_stand and (was is Mode.GROUNDED or abs(now.position[2] - self._ground) < _NEAR_GROUND)
+        stands = may_stand and (was is Mode.GROUNDED or self._ground.is_at(now))
         self._start = "unknown" if self._start == "airborne" else self._start
         if now.crash:
             return self._enter(Mode.CRASHED, now.crash)
+        if (
+            stands and self._is_adopted and self._settings.wait_for_arm
+        ):  # that flight is over, and nobody armed this one
+            self.armed, self._is_adopted = False, False
+            goal.replace(None, Source.FIRST_HOLD)
+            return self._wait(Mode.WAITING, "waiting to be armed")
+        self._is_adopted = False
         if was is Mode.LANDING:
             return self.stop("landed") if stands else self._descend()
         if goal.source is Source.CLIMB and goal.reference is None:
@@ -192,6 +201,7 @@ class Mission:
             self._start_ramp(from_idle=stands or (self._starts_idle and now.resting is not None))
         elif stands:
             self._stand()
+            self._ground.assume(now)
         else:
             self._enter(Mode.FLYING, "")
             if was not in (Mode.WAITING, Mode.GROUNDED) and self._flies:  # it has drifted while nobody flew it
@@ -202,10 +212,14 @@ class Mission:
     def review(self, now: Situation, planned: bool = True) -> None:
         """After each state. `planned` is whether the planner found a plan for it."""
         self._now = now
+        if self.is_off and self._ground.is_disproved(now):
+            self._fly_on()
         if self.awaits_state or self.is_off:
             return
         if now.crash and not now.is_disengaged:
             self._enter(Mode.CRASHED, now.crash)
+            if now.tilt < _MAX_TAKEOFF_TILT:
+                self._ground.touch(now)
         elif self.mode is Mode.LANDING:
             self._review_landing()
         else:
@@ -215,22 +229,24 @@ class Mission:
             else:
                 self._review_flight(planned)
 
-    def lift_off(self, lead: Array) -> None:
-        """The ramp has set the vehicle moving. A reference that is `lead` m from it carries that on."""
+    def lift_off(self, lead: float) -> None:
+        """The ramp has set the vehicle moving. A reference that is `lead` m above it keeps that thrust."""
         now, mode = self._now, Mode.FLYING if self._has_flown else Mode.TAKING_OFF
         assert self.reference is not None
         rise = self.reference.at(np.array([now.time]))[0, 2] - now.position[2]
         self._enter(mode, "")
-        origin = Hold(np.add(now.position, (*lead[:2], min(lead[2], max(rise, 0) / 2))), now.heading)
+        origin = Hold(np.add(now.position, (0, 0, min(lead, max(rise, 0) / 2))), now.heading)
         self._approach.set_out(origin, self.reference, now.time)
-        self._lifted = now.time
+        self._approach.let_slide(now)
+        self._lifted, self._clear_height = now.time, now.position[2] + _SUNK
 
     def note_new_model(self) -> None:
         self._approach.note_new_model(self._now)
 
     def shift(self, shift: FrameShift, now: Situation) -> None:
         """The estimator's frame has changed. What was wanted stays where it physically is."""
-        self._now, self._ground = now, self._ground + shift.offset[2]
+        self._now, self._ground.height = now, self._ground.height + float(shift.offset[2])
+        self._ground.settle()
         self.goal.shift(shift)
         if self.mode is Mode.LANDING:
             self._descend()
@@ -243,9 +259,16 @@ class Mission:
         goal, pattern = self.goal, self.goal.pattern
         reference = None if pattern or not self.takes_orders else goal.reference
         placed = None if pattern is None else (pattern.origin.tolist(), pattern.heading, pattern.start)
-        return MissionRecord(self.mode, self.reason, self.armed, goal.source, reference, placed, goal.programme)
+        return MissionRecord(
+            self.mode, self.reason, self.armed, goal.source, reference, placed, goal.programme, self._ground.height
+        )
 
-    def resume(self, record: MissionRecord) -> None:
+    def resume(self, record: MissionRecord, is_adopted: bool = False) -> None:
+        """`is_adopted` is whether somebody has started this controller anew, perhaps with other settings."""
+        if record.reference and record.source is Source.USER and not self._settings.fences_in(record.reference.points):
+            record = record._replace(reference=None, source=Source.SAFETY)
+        self._is_adopted = is_adopted and record.mode not in (Mode.WAITING, Mode.LANDING)
+        self._ground.height = self._settings.ground if record.ground is None else record.ground
         self.armed, self.goal.programme = record.armed, record.programme or self.goal.programme
         self.goal.replace(record.reference, record.source)
         if record.pattern:
@@ -263,6 +286,7 @@ class Mission:
     def _wait(self, mode: Mode, reason: str) -> None:
         self._enter(mode, reason)
         self.awaits_state, self._has_flown = True, False
+        self._ground.settle()
 
     def _is_surely_grounded(self) -> bool:
         return self.ramp == "from idle" or (self._starts_idle and self._now.resting is not None)
@@ -274,18 +298,29 @@ class Mission:
         else:
             self._enter(Mode.TAKING_OFF, "", self._now.here)
         self.ramp = "from idle" if from_idle else "from hover"
-        self._ground = self._now.position[2] if from_idle else self._ground
+        if from_idle:
+            self._ground.height = self._now.position[2]
+
+    def _fly_on(self) -> None:
+        """What was taken for the ground has let the vehicle fall."""
+        now, was_landing = self._now, isinstance(self.reference, Descent)
+        self._enter(Mode.LANDING if was_landing else Mode.FLYING, "it had not reached the ground", now.here)
+        self._has_flown = True
 
     def _stand(self) -> None:
         self._enter(Mode.GROUNDED, "call takeoff, or send a goal above it", self._now.here)
+        self.goal.decline(self._now.time)
 
     def _review_ground(self) -> None:
         """At idle, or during the ramp."""
         now, anchor = self._now, self._approach.anchor
         assert anchor is not None
         is_carried = now.position[2] - anchor.points[0, 2] > _CARRIED and now.velocity[2] > _CARRYING
+        has_fallen = now.is_falling and now.position[2] < anchor.points[0, 2] - _SUNK
         is_wanted_up = self.goal.is_above(now.position[2], now.time)
-        if is_carried or (now.is_falling and not self.ramp) or (self.ramp == "from hover" and not is_wanted_up):
+        if self._ground.was_airborne(now) and not self.ramp:
+            self._enter(Mode.FLYING, "")
+        elif is_carried or (has_fallen and not self.ramp) or (self.ramp == "from hover" and not is_wanted_up):
             self._enter(Mode.FLYING, "", now.here)
         elif is_wanted_up and not self.ramp:
             self._start_ramp(from_idle=True)
@@ -302,6 +337,8 @@ class Mission:
             return self._stand_by()
         if self._approach.anchor:
             self._take_over(self._approach.anchor)
+        if now.position[2] < self._clear_height and 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT:
+            self._approach.let_slide(now)
         self._has_flown |= self._lasts("free", not now.unfree, 0.0 if now.has_answered else _UNDOUBTED)
         if self._approach.is_over(now.time) and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):
             self._end_climb()
@@ -320,7 +357,7 @@ class Mission:
             self._approach.stand_by(now)
         if not now.is_settled or now.is_disengaged:
             return
-        is_at_ground = abs(height - self._ground) < _NEAR_GROUND and self._start != "groundless"
+        is_at_ground = self._ground.is_at(now) and self._start != "groundless"
         if self.goal.is_above(height + _CARRIED * (self._has_flown and not is_at_ground), now.time):
             self._start_ramp(from_idle=False)
         elif is_at_ground:
@@ -364,11 +401,12 @@ class Mission:
         if now.unfree:  # on the ground, to correct a level error would tip it over
             descent.points[0, :2] = now.position[:2]
         # One that has not sunk at all may be in the air, under another controller.
-        patience = _CONTACT if top - height > _SUNK or not self._has_flown else self._settings.land_after
-        has_passed = self._start == "groundless" and height < self._ground + _TOUCHDOWN < top + _CARRIED
+        patience = _CONTACT if top - height > _SUNK or self._ground.is_at(now) else self._settings.land_after
+        has_passed = self._start == "groundless" and height < self._ground.height + _TOUCHDOWN < top + _CARRIED
         if self._lasts("contact", now.is_held_up(descent), patience) or has_passed:
-            self._ground = height
             self.stop("landed")
+            if not has_passed:
+                self._ground.touch(now)
         return None
 
     def _escalate(self, trouble: str, present: bool) -> None:

@@ -20,7 +20,6 @@ _FIRST_TOP, _GROWTH = (
 )  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s
-_BRAKING = 0.25  # s of its velocity that a point lies ahead, at which the planner hardly brakes
 _LATE = 0.15  # s between lift-off and its showing
 
 
@@ -68,12 +67,12 @@ class ThrustRamp:
             self._top *= _GROWTH
             self._thrust = min(_FROM_HOVER, _MAX_THROTTLE / self._hover - _RATE / 2)
 
-    def lead(self, velocity: Sequence[float]) -> Array | None:
-        """Once the vehicle moves: the offset of a reference, in m, with which the planner takes over without a jolt."""
+    def lead(self, velocity: Sequence[float]) -> float | None:
+        """Once the vehicle moves: the height of a reference above it, in m, with which the planner takes over without a jolt."""
         x, y, climb = velocity - self._drift
         if math.hypot(x, y, climb) < _MOVING:
             return None
         if climb < -_MOVING / 2:  # it was in the air all along
-            return np.zeros(3)
+            return 0.0
         weight = max(self._thrust - _RATE * _LATE, self._bottom)
-        return np.array([_BRAKING * x, _BRAKING * y, (weight - 1) * self._airframe.gravity / self._stiffness])
+        return (weight - 1) * self._airframe.gravity / self._stiffness

@@ -120,7 +120,7 @@ class GoalInbox:
         self._early = self._last_trajectory = b""
 
     def _take_trajectory(self, raw: bytes) -> None:
-        is_default = messages.mark_of(raw) in (messages.DEFAULT, messages.RESTORED)
+        is_default = messages.mark_of(raw) in (messages.DEFAULT, messages.RESTORED)  # as old recordings hold it
         if is_default and (self._early or not self._takes_default()):
             return
         now, before, following = time.monotonic(), self._last_trajectory_time, self._mission.reference

@@ -116,7 +116,7 @@ class Recovery:
         if not is_respawn and (difference := self._difference(entry)):
             return self._say(f"Starting afresh. The last controller's mission is not resumed, since {difference}.")
         record = entry.record
-        self._mission.resume(record)
+        self._mission.resume(record, is_adopted=not is_respawn)
         self._stamp, self._early_orders = entry.stamp, None if is_respawn else []
         self.has_resumed, self.has_adopted = True, not is_respawn
         if self._mission.is_off:

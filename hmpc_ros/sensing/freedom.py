@@ -39,7 +39,7 @@ _EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.55  # RMS of the commands; shares
 _ECHO = 2.0  # a higher gain in thrust is only the feedback of a noisy velocity
 _PLAIN = 0.3  # a gain that noise does not feign, so that the second share will do
 _PROBED, _PROBED_HARD = 0.7, 2.8  # RMS of commands that hold a probe; and one at its strongest
-_FAINT, _USUAL_GAIN = 0.22, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
+_FAINT, _USUAL_GAIN = 0.13, 0.5  # a gain under the first is no answer, of a vehicle whose lag leaves it the second
 _GAIN_STEP = 0.3  # of the filter on that gain
 # How long an answer must last. Noise fits a probe by chance now and then, and thrust shows it less well than turning.
 _ENDS_DOUBT, _ENDS_HOLD, _BY_THRUST = 0.15, 0.35, 1.0

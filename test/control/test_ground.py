@@ -185,3 +185,43 @@ def test_a_perfect_hover_is_told_from_a_table_and_only_the_table_allows_takeoff(
     else:
         with pytest.raises(HmpcError, match="not on the ground"):
             mission.takeoff()
+
+
+def test_a_pilot_who_stops_a_landing_does_not_make_it_end_in_a_fall():
+    values = {"sim.events": [{"at": 2, "ignored": 2.5}], "sim.start": [0, 0, 2.5]}
+    loop = ClosedLoop(make_settings(values, reference="hold", residual="none"))
+    loop.run(0.5)
+    loop.controller.mission.land("a test")
+    assert not loop.run(3.9).commands[-1].any()
+    loop.run(6)
+    assert (loop.controller.mission.reason, 0 < loop.plant.impact < 0.8) == ("landed", True)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_state_that_freezes_in_a_descent_is_no_lasting_crash_unless_stop_is_called(is_stopped):
+    loop = ClosedLoop(make_settings({"sim.start": [0, 0, 10], "goal": [0, 0, 2]}, residual="none", mismatch="none"))
+    plant, step = loop.plant, loop.plant.step
+    loop.run(1.5)
+    plant.state[7:], plant.step = 0, lambda _, period: setattr(plant, "time", plant.time + period)
+    loop.run(0.3)
+    assert loop.controller.mission.mode is Mode.CRASHED
+    if is_stopped:
+        loop.controller.mission.stop("a test")
+    plant.step = step
+    assert loop.run(5).positions[-1, 2] == pytest.approx(0 if is_stopped else 2, abs=0.02)
+
+
+def test_neither_a_hop_nor_a_sinking_estimate_starts_an_idling_vehicle():
+    loop = ClosedLoop(make_settings({"sim.start": [0, 0, 0], "goal": [0, 0, 0]}))
+    loop.run(0.5)
+    measure = loop.plant.measure
+    loop.plant.measure = lambda: measure() - 0.2 * np.eye(13)[2] * (loop.plant.time > 1.5)
+    loop.controller.mission.follow(Target([0, 0, 0]))
+    loop.plant.state[9] = 0.55
+    assert not loop.run(2).commands.any()
+
+
+def test_a_vehicle_that_starts_in_the_air_at_the_height_of_the_ground_is_caught():
+    flight = ClosedLoop(make_settings(ON_THE_GROUND | {"sim.floor": None}, plant="external", mismatch="none")).run(2)
+    assert -0.05 < flight.positions[:, 2].min() < 0
+    assert flight.positions[-1] == pytest.approx([0, 0, 0], abs=0.005)

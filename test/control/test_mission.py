@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from flights import ROUGH
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, make_settings
 from hmpc_ros.control.mission import Mode
@@ -58,6 +59,7 @@ def test_rotors_never_turn_after_stop_without_arm_or_takeoff(seed):
         "bad state": spoiled_state,
     }
     is_off, turned, seen_off = False, 0, 0
+
     for name in random.choice(list(actions), 150):
         commands = []
         with suppress(HmpcError):
@@ -71,8 +73,43 @@ def test_rotors_never_turn_after_stop_without_arm_or_takeoff(seed):
         for command in (command for command in commands if command is not None):
             assert not command.any() or (not is_off and ((low <= command) & (command <= high)).all())
             turned, seen_off = turned + command.any(), seen_off + is_off
-        is_off |= loop.controller.mission.is_off  # after a landing or a crash too
     assert turned and seen_off
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_without_an_order_to_do_so_a_vehicle_neither_takes_off_nor_stops_its_rotors(seed):
+    random, height = np.random.default_rng(seed), 20.0 * (seed % 2)
+    events = [{"at": at, "ignored": random.random()} for at in random.uniform(0, 5, 2)]
+    settings = make_settings(
+        ROUGH | {"sim.start": [0, 0, height], "sim.events": events}, reference="hold", residual="none"
+    )
+    loop = ClosedLoop(settings)
+    loop.run(0.1)
+    for _ in range(25):
+        controller = loop.controller
+        [
+            controller.mission.arm,
+            lambda: restart_controller(loop, settings),
+            lambda: loop.controller.freedom.tell(random.random() < 0.7),
+            lambda: loop.controller.screen.announce_reset(loop.plant.time),
+            lambda: loop.controller.command(loop.plant.time - 0.005, loop.plant.state * np.nan),
+            lambda: loop.controller.mission.follow(Target([*random.uniform(-0.5, 0.5, 2), height])),
+        ][random.integers(6)]()
+        flight = loop.run(0.2)
+        assert flight.commands.any() == bool(height)
+        assert flight.positions[-1, 2] == pytest.approx(height, abs=1)
+
+
+def test_a_controller_that_is_started_anew_on_the_ground_waits_for_arm_and_keeps_to_its_fence():
+    flown = ClosedLoop(make_settings({"safety.wait_for_arm": True}))
+    flown.controller.mission.arm()
+    flown.controller.mission.follow(Target([0, 0, 3]))
+    flown.run(0.1)
+    for values, mode in (({"sim.start": [0, 0, 0]}, Mode.WAITING), ({"safety.fence_max": [9, 9, 2]}, Mode.FLYING)):
+        loop = ClosedLoop(make_settings({"safety.wait_for_arm": True} | values, mismatch="none"))
+        loop.controller.mission.resume(flown.controller.mission.record(), is_adopted=True)
+        assert np.ptp(loop.run(1).positions[:, 2]) < 0.01
+        assert loop.controller.mission.mode is mode
 
 
 def test_stop_gives_zeros_below_the_lowest_command_and_while_the_stamps_repeat():

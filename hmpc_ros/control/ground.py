@@ -1,0 +1,50 @@
+"""What a mission knows of the ground."""
+
+import math
+
+from hmpc_ros.control.situation import Situation
+
+_NEAR = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
+_AT_ONCE, _FALLING = 0.2, 0.25  # s and m/s
+_UNSURE, _UNMOVED = 15.0, 0.5  # s after a contact, and m from it, within which a fall shows that it was none
+
+
+class Ground:
+    """A vehicle that a pilot stops in its descent looks like one that has touched down, until it is let go."""
+
+    def __init__(self, height: float) -> None:
+        self.height = height  # m, where the vehicle last stood
+        self._assumed: Situation | None = None
+        self._unsure: tuple[Situation, float] | None = None  # a contact at a new height, and the height before
+
+    def is_at(self, now: Situation) -> bool:
+        return abs(now.position[2] - self.height) < _NEAR
+
+    def assume(self, now: Situation) -> None:
+        """The vehicle starts at rest at this height, and the rotors idle."""
+        self._assumed = now
+
+    def was_airborne(self, now: Situation) -> bool:
+        """Whether it has begun to fall at once."""
+        then = self._assumed
+        return bool(then and 0 < now.time - then.time < _AT_ONCE and now.velocity[2] < then.velocity[2] - _FALLING)
+
+    def touch(self, now: Situation) -> None:
+        self._unsure = None if self.is_at(now) else (now, self.height)
+        self.height = now.position[2]
+
+    def settle(self) -> None:
+        """No fall will be held against the last contact."""
+        self._unsure = None
+
+    def is_disproved(self, now: Situation) -> bool:
+        """Call it with each state after a contact."""
+        if self._unsure is None:
+            return False
+        then, height = self._unsure
+        if now.is_falling and now.position[2] < then.position[2] - _NEAR:
+            self.height, self._unsure = height, None
+            return True
+        if not 0 <= now.time - then.time < _UNSURE or math.dist(now.position, then.position) > _UNMOVED:
+            self._unsure = None
+        return False
