@@ -53,7 +53,7 @@ def test_the_network_beats_plain_mpc_the_observer_and_the_geometric_controller(c
 
 def test_a_stiff_rate_loop_on_slow_motors_is_learned_from_the_default_settings(compare):
     parameters = compare.parameters_of("crazyflie")
-    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 3, 2) < 0.025
+    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 6, 4.5) < 0.015
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
   speed      step time beside IPOPT, fatrop, do-mpc and acados, and how it scales; writes speed.csv
   accuracy   tracking error of each residual across the mismatch presets
   identify   equation discovery under noise, beside PySINDy
-  faults     a seeded campaign of random vehicles and faults
+  faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   latency    from a state being published to its command arriving, across processes
 
 With no kind, it runs speed and accuracy. Timings need an otherwise idle machine.

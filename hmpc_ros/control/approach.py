@@ -11,6 +11,7 @@ from hmpc_ros.control.situation import Situation
 _LEASH = 0.25  # m that a vehicle which does not answer may be from its anchor
 _YIELDING = np.array([0.4, 0.4, 2.0])  # s in which the anchor follows it, along x, y and z
 _BRAKING = 0.15  # s of its velocity that a point lies ahead, at which the planner brakes gently
+_SAG = 0.05  # m
 _FIRST_MODEL = 1.0  # s after a handover, within which the learner's first model comes
 
 
@@ -67,4 +68,6 @@ class Approach:
     def note_new_model(self, now: Situation) -> None:
         """The first one after a handover would undo the vehicle's sag at a stroke."""
         if self._join and 0 <= now.time - self._taken_over < _FIRST_MODEL:
-            self.begin_again(now)
+            if math.dist(self._join.at(np.array([now.time]))[0, :3], now.position) > _SAG:
+                self.begin_again(now)
+            self._taken_over = -math.inf

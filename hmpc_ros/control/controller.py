@@ -202,6 +202,7 @@ class Controller:
             unfree=freedom.reason,
             is_disengaged=freedom.engaged is False,
             has_answered=freedom.has_answered,
+            seems_free=freedom.seems_free,
         )
         if contact is None:
             return now

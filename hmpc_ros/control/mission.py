@@ -23,7 +23,7 @@ _CARRIED, _CARRYING = 0.3, 0.6  # m and m/s of a rise that is more than the wand
 _SUNK, _CONTACT = 0.05, 0.4  # m that show a descent under way; s that it is then held up for, before it has landed
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
-_UNDOUBTED = 3.5  # s after which a vehicle is taken to have flown, if nothing has said otherwise
+_UNDOUBTED = 1.2  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _MAX_TAKEOFF_TILT = math.radians(30)
 
 Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
@@ -339,7 +339,7 @@ class Mission:
             self._take_over(self._approach.anchor)
         if now.position[2] < self._clear_height and 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT:
             self._approach.let_slide(now)
-        self._has_flown |= self._lasts("free", not now.unfree, 0.0 if now.has_answered else _UNDOUBTED)
+        self._has_flown |= self._lasts("free", now.seems_free, 0.0 if now.has_answered else _UNDOUBTED)
         if self._approach.is_over(now.time) and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):
             self._end_climb()
         self._escalate("the planner finds no plan", not planned)

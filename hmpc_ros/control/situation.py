@@ -23,6 +23,7 @@ class Situation(NamedTuple):
     unfree: str = ""  # why it does not follow our commands, if it does not
     is_disengaged: bool = False  # it says so itself
     has_answered: bool = False  # it has been seen to follow them
+    seems_free: bool = False  # it has moved, and nothing speaks against that
 
     @property
     def here(self) -> Hold:

@@ -32,6 +32,7 @@ _TOLERANCE_STEP, _MAX_TOLERANCE = (
 _UNPROVEN = 2.0  # s without any motion, after which a probe tells a perfect hover from the ground
 _STILL = 0.12  # share of the first commands
 _STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise accounts for, as a mean over these s
+_SAGGED = 0.02  # m, as much of a sign
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
 
 # Quick changes. Durations are in quick windows.
@@ -52,7 +53,7 @@ _AFTERMATH = 1.5  # that the probe goes on for: a gentle start would show the le
 class Freedom:
     def __init__(self, system: System) -> None:
         self._gravity = system.airframe.gravity if system.airframe else None
-        self.response = Response(system)
+        self.response, self._locate, self._first_height = Response(system), system.locate, 0.0
         self._recent = History(system.state_size, len(system.controls), 256)
         self.engaged: bool | None = None  # what the vehicle says, if it does
         self.has_answered = False  # since it was last found not to
@@ -77,6 +78,10 @@ class Freedom:
     def is_doubted(self) -> bool:
         """It hardly moves, so a new model can wait for the verdict."""
         return self._is_inert or self._doubted is not None
+
+    @property
+    def seems_free(self) -> bool:
+        return self.is_free and self._has_stirred and self._doubted is None
 
     @property
     def wants_probe(self) -> bool:
@@ -110,6 +115,7 @@ class Freedom:
             return self.forget()
         if not 0 < elapsed < _MAX_GAP or not len(self._recent):
             self._begin(time, is_idle=not command.any())
+            self._first_height = self._height(state)
         self._recent.append(time, state, command)
         is_calm = self._has_stirred and not self._is_held and self._doubted is None
         if time - self._judged > (_CALM_PERIOD if is_calm else _PERIOD) - 1e-6:
@@ -120,6 +126,9 @@ class Freedom:
             self._judge(time, time - self._judged)
             self._judged = time
         return None
+
+    def _height(self, state: Array) -> float:
+        return float(self._locate(state)[2])
 
     def _begin(self, time: float, is_idle: bool) -> None:
         self.forget()
@@ -134,7 +143,7 @@ class Freedom:
         swings = self.response.swings(time, max(self._evidence_from, self._began))
         if time - self._evidence_from < SLOW_WINDOWS[0]:
             swings = Swings(0 * swings.asked, 0 * swings.overdue, swings.seen)
-        self._note_inertness(time)
+        is_weighed_down = self._is_weighed_down(time)
         is_weak = (swings.asked > self._tolerance * _NOTICED) & (
             swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked
         )
@@ -148,7 +157,7 @@ class Freedom:
             ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()
             or (is_faint and (self._is_held or probed > _FILLED))
             or (is_probed and is_weak.any() and probed > _UNSETTLED)
-            or (self._gravity and is_weak.any() and not self._has_stirred and time - self._began > _UPHELD)
+            or is_weighed_down
             or self._is_upheld(time)
         ):
             self._hold(time)
@@ -178,18 +187,20 @@ class Freedom:
         faint = _FAINT * self._gain / _USUAL_GAIN if is_sure else _NIL
         return is_probed, is_probed and share[-1] < _INCOHERENT and gain[-1] < faint
 
-    def _note_inertness(self, time: float) -> None:
-        """Whether, from its start, it has done nothing of what was asked. A long delay looks the same at first."""
-        self._is_inert = False
-        if not self._has_stirred:
-            asked, seen = (
-                np.abs(part[0] - self.response.steady).max()
-                for part in self.response.means(np.array([max(time - _STIRRING, self._began), time]))
-            )
-            self._has_stirred = bool(seen * min((time - self._began) / _STIRRING, 1) > _STIRRED)
-            self._is_inert = bool(
-                time - self._began < SLOW_WINDOWS[0] and asked > _NOTICED[1] and seen < _STILL * asked
-            )
+    def _is_weighed_down(self, time: float) -> bool:
+        """Whether, from its start, more or less thrust has not moved it. At first, a long delay looks the same."""
+        self._is_inert, age = False, time - self._began
+        if self._has_stirred:
+            return False
+        means = self.response.means(np.array([max(time - _STIRRING, self._began), time]))
+        asked, seen = (np.abs(part[0] - self.response.steady) for part in means)
+        has_sagged = (
+            bool(self._gravity) and abs(self._height(self._recent.since(time)[1][-1]) - self._first_height) > _SAGGED
+        )
+        self._has_stirred = has_sagged or bool(seen.max() * min(age / _STIRRING, 1) > _STIRRED)
+        self._is_inert = bool(age < SLOW_WINDOWS[0] and asked.max() > _STIRRED and seen.max() < _STILL * asked.max())
+        is_overdue = bool(self._gravity) and age > _UPHELD + self.response.delay
+        return is_overdue and not self._has_stirred and asked[0] > _STIRRED and seen[0] < _WEAK * asked[0]
 
     def _is_upheld(self, time: float) -> bool:
         """Without thrust, a free body falls. So it does at the start of a take-off's ramp."""

@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-from flights import ROUGH, tilts
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, make_settings
+from hmpc_ros.benchmarks.faults.handovers import HEAVY, PLACES, ROUGH, tilts
 from hmpc_ros.control.mission import Mode
 
-HEAVY = {"mismatch": "none", "actual.mass": 4 / 3, "actual.inertia": [0.0133, 0.0133, 0.0267]}
 ON_THE_GROUND = {"sim.start": [0, 0, 0], "reference": "hold"}
-PLACES = {"table": {"sim.table": 0.75}, "slope": {"sim.slope": 8, "sim.floor": 0.3}}
 
 
 @pytest.mark.parametrize("by", ["service", "goal"])

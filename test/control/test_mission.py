@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from flights import ROUGH
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, make_settings
+from hmpc_ros.benchmarks.faults.handovers import ROUGH
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.settings.assembly.controller import make_controller, programme
 

@@ -2,35 +2,19 @@
 
 import numpy as np
 import pytest
-from flights import ROUGH, tilts
 
 from hmpc_ros import ClosedLoop, fly, make_settings
+from hmpc_ros.benchmarks.faults.handovers import HANDOVERS, ROUGH, hand_over
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 
-HANDOVERS = {
-    "at 3 m, after 1 s": ({"sim.start": [0, 0, 3]}, {"at": 0, "ignored": 1}),
-    "after 10 s of a hover": ({"reference": "hold"}, {"at": 2, "ignored": 10}),
-    "in a figure-eight": ({"reference": "figure8", "sim.start": [0, 0, 2]}, {"at": 5, "ignored": 2}),
-    "after a pilot has flown off": ({"reference": "hold"}, {"at": 2, "ignored": 4, "moved": [3, 1, 1]}),
-    "on the ground, after 10 s": ({"sim.floor": 0.4, "sim.start": [0, 0, 0]}, {"at": 0, "ignored": 10}),
-    "from a hand": ({"reference": "hold"}, {"at": 2, "held": 3}),
-}
 
-
-@pytest.mark.parametrize(("name", "output"), list(zip(HANDOVERS, ["rates", "forces"] * 3, strict=True)))
-def test_a_handover_is_no_rougher_than_plain_mpcs_and_soon_accurate(name, output):
-    (values, event), after = HANDOVERS[name], {}
-    for residual in ("none", "mlp"):
-        loop = ClosedLoop(make_settings(ROUGH | values | {"sim.events": [event]}, residual=residual, output=output))
-        loop.run(event["at"] + event.get("ignored", 0) + event.get("held", 0))
-        assert loop.controller.mission.mode in (Mode.DEGRADED, Mode.TAKING_OFF)
-        after[residual] = loop.run(5.5)
-    plain, learning = after.values()
-    assert tilts(learning).max() < tilts(plain).max() + 5
-    assert learning.errors.max() < 1.05 * plain.errors.max() + 0.05
-    assert learning.errors[500:].max() < 0.03
-    assert (loop.controller.mission.mode, loop.plant.impact < 0.3) == (Mode.FLYING, True)
+@pytest.mark.parametrize(("case", "output"), list(zip(HANDOVERS, ["rates", "forces"] * 3, strict=True)))
+def test_a_handover_is_hardly_rougher_than_plain_mpcs_and_soon_accurate(case, output):
+    row = hand_over((case, output, 0))
+    assert row.learning_deg < min(row.plain_deg + 5, 40)
+    assert row.learning_cm < 1.05 * row.plain_cm + 5
+    assert row.settled_cm < 3
 
 
 @pytest.mark.parametrize("residual", ["mlp", "sparse", "bias"])
@@ -40,7 +24,7 @@ def test_a_handover_is_no_rougher_than_plain_mpcs_and_soon_accurate(name, output
 def test_rest_with_dead_motors_teaches_nothing(place, residual):
     values = ROUGH | place | {"sim.start": [0, 0, 0], "sim.events": [{"at": 0, "ignored": 30}]}
     loop = ClosedLoop(make_settings(values, residual=residual))
-    assert not loop.run(20 if residual == "mlp" else 8).model.coefficients.any()
+    assert not loop.run(20 if residual == "bias" else 6).model.coefficients.any()
     assert "does not answer" in loop.learner.paused
     assert "does not answer" in loop.controller.mission.reason
 

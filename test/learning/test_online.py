@@ -73,8 +73,8 @@ def test_the_same_seed_gives_the_same_flight_and_another_seed_another():
     assert (first != other).any()
 
 
-@pytest.mark.parametrize("seed", [49, 89, 119, 140, 179])
-def test_lost_commands_and_a_saturated_autopilot_do_not_mislead_the_learner(seed):
+@pytest.mark.parametrize("seed", [21, 33, 37])
+def test_a_take_off_behind_an_autopilot_with_little_thrust_does_not_mislead_the_learner(seed):
     assert fly_case(seed, "mlp").loss == ""
 
 

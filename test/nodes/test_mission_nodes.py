@@ -114,7 +114,7 @@ def test_frozen_stamps_go_stale_and_stop_sends_zeros_with_states_or_without(rig)
         rig.spin(0.01)
 
     vehicle.fly(0.1)
-    rig.wait_for(reports(rig, message="degraded: the states' stamps have stopped"), repeat)
+    rig.wait_for(lambda: "stamps are frozen" in rig.reports["controller"].get("message", ""), repeat)
     assert rig.call("stop").success
     for meanwhile in (None, repeat):
         vehicle.commands.clear()

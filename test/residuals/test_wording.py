@@ -13,7 +13,7 @@ from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 HEAVY = {"residual": "sparse", "mismatch": "none", "reference": "figure8", "actual": {"mass": 1.3, "drag": 0.091}}
-ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
+ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "attitude": 0.002, "velocity": 0.02, "rates": 0.02}}
 
 
 class Sled(System):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmpc_ros.benchmarks.faults import handovers
 from hmpc_ros.benchmarks.faults.cases import FAULTS, TAKEOFF, SabotagedLoop, random_case
 from hmpc_ros.benchmarks.flights import in_parallel
 from hmpc_ros.benchmarks.tables import print_table, write_table
@@ -99,6 +100,7 @@ def _tell(what: str, seeds: list[int]) -> None:
 
 
 def run(out: Path, quick: bool) -> None:
+    handovers.run(out, quick)
     rows = in_parallel(compare, range(len(FAULTS)) if quick else SEEDS, "Flying faulty vehicles")
     write_table(out / "faults.csv", rows)
     by_fault = [_summary(fault, [row for row in rows if row.fault == fault]) for fault in FAULTS]
