@@ -68,7 +68,7 @@ class ThrustRamp:
             self._thrust = min(_FROM_HOVER, _MAX_THROTTLE / self._hover - _RATE / 2)
 
     def lead(self, velocity: Sequence[float]) -> float | None:
-        """Once the vehicle moves: the height of a reference above it, in m, with which the planner takes over without a jolt."""
+        """Once the vehicle moves: how far above it a reference must be, in m, for the planner to keep it up."""
         x, y, climb = velocity - self._drift
         if math.hypot(x, y, climb) < _MOVING:
             return None
