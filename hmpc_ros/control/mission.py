@@ -84,7 +84,7 @@ class Mission:
 
     @property
     def is_off(self) -> bool:
-        """Only `arm` and `takeoff` end this."""
+        """`arm` and `takeoff` end this. So does a fall from what was taken for the ground, unless `stop` has come."""
         return self.mode in (Mode.STOPPED, Mode.CRASHED)
 
     @property
@@ -178,9 +178,7 @@ class Mission:
         self._start = "unknown" if self._start == "airborne" else self._start
         if now.crash:
             return self._enter(Mode.CRASHED, now.crash)
-        if (
-            stands and self._is_adopted and self._settings.wait_for_arm
-        ):  # that flight is over, and nobody armed this one
+        if stands and self._is_adopted and self._settings.wait_for_arm:  # that flight is over
             self.armed, self._is_adopted = False, False
             goal.replace(None, Source.FIRST_HOLD)
             return self._wait(Mode.WAITING, "waiting to be armed")
