@@ -83,4 +83,5 @@ def run(out: Path, quick: bool) -> None:
         rows = in_parallel(fly, list(product(cases, outputs, seeds)), f"Flying {name}")
         write_table(out / f"{name}.csv", rows)
         worst = [[case, *np.max([row[1:] for row in rows if row.case == case], axis=0).tolist()] for case in cases]
-        print_table(f"The worst of {len(outputs) * len(seeds)} {name} each", worst, rows[0]._fields, ".1f")
+        headings = [field.replace("_", "\n") for field in rows[0]._fields]
+        print_table(f"The worst of {len(outputs) * len(seeds)} {name} each", worst, headings, ".1f")

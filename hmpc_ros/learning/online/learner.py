@@ -63,7 +63,7 @@ class OnlineLearner(Learner):
         self._stream.timing = copied(checkpoint.timing)
         if isinstance(self._estimator, TwoSpeedNetwork):
             self._estimator.forget_later_samples()
-        self.rollbacks += 1
+        self.rollbacks, self._weight = self.rollbacks + 1, 0.0  # the reported errors begin again too
         if checkpoint.model is not self._model:
             self._admit(checkpoint.model, _METHOD, *self.errors)
 
