@@ -157,7 +157,7 @@ class Freedom:
             ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()
             or (is_faint and (self._is_held or probed > _FILLED))
             or (is_probed and is_weak.any() and probed > _UNSETTLED)
-            or is_weighed_down
+            or (is_weighed_down and not self._is_held)  # once: a steady hover that is joined late looks the same
             or self._is_upheld(time)
         ):
             self._hold(time)

@@ -89,5 +89,12 @@ def test_a_free_vehicle_is_not_taken_for_a_held_one(values):
         assert not loop.learner.paused
 
 
+def test_a_learner_that_joins_a_steady_hover_late_still_learns():
+    loop = ClosedLoop(make_settings(reference="hold", residual="none"))
+    assert loop.run(3).errors[-1] > 0.05
+    loop.learner = ClosedLoop(make_settings(residual="sparse")).learner
+    assert loop.run(5).errors[-1] < 0.01
+
+
 def test_the_probe_rests_in_a_healthy_hover():
     assert np.ptp(fly(make_settings(reference="hold", duration=14)).commands[500:], axis=0).max() < 0.01

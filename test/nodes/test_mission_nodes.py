@@ -174,7 +174,7 @@ def test_in_lock_step_it_waits_takes_off_flies_its_pattern_and_lands(rig, tmp_pa
     rig.wait_for(reports(rig, message="waiting: waiting to be armed"))
     rig.wait_for(lambda: rig.node.count_subscribers(f"{rig.namespace}/engaged") >= 3)  # the recording's
     assert rig.call("takeoff").message == "taking off"
-    rig.wait_for(lambda: states and nanoseconds(states[-1].header.stamp) > 8 * 10**9)
+    rig.wait_for(lambda: states and nanoseconds(states[-1].header.stamp) > 11 * 10**9)  # it has rejoined by then
     x, y, z = position_of(states[-1])
     assert (np.hypot(x - 3, y - 2), z) == pytest.approx((2, 1), abs=0.15), "it circles where it physically did"
     refusal = rig.call("takeoff")
