@@ -60,7 +60,10 @@ setup(
     entry_points={
         "console_scripts": [
             f"hmpc = {PACKAGE}.cli.main:main",
-            *(f"hmpc_{node} = {PACKAGE}.nodes.entry:{node}" for node in ("plant", "controller", "learner", "target")),
+            *(
+                f"hmpc_{node} = {PACKAGE}.nodes.entry:{node}"
+                for node in ("plant", "controller", "learner", "target", "mavlink")
+            ),
         ]
     },
     cmdclass={"build_py": BuildWithOrigin},

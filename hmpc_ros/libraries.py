@@ -16,7 +16,7 @@ VENV_VARIABLE = "HMPC_VENV"
 # requirements/core.txt, by the names that are imported.
 MODULES = (
     *("casadi", "torch", "pydantic", "numpy", "scipy", "matplotlib", "yaml", "rich", "jinja2", "sympy"),
-    *("rosbags", "mcap", "pyulog", "zstandard", "lz4", "dateutil", "PIL"),
+    *("rosbags", "mcap", "pyulog", "pymavlink", "serial", "zstandard", "lz4", "dateutil", "PIL"),
 )
 
 

@@ -211,7 +211,7 @@ def test_a_users_own_import_error_keeps_its_traceback(clone):
 
 def test_every_requirement_is_looked_for():
     required = re.findall(r"^[\w-]+", (ROOT / "requirements/core.txt").read_text(), re.MULTILINE)
-    modules = {"pyyaml": "yaml", "python-dateutil": "dateutil", "pillow": "PIL"}
+    modules = {"pyyaml": "yaml", "python-dateutil": "dateutil", "pillow": "PIL", "pyserial": "serial"}
     assert {modules.get(name, name) for name in required} == set(libraries.MODULES)
 
 

@@ -2,6 +2,7 @@
 
 hmpc fly mismatch:=gusty reference:=figure8 duration:=30 out:=runs/first
 hmpc fly plant:=external
+hmpc fly plant:=mavlink reference:=figure8
 """
 
 import argparse

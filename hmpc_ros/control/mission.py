@@ -62,6 +62,7 @@ class Mission:
         self.armed, self.awaits_state = not settings.wait_for_arm, True
         self.mode, self.reason = Mode.WAITING, "waiting for the first state"
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
+        self.is_aloft = False  # an autopilot says that the vehicle is in the air, and not under our control
         self._now = Situation()
         self._approach, self._ground = Approach(), Ground(settings.ground)
         self._has_flown = self._starts_idle = self._is_adopted = False
@@ -127,11 +128,19 @@ class Mission:
 
     def takeoff(self) -> None:
         """Arm, climb by `takeoff_height`, and then start the programme."""
+        if self.mode is Mode.TAKING_OFF and self.goal.source is Source.CLIMB:
+            return
+        self.check_takeoff()
+        self.armed, self._starts_idle = True, not self.in_flight and self.ramp != "from hover"
+        self._is_adopted = False
+        self._wait(Mode.TAKING_OFF, "")
+        self.goal.replace(None, Source.CLIMB)
+
+    def check_takeoff(self) -> None:
+        """Raises the reason for which `takeoff` would be refused."""
         now = self._now
         if not self._flies:
             raise HmpcError("This system does not fly. Call the arm service to start it.")
-        if self.mode is Mode.TAKING_OFF and self.goal.source is Source.CLIMB:
-            return
         if self.mode is Mode.LANDING or (
             (self.in_flight or (self.mode is Mode.TAKING_OFF and not self.ramp))
             and not now.unfree
@@ -140,10 +149,6 @@ class Mission:
             raise HmpcError(f"The vehicle is {self.mode.value}, and not on the ground. Send it a target, or call arm.")
         if now.tilt > _MAX_TAKEOFF_TILT:
             raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
-        self.armed, self._starts_idle = True, not self.in_flight and self.ramp != "from hover"
-        self._is_adopted = False
-        self._wait(Mode.TAKING_OFF, "")
-        self.goal.replace(None, Source.CLIMB)
 
     def land(self, reason: str) -> None:
         if self.is_off or self.mode is Mode.LANDING:
@@ -173,7 +178,7 @@ class Mission:
             self.reason = "waiting to be armed"
             return None
         self.awaits_state, was, goal = False, self.mode, self.goal
-        may_stand = self._flies and now.resting is not None and self._start == "unknown"
+        may_stand = self._flies and now.resting is not None and self._start == "unknown" and not self.is_aloft
         stands = may_stand and (was is Mode.GROUNDED or self._ground.is_at(now))
         self._start = "unknown" if self._start == "airborne" else self._start
         if now.crash:
@@ -195,7 +200,9 @@ class Mission:
             goal.start_programme(now.position, now.heading, now.time)
         goal.reference = goal.reference or Hold(now.position, now.heading)
 
-        if (may_stand or goal.source is Source.CLIMB) and goal.is_above(now.position[2], now.time):
+        if (may_stand or (goal.source is Source.CLIMB and not self.is_aloft)) and goal.is_above(
+            now.position[2], now.time
+        ):
             self._start_ramp(from_idle=stands or (self._starts_idle and now.resting is not None))
         elif stands:
             self._stand()

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, redirect_stderr
+from contextlib import ExitStack, redirect_stderr, suppress
 from typing import Any
 
 import rclpy
@@ -47,10 +47,15 @@ _REPEAT_PERIOD = 2.0  # s before the same thing is logged again
 _until_exit = ExitStack()  # closed by `spin`, also when a node fails half-built
 
 
+class Interrupted(Exception):
+    """The process is to end while its node is still being built."""
+
+
 class FlightNode(Node):
     """A subclass converts messages, calls one core object, and publishes."""
 
     idle_period = 0.05  # s; `idle` is called at least this often
+    should_stop: Callable[[], bool] = staticmethod(lambda: False)  # set by `spin`
 
     def __init__(self, name: str) -> None:
         arguments, in_graph = RosArguments.of(sys.argv[1:]), CLAIMED_VARIABLE in os.environ
@@ -60,7 +65,7 @@ class FlightNode(Node):
             copy = graph_file(MODEL_COPY)  # the user's own file may have been renamed or replaced since the start
             kept = [Layer([("model", str(copy))])] if copy and copy.is_file() else []
             self.settings = arguments.settings(name, [*layers, *kept])
-        is_implied = self.settings.plant == "external" and self.settings.reference == "hold"
+        is_implied = self.settings.plant != "sim" and self.settings.reference == "hold"
         is_given = last_value(layers, "reference") or ("reference" in self.settings.model_fields_set and not is_implied)
         self.has_own_programme = bool(in_graph or is_given)  # or else a lone controller waits for the target node's
         _until_exit.enter_context(taking_part(self.settings.out, name, claimed=in_graph))
@@ -95,6 +100,20 @@ class FlightNode(Node):
 
     def close(self) -> None:
         """Called once, before the process ends."""
+
+    def spin_until(self, condition: Callable[[], bool], meanwhile: Callable[[], None]) -> None:
+        """For a node that cannot be built without a message."""
+        executor = SingleThreadedExecutor()
+        executor.add_node(self)
+        try:
+            while not condition():
+                if FlightNode.should_stop():
+                    raise Interrupted
+                meanwhile()
+                executor.spin_once(FlightNode.idle_period)
+        finally:
+            executor.remove_node(self)
+            executor.shutdown()
 
     def stream_qos(self, depth: int, publishing: bool = False) -> QoSProfile:
         """For `state` and `command`. We offer reliable and ask for best-effort, which matches every peer."""
@@ -180,7 +199,8 @@ def _start_ros() -> None:
 def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -> None:
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it copes with a read-only home, but says so at length
     _start_ros()
-    with _until_exit:
+    FlightNode.should_stop = staticmethod(should_stop)
+    with _until_exit, suppress(Interrupted):
         _until_exit.callback(rclpy.try_shutdown)
         node, executor = make_node(), Executor()
         executor.add_node(node)

@@ -11,6 +11,7 @@ from sensor_msgs.msg import JointState
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.announcer import Announcer
+from hmpc_ros.nodes.autopilot import LAND_CALLED, STOP_CALLED, AutopilotOrders
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
 from hmpc_ros.nodes.health import Health
@@ -31,6 +32,7 @@ class ControllerNode(FlightNode):
 
     def __init__(self) -> None:
         super().__init__("controller")
+        self._autopilot = AutopilotOrders(self) if self.settings.plant == "mavlink" else None
         settings, system = self.settings, self.model.system
         self._controller = controller = make_controller(settings, self.model)
         self._mission = mission = controller.mission
@@ -55,11 +57,14 @@ class ControllerNode(FlightNode):
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
+        if self._autopilot:
+            self._autopilot.attach(controller, self._obey)
+            return
         for name, order in (
             ("arm", mission.arm),
             ("takeoff", mission.takeoff),
-            ("land", partial(mission.land, "the land service was called")),
-            ("stop", partial(mission.stop, "the stop service was called")),
+            ("land", partial(mission.land, LAND_CALLED)),
+            ("stop", partial(mission.stop, STOP_CALLED)),
         ):
             self.offer_trigger(name, partial(self._obey, order))
 
@@ -111,6 +116,8 @@ class ControllerNode(FlightNode):
             self._command_publisher.publish(self._commands.write(stamp, command))
 
     def idle(self) -> None:
+        if self._autopilot:
+            self._autopilot.update()
         if self._barrier:
             self._step_in_turn(self._barrier)
         now = time.perf_counter()

@@ -57,3 +57,4 @@ def run(name: str) -> int:
 
 
 plant, controller, learner, target = (partial(run, name) for name in ("plant", "controller", "learner", "target"))
+mavlink = partial(run, "mavlink")

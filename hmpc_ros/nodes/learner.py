@@ -18,6 +18,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
 from hmpc_ros.learning.online.pairing import Pairing
+from hmpc_ros.nodes.autopilot import await_tuning
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
 from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
@@ -39,6 +40,8 @@ _MAX_LOAD = 0.5  # share of the time spent learning, past which training the hid
 class LearnerNode(FlightNode):
     def __init__(self) -> None:
         super().__init__("learner")
+        if self.settings.plant == "mavlink":
+            await_tuning(self)
         settings, system = self.settings, self.model.system
         self._learner, self._pairing = make_learner(settings, self.model), Pairing()
         self._states, self._commands = state_messages(system), CommandMessages(system)

@@ -61,7 +61,7 @@ class TargetNode(FlightNode):
         if settings.out:
             from hmpc_ros.nodes.archive import Archive
 
-            truth = settings.mismatch if settings.plant == "sim" else "external"
+            truth = settings.mismatch if settings.plant == "sim" else settings.plant
             self._archive = Archive(
                 Path(settings.out).expanduser(), f"{system.name}, {truth}, residual {settings.residual}"
             )

@@ -5,6 +5,7 @@ from collections import deque
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.airframe import Airframe
+from hmpc_ros.systems.rotations import to_world
 
 _AT_REST, _REST_TIME = 0.12, 0.08  # m/s; s of the low pass that takes the sensors' noise out of that
 _WANDERING, _NOT_TURNING = 0.45, 0.05  # m/s that an estimate may show at rest, while the gyro shows under these rad/s
@@ -14,12 +15,6 @@ _FALLING = 0.6  # of gravity
 _OVERTURNED = math.radians(60)  # tilted so, a free body gains over 8 m/s each second
 _SLIDING, _LYING = 0.5, 0.3  # m/s; s
 _IMPACT = 2.5  # m/s of descent, lost within _LOOK_BACK. No rotor brakes like that, and no landing is so hard
-
-
-def _to_world(w: float, x: float, y: float, z: float, a: float, b: float, c: float) -> tuple[float, float, float]:
-    """As `rotations.rotated`, which takes twenty times as long for one vector."""
-    d, e, f = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
-    return a + w * d + y * f - z * e, b + w * e + z * d - x * f, c + w * f + x * e - y * d
 
 
 class Contact:
@@ -40,7 +35,7 @@ class Contact:
 
     def add(self, time: float, state: Array) -> None:
         _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state).tolist()
-        up, velocity = 1 - 2 * (x * x + y * y), _to_world(w, x, y, z, *twist[:3])
+        up, velocity = 1 - 2 * (x * x + y * y), to_world(w, x, y, z, *twist[:3])
         elapsed, climb = time - self._recent[-1][0] if self._recent else 0.0, velocity[2]
         for filtered, time_constant in ((self._smooth, _REST_TIME), (self.velocity, _QUICK_TIME)):
             gain = -math.expm1(-elapsed / time_constant) if elapsed > 0 else 1.0

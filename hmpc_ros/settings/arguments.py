@@ -12,6 +12,7 @@ from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import Layer, bare_constants, dotted, last_value, overlap, own_layers
 from hmpc_ros.settings.parameter_files import config_layers
 from hmpc_ros.settings.resolution import resolved
+from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import DEFAULT, flown_class
 
 
@@ -58,10 +59,19 @@ def layered_settings(
             layers = [*config_layers(_config_path(str(config)), str(stated) if stated else namespace), *layers]
     layers = [Layer(dotted(fallbacks or {})), *layers]
     with _blamed_on(layers):
-        kind = flown_class(str(last_value(layers, "system", DEFAULT)), str(last_value(layers, "output")).strip())
+        kind = _flown_class(layers)
     layers = own_layers(layers, bare_constants(kind))
     with _blamed_on(layers):
         return resolved({name: value for layer in layers for name, value in layer.pairs}, kind)
+
+
+def _flown_class(layers: Sequence[Layer]) -> type[System]:
+    name, is_bridged = str(last_value(layers, "system", DEFAULT)), last_value(layers, "plant") == "mavlink"
+    output = str(last_value(layers, "output", "rates" if is_bridged else "")).strip()
+    if is_bridged and (output != "rates" or not name.startswith(DEFAULT)):
+        message = "plant:=mavlink sends a quadrotor's thrust and body rates. Leave out system and output."
+        raise HmpcError(message, settings=["output", "system", "plant"])
+    return flown_class(name, output)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from hmpc_ros.autopilot.settings import MavlinkSettings
 from hmpc_ros.control.patterns import PatternSettings
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
@@ -35,9 +36,11 @@ class Settings(Section):
     mismatch: Literal["slight", "none", "large", "gusty", "fitted"] = setting(
         "slight", "How the simulated plant differs. With a model from hmpc fit, the default is fitted: that vehicle."
     )
-    plant: Literal["sim", "external"] = setting("sim", "With external, something else publishes state.")
+    plant: Literal["sim", "external", "mavlink"] = setting(
+        "sim", "With external, something else publishes state. mavlink flies behind PX4 or ArduPilot."
+    )
     reference: Literal["goal", "hold", "figure8", "circle"] = setting(
-        "goal", "What to fly until a target comes. With plant:=external, the default is hold."
+        "goal", "What to fly until a target comes. Unless plant is sim, the default is hold."
     )
     config: str = setting("", "A YAML file of settings, or the name of one in config/. Arguments win over it.")
     model: str = setting("", "A model file to start from.")
@@ -64,4 +67,5 @@ class Settings(Section):
     learner: LearnerSettings = LearnerSettings()
     safety: SafetySettings = SafetySettings()
     sim: SimSettings = SimSettings()
+    mavlink: MavlinkSettings = MavlinkSettings()
     _vehicle: Kept = Kept()  # for vehicle.py alone

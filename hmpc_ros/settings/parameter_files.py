@@ -11,7 +11,7 @@ from hmpc_ros.logs.recording.flight_folder import is_old_flight
 from hmpc_ros.settings.names import Layer, Pair, dotted
 from hmpc_ros.yaml_text import name_of, read_yaml
 
-_NODES = ("controller", "learner", "target", "plant")
+_NODES = ("controller", "learner", "target", "plant", "mavlink")
 _IN_EVERY_DUMP = {"config", "model", "out", "namespace", "lockstep", "planner.horizon", "sim.substep"}
 
 

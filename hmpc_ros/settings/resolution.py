@@ -45,6 +45,8 @@ def _implied(given: Mapping[str, Any], stored: Model | None) -> dict[str, Any]:
     values: dict[str, Any] = dict(_GUSTY_AIR) if given.get("mismatch") == "gusty" else {}
     if given.get("plant") == "external":
         values["reference"] = "hold"
+    elif given.get("plant") == "mavlink":
+        values |= {"reference": "hold", "output": "rates", "safety.wait_for_arm": True}
     # A fitted model is simulated as the vehicle that it describes, which may have no thrust to spare for a preset.
     if stored and stored.calibration and given.get("mismatch", "fitted") == "fitted":
         values |= {"mismatch": "fitted", "sim.delay": stored.delay, "sim.lag": stored.lag}
@@ -68,6 +70,13 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
     if not _NAMESPACE.fullmatch(settings.namespace):
         message = f"namespace cannot be {settings.namespace!r}: use letters, digits and _, with no digit first."
         raise HmpcError(message, settings=["namespace"])
+    if settings.plant == "mavlink" and settings.lockstep:
+        raise HmpcError(
+            "An autopilot does not wait, so plant:=mavlink has no lockstep. Leave it out.", settings=["lockstep"]
+        )
+    if settings.plant == "mavlink" and not settings.safety.wait_for_arm:
+        message = "plant:=mavlink flies only after the takeoff or the arm service. Leave out safety.wait_for_arm."
+        raise HmpcError(message, settings=["safety.wait_for_arm"])
     if model.calibration and settings.plant == "sim" and (system.rest_control() >= system.limits[1]).any():
         message = f"With mismatch:={settings.mismatch}, this vehicle is too heavy to hover. Use mismatch:=fitted."
         raise HmpcError(message, settings=["mismatch", "actual"])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from hmpc_ros.autopilot.tuning import Tuning
 from hmpc_ros.errors import HmpcError, about, in_file
 from hmpc_ros.files import user_path
 from hmpc_ros.plants.mismatch import mismatched_constants
@@ -35,6 +36,11 @@ def chosen_class(settings: Settings) -> type[System]:
 def first_model(settings: Settings) -> Model:
     """What the controller starts with: the model file, or else the nominal system."""
     return (_kept(settings) or keep(settings, build_vehicle(settings))).model
+
+
+def tuned(settings: Settings, tuning: Tuning) -> Settings:
+    """With the constants that an autopilot's parameters give. A model file, or the user's own constants, win."""
+    return settings if settings.model else settings.model_copy(update={"nominal": tuning.constants(settings.nominal)})
 
 
 def true_system(settings: Settings, model: Model) -> System:

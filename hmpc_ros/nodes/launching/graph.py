@@ -103,6 +103,7 @@ def prepare_graph(settings: Settings) -> list[Process]:
     parameters = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
     namespace = "/" + settings.namespace.strip("/")
     names = ["controller", "learner", "target"] + ["plant"] * is_simulated + ["ghost"] * has_ghost
+    names += ["mavlink"] * (settings.plant == "mavlink")
     owner = new_owner(is_simulated)
     if settings.model and (copy := graph_file(MODEL_COPY, owner)):
         with suppress(OSError, HmpcError):  # the controller says so if the folder cannot be written

@@ -1,0 +1,1 @@
+"""Flying behind PX4 or ArduPilot, over MAVLink."""

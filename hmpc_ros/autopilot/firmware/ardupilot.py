@@ -1,0 +1,60 @@
+"""ArduPilot's Copter, in Guided mode."""
+
+import math
+from typing import ClassVar
+
+from hmpc_ros.autopilot.firmware.base import ADVISED_TIMEOUT, LONGEST_TIMEOUT, Firmware, Modes, Rule, Values, hover_rule
+from hmpc_ros.autopilot.link.packets import mavlink
+from hmpc_ros.autopilot.tuning import Tuning
+
+_THRUST_AS_THRUST = 1 << 3  # of GUID_OPTIONS
+_LEAST_UPRIGHTNESS = 0.1  # at which its angle boost ends
+_RATE_LIMITS = "ATC_RATE_R_MAX", "ATC_RATE_P_MAX", "ATC_RATE_Y_MAX"  # deg/s
+_SMOOTHING = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"  # s; they act in Guided mode too
+_TYPES = "QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL", "DECAROTOR", "DODECAROTOR"
+
+
+class ArduPilot(Firmware):
+    name = "ArduPilot"
+    multirotors = frozenset(getattr(mavlink, f"MAV_TYPE_{kind}") for kind in _TYPES)
+    modes = Modes(ours=4, hold=17, land=9)  # Loiter would follow a throttle stick that was left down
+    mode_names: ClassVar = {
+        **dict(enumerate(("Stabilize", "Acro", "AltHold", "Auto", "Guided", "Loiter", "RTL", "Circle"))),
+        9: "Land",
+        16: "PosHold",
+        17: "Brake",
+    }
+    state_messages = mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED, mavlink.MAVLINK_MSG_ID_ATTITUDE_QUATERNION
+    spool_thrust = 0.01
+    timeout_name = "GUID_TIMEOUT"
+    rules = (
+        hover_rule("MOT_THST_HOVER"),
+        Rule(
+            "GUID_OPTIONS",
+            lambda options: bool(int(options) & _THRUST_AS_THRUST),
+            lambda options: int(options) | _THRUST_AS_THRUST,
+            "it would read our thrust as a rate of climb",
+            blocks=True,
+        ),
+        Rule(
+            "GUID_TIMEOUT",
+            lambda timeout: timeout <= LONGEST_TIMEOUT,
+            lambda _: ADVISED_TIMEOUT,
+            "it follows the last rates for that long after a dead bridge or a cut link, which can turn it over",
+        ),
+        Rule("ATC_RATE_FF_ENAB", bool, lambda _: 1, "the rates reach the motors only through its slower angle loop"),
+        Rule("PILOT_THR_FILT", lambda cutoff: cutoff == 0, lambda _: 0, "it delays our thrust"),
+    )
+    required = "MOT_THST_HOVER", "GUID_OPTIONS", "ATC_ANGLE_BOOST"
+    optional = "GUID_TIMEOUT", "MOT_THST_EXPO", "ATC_RATE_FF_ENAB", "PILOT_THR_FILT", *_RATE_LIMITS, *_SMOOTHING[1:]
+
+    def mode_arguments(self, mode: int) -> tuple[int, ...]:
+        return (mode,)
+
+    def tuning(self, values: Values) -> Tuning:
+        roll, pitch, yaw = (math.radians(values.get(name, 0)) for name in _RATE_LIMITS)
+        roll_lag, pitch_lag, yaw_lag = (max(values.get(name, 0), 0) for name in _SMOOTHING)
+        return Tuning(values["MOT_THST_HOVER"], (roll, pitch, yaw), (roll_lag, pitch_lag, yaw_lag))
+
+    def thrust_factor(self, values: Values, uprightness: float) -> float:
+        return max(uprightness, _LEAST_UPRIGHTNESS) if values["ATC_ANGLE_BOOST"] else 1.0

@@ -1,0 +1,74 @@
+"""What the bridge needs to know of a firmware."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple
+
+from hmpc_ros.autopilot.tuning import Tuning
+
+Values = Mapping[str, float]  # parameters, by name
+ADVISED_TIMEOUT, LONGEST_TIMEOUT = 0.3, 0.5  # s. A rate of 2 rad/s that is held for longer turns the vehicle over
+HOVER_RANGE = 0.05, 0.9  # of full thrust
+
+
+class Rule(NamedTuple):
+    name: str
+    is_met: Callable[[float], bool]
+    advised: Callable[[float], float] | None  # from the present value. None where only the user can know
+    reason: str
+    blocks: bool = False  # or else it is advice
+
+
+def hover_rule(name: str) -> Rule:
+    low, high = HOVER_RANGE
+    return Rule(name, lambda hover: low <= hover <= high, None, "it must be the thrust that hovers", blocks=True)
+
+
+class Modes(NamedTuple):
+    """As a heartbeat's `custom_mode`."""
+
+    ours: int  # in which it obeys a companion
+    hold: int
+    land: int
+    piloted_hold: int | None = None  # one that needs a radio, for where `hold` is refused
+
+
+class Firmware(ABC):
+    name: str
+    multirotors: frozenset[int]  # its MAV_TYPEs that we can fly
+    modes: Modes
+    mode_names: ClassVar[Mapping[int, str]]
+    state_messages: tuple[int, ...]
+    health_message: int | None = None  # where it would obey us without a position
+    needs_stream = False  # whether it enters our mode only while commands come, and then also returns to it by itself
+    has_bytewise_integers = False  # whether a parameter's float holds an integer's bytes, and not its value
+    spool_thrust = 0.0  # if it ignores thrust until its motors have spooled up, a little of which starts that
+    rules: tuple[Rule, ...]
+    required: tuple[str, ...]  # parameters without which it cannot be flown
+    optional: tuple[str, ...]
+    timeout_name: str  # of the parameter that says how long it follows the last command
+
+    def mode_name(self, mode: int) -> str:
+        return self.mode_names.get(mode, f"mode {mode}")
+
+    @abstractmethod
+    def mode_arguments(self, mode: int) -> tuple[int, ...]:
+        """Of MAV_CMD_DO_SET_MODE, after the first."""
+
+    @abstractmethod
+    def tuning(self, values: Values) -> Tuning: ...
+
+    def state_period(self, values: Values, rate: float) -> float:
+        """s, near that of `rate`, at which its states are evenly spaced."""
+        return 1 / rate
+
+    def spool_time(self, values: Values) -> float:
+        """s after arming in which its motors may not follow."""
+        return 0.0
+
+    def thrust_factor(self, values: Values, uprightness: float) -> float:
+        """Cancels what it does to the thrust at this cosine of the tilt."""
+        return 1.0
+
+    def may_pose_as_ground_station(self, values: Values) -> bool:
+        return False

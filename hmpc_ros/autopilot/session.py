@@ -1,0 +1,207 @@
+"""The conversation with an autopilot that has been found: streams, parameters, and what the authority asks of it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from hmpc_ros.autopilot import frames
+from hmpc_ros.autopilot.authority import Authority, Request, View
+from hmpc_ros.autopilot.estimate import Estimate
+from hmpc_ros.autopilot.firmware.base import LONGEST_TIMEOUT, Firmware
+from hmpc_ros.autopilot.link.packets import Message, mavlink
+from hmpc_ros.autopilot.link.peer import Peer
+from hmpc_ros.autopilot.parameters import Parameters
+from hmpc_ros.autopilot.phase import Order, Phase
+from hmpc_ros.autopilot.telemetry import Telemetry
+from hmpc_ros.autopilot.tuning import Tuning
+
+_POLLING = 0.1  # s between requests for a heartbeat, since PX4 sends none when its mode changes
+_CHORES, _REREADING = 1.0, 5.0  # s between requests for missing streams; and for the parameters
+_SETTLING = 1.5  # s of listening, in which a second vehicle would have been heard
+_SLOW_STREAMS = {mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 0.1, mavlink.MAVLINK_MSG_ID_SYS_STATUS: 0.5}  # s
+_HEALTH_PERIOD = 0.2  # s
+_LEAST_RATE, _ENOUGH_RATE = 20.0, 0.7  # Hz; and as a share of `rate`
+_MAX_COMMAND_AGE = 0.7e9  # ns by the states' clock; the controller plays out a plan for 0.5 s under one stamp
+_OVERTURNED, _STILL = 0.5, 0.5  # the cosine of the tilt; m/s and rad/s
+_FORCE = 21196  # MAVLink's word for disarming whatever the landed state is
+_RATES_ONLY = mavlink.ATTITUDE_TARGET_TYPEMASK_ATTITUDE_IGNORE
+_REFUSABLE = {mavlink.MAV_CMD_DO_SET_MODE: "mode", mavlink.MAV_CMD_COMPONENT_ARM_DISARM: "arming"}
+_NOT_REFUSED = mavlink.MAV_RESULT_ACCEPTED, mavlink.MAV_RESULT_IN_PROGRESS
+
+
+class Session:
+    def __init__(
+        self,
+        peer: Peer,
+        firmware: Firmware,
+        rate: float,
+        may_write: bool,
+        say: Callable[[str], None],
+        now: float,
+        was_engaged: bool,
+    ) -> None:
+        self._peer, self.firmware, self._rate, self._may_write, self._say = peer, firmware, rate, may_write, say
+        self.telemetry, self.parameters = Telemetry(firmware), Parameters(peer, firmware)
+        self.authority = Authority(firmware, self, say, was_engaged)
+        self.view = View()
+        self.tuning: Tuning | None = None  # as it was first read
+        self._began, self._has_flown = now, was_engaged
+        self._period = 0.0  # s between states, as last asked for
+        self._times: dict[str, float] = {}
+
+    def take(self, message: Message, now: float) -> Estimate | None:
+        """Returns the state that `message` completes."""
+        if message.get_msgId() == mavlink.MAVLINK_MSG_ID_PARAM_VALUE:
+            self.parameters.take(message)
+        elif message.get_msgId() == mavlink.MAVLINK_MSG_ID_COMMAND_ACK:
+            is_to_us = message.target_system in (0, self._peer.ids[0]) and message.target_component in (
+                0,
+                mavlink.MAV_COMP_ID_ONBOARD_COMPUTER,
+            )
+            if not is_to_us:
+                return None
+            if message.result not in _NOT_REFUSED and message.command in _REFUSABLE:
+                self.authority.refused("mode" if message.command == mavlink.MAV_CMD_DO_SET_MODE else "arming", now)
+        return self.telemetry.take(message, now)
+
+    def ask(self, order: Order, now: float) -> Request:
+        if order != "land" and self.authority.phase in (Phase.STANDING_BY, Phase.LANDING):
+            self.parameters.refresh()
+            self._times["parameters"] = now
+        return self.authority.ask(order, now)
+
+    def command(self, stamp: int, command: Sequence[float], now: float) -> None:
+        """`stamp` is that of the state that it answers."""
+        if (latest := self.telemetry.estimate) and abs(latest.stamp - stamp) < _MAX_COMMAND_AGE:
+            self.authority.command(command, now)
+
+    def update(self, now: float) -> None:
+        self.view = self._look(now)
+        self.authority.update(self.view, now)
+        self._has_flown |= self.authority.phase is Phase.ENGAGED
+        self.parameters.ask(now)
+        if self._is_due("poll", _POLLING, now):
+            self._peer.command(mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_HEARTBEAT)
+            self._keep_parameters(now)
+            self._keep_streams(now)
+
+    def advice(self, now: float) -> list[str]:
+        """What does not stand in the way of a flight, but should be changed."""
+        found = [self.parameters.complaint(rule) for rule in self.parameters.broken_rules if not rule.blocks]
+        rate = self.telemetry.state_rate(now)
+        if self._is_slow(now) and rate >= _LEAST_RATE and now - self._began > 2 * _SETTLING and not self.view.fault:
+            found.append("States come more slowly than rate asks for. Use a faster link, or lower rate.")
+        return found
+
+    # What the authority asks for.
+
+    def steer(self, command: Sequence[float]) -> None:
+        estimate = self.telemetry.estimate
+        assert estimate is not None
+        thrust = min(max(command[0], 0.0), 1.0) * self.firmware.thrust_factor(
+            self.parameters.values, estimate.uprightness
+        )
+        self._peer.send(
+            mavlink.MAVLink_set_attitude_target_message(
+                estimate.stamp // 1_000_000 % 2**32,
+                *self._peer.ids,
+                _RATES_ONLY,
+                (1.0, 0.0, 0.0, 0.0),
+                *frames.body(command[1:]),
+                thrust,
+            )
+        )
+
+    def set_mode(self, mode: int) -> None:
+        arguments = self.firmware.mode_arguments(mode)
+        self._peer.command(mavlink.MAV_CMD_DO_SET_MODE, mavlink.MAV_MODE_FLAG_CUSTOM_MODE_ENABLED, *arguments)
+
+    def arm(self) -> None:
+        self._peer.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
+
+    def disarm(self, force: bool) -> None:
+        self._peer.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 0, _FORCE * force)
+
+    def _look(self, now: float) -> View:
+        telemetry, firmware, values = self.telemetry, self.firmware, self.parameters.values
+        status, estimate = telemetry.status(now), telemetry.estimate
+        outage = min(max(values.get(firmware.timeout_name, math.inf), _POLLING), LONGEST_TIMEOUT)
+        is_engaged = self.authority.phase is Phase.ENGAGED
+        return View(
+            status,
+            self._fault(now, outage),
+            "" if is_engaged else self._objection(now),
+            "" if is_engaged else self._unchecked(now),
+            estimate.position[2] if estimate else 0.0,
+            bool(estimate and estimate.uprightness < _OVERTURNED and _is_still(estimate)),
+            outage,
+            firmware.spool_time(values),
+        )
+
+    def _fault(self, now: float, outage: float) -> str:
+        telemetry = self.telemetry
+        if now - telemetry.estimated > outage:
+            return "No states come from the autopilot. Check the link, and wait until it has a position."
+        if not telemetry.has_position:
+            return "The autopilot's estimator has no position. Wait for its GNSS or its motion capture."
+        return "The autopilot does not hear us. Check the link." if telemetry.is_deaf(now) else ""
+
+    def _objection(self, now: float) -> str:
+        parameters = self.parameters
+        if (rival := self._peer.rival(now)) is not None and not self._has_flown:
+            if rival == self._peer.ids[0]:
+                return f"Two vehicles on the link have the system id {rival}. Give each its own."
+            return f"Systems {self._peer.ids[0]} and {rival} are both on the link. Name yours with mavlink.system."
+        if broken := [rule for rule in parameters.broken_rules if rule.blocks]:
+            shortcut = " Or start with mavlink.set_parameters:=true." * all(rule.advised for rule in broken)
+            return " ".join(map(parameters.complaint, broken)) + ("" if self._may_write else shortcut)
+        if self.tuning is None:
+            return "The autopilot's parameters have not been read yet."
+        if 0 < (rate := self.telemetry.state_rate(now)) < min(_LEAST_RATE, _ENOUGH_RATE * self._rate):
+            return f"Only {rate:.0f} states come each second. Use a faster link, such as 921600 baud."
+        return ""
+
+    def _unchecked(self, now: float) -> str:
+        if unread := self.parameters.unread:
+            return f"The autopilot has not sent {unread[0]}. Check that the link works both ways."
+        return "The link is too new. Call again." if now - self._began < _SETTLING or self._has_fixes(now) else ""
+
+    def _has_fixes(self, now: float) -> bool:
+        status = self.telemetry.status(now)
+        is_ours = self._has_flown or self._peer.rival(now) is None
+        return bool(self._may_write and status and not status.armed and is_ours and self.parameters.fixes)
+
+    def _keep_parameters(self, now: float) -> None:
+        parameters = self.parameters
+        if parameters.unread:
+            self._times["parameters"] = now
+            return
+        if self.tuning is None and all(rule.advised for rule in parameters.broken_rules):
+            self.tuning = self.firmware.tuning(parameters.values)
+        if now - self._began > _SETTLING and self._has_fixes(now):
+            for name, value in parameters.write_fixes(now).items():
+                self._say(f"Setting {name} to {value:g}. It was {parameters.values[name]:g}.")
+        elif self.authority.phase is Phase.STANDING_BY and self._is_due("parameters", _REREADING, now):
+            parameters.refresh()
+
+    def _keep_streams(self, now: float) -> None:
+        """A reboot forgets them, and a ground station on the same link may change them."""
+        firmware, period = self.firmware, self.firmware.state_period(self.parameters.values, self._rate)
+        is_lacking = self._is_slow(now) or self.view.status is None
+        if period != self._period or (is_lacking and self._is_due("streams", _CHORES, now)):
+            self._period, self._times["streams"] = period, now
+            health = {firmware.health_message: _HEALTH_PERIOD} if firmware.health_message else {}
+            for number, interval in (dict.fromkeys(firmware.state_messages, period) | _SLOW_STREAMS | health).items():
+                self._peer.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, number, round(interval * 1e6))
+
+    def _is_slow(self, now: float) -> bool:
+        return self.telemetry.state_rate(now) < _ENOUGH_RATE * self._rate
+
+    def _is_due(self, what: str, period: float, now: float) -> bool:
+        if now - self._times.get(what, -math.inf) < period:
+            return False
+        self._times[what] = now
+        return True
+
+
+def _is_still(estimate: Estimate) -> bool:
+    return max(math.hypot(*estimate.velocity), math.hypot(*estimate.rates)) < _STILL

@@ -1,0 +1,124 @@
+"""What the autopilot has said lately."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from hmpc_ros.autopilot.estimate import Estimate, from_halves, from_odometry
+from hmpc_ros.autopilot.firmware.base import Firmware
+from hmpc_ros.autopilot.link.packets import Message, mavlink
+from hmpc_ros.errors import one_line
+
+STATUS_LIFE = 0.7  # s for which a heartbeat holds, where we can ask for one at any time
+_UNASKED_STATUS_LIFE = 2.5  # s, where one comes each second
+_DEAF = 1.0  # s without an answer to those requests
+_RATE_WINDOW = 1.0  # s
+_TEXTS, _TEXT_CHUNK = 20, 50  # kept; bytes in one message
+_UNKNOWN_VOLTAGE = 0xFFFF
+_POSITION_FLAGS = mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS
+
+
+class Status(NamedTuple):
+    armed: bool
+    mode: int
+    in_failsafe: bool
+    landed: bool
+    has_radio: bool
+
+
+class Battery(NamedTuple):
+    """Each is NaN if it is not known."""
+
+    voltage: float  # V
+    current: float  # A, drawn
+    charge: float  # from 0 to 1
+
+
+class Text(NamedTuple):
+    time: float
+    is_warning: bool
+    words: str
+
+
+class Telemetry:
+    def __init__(self, firmware: Firmware) -> None:
+        self._firmware = firmware
+        self.estimate: Estimate | None = None
+        self.estimated = -math.inf  # when that came
+        self.has_position = True
+        self.battery: Battery | None = None
+        self.texts: deque[Text] = deque(maxlen=_TEXTS)
+        self._heartbeat: Message = None
+        self._beaten = -math.inf
+        self._answered: float | None = None  # when a request for a heartbeat last was
+        self._landed: bool | None = None
+        self._has_radio = False
+        self._halves: dict[int, Message] = {}
+        self._arrivals: deque[float] = deque()
+        self._chunks = ""
+
+    def status(self, now: float) -> Status | None:
+        """None if it is not known, or no longer."""
+        life, beat = _UNASKED_STATUS_LIFE if self._answered is None else STATUS_LIFE, self._heartbeat
+        if now - self._beaten > life or self._landed is None:
+            return None
+        armed = bool(beat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
+        in_failsafe = mavlink.MAV_STATE_CRITICAL <= beat.system_status <= mavlink.MAV_STATE_FLIGHT_TERMINATION
+        return Status(armed, beat.custom_mode, in_failsafe, self._landed or not armed, self._has_radio)
+
+    def is_deaf(self, now: float) -> bool:
+        return self._answered is not None and now - self._answered > _DEAF
+
+    def state_rate(self, now: float) -> float:
+        """Hz."""
+        while self._arrivals and now - self._arrivals[0] > _RATE_WINDOW:
+            self._arrivals.popleft()
+        return len(self._arrivals) / _RATE_WINDOW
+
+    def take(self, message: Message, now: float) -> Estimate | None:
+        """Returns the state that `message` completes."""
+        match message.get_msgId():
+            case number if number in self._firmware.state_messages:
+                return self._take_state(message, now)
+            case mavlink.MAVLINK_MSG_ID_HEARTBEAT:
+                self._heartbeat, self._beaten = message, now
+            case mavlink.MAVLINK_MSG_ID_COMMAND_ACK if message.command == mavlink.MAV_CMD_REQUEST_MESSAGE:
+                self._answered = now if message.result == mavlink.MAV_RESULT_ACCEPTED else self._answered
+            case mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE if message.landed_state:
+                self._landed = message.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND
+            case self._firmware.health_message:
+                self.has_position = bool(message.flags & _POSITION_FLAGS)
+            case mavlink.MAVLINK_MSG_ID_SYS_STATUS:
+                self._take_system_status(message)
+            case mavlink.MAVLINK_MSG_ID_STATUSTEXT:
+                self._take_text(message, now)
+        return None
+
+    def _take_state(self, message: Message, now: float) -> Estimate | None:
+        if message.get_msgId() == mavlink.MAVLINK_MSG_ID_ODOMETRY:
+            estimate: Estimate | None = from_odometry(message)
+        else:
+            self._halves[message.get_msgId()] = message
+            halves = [self._halves.get(number) for number in self._firmware.state_messages]
+            estimate = from_halves(*halves) if all(half is not None for half in halves) else None
+        if estimate is None or not estimate.is_sound or (self.estimate and estimate.stamp == self.estimate.stamp):
+            return None
+        self._halves.clear()
+        self.estimate, self.estimated = estimate, now
+        self._arrivals.append(now)
+        return estimate
+
+    def _take_system_status(self, message: Message) -> None:
+        working = message.onboard_control_sensors_present & message.onboard_control_sensors_health
+        self._has_radio = bool(working & mavlink.MAV_SYS_STATUS_SENSOR_RC_RECEIVER)
+        self.battery = Battery(
+            math.nan if message.voltage_battery == _UNKNOWN_VOLTAGE else message.voltage_battery / 1000,
+            math.nan if message.current_battery == -1 else message.current_battery / 100,
+            math.nan if message.battery_remaining < 0 else message.battery_remaining / 100,
+        )
+
+    def _take_text(self, message: Message, now: float) -> None:
+        self._chunks = (self._chunks if message.chunk_seq else "") + message.text
+        if len(message.text) < _TEXT_CHUNK or not message.id:
+            is_warning = message.severity <= mavlink.MAV_SEVERITY_WARNING
+            self.texts.append(Text(now, is_warning, one_line(self._chunks.strip())))
