@@ -7,6 +7,7 @@ from log_samples import STATE_NAMES, write_csv
 
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.plants.settings import SimSettings
+from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.rotations import rotated
 
@@ -19,13 +20,15 @@ VEHICLE = Quadrotor(
     command_max=MAX_FORCE,
     linear_drag=[0.4, 0.4, 0.1],
 )
+BEHIND_AUTOPILOT = QuadrotorBehindAutopilot(**VEHICLE.constants.model_dump(), rate_response=[0.07, 0.1, 0.3])
+RATE_GAINS = np.array([9, 9, 3])  # 1/s
 
 
 @cache
-def flown(seed, seconds=12.0, liveliness=1.0, rate=100):
-    """Times, noisy states and rotor forces."""
+def flown(seed, seconds=12.0, liveliness=1.0, rate=100, vehicle=VEHICLE):
+    """Times, noisy states and commands."""
     noise = {"position": 0.001, "velocity": 0.003, "rates": 0.005}
-    plant = Plant(VEHICLE, SimSettings(start=(0, 0, 3), delay=DELAY, lag=LAG, noise=noise), seed)
+    plant = Plant(vehicle, SimSettings(start=(0, 0, 3), delay=DELAY, lag=LAG, noise=noise), seed)
     random, constants = np.random.default_rng(seed), VEHICLE.constants
     frequencies, phases = random.uniform([[0.6], [3], [9]], [[1.5], [7], [22]], (3, 6)), random.uniform(0, 7, (3, 6))
     unmixer, rows = np.linalg.inv(constants.mixer()), []
@@ -37,10 +40,12 @@ def flown(seed, seconds=12.0, liveliness=1.0, rate=100):
         )
         in_body = rotated(state[3:7] * [1, -1, -1, -1], wanted)
         tilt = np.cross([0, 0, 1], in_body / np.linalg.norm(in_body))
-        turning = 30 * tilt - [9, 9, 3] * state[10:] + push[3:] * [4, 4, 0.6]
+        turning = 30 * tilt - RATE_GAINS * state[10:] + push[3:] * [4, 4, 0.6]
         forces = (unmixer @ [constants.mass * in_body[2], *(constants.inertia @ turning)]).clip(0, MAX_FORCE)
-        rows.append([plant.time, *state, *forces])
-        plant.step(forces, 1 / rate)
+        asked = [constants.mass * in_body[2] / (4 * MAX_FORCE), *(state[10:] + turning / RATE_GAINS)]
+        command = forces if vehicle is VEHICLE else np.array(asked)
+        rows.append([plant.time, *state, *command])
+        plant.step(command, 1 / rate)
     rows = np.array(rows)
     return rows[:, 0], rows[:, 1:14], rows[:, 14:]
 

@@ -106,8 +106,8 @@ def record(folder, messages, flush_every=100):
     return folder
 
 
-def write_ulog(path, time, topics):
-    """`topics` maps a name to its fields, each (n,) or (n, length). All are logged as floats."""
+def write_ulog(path, time, topics, every=None, parameters=None):
+    """`topics` maps a name to its fields, each (n,) or (n, length). `every` thins some of them to each so many rows."""
 
     def entry(kind, body):
         return struct.pack("<HB", len(body), ord(kind)) + body
@@ -117,9 +117,43 @@ def write_ulog(path, time, topics):
         kinds = [f"float[{values.shape[1]}]" if values.ndim == 2 else "float" for values in fields.values()]
         declared = "".join(f"{kind} {field};" for kind, field in zip(kinds, fields, strict=True))
         parts.append(entry("F", f"{name}:uint64_t timestamp;{declared}".encode()))
+    for name, value in (parameters or {}).items():
+        parts.append(entry("P", bytes([6 + len(name)]) + f"float {name}".encode() + struct.pack("<f", value)))
     parts += [entry("A", struct.pack("<BH", 0, key) + name.encode()) for key, name in enumerate(topics)]
     tables = [np.column_stack(list(fields.values())).astype("<f4") for fields in topics.values()]
     for row, stamp in enumerate(np.round(1e6 * (time + 20)).astype(int)):
-        parts += [entry("D", struct.pack("<HQ", key, stamp) + table[row].tobytes()) for key, table in enumerate(tables)]
+        for key, (name, table) in enumerate(zip(topics, tables, strict=True)):
+            if row % (every or {}).get(name, 1) == 0:
+                parts.append(entry("D", struct.pack("<HQ", key, stamp) + table[row].tobytes()))
+    path.write_bytes(b"".join(parts))
+    return path
+
+
+def write_dataflash(path, time, messages, every=None, parameters=None):
+    """`messages` maps a name to its fields, each (n,). "NAME_1" is a second instance. A row with NaN is not logged."""
+
+    def message(kind, layout, *values):
+        return b"\xa3\x95" + struct.pack(f"<B{layout}", kind, *values)
+
+    def declared(kind, name, letters, columns):
+        length = 3 + sum({"B": 1, "f": 4, "Q": 8, "n": 4, "N": 16, "Z": 64}[letter] for letter in letters)
+        return message(128, "BB4s16s64s", kind, length, name.encode(), letters.encode(), columns.encode())
+
+    parts = [declared(128, "FMT", "BBnNZ", "Type,Length,Name,Format,Columns")]
+    parts += [
+        declared(1, "PARM", "QNf", "TimeUS,Name,Value"),
+        declared(2, "FMTU", "QBNN", "TimeUS,FmtType,UnitIds,MultIds"),
+    ]
+    parts += [message(1, "Q16sf", 0, name.encode(), value) for name, value in (parameters or {}).items()]
+    kinds = {name: kind for kind, name in enumerate(messages, 3) if "_" not in name}
+    for name, kind in kinds.items():
+        parts.append(declared(kind, name, "QB" + "f" * len(messages[name]), ",".join(["TimeUS", "I", *messages[name]])))
+        parts.append(message(2, "QB16s16s", 0, kind, b"s#", b"F-"))
+    tables = {label: np.column_stack(list(fields.values())).astype("<f4") for label, fields in messages.items()}
+    for row, stamp in enumerate(np.round(1e6 * (time + 20)).astype(int)):
+        for label, table in tables.items():
+            name, _, instance = label.partition("_")
+            if row % (every or {}).get(name, 1) == 0 and not np.isnan(table[row]).any():
+                parts.append(message(kinds[name], "QB", stamp, int(instance or 0)) + table[row].tobytes())
     path.write_bytes(b"".join(parts))
     return path

@@ -3,13 +3,17 @@
   hmpc fit runs/flight --out fitted
   hmpc fit one.csv two.csv --validate three.csv --config crazyflie --out fitted
   hmpc fly model:=fitted/model.json
+  hmpc fit flight.ulg --out fitted
+  hmpc fly model:=fitted/model.json plant:=mavlink
 
 Without --validate, the last flight is held out, or the end of the only one. See docs/how-to/fit.md.
 """
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from rich.console import Console
@@ -19,11 +23,14 @@ from rich.text import Text
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
-from hmpc_ros.learning.fitting.pipeline import FitFlight, FitOptions, FitResult, fit
+from hmpc_ros.learning.fitting.pipeline import FitFlight, FitOptions, FitResult, check_length, fit
+from hmpc_ros.learning.fitting.sampling import refusal_of, sampling_warnings
 from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_of
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
-from hmpc_ros.logs.flights.reader import read_flight
+from hmpc_ros.logs.flights.columns import firmware_of
+from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints
 from hmpc_ros.logs.options import LogOptions
+from hmpc_ros.logs.reader import read_log
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
@@ -33,12 +40,18 @@ from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows,
 
 MAX_HOURS = 4.0  # of flight in all
 _WORTH_A_NOTE = 0.2  # s left out of a flight; the ends of its segments always are
+_OUTPUTS = ("forces", "rates")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("logs", nargs="+", metavar="LOG", help="A flight's folder, or a CSV, rosbag2, ULog or MAT file")
+    parser.add_argument(
+        "logs", nargs="+", metavar="LOG", help="A flight's folder, or a CSV, bag, ULog, BIN or MAT file"
+    )
     parser.add_argument("--validate", nargs="+", action="extend", default=[], metavar="LOG", help="Flights to hold out")
     parser.add_argument("--config", metavar="NAME|FILE", help="The vehicle to start from: crazyflie, px4-x or a file")
+    parser.add_argument(
+        "--output", choices=_OUTPUTS, help="Fit an autopilot's log for only this output of fly (default: each it can)"
+    )
     parser.add_argument("--residual", choices=("mlp", "sparse"), default="mlp", help="What is learned (default: mlp)")
     parser.add_argument("--out", metavar="DIR", help="The output folder (default: a new one under runs/)")
     parser.add_argument("--overwrite", action="store_true", help="Write into a folder that already holds files")
@@ -47,53 +60,112 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_log_options(parser, flight=True)
 
 
+@dataclass
+class _Attempt:
+    """The logs, read for one model. An autopilot's log has the commands of two: the rotors' and the rate loop's."""
+
+    given: Model | None
+    start: Start | None = None
+    flights: list[FitFlight] = field(default_factory=list)
+    unfit: HmpcError | None = None  # why the flights cannot be fitted, had they been long enough
+    error: HmpcError | None = None
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        try:
+            yield
+        except HmpcError as error:
+            self.error, self.flights = error, []
+
+
 def run(arguments: argparse.Namespace) -> int:
-    paths = [*arguments.logs, *arguments.validate]
     settings = make_settings(config=arguments.config or "", seed=arguments.seed)
-    reading = log_options(arguments)
+    reading, training = log_options(arguments), len(arguments.logs)
     folder = claim_folder(arguments.out or dated_folder("fit"), arguments.overwrite)
-    start, flights, notes = _read(paths, reading, first_model(settings) if arguments.config else None)
+    given = first_model(settings) if arguments.config else None
+    only = arguments.output or ("forces" if reading.commands else "rates" if settings.output == "rates" else None)
+    attempts, notes = _read([*arguments.logs, *arguments.validate], reading, given, only)
     options = FitOptions(arguments.residual, settings.learner, not arguments.no_replay, arguments.seed)
-    print(f"Fitting {start.system.name}, starting from {start.description}.", flush=True)
-    result = fit(start, flights[: len(arguments.logs)], flights[len(arguments.logs) :], options)
-    save_model(result.model, folder / "model.json")
-    _show(result)
-    write_fit_report(folder / "report.html", result, notes)
+    results = []
+    for attempt in attempts.values():
+        if attempt.start and not attempt.error:
+            with attempt.trying():
+                check_length(attempt.flights[:training])
+                if attempt.unfit:
+                    raise attempt.unfit
+                print(f"Fitting {attempt.start.system.name}, starting from {attempt.start.description}.", flush=True)
+                results.append(fit(attempt.start, attempt.flights[:training], attempt.flights[training:], options))
+                _show(results[-1])
+    errors = {output: attempt.error for output, attempt in attempts.items() if attempt.error}
+    if not results:
+        raise errors["rates" if "rates" in errors and attempts["rates"].start else next(iter(errors))]
+    lacking = [f"There is no model for output:={output}. {error}" for output, error in errors.items()]
+    for warning in lacking:
+        print(f"warning: {warning}", file=sys.stderr)
+    model, *behind_autopilot = (result.model for result in results)
+    save_model(replace(model, with_rates=next(iter(behind_autopilot), None)), folder / "model.json")
+    write_fit_report(folder / "report.html", results, lacking, notes)
     print(f"Wrote {folder / 'model.json'} and {folder / 'report.html'}")
     return 0
 
 
-def _read(paths: Sequence[str], options: LogOptions, given: Model | None) -> tuple[Start, list[FitFlight], list[str]]:
+def _read(
+    paths: Sequence[str], options: LogOptions, given: Model | None, only: str | None
+) -> tuple[dict[str, _Attempt], list[str]]:
     """One log at a time, since a segment takes far less memory than its log."""
-    flights: list[FitFlight] = []
-    start, notes = None, []
+    attempts: dict[str, _Attempt] = {}
+    notes: list[str] = []
     for path in paths:
-        flight = read_flight(path, options, rotors=(4, 2), accept_rates=True)
-        print_notes(flight.source, flight.notes)
-        notes += [f"{flight.source}: {note}" for note in flight.notes]
-        if start is None and given is None and flight.origin == "nanobench":
-            given = first_model(make_settings(config="crazyflie"))
-        start = start or start_of(flight, given)
-        check_alike(start, flight)
-        segments = segments_of(flight, start.system)
-        if not segments:
-            raise HmpcError(
-                f"{path}: has {flight.duration:.1f} s of data, but no {MIN_SEGMENT:g} s of unbroken flight. "
-                "Record half a minute or more in the air, or bridge short gaps with --max-gap."
-            )
-        if (left_out := flight.duration - duration(segments)) > _WORTH_A_NOTE:
-            note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_SEGMENT:g} s."
-            print_notes(path, [note])
-            notes.append(f"{path}: {note}")
-        for earlier in flights:
-            if np.array_equal(earlier.segments[0].states, segments[0].states):
-                raise HmpcError(f"{path}: is the same flight as {earlier.name}. Give each flight once.")
-        flights.append(FitFlight(path, segments))
-        del flight
-        if sum(duration(each.segments) for each in flights) > 3600 * MAX_HOURS:
-            raise HmpcError(f"{path}: takes the flights past the limit of {MAX_HOURS:g} hours. Give fewer, or --end.")
-    assert start is not None
-    return start, flights, notes
+        log = read_log(path, options)
+        firmware = firmware_of(log)
+        said: list[str] = []
+        if not attempts:
+            outputs = [only] if only else firmware.outputs if firmware else _OUTPUTS[:1]
+            attempts = {output: _Attempt(given) for output in outputs}
+        for output, attempt in attempts.items():
+            if attempt.error:
+                continue
+            with attempt.trying():
+                if firmware and output == "rates":
+                    flight = flight_of_setpoints(firmware)
+                else:
+                    flight = flight_of_commands(log, rotors=(4, 2), accept_rates=True)
+                said += flight.notes
+                if only and flight.sends_rates != (only == "rates") and not options.commands:
+                    raise HmpcError(
+                        f"{path}: has no commands for output:={only}. Leave that out, here or in the config."
+                    )
+                said += _add(attempt, path, flight)
+                del flight
+        print_notes(path, dict.fromkeys(said))
+        notes += [f"{path}: {note}" for note in dict.fromkeys(said)]
+        if all(attempt.error for attempt in attempts.values()):
+            break
+    return attempts, notes
+
+
+def _add(attempt: _Attempt, path: str, flight: LoggedFlight) -> list[str]:
+    """Returns notes on what was left out."""
+    if attempt.start is None and attempt.given is None and flight.origin == "nanobench":
+        attempt.given = first_model(make_settings(config="crazyflie"))
+    attempt.start = attempt.start or start_of(flight, attempt.given)
+    check_alike(attempt.start, flight)
+    segments = segments_of(flight, attempt.start.system)
+    if not segments:
+        raise HmpcError(
+            f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. "
+            "Record half a minute or more in the air, or bridge short gaps with --max-gap."
+        )
+    for earlier in attempt.flights:
+        if np.array_equal(earlier.segments[0].states, segments[0].states):
+            raise HmpcError(f"{path}: is the same flight as {earlier.name}. Give each flight once.")
+    attempt.unfit = attempt.unfit or refusal_of(flight)
+    attempt.flights.append(FitFlight(path, segments, list(sampling_warnings(flight))))
+    if sum(duration(each.segments) for each in attempt.flights) > 3600 * MAX_HOURS:
+        raise HmpcError(f"{path}: takes the flights past the limit of {MAX_HOURS:g} hours. Give fewer, or --end.")
+    left_out = flight.duration - duration(segments)
+    note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_SEGMENT:g} s."
+    return [note] if left_out > _WORTH_A_NOTE else []
 
 
 def _show(result: FitResult) -> None:

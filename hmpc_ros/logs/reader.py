@@ -30,6 +30,7 @@ class Log:
     def __init__(self, source: str, contents: Contents, options: LogOptions, notes: list[str]) -> None:
         self.source, self.kind, self.facts, self.options = source, contents.kind, contents.facts, options
         self._notes, self._tables, self._aliases, self._in_si = notes, contents.tables, contents.aliases, contents.in_si
+        self.changed_facts = contents.changed_facts
         self._table_of = {header: index for index, table in enumerate(self._tables) for header in table.headers}
         self._clocks: dict[int, Clock] = {}
         self._columns: dict[str, Array] = {}
@@ -87,6 +88,12 @@ class Log:
         if TO_SI.get(unit, 1.0) != 1 or (unit and unit not in TO_SI):
             self.note(f'"{header}" is not converted: it stays in {unit}, and so does what is computed from it.')
         return self._columns[header]
+
+    def events(self, name: str) -> tuple[Array, Array]:
+        """The times and values of a column that is logged when it changes. None is dropped for its time."""
+        table = self._tables[self._table_of[header := self.find(name)]]
+        order = np.argsort(table.stamps, kind="stable")
+        return table.stamps[order] - self._origin, table.load([header])[0][order]
 
     def load(self, wanted: Sequence[str]) -> None:
         """Read several columns in one pass over the file."""
@@ -152,7 +159,8 @@ class Log:
                 f"{self.source}: has no {min_samples} samples in a row without a gap or a missing value. Record for "
                 f"longer, or allow interpolation across short gaps with {how_to_say('max_gap', f'{10 * period:.2g}')}."
             )
-        if np.any(np.abs(np.diff(lead.time)[~lead.gaps] - period) > 2 * resample.ON_GRID * period):
+        steps = np.diff(lead.time)[~lead.gaps]
+        if np.any(np.abs(steps - period) > 2 * resample.ON_GRID * period) and np.median(steps) < 1.5 * period:
             self.note(f"The stamps are uneven, so the samples are interpolated to {1 / period:.5g} Hz.")
         kept, span = sum(len(segment.time) for segment in found) * period, np.ptp(lead.time) + period
         if len(found) > 1 or kept < 0.99 * span:
@@ -189,13 +197,18 @@ class Log:
 
 
 def read_log(path: str | Path, options: LogOptions = LogOptions()) -> Log:  # noqa: B008  (it is frozen)
-    """Read a text table, a rosbag2 file or folder, a flight's output folder, a PX4 ULog or a MATLAB file."""
+    """Read a text table, a rosbag2 file or folder, a flight's output folder, an autopilot's log or a MATLAB file."""
     notes: list[str] = []
     try:
         contents = read_contents(user_path(path), options, notes)
     except OSError as error:
         raise HmpcError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     return Log(str(path), contents, options, notes)
+
+
+def first_present(log: Log, patterns: Sequence[str], *suffixes: Sequence[str]) -> tuple[str, ...]:
+    candidates = (tuple(map(pattern.format, letters)) for letters in suffixes for pattern in patterns)
+    return next((names for names in candidates if log.has(*names)), ())
 
 
 def _as_slice(rows: Array) -> Array | slice:

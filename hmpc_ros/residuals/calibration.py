@@ -14,9 +14,10 @@ class ThrustCurve(Section):
     """force = full_force · (throttle · volts / voltage) ^ exponent, where throttle runs from 0 at `low` to 1 at `high`.
 
     A model's controls are rotor forces. This leads to them from the rotor speeds or the outputs of a log, and back.
+    Behind an autopilot, the kind is "collective": it leads from the thrust setpoint to the model's thrust, from 0 to 1.
     """
 
-    kind: Literal["speed", "normalised"]
+    kind: Literal["speed", "normalised", "collective"]
     low: float
     high: float
     full_force: PositiveFloat  # N

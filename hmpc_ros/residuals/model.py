@@ -1,6 +1,6 @@
 """A whole model: a system's nominal physics, plus what has been learned about it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.residuals.calibration import Calibration
+from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network, network_features, parameter_count
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
@@ -35,6 +35,7 @@ class Model:
     lag: float = 0.0  # s, the actuators' time constant
     validation: Mapping[str, Any] = field(default_factory=dict)  # how well it did on held-out data
     calibration: Calibration | None = None  # of a model that comes from `hmpc fit`
+    with_rates: "Model | None" = None  # the same vehicle behind its autopilot, where a fit has found that too
 
     def __post_init__(self) -> None:
         if not self.coefficients.size:
@@ -47,13 +48,17 @@ class Model:
 
     def controls_of(self, commands: ArrayLike, volts: ArrayLike | None = None) -> Array:
         """The controls that commands stand for, when they are written as in the logs that the model was fitted to."""
-        curve = self.calibration.thrust_curve if self.calibration else None
-        return curve.force(commands, volts) if curve else np.asarray(commands, dtype=float)
+        return self._through_curve(ThrustCurve.force, commands, volts)
 
     def commands_of(self, controls: ArrayLike, volts: ArrayLike | None = None) -> Array:
         """The inverse of `controls_of`: what to send to the vehicle."""
-        curve = self.calibration.thrust_curve if self.calibration else None
-        return curve.command(controls, volts) if curve else np.asarray(controls, dtype=float)
+        return self._through_curve(ThrustCurve.command, controls, volts)
+
+    def _through_curve(self, way: Callable[..., Array], values: ArrayLike, volts: ArrayLike | None) -> Array:
+        given, curve = np.asarray(values, dtype=float), self.calibration and self.calibration.thrust_curve
+        if curve and curve.kind == "collective":  # the rates that follow the thrust stay as they are
+            return np.concatenate([way(curve, given[..., :1], volts), given[..., 1:]], axis=-1)
+        return way(curve, given, volts) if curve else given
 
     def correction(self, states: Array, controls: Array) -> Array:
         """The residual alone."""
@@ -83,6 +88,8 @@ class Model:
             return f"its delay and lag are not both between 0 and {MAX_DELAY} s"
         if not np.isfinite(self.coefficients).all():
             return "its coefficients are not finite"
+        if self.with_rates and (self.system.name, self.with_rates.system.name) != ("quadrotor", "quadrotor-rates"):
+            return "only a quadrotor has a model with rates, and that is one of quadrotor-rates"
         if self.network is None:
             return None
         sizes = self.network.sizes

@@ -55,11 +55,12 @@ class _StoredModel(Section):
     lag: float
     validation: dict[str, Any]
     calibration: Calibration | None = None
+    with_rates: dict[str, Any] | None = None
 
 
 def save_model(model: Model, path: str | Path) -> None:
     """Write `model` atomically."""
-    if defect := model.defect():
+    if defect := model.defect() or (model.with_rates and model.with_rates.defect()):
         raise HmpcError(f"{path}: the model was not saved, because {defect}.")
     write_atomically(path, json.dumps(_content_of(model), indent=1, allow_nan=False) + "\n")
 
@@ -83,7 +84,7 @@ def _content_of(model: Model) -> dict[str, Any]:
                 "layers": [{"weights": w.tolist(), "biases": b.tolist()} for w, b in network.layers],
             },
         },
-    }
+    } | ({"with_rates": _content_of(model.with_rates)} if model.with_rates else {})
 
 
 def model_path(path: str | Path) -> str | Path:
@@ -122,7 +123,7 @@ def _leaves(value: Any, place: tuple[str, ...] = ()) -> Iterator[Any]:
     """Every single value but the network's numbers."""
     if isinstance(value, dict):
         for key, entry in value.items():
-            if place != ("residual", "network", "layers"):
+            if place[-3:] != ("residual", "network", "layers"):
                 yield from _leaves(entry, (*place, key))
     elif isinstance(value, list):
         for entry in value:
@@ -155,12 +156,17 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
     coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
     network = _network_of(stored.residual.network) if stored.residual.network else None
     rest = {name: getattr(stored, name) for name in ("delay", "lag", "validation", "calibration")}
-    model = Model(system, stored.residual.kind, coefficients, network, **rest)
+    model = Model(system, stored.residual.kind, coefficients, network, with_rates=_with_rates(stored), **rest)
     if defect := model.defect():
         raise _damaged(defect)
     if _booleans(content) != _booleans(_content_of(model)):  # pydantic takes true for 1, and 0 for false
         raise HmpcError("has true or false where a number belongs, or the reverse. Correct it, or fit it again.")
     return model
+
+
+def _with_rates(stored: _StoredModel) -> Model | None:
+    with in_file("with_rates"):
+        return None if stored.with_rates is None else _model_of(stored.with_rates, None)
 
 
 def _class_of(name: str, given: type[System] | None) -> type[System]:

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from enum import Enum
 
-import numpy as np
-
 from hmpc_ros.arrays import Array
 from hmpc_ros.sensing.audit import Audit
 from hmpc_ros.sensing.defects import defect
@@ -18,7 +16,6 @@ from hmpc_ros.systems.base import System
 
 _RESTART = 0.5  # s; a stamp further back than this is a restarted clock, not a late message
 _PATIENCE, _PATIENCE_WHEN_LATE = 3, 12  # so many doubtful states in a row are the new truth
-_NEAR_GROUND, _STILL = 0.02, 0.1  # m from z = 0; m/s and rad/s
 _NOISE = 2.0  # times the RMS of what a step leaves unexplained: a smaller reset cannot be told from none
 _LEAST_TURN = 1e-3  # rad, likewise without noise
 _FROZEN = "the states' stamps are frozen at {:.3f} s. Stamp each state with the time of its measurement"
@@ -165,14 +162,3 @@ class StateScreen:
 
     def _converted(self, sighting: Sighting) -> Array:
         return self._audit.converted(sighting.state) if self._audit else sighting.state
-
-
-def may_be_resting(system: System, states: Array) -> Array:
-    """Which of a batch of states may be held up by the ground, whose force is nothing to learn.
-
-    A vehicle that hovers there is taken to rest too, which costs it at most _NEAR_GROUND.
-    """
-    if system.airframe is None:
-        return np.zeros(len(states), dtype=bool)
-    near_ground = np.abs(system.locate(states)[:, 2]) < _NEAR_GROUND
-    return near_ground & (np.abs(states[:, system.velocity_part]).max(axis=1) < _STILL)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from hmpc_ros.errors import HmpcError, about, nearest
 from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
+from hmpc_ros.residuals.carry_over import flown_as
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import no_such_setting, validated
@@ -24,6 +25,7 @@ _NAMESPACE = re.compile(r"/?|/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?", re.ASCII)
 def resolved(given: Mapping[str, Any], kind: type[System]) -> Settings:
     with about("model"):
         stored = load_model(str(given["model"]), kind) if given.get("model") else None
+        stored = stored and flown_as(kind, stored, nested(given).get("nominal", {}))
     try:
         settings = validated(Settings, nested({**kind.defaults, **_implied(given, stored), **given}))
     except HmpcError as error:

@@ -12,6 +12,7 @@ from hmpc_ros.autopilot.tuning import Tuning
 from hmpc_ros.errors import HmpcError, about, in_file
 from hmpc_ros.files import user_path
 from hmpc_ros.plants.mismatch import mismatched_constants
+from hmpc_ros.residuals.carry_over import flown_as
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model, model_path
 from hmpc_ros.residuals.plausibility import implausibility
@@ -80,7 +81,7 @@ def build_vehicle(settings: Settings, stored: Model | None = None) -> Vehicle:
     """`stored` is the content of the model file, if that has been read."""
     kind, delay, lag = chosen_class(settings), settings.learner.delay, settings.learner.lag
     if settings.model:
-        model = _flyable(stored or load_model(settings.model, kind), settings, kind)
+        model = _flyable(stored or flown_as(kind, load_model(settings.model, kind), settings.nominal), settings, kind)
     else:
         model = Model(make_system(kind, settings.nominal, "nominal."))
     model = replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)

@@ -24,9 +24,24 @@ _MODELS = {
     "online": ("learned, then online", "#009e73"),
 }
 _SHOWN = 12.0  # s of a flight that are plotted
+_NOT_FITTED = "not fitted"
 
 
-def write_fit_report(path: Path, fit: FitResult, log_notes: Sequence[str]) -> None:
+def write_fit_report(path: Path, fits: Sequence[FitResult], warnings: Sequence[str], log_notes: Sequence[str]) -> None:
+    write_report(
+        path,
+        "fit.html",
+        title=f"A {fits[0].model.system.name} fitted to recorded flight",
+        parts=[*map(_part, fits)],
+        warnings=warnings,
+        headings=SCORE_HEADINGS,
+        log_notes=log_notes,
+        band=BAND,
+        max_replay=MAX_REPLAY,
+    )
+
+
+def _part(fit: FitResult) -> dict[str, Any]:
     model = fit.model
     terms = sorted(zip(model.system.term_names, model.coefficients, strict=True))
     flights = [
@@ -39,22 +54,15 @@ def write_fit_report(path: Path, fit: FitResult, log_notes: Sequence[str]) -> No
         }
         for each in fit.validations
     ]
-    write_report(
-        path,
-        "fit.html",
-        title=f"A {model.system.name} fitted to recorded flight",
-        fit=fit,
-        training=[(flight.name, duration(flight.segments)) for flight in fit.training],
-        constants=constant_rows(fit),
-        headings=SCORE_HEADINGS,
-        flights=flights,
-        terms=[(name, value) for name, value in terms if value],
-        learned=describe(model, timing=False) if model.residual == "sparse" else "",
-        network_shares=_numbers(fit.choices.network_shares.round(2)),
-        log_notes=log_notes,
-        band=BAND,
-        max_replay=MAX_REPLAY,
-    )
+    return {
+        "fit": fit,
+        "training": [(flight.name, duration(flight.segments)) for flight in fit.training],
+        "constants": constant_rows(fit),
+        "flights": flights,
+        "terms": [(name, value) for name, value in terms if value],
+        "learned": describe(model, timing=False) if model.residual == "sparse" else "",
+        "network_shares": _numbers(fit.choices.network_shares.round(2)),
+    }
 
 
 def score_rows(validation: Validation) -> list[list[str]]:
@@ -67,13 +75,25 @@ def score_rows(validation: Validation) -> list[list[str]]:
 def constant_rows(fit: FitResult) -> list[tuple[str, str, str, str]]:
     """(name, first value, fitted value, unit) of the mass, and of all that the fit changed."""
     model, before = fit.model, fit.start.system.constants
-    rows = [("delay", "", _numbers(1000 * model.delay), "ms"), ("lag", "", _numbers(1000 * model.lag), "ms")]
+    is_timed = not {0, 1} <= set(fit.unknown)
+    times = {"delay": model.delay, "lag": model.lag}
+    rows = [
+        (name, "", _numbers(1000 * time) if is_timed else _NOT_FITTED, "ms" * is_timed) for name, time in times.items()
+    ]
     for name, field in type(before).model_fields.items():
         first, fitted = getattr(before, name), getattr(model.system.constants, name)
-        if name == "mass" or first != fitted:
-            known = first is not None and fit.start.source != "nothing"
+        known = first is not None and fit.start.source != "nothing"
+        if name == "rate_response":
+            each = (_NOT_FITTED if axis in fit.unknown else _numbers(time) for axis, time in enumerate(fitted))
+            rows.append((name, _numbers(first) if known else "", f"[{', '.join(each)}]", "s"))
+        elif name == "mass" or first != fitted:
             rows.append((name, _numbers(first) if known else "", _numbers(fitted), field.json_schema_extra["unit"]))
-    if model.calibration and (curve := model.calibration.thrust_curve):
+    if model.system.actuator_model.has_rate_loop:
+        rows.append(("hover thrust", "", _numbers(model.commands_of(model.system.rest_control())[0]), ""))
+    curve = model.calibration and model.calibration.thrust_curve
+    if curve and curve.kind == "collective":
+        rows.append(("thrust", "", f"(setpoint / {curve.high:.3g})^{curve.exponent:.3g}", ""))
+    elif curve:
         throttle = f"(command − {curve.low:g})" if curve.low else "command"
         battery = f" · volts / {curve.voltage:.3g}" if curve.voltage else ""
         formula = f"{curve.full_force:.4g} · ({throttle} / {curve.high - curve.low:g}{battery})^{curve.exponent:.3g}"

@@ -112,3 +112,23 @@ def test_the_stray_bytes_that_rclpy_leaves_after_a_command_are_ignored(tmp_path)
     flight = Manoeuvre(50)
     padded = [(*head, data + b"\x80\x0b5\xa1\0\0\0\0" * (head[1] == JOINTS)) for *head, data in flight_messages(flight)]
     assert read_log(record(tmp_path / "bag", padded)).column("rotor1") == pytest.approx(flight.commands[:, 0])
+
+
+def test_a_recording_keeps_what_was_obeyed_and_is_split_at_a_reset(tmp_path):
+    def said(topic, kind, arrival, *fields):
+        name = f"std_msgs/msg/{kind}"
+        return topic, name, ns(arrival), bytes(TYPES.serialize_cdr(TYPES.types[name](*fields), name))
+
+    messages = [
+        *flight_messages(Manoeuvre(400)),
+        *(
+            said("/engaged", "Bool", 100 + at, is_on)
+            for at, is_on in ((0, False), (0.495, True), (1.495, False), (1.995, True))
+        ),
+        said("/estimator_reset", "Header", 103.05, TYPES.types["builtin_interfaces/msg/Time"](103, 0), "map"),
+    ]
+    by_another_clock = sorted((arrival + ns(1.7e9), topic, kind, data) for topic, kind, arrival, data in messages)
+    flight = read_flight(
+        record(tmp_path / "bag", [(topic, kind, at, data) for at, topic, kind, data in by_another_clock])
+    )
+    assert [part.time[[0, -1]].round(2).tolist() for part in flight.segments] == [[0.5, 1.49], [2, 2.99], [3, 3.99]]

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.fitting import scoring
+from hmpc_ros.learning.fitting.rate_loop import fit_rate_loop
 from hmpc_ros.learning.fitting.residual import Choices, fit_residual
 from hmpc_ros.learning.fitting.scoring import Score
 from hmpc_ros.learning.fitting.segments import BAND, FitSegment, between, duration
@@ -26,6 +27,7 @@ _STILL = 0.1  # m/s² and rad/s²
 class FitFlight(NamedTuple):
     name: str
     segments: Sequence[FitSegment]
+    warnings: Sequence[str] = ()  # of what its log is too slow for
 
 
 class FitOptions(NamedTuple):
@@ -49,23 +51,20 @@ class FitResult(NamedTuple):
     method: str  # what was held out
     validations: Sequence[Validation]
     notes: Sequence[str]
+    unknown: Sequence[int]  # the turning axes whose response was not fitted
 
 
 def fit(start: Start, training: Sequence[FitFlight], held_out: Sequence[FitFlight], options: FitOptions) -> FitResult:
     """Without `held_out`, a first fit leaves some of `training` out to be scored on, and the model is a second."""
-    if (seconds := sum(duration(flight.segments) for flight in training)) < MIN_FLIGHT:
-        raise HmpcError(
-            f"There is only {seconds:.1f} s of flight, and a fit needs at least {MIN_FLIGHT:g} s. "
-            "Record half a minute or more, with quick changes of direction and height."
-        )
-    notes: list[str] = []
-    scored, choices = _fit_models(start, training, options, notes)
+    check_length(training)
+    notes = [warning for flight in [*training, *held_out] for warning in flight.warnings]
+    scored, choices, unknown = _fit_models(start, training, options, notes)
     model = scored["learned"]
     method = "Whole flights that the model was not fitted to."
     if not held_out:
         rest, held_out, method = _hold_out(training)
         try:
-            scored, _ = _fit_models(start, rest, options, notes=[])
+            scored, *_ = _fit_models(start, rest, options, notes=[])
         except HmpcError as error:
             raise HmpcError(f"With {held_out[0].name} held out, too little is left. {error}") from None
     validations = [_validate(scored, flight, options) for flight in held_out]
@@ -77,11 +76,19 @@ def fit(start: Start, training: Sequence[FitFlight], held_out: Sequence[FitFligh
             for each in validations
         ],
     }
-    notes += _doubts(choices, validations)
+    notes += _doubts(choices, validations, bool(unknown))
     model = replace(model, validation=summary)
     if start.model.calibration and start.command_kind == "force":  # a fitted vehicle was flown: its curve still holds
         model = replace(model, calibration=start.model.calibration)
-    return FitResult(model, start, training, choices, method, validations, notes)
+    return FitResult(model, start, training, choices, method, validations, notes, unknown)
+
+
+def check_length(training: Sequence[FitFlight]) -> None:
+    if (seconds := sum(duration(flight.segments) for flight in training)) < MIN_FLIGHT:
+        raise HmpcError(
+            f"There is only {seconds:.1f} s of flight, and a fit needs at least {MIN_FLIGHT:g} s. "
+            "Record half a minute or more, with quick changes of direction and height."
+        )
 
 
 def _hold_out(training: Sequence[FitFlight]) -> tuple[Sequence[FitFlight], Sequence[FitFlight], str]:
@@ -89,7 +96,7 @@ def _hold_out(training: Sequence[FitFlight]) -> tuple[Sequence[FitFlight], Seque
     if sum(duration(flight.segments) for flight in training[:-1]) >= MIN_FLIGHT:
         return training[:-1], training[-1:], f"The last flight was held out whole. {again}"
     # Fitting to the start and scoring on the end is all that one flight allows.
-    *rest, (name, segments) = sorted(training, key=lambda flight: duration(flight.segments))
+    *rest, (name, segments, _) = sorted(training, key=lambda flight: duration(flight.segments))
     first, last = between(segments, 0, 1 - _HELD_OUT_SHARE), between(segments, 1 - _HELD_OUT_SHARE, 1)
     if not (first and last):
         raise HmpcError("The flights are too short to hold any part out. Record half a minute or more in one piece.")
@@ -99,12 +106,16 @@ def _hold_out(training: Sequence[FitFlight]) -> tuple[Sequence[FitFlight], Seque
 
 def _fit_models(
     start: Start, training: Sequence[FitFlight], options: FitOptions, notes: list[str]
-) -> tuple[dict[str, Model], Choices]:
+) -> tuple[dict[str, Model], Choices, list[int]]:
     flights = [flight.segments for flight in training]
-    nominal = fit_vehicle(start, [segment for segments in flights for segment in segments], notes)
+    flown = [segment for segments in flights for segment in segments]
+    if start.system.actuator_model.has_rate_loop:
+        nominal, unknown = fit_rate_loop(start, flown, notes)
+    else:
+        nominal, unknown = fit_vehicle(start, flown, notes), []
     inputs = options.learner.inputs or nominal.system.network_inputs
     blank = blank_network(nominal.system, inputs, options.learner.hidden, options.seed)
-    return fit_residual(nominal, flights, options.residual, blank, options.seed)
+    return *fit_residual(nominal, flights, options.residual, blank, options.seed, unknown), unknown
 
 
 def _validate(models: dict[str, Model], flight: FitFlight, options: FitOptions) -> Validation:
@@ -121,7 +132,7 @@ def _validate(models: dict[str, Model], flight: FitFlight, options: FitOptions) 
     return Validation(flight, scores, traces)
 
 
-def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
+def _doubts(choices: Choices, validations: Sequence[Validation], lacks_an_axis: bool) -> list[str]:
     doubts = []
     if choices.turning_share < 1:
         doubts.append(
@@ -134,7 +145,7 @@ def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
         if max(none.linear, none.angular) < _STILL:
             doubts.append(f"The vehicle only hovers in {each.flight.name}, which tests little. Pass --validate LOG.")
             continue
-        for kind in ("linear", "angular"):
+        for kind in ("linear",) if lacks_an_axis else ("linear", "angular"):
             if getattr(learned, kind) > getattr(none, kind):
                 doubts.append(
                     f"On {each.flight.name}, the model predicts the {kind} acceleration worse than assuming a hover. "

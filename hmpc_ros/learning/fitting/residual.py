@@ -32,12 +32,22 @@ class Choices:
 
 
 def fit_residual(
-    nominal: Model, flights: Sequence[Sequence[FitSegment]], kind: ResidualKind, blank: Network, seed: int
+    nominal: Model,
+    flights: Sequence[Sequence[FitSegment]],
+    kind: ResidualKind,
+    blank: Network,
+    seed: int,
+    unknown: Sequence[int] = (),
 ) -> tuple[dict[str, Model], Choices]:
-    """The nominal model, one with a constant bias and the learned one; and what cross-validation chose."""
+    """The nominal model, one with a constant bias and the learned one; and what cross-validation chose.
+
+    Nothing is learned about the turning axes that are `unknown`.
+    """
     system = nominal.system
     samples, turning, folds = _sampled(nominal, flights, blank.inputs)
-    regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge=len(flights) > 1)
+    samples.targets[:, [axis - 3 for axis in unknown]] = 0.0
+    may_hedge = len(flights) > 1 and not system.actuator_model.has_rate_loop  # which takes out the trim itself
+    regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge)
     hedged = replace(samples, targets=samples.targets - (1 - share) * turning)
     places = [(system.rest_state((0.0, 0.0, 1.0)), system.rest_control())]
     places += [(first.states[len(first) // 2], first.controls(nominal)[len(first) // 2]) for first, *_ in flights]

@@ -1,6 +1,6 @@
 """How the vehicle answers its commands, found before any constant is known: timing, thrust curve and rotor layout."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import permutations, product
 from typing import Any
@@ -9,14 +9,16 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.fitting.segments import FitSegment
+from hmpc_ros.learning.fitting.segments import FitSegment, settled
 from hmpc_ros.learning.timing import explained, search_timing
 from hmpc_ros.residuals.calibration import ThrustCurve
 from hmpc_ros.systems.multirotor.quadrotor import QuadrotorConstants
 
 AXES = ("thrust", "roll", "pitch", "yaw")
 _BAND = 8.0  # Hz. Delay and lag differ only in what they do to quick changes.
-_EXPONENTS = (0.8, 2.6)  # of a thrust curve: from a little under a straight line to well over a square
+EXPONENTS = (0.8, 2.6)  # of a thrust curve: from a little under a straight line to well over a square
+MIN_EXPLAINED = 0.25  # of the quick changes of an angular acceleration, for its response to count as known
+LIVELIER = "Record a livelier flight, with quick changes of direction and height, or check --commands and the clocks."
 
 
 @dataclass(frozen=True)
@@ -42,31 +44,33 @@ class Response:
         return shared / power, shared / np.sqrt(power * (turning**2).sum(axis=0) + 1e-30)
 
 
-def find_response(
-    segments: Sequence[FitSegment], controls_of: Callable[[FitSegment], Array], rate_loop: bool
-) -> Response:
+def in_band(segment: FitSegment, values: Array, limit: float = _BAND) -> Array:
+    """The quick changes, as far as the log shows them."""
+    return segment.quick(segment.smooth(values, min(_BAND, segment.response_band, limit)))
+
+
+def find_response(segments: Sequence[FitSegment], controls_of: Callable[[FitSegment], Array]) -> Response:
     """The delay and the lag with which a free linear map of the controls explains the accelerations best."""
 
     def band(values_of: Callable[[FitSegment], Array]) -> list[Array]:
-        return [segment.quick(segment.smooth(values_of(segment), _BAND)) for segment in segments]
-
-    def settled(parts: Iterable[Array]) -> Array:
-        return np.vstack([*map(FitSegment.settled, segments, parts)])
+        return [in_band(segment, values_of(segment)) for segment in segments]
 
     def other_causes(segment: FitSegment) -> Array:
         velocity, rates = np.hsplit(segment.twist, 2)
-        return np.hstack([velocity, rates if rate_loop else rates * np.roll(rates, 1, axis=1)])
+        return np.hstack([velocity, rates * np.roll(rates, 1, axis=1)])
 
-    sent, others = band(controls_of), settled(band(other_causes))
+    sent, others = band(controls_of), settled(segments, band(other_causes))
     inverse = np.linalg.pinv(others, 1e-8)
-    effects = settled(band(lambda segment: np.hstack([segment.specific_force[:, 2:], segment.turning])))
+    effects = settled(segments, band(lambda segment: np.hstack([segment.specific_force[:, 2:], segment.turning])))
     effects = effects - others @ (inverse @ effects)
 
     def response(delay: float, lag: float) -> Response:
-        controls = settled(segment.acting(part, delay, lag) for segment, part in zip(segments, sent, strict=True))
+        controls = settled(segments, (each.acting(part, delay, lag) for each, part in zip(segments, sent, strict=True)))
         return Response(delay, lag, controls - others @ (inverse @ controls), effects)
 
-    return response(*search_timing(lambda delay, lag: response(delay, lag).explained[: AXES.index("yaw")]))
+    # A force that is known only slowly would pass for a lag of its own.
+    timed = slice(int(any(each.force_band < min(_BAND, each.response_band) for each in segments)), AXES.index("yaw"))
+    return response(*search_timing(lambda delay, lag: response(delay, lag).explained[timed]))
 
 
 def fit_curve(segments: Sequence[FitSegment], first: ThrustCurve, mass: float, delay: float, lag: float) -> ThrustCurve:
@@ -86,7 +90,7 @@ def fit_curve(segments: Sequence[FitSegment], first: ThrustCurve, mass: float, d
         return error, curve.model_copy(update={"full_force": float(mass * gains[0])})
 
     def best(voltage: float | None) -> tuple[float, ThrustCurve]:
-        found = minimize_scalar(lambda x: fitted(x, voltage)[0], bounds=_EXPONENTS, options={"xatol": 2e-3})
+        found = minimize_scalar(lambda x: fitted(x, voltage)[0], bounds=EXPONENTS, options={"xatol": 2e-3})
         return fitted(found.x, voltage)
 
     if first.kind == "speed":

@@ -68,7 +68,7 @@ def score(model: Model, segments: Sequence[FitSegment]) -> Score:
     for segment in segments:
         starts = np.arange(steps // 2, len(segment) - steps, stride)
         sent = model.controls_of(segment.commands, segment.volts)
-        output = delivered_evenly(sent, segment.period, model.delay, model.lag)
+        output = segment.effective(model, delivered_evenly(sent, segment.period, model.delay, model.lag))
         firsts.append(segment.states[starts])
         lasts.append(segment.states[starts + steps])
         controls.append(output[starts[:, None] + np.arange(steps)])

@@ -1,22 +1,23 @@
 """Unbroken stretches of flight, with the accelerations that were measured in them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import butter, sosfiltfilt
+from scipy.signal import butter, lfilter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.fitting.ground import may_be_resting, supported
+from hmpc_ros.learning.fitting.sampling import force_band, response_band
 from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.logs.flights.reader import LoggedFlight
 from hmpc_ros.logs.resample import runs
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.sensing.screen import may_be_resting
-from hmpc_ros.systems.actuators.timing import delivered_around
+from hmpc_ros.systems.actuators.timing import delivered_around, mean_decay
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
@@ -28,6 +29,7 @@ _MAX_CUTOFF = 0.4  # cycles a sample, which keeps a slow log's filter under the 
 _SETTLING = 0.2  # s at a segment's start, in which unknown earlier commands still act
 _PERIOD = 0.01  # s. Faster logs are averaged down to about this.
 _MAX_SEGMENT = 120.0  # s. Longer stretches are cut, which bounds the memory.
+_LIVELIEST = 90.0  # s of flight from which the constants are found
 _PIECE, _LIVELY = 10.0, 0.9  # s, and the quantile of its angular accelerations that a piece is ranked by
 _BATTERY_WINDOW = 2.0  # s
 _MAX_ACCELERATION = 150.0  # m/s². More is a crash or a jump of the estimate.
@@ -48,6 +50,10 @@ class FitSegment:
     twist: Array  # (n, 6): velocity and rates
     specific_force: Array  # (n, 3) m/s²
     turning: Array  # (n, 3) rad/s²
+    _: KW_ONLY
+    # Hz below which the log shows the answer to a command: in turning, and in force. 0 if it does not at all.
+    response_band: float = math.inf
+    force_band: float = math.inf
 
     def __len__(self) -> int:
         return len(self.time)
@@ -59,11 +65,27 @@ class FitSegment:
         """What the actuators delivered during each measured acceleration."""
         return delivered_around(controls, self.period, delay, lag)
 
-    def controls(self, model: Model) -> Array:
-        return self.acting(model.controls_of(self.commands, self.volts), model.delay, model.lag)
+    def fed_back(self, values: Array, lag: float) -> Array:
+        """A measured signal after the lag. It runs straight from row to row, and has no delay."""
+        if not lag:
+            return values
+        share = mean_decay(self.period / lag)
+        kept = math.exp(-self.period / lag)
+        return values[0] + lfilter([1 - share, share - kept], [1, -kept], values - values[0], axis=0)
 
-    def smooth(self, values: Array, cutoff: float = BAND) -> Array:
-        """A zero-phase Butterworth low-pass."""
+    def effective(self, model: Model, delivered: Array) -> Array:
+        """The controls that would do the same with no lag. Behind a rate loop, it is the loop's error that lags."""
+        if not model.system.actuator_model.has_rate_loop:
+            return delivered
+        feedback = self.states @ model.system.actuator_model.feedback
+        return delivered + feedback - self.fed_back(feedback, model.lag)
+
+    def controls(self, model: Model) -> Array:
+        return self.effective(model, self.acting(model.controls_of(self.commands, self.volts), model.delay, model.lag))
+
+    def smooth(self, values: Array, cutoff: float | None = None) -> Array:
+        """A zero-phase Butterworth low-pass: at BAND, or as far as the log shows every acceleration."""
+        cutoff = cutoff or min(BAND, self.force_band, self.response_band or BAND)
         sections = _butterworth(4, min(cutoff * self.period, _MAX_CUTOFF))
         return sosfiltfilt(sections, values, axis=0, padlen=len(self) // 8)
 
@@ -90,7 +112,7 @@ def angular_axes(system: System) -> Array:
 def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
     """What can be fitted of a flight: all but the ground, impacts, and scraps shorter than MIN_SEGMENT."""
     factor = max(round(_PERIOD / flight.period), 1)
-    period, segments = factor * flight.period, []
+    period, wholes = factor * flight.period, []
     for logged in flight.segments:
         # Each of the states that are averaged is followed by its own run of commands.
         ahead = uniform_filter1d(logged.commands, factor, axis=0, origin=-(factor // 2), mode="nearest")
@@ -102,12 +124,23 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
         if volts is not None:  # its quick dips follow the commands, so they belong to the thrust curve's shape
             volts = uniform_filter1d(volts, round(_BATTERY_WINDOW / period) | 1, mode="nearest")
         whole = FitSegment(period, time, commands, volts, *_motion(system, period, bodies))
+        wholes.append(replace(whole, response_band=response_band(flight), force_band=force_band(flight)))
+    if not wholes:
+        return []
+    segments, efforts = [], [_effort(flight, whole.commands) for whole in wholes]
+    for whole, grounded in zip(wholes, supported([whole.twist for whole in wholes], efforts, period), strict=True):
         impacts = np.abs(whole.specific_force).max(axis=1) >= _MAX_ACCELERATION
-        usable = ~may_be_resting(system, whole.states) & ~impacts
+        usable = ~may_be_resting(system, whole.states) & ~grounded & ~impacts
         usable[1:-1] &= usable[:-2] & usable[2:]
         usable[[0, -1]] = False
         segments += [part for rows in runs(usable) for part in cut(whole[rows], _MAX_SEGMENT)]
     return [segment for segment in segments if len(segment) * period >= MIN_SEGMENT]
+
+
+def _effort(flight: LoggedFlight, commands: Array) -> Array:
+    if flight.sends_rates:
+        return commands[:, 0]
+    return np.abs(commands - (flight.command_range or (0.0,))[0]).sum(axis=1)
 
 
 def _averaged(values: Array, factor: int) -> Array:
@@ -136,6 +169,11 @@ def _motion(system: Rotorcraft, period: float, bodies: Array) -> tuple[Array, ..
     return states, measured, hovering, np.hstack([velocity, rates]), force, turning
 
 
+def settled(segments: Sequence[FitSegment], parts: Iterable[Array]) -> Array:
+    """A part for each segment, joined."""
+    return np.vstack([*map(FitSegment.settled, segments, parts)])
+
+
 def duration(segments: Sequence[FitSegment]) -> float:
     return sum(len(segment) * segment.period for segment in segments)
 
@@ -154,7 +192,7 @@ def between(segments: Sequence[FitSegment], start: float, end: float) -> list[Fi
     return [segment for segment in kept if duration([segment]) >= MIN_SEGMENT]
 
 
-def liveliest(segments: Sequence[FitSegment], seconds: float) -> list[FitSegment]:
+def liveliest(segments: Sequence[FitSegment], seconds: float = _LIVELIEST) -> list[FitSegment]:
     """About so many seconds of flight: all of it, or else the pieces that turn the hardest."""
     if duration(segments) <= seconds:
         return list(segments)

@@ -1,6 +1,6 @@
 """What is known of a vehicle before it is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, cast
 
@@ -8,6 +8,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered, user_path
 from hmpc_ros.logs.flights.reader import LoggedFlight
 from hmpc_ros.logs.options import CommandKind
+from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
@@ -26,10 +27,18 @@ class Start:
     def system(self) -> Rotorcraft:
         return cast(Rotorcraft, self.model.system)  # `start_of` has refused any other
 
+    def calibrated(self, model: Model, curve: ThrustCurve | None) -> Model:
+        """`model`, marked as a fit that started here."""
+        first = None if self.source == "nothing" else self.system.constants.model_dump(mode="json")
+        calibration = Calibration(thrust_curve=curve, started_from=first, recorded=self.source == "recording")
+        return replace(model, calibration=calibration)
+
 
 def start_of(flight: LoggedFlight, configured: Model | None) -> Start:
     """The configured vehicle, or else the one that a recording of ours was flown with, or else the default one."""
     commands, name = (flight.command_kind, flight.command_range), _system_name(flight)
+    if configured and flight.sampling and flight.sends_rates and configured.system.name == "quadrotor":
+        configured = Model(system_class(name)(**configured.system.constants.model_dump()))
     if configured:
         start = Start(configured, "config", f"the config's {configured.system.constants.mass:g} kg vehicle", *commands)
     elif file := _model_beside(flight):

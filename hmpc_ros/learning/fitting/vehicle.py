@@ -1,4 +1,4 @@
-"""From flights to a nominal model: timing, thrust curve, layout and constants, in that order."""
+"""From the rotors' commands to a nominal model: timing, thrust curve, layout and constants, in that order."""
 
 from collections.abc import Sequence
 
@@ -7,48 +7,48 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.fitting.constants import calibrate, with_moments
-from hmpc_ros.learning.fitting.response import AXES, Response, find_layout, find_response, fit_curve
+from hmpc_ros.learning.fitting.response import (
+    AXES,
+    LIVELIER,
+    MIN_EXPLAINED,
+    Response,
+    find_layout,
+    find_response,
+    fit_curve,
+)
 from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes, liveliest
 from hmpc_ros.learning.fitting.start import Start
-from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
+from hmpc_ros.residuals.calibration import ThrustCurve
 from hmpc_ros.residuals.model import MAX_DELAY, Model
 from hmpc_ros.systems.constants import scaled_masses, with_constants
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 
-_SECONDS = 90.0  # of the liveliest flight are used
-_MIN_EXPLAINED = 0.25  # of the quick changes in roll and pitch acceleration
 _MIN_CORRELATION = 0.2  # of the rotors' yaw torque with the yaw acceleration
 _THRUST_TO_WEIGHT = 1.5  # is assumed, where no log shows more
 _MIN_TURNING = 0.1  # rad/s² RMS
-_ADVICE = "Record a livelier flight, with quick changes of direction and height, or check --commands and the clocks."
 
 
 def fit_vehicle(start: Start, flown: Sequence[FitSegment], notes: list[str]) -> Model:
-    segments, system = liveliest(flown, _SECONDS), start.system
-    rate_loop = system.actuator_model.has_rate_loop
+    segments, system = liveliest(flown), start.system
     curve = _first_curve(start, flown)
 
     def controls_of(segment: FitSegment) -> Array:
         return curve.force(segment.commands, segment.volts) if curve else segment.commands
 
-    response = find_response(segments, controls_of, rate_loop)
+    response = find_response(segments, controls_of)
     _check_excitation(response, system, notes)
     if curve:
         curve = fit_curve(segments, curve, system.constants.mass, response.delay, response.lag)
         if not curve.full_force > 0:
             raise HmpcError("The thrust points down. Check --axes and --quaternion-order.")
-        response, system = find_response(segments, controls_of, rate_loop), _in_newtons(system)
+        response, system = find_response(segments, controls_of), _in_newtons(system)
     controls = [segment.acting(controls_of(segment), response.delay, response.lag) for segment in segments]
     if not curve:
         system = _with_hover(system, segments, controls)
-    if not rate_loop:
-        system = _with_authority(system, response, start.source == "nothing", notes)
+    system = _with_authority(system, response, start.source == "nothing", notes)
     system = calibrate(system, segments, controls, free_mass=not curve)
-    if not rate_loop:
-        system = _with_limits(system, start, curve, max(controls_of(segment).max() for segment in flown), notes)
-    first = None if start.source == "nothing" else start.system.constants.model_dump(mode="json")
-    calibration = Calibration(thrust_curve=curve, started_from=first, recorded=start.source == "recording")
-    return Model(system, delay=response.delay, lag=response.lag, calibration=calibration)
+    system = _with_limits(system, start, curve, max(controls_of(segment).max() for segment in flown), notes)
+    return start.calibrated(Model(system, delay=response.delay, lag=response.lag), curve)
 
 
 def _first_curve(start: Start, segments: Sequence[FitSegment]) -> ThrustCurve | None:
@@ -62,10 +62,10 @@ def _check_excitation(response: Response, system: Rotorcraft, notes: list[str]) 
     explained, sizes = response.explained, np.sqrt(np.mean(response.effects**2, axis=0))
     for axis in (1 + turn for turn in system.airframe.turning_axes[:2]):  # yaw may be weak
         if sizes[axis] < _MIN_TURNING:
-            raise HmpcError(f"The vehicle hardly turns in {AXES[axis]}, so its response cannot be fitted. {_ADVICE}")
-        if explained[axis] < _MIN_EXPLAINED:
+            raise HmpcError(f"The vehicle hardly turns in {AXES[axis]}, so its response cannot be fitted. {LIVELIER}")
+        if explained[axis] < MIN_EXPLAINED:
             share = f"{explained[axis]:.0%} of the quick changes in {AXES[axis]} acceleration"
-            raise HmpcError(f"The commands explain only {share}, which is too little to fit. {_ADVICE}")
+            raise HmpcError(f"The commands explain only {share}, which is too little to fit. {LIVELIER}")
     if max(response.delay, response.lag) >= MAX_DELAY:
         notes.append(f"The delay or the lag is at its limit of {MAX_DELAY} s. Check that the log has one clock.")
 
@@ -104,7 +104,7 @@ def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool
     # One that agrees with the data explains most of what a free mix of the rotors does.
     wrong = correlations < np.sqrt(response.explained[1:] / 2) * [1, 1, 0] - [0, 0, _MIN_CORRELATION]
     if wrong.any():
-        fix = _ADVICE if unknown_layout else "Reorder --commands, correct the config, or leave the config out."
+        fix = LIVELIER if unknown_layout else "Reorder --commands, correct the config, or leave the config out."
         raise HmpcError(
             f"The rotors' places and spins do not explain the {AXES[1 + wrong.argmax()]} that was flown. {fix}"
         )

@@ -5,23 +5,30 @@ from collections.abc import Sequence
 from typing import Any
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.logs.flights.firmware.ardupilot import ArduPilot
+from hmpc_ros.logs.flights.firmware.base import Firmware
+from hmpc_ros.logs.flights.firmware.px4 import Px4
 from hmpc_ros.logs.headers import listing
 from hmpc_ros.logs.options import LogOptions, how_to_say, load_options, over
-from hmpc_ros.logs.reader import Log
+from hmpc_ros.logs.reader import Log, first_present
 
 _POSITIONS = ("{}", "p{}", "pos_{}", "position_{}", "position.{}", "{}_pos")
 _QUATERNIONS = ("q{}", "quat_{}", "quaternion_{}", "orientation_{}", "orientation.{}")
 _VELOCITIES = ("v{}", "vel_{}", "velocity_{}", "u{}")
 _RATES = ("w{}", "omega_{}", "gyro_{}", "rate_{}", "angular_velocity_{}")
 _COMMANDS = ("rotor{}", "motor{}", "m{}", "c{}", "u{}", "f{}", "force{}", "thrust{}", "cmd{}", "pwm{}", "rpm{}")
-_PX4_MOTORS = (101, 102, 103, 104)  # the output functions "Motor 1" to "Motor 4"
+_FIRMWARE: dict[str, type[Firmware]] = {"ulog": Px4, "dataflash": ArduPilot}  # by the log's format
+
+
+def firmware_of(log: Log) -> Firmware | None:
+    return _FIRMWARE[log.kind](log) if log.kind in _FIRMWARE else None
 
 
 def recognise(log: Log) -> tuple[str, LogOptions]:
     """Where the log is from, and the user's options completed with what that implies."""
     nanobench = load_options("nanobench")
-    if log.kind == "ulog":
-        origin, known = "px4", _px4(log)
+    if firmware := firmware_of(log):
+        origin, known = firmware.origin, firmware.columns()
     elif log.kind == "rosbag2":
         origin, known = "recording", _recording(log)
     elif log.has(*nanobench.position, *nanobench.quaternion, *nanobench.commands, *nanobench.accelerometer):
@@ -43,11 +50,6 @@ def _without_replaced(known: LogOptions, chosen: LogOptions) -> LogOptions:
     if chosen.command_kind not in (None, known.command_kind):
         stale |= {"command_range": None}
     return known.model_copy(update=stale)
-
-
-def first_present(log: Log, patterns: Sequence[str], *suffixes: str) -> tuple[str, ...]:
-    candidates = (tuple(map(pattern.format, letters)) for letters in suffixes for pattern in patterns)
-    return next((names for names in candidates if log.has(*names)), ())
 
 
 def _by_usual_names(log: Log) -> LogOptions:
@@ -85,45 +87,6 @@ def _recording(log: Log) -> LogOptions:
         efforts = [name for name in log.names if re.fullmatch(r"command\.(.+\.effort|effort\[\d+\])", name)]
         values |= {"commands": efforts, "command_kind": "force"}
     return load_options(**values)
-
-
-def _px4(log: Log) -> LogOptions:
-    values: dict[str, Any] = {
-        "position": first_present(log, ["vehicle_local_position.{}"], "xyz"),
-        "velocity": first_present(log, ["vehicle_local_position.v{}"], "xyz"),
-        "quaternion": first_present(log, ["vehicle_attitude.q[{}]"], "0123"),
-        "body_rates": first_present(log, ["vehicle_angular_velocity.xyz[{}]", "sensor_combined.gyro_rad[{}]"], "012"),
-        "accelerometer": first_present(log, ["sensor_combined.accelerometer_m_s2[{}]"], "012"),
-        "voltage": "battery_status.voltage_v" if log.has("battery_status.voltage_v") else None,
-    }
-    if not log.options.commands:
-        values |= _px4_commands(log)
-    return load_options("px4", **values)
-
-
-def _px4_commands(log: Log) -> dict[str, Any]:
-    if motors := first_present(log, ["actuator_motors.control[{}]"], "0123"):
-        fifth = "actuator_motors.control[4]"
-        if log.has(fifth) and (log.column(fifth) > 0).any():
-            log.note("The vehicle drives more than four motors, and only the first four are read.")
-        return {"commands": motors, "command_kind": "normalised", "command_range": (0, 1)}
-    parameters: Any = log.facts
-    functions = {parameters.get(f"PWM_MAIN_FUNC{pin}"): pin for pin in range(1, 17)}
-    pins = [functions[motor] for motor in _PX4_MOTORS if motor in functions]
-    if len(pins) != 4:
-        lift_motors = str(parameters.get("VT_MOT_ID", 0))  # a VTOL's, one digit each
-        pins = [int(digit) for digit in lift_motors] if re.fullmatch(r"[1-9]{4}", lift_motors) else [1, 2, 3, 4]
-    outputs = [f"actuator_outputs.output[{pin - 1}]" for pin in pins]
-    if not log.has(*outputs):
-        return {}
-
-    def limit(end: str, usual: int) -> float:
-        stated = (parameters.get(name, 0) for name in (f"PWM_MAIN_{end}{pins[0]}", f"PWM_{end}"))
-        return next((value for value in stated if value > 0), usual)
-
-    limits = limit("MIN", 1000), limit("MAX", 2000)  # µs
-    log.note(f"The motors are taken to be {', '.join(outputs)}, with PWM from {limits[0]} to {limits[1]}.")
-    return {"commands": outputs, "command_kind": "normalised", "command_range": limits}
 
 
 def required(log: Log, names: Sequence[str], option: str, example: str, counts: Sequence[int] = ()) -> list[str]:

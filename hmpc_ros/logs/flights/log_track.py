@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.logs.flights.columns import first_present, recognise
+from hmpc_ros.logs.flights.columns import recognise
 from hmpc_ros.logs.flights.reader import pose_from_ned, pose_signals
 from hmpc_ros.logs.flights.track import Track, planar_poses
-from hmpc_ros.logs.reader import Log
+from hmpc_ros.logs.reader import Log, first_present
 
 _TARGETS = ("target.pose.position.{}", "target_{}", "sp_ctrltarget_{}", "vehicle_local_position_setpoint.{}")
 

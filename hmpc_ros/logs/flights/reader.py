@@ -11,8 +11,11 @@ from scipy.spatial.transform import Rotation
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous, quaternions_of, rotation_of
-from hmpc_ros.logs.flights.columns import recognise, required
+from hmpc_ros.logs.flights.columns import firmware_of, recognise, required
+from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware
 from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
+from hmpc_ros.logs.flights.sampling import Sampling, fill_attitude, fill_velocity, mended, rate_within
+from hmpc_ros.logs.formats.contents import ENGAGED, RESETS
 from hmpc_ros.logs.options import CommandKind, LogOptions, how_to_say
 from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.resample import Signal, runs
@@ -21,6 +24,10 @@ _NED_TO_ENU = Rotation.from_quat([math.sqrt(0.5), math.sqrt(0.5), 0, 0])
 _FLU_TO_FRD = Rotation.from_quat([1, 0, 0, 0])
 _KIND_OF_UNIT: dict[str, CommandKind] = {"n": "force", "mn": "force", "rpm": "speed", "rad/s": "speed"}
 _RANGE_SLACK = 0.1  # the share of their range by which commands may pass it
+_FINEST = 0.004  # s between the rows of an autopilot's flight, however fast its log is
+# Beyond these, an autopilot's value is damage: m, a quaternion's part, m/s, and m/s², which is a sensor's 32 g.
+_MAX_POSITION, _MAX_PART, _MAX_SPEED, _MAX_FORCE = 1e6, 2.0, 200.0, 320.0
+_MAX_THRUST = 10.0  # of full throttle. ArduPilot's angle boost can ask for so much.
 _UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
 
 
@@ -38,13 +45,14 @@ class FlightSegment:
 @dataclass(frozen=True)
 class LoggedFlight:
     source: str
-    origin: str  # "recording", "px4", "nanobench" or "table"
+    origin: str  # "recording", "px4", "ardupilot", "nanobench" or "table"
     period: float  # s
     segments: Sequence[FlightSegment]
     command_kind: CommandKind  # forces are in N, speeds in rad/s where the log gives a unit, the rest as logged
     command_range: tuple[float, float] | None  # of normalised commands
     notes: Sequence[str]
     sends_rates: bool = False  # whether the commands are a thrust and body rates
+    sampling: Sampling | None = None  # of an autopilot's log
 
     @property
     def duration(self) -> float:
@@ -59,6 +67,13 @@ def read_flight(
 ) -> LoggedFlight:
     """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
     log = read_log(path, options)
+    if accept_rates and (firmware := firmware_of(log)) and not recognise(log)[1].commands:
+        return flight_of_setpoints(firmware)
+    return flight_of_commands(log, rotors, accept_rates)
+
+
+def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
+    """With the commands that the options name, or else those that are usual for the log."""
     origin, columns = recognise(log)
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
     sends_rates = not log.options.commands and any("_rate" in name for name in commands)
@@ -67,30 +82,84 @@ def read_flight(
             f"{log.source}: its commands are a thrust and body rates, not what the rotors did. Use the autopilot's log."
         )
     kind, limits = _command_meaning(log, columns, commands)
-    vectors = {
-        option: required(log, names, option, "NAME,NAME,NAME") if (names := getattr(columns, option)) else []
+    log.load([*commands, *_state_columns(log, columns)])
+    held = [log.signal(name, held=True, si=kind != "normalised") for name in commands]
+    if firmware := firmware_of(log):
+        held = [firmware.rotor_command(mended(signal, 2 * limits[1] if limits else np.inf)) for signal in held]
+    period, segments, sampling = _segments(log, origin, columns, held, firmware)
+    _check_range(log, segments, limits)
+    if sampling:
+        log.note(f"Each signal keeps its rate: {sampling.described('motors')}.")
+    return LoggedFlight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates, sampling)
+
+
+def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
+    """With an autopilot's thrust setpoint from 0 to 1 and its rate setpoints as the commands."""
+    log = firmware.log
+    origin, columns = recognise(log)
+    if not (setpoints := firmware.setpoints()):
+        raise HmpcError(f"{log.source}: has no rate setpoints. {firmware.faster_logging}")
+    firmware.note_parameters()
+    held = [*map(mended, setpoints, (_MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE))]
+    period, segments, sampling = _segments(log, origin, columns, held, firmware)
+    assert sampling
+    log.note(f"Each signal keeps its rate: {sampling.described('setpoints')}.")
+    for segment in segments:
+        segment.commands[:, 0] = segment.commands[:, 0].clip(0, 1)
+        segment.commands[:, 2:] *= -1  # into forward-left-up
+    return LoggedFlight(log.source, origin, period, segments, "normalised", (0.0, 1.0), log.notes, True, sampling)
+
+
+def _state_columns(log: Log, columns: LogOptions) -> list[str]:
+    vectors = [
+        name
         for option in ("velocity", "body_rates", "accelerometer")
-    }
-    others = [*columns.position, *columns.quaternion, *columns.euler, *filter(None, [columns.voltage])]
-    log.load([*commands, *others, *(name for names in vectors.values() for name in names)])
+        if (names := getattr(columns, option))
+        for name in required(log, names, option, "NAME,NAME,NAME")
+    ]
+    return [*columns.position, *columns.quaternion, *columns.euler, *filter(None, [columns.voltage]), *vectors]
+
+
+def _segments(
+    log: Log, origin: str, columns: LogOptions, commands: list[Signal], firmware: Firmware | None
+) -> tuple[float, list[FlightSegment], Sampling | None]:
+    log.load(_state_columns(log, columns))
     pose = pose_signals(log, columns)
     # Where a velocity is missing, the position keeps its place until it is derived.
-    motion = [_signals(log, vectors[option]) or pose[POSITION] for option in ("velocity", "body_rates")]
-    held = [log.signal(name, held=True, si=kind != "normalised") for name in commands]
-    signals = [*pose, *motion[0], *motion[1], *held, *_signals(log, vectors["accelerometer"])]
-    period = log.period(columns.position[0])
-    stretches = log.resampled(signals + _px4_validity(log, columns), period, MIN_SAMPLES)
-    pieces = []
-    for stretch in stretches:
-        states, rest = stretch.values[:, :13], stretch.values[:, 13 : len(signals)]
+    velocity, gyro = (_signals(log, names) or pose[POSITION] for names in (columns.velocity, columns.body_rates))
+    state, force = [*pose, *velocity, *gyro], _signals(log, columns.accelerometer)
+    period, validity = log.period(columns.position[0]), _recorded_validity(log)
+    if firmware:
+        limits = np.repeat([_MAX_POSITION, _MAX_PART, _MAX_SPEED, MAX_RATE], [3, 4, 3, 3])
+        limits[7:] = np.where(np.repeat([bool(columns.velocity), bool(columns.body_rates)], 3), limits[7:], np.inf)
+        state, force = [*map(mended, state, limits)], [mended(signal, _MAX_FORCE) for signal in force]
+        between_commands = float(np.median(np.diff(commands[0].time))) if len(commands[0].time) > 1 else period
+        fastest = min([between_commands, *map(log.period, [*columns.body_rates[:1], *columns.accelerometer[:1]])])
+        period, validity = min(period, max(fastest, _FINEST)), firmware.validity()
+    signals, pieces = [*state, *commands, *force], []
+    for stretch in log.resampled(signals + validity, period, MIN_SAMPLES):
+        states, sent, measured = np.hsplit(stretch.values[:, : len(signals)], [len(state), len(state) + len(commands)])
         states[:, ATTITUDE] /= np.linalg.norm(states[:, ATTITUDE], axis=1, keepdims=True)
-        accelerometer = rest[:, len(commands) :] if vectors["accelerometer"] else None
-        pieces.append(FlightSegment(stretch.time, states, rest[:, : len(commands)], None, accelerometer))
+        if firmware and columns.body_rates and columns.rates_frame != "world":
+            fill_attitude(stretch.time, states, pose[3], gyro[0])
+        if firmware and force and columns.velocity and columns.velocity_frame == "world":
+            fill_velocity(stretch.time, states, measured, velocity[0], force[0])
+        pieces.append(FlightSegment(stretch.time, states, sent, None, measured if force else None))
     complete_motion(log, columns, [piece.states for piece in pieces], period)
     _to_our_axes(log, columns, pieces)
-    segments = _with_voltage(log, columns, _airborne(log, origin, columns, pieces))
-    _check_range(log, segments, limits)
-    return LoggedFlight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates)
+    segments = _with_voltage(log, columns, _airborne(log, origin, columns, pieces, firmware))
+    if not firmware:
+        return period, segments, None
+    times = [segment.time for segment in segments]
+    sampling = Sampling(
+        commands=rate_within(commands[0], times),
+        gyro=rate_within(gyro[0] if columns.body_rates else pose[3], times),
+        attitude=rate_within(pose[3], times),
+        velocity=rate_within(velocity[0], times) if firmware.has_velocity() else 0.0,
+        accelerometer=rate_within(force[0], times) if force else 0.0,
+        remedy=firmware.faster_logging,
+    )
+    return period, segments, sampling
 
 
 def pose_signals(log: Log, columns: LogOptions) -> list[Signal]:
@@ -137,25 +206,18 @@ def _check_range(log: Log, segments: Sequence[FlightSegment], limits: tuple[floa
         )
 
 
-def _px4_validity(log: Log, columns: LogOptions) -> list[Signal]:
-    """Signals with gaps where PX4's estimator disowns its output, or resets it with a jump."""
-    if log.kind != "ulog" or not columns.position[0].startswith("vehicle_local_position."):
-        return []
+def _recorded_validity(log: Log) -> list[Signal]:
+    """Signals with gaps where a recording's vehicle does not obey, or its estimate jumps."""
     signals = []
-    for name in log.names:
-        topic, _, field = name.partition(".")
-        if topic == "vehicle_local_position" and field in ("xy_valid", "z_valid", "v_xy_valid", "v_z_valid"):
-            valid = log.column(name) > 0
-            if not valid.any():
-                log.note(f"PX4 never sets {field}, so that part of the state is not to be trusted.")
-            elif not valid.all():
-                log.note(f"Left out {np.count_nonzero(~valid)} samples for which PX4 does not set {field}.")
-                signals.append(log.derived_signal(name, np.where(valid, 0.0, np.nan)))
-        elif topic in ("vehicle_local_position", "vehicle_attitude") and field.endswith("reset_counter"):
-            counter = log.signal(name, held=True)
-            if (resets := np.diff(counter.values) != 0).any():
-                log.note(f"The flight is split where {name} counts a jump of the estimate.")
-                signals.append(replace(counter, gaps=counter.gaps | resets))
+    if log.kind == "rosbag2" and log.has(ENGAGED) and not (engaged := log.column(ENGAGED) > 0).all():
+        if not engaged.any():
+            raise HmpcError(f'{log.source}: "engaged" is never true, so no command was obeyed. Give another flight.')
+        log.note(f'Left out {np.count_nonzero(~engaged)} samples for which "engaged" is false.')
+        signals.append(log.derived_signal(ENGAGED, np.where(engaged, 0.0, np.nan)))
+    if log.kind == "rosbag2" and log.has(RESETS):
+        counter = log.signal(RESETS)
+        log.note('The flight is split where "estimator_reset" announces a jump.')
+        signals.append(replace(counter, gaps=counter.gaps | (np.diff(counter.values) != 0)))
     return signals
 
 
@@ -179,14 +241,15 @@ def _to_our_axes(log: Log, columns: LogOptions, pieces: Sequence[FlightSegment])
         )
 
 
-def _airborne(log: Log, origin: str, columns: LogOptions, pieces: Sequence[FlightSegment]) -> list[FlightSegment]:
-    landed = "vehicle_land_detected.landed"
+def _airborne(
+    log: Log, origin: str, columns: LogOptions, pieces: Sequence[FlightSegment], firmware: Firmware | None
+) -> list[FlightSegment]:
     if columns.min_height is not None:
         rule = f"above {columns.min_height:g} m"
         masks = [piece.states[:, 2] > columns.min_height for piece in pieces]
-    elif log.has(landed):
-        rule, times, flags = "airborne by PX4's land detector", log.times(landed), np.append(1, log.column(landed))
-        masks = [flags[np.searchsorted(times, piece.time + 1e-7)] == 0 for piece in pieces]
+    elif firmware and (flying := firmware.airborne(np.concatenate([piece.time for piece in pieces]))) is not None:
+        rule = f"armed and airborne by {firmware.name}'s land detector"
+        masks = np.split(flying, np.cumsum([len(piece.time) for piece in pieces])[:-1])
     else:
         if origin != "recording":
             log.note("Every sample is taken to be airborne. If the log includes the ground, pass --min-height.")

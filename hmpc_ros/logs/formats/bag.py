@@ -16,11 +16,12 @@ import numpy as np
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
 from hmpc_ros.logs.formats.bag_folder import bag_files, bag_folder
 from hmpc_ros.logs.formats.bag_storage import Entry, Topic, messages
-from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, Table, refuse_past, table_of
+from hmpc_ros.logs.formats.contents import ENGAGED, MAX_VALUES, RESETS, Contents, Table, refuse_past, table_of
 from hmpc_ros.logs.headers import listing, printable
 from hmpc_ros.logs.options import LogOptions, how_to_say
 
@@ -37,7 +38,10 @@ def read_bag(path: Path, options: LogOptions, notes: list[str]) -> Contents:
         notes.append(f"The flight goes on in further recordings. To read them all, name {folder.absolute().parent}.")
     topics = _decode(bag_files(path), str(path), notes)
     prefix = _vehicle_prefix(topics, options, str(path))
-    tables = [topic.table(name.removeprefix(prefix), notes) for name, topic in topics.items() if topic.stamps]
+    heard = {name.removeprefix(prefix): topic for name, topic in topics.items() if topic.stamps}
+    tables = [
+        topic.table(name, notes, _said_of_states(heard) if name == "state" else {}) for name, topic in heard.items()
+    ]
     tables = [table for table in tables if table.headers]
     tables.sort(key=lambda table: (table.label != "state", -len(table.stamps)))
     return Contents("rosbag2", tables, _aliases(tables), in_si=True)
@@ -81,6 +85,21 @@ def _vehicle_prefix(topics: dict[str, "_Decoder"], options: LogOptions, source: 
         choices = [prefix.rstrip("/") or "/" for prefix in prefixes]
         raise HmpcError(f"{source}: holds {listing(choices)}. Choose one with {how_to_say('namespace', choices[0])}.")
     return prefixes[0] if prefixes else ""
+
+
+def _said_of_states(topics: dict[str, "_Decoder"]) -> dict[str, Array]:
+    """Whether the vehicle obeyed at each state, and how many resets came before it.
+
+    `engaged` has no stamp, and the recorder's clock is not the vehicle's, so it goes by the order of arrival.
+    """
+    (stamps, arrivals), columns = topics["state"].times(), {}
+    if (engaged := topics.get("engaged")) and "data" in engaged.columns():
+        latest = np.searchsorted(np.maximum.accumulate(engaged.times()[1]), arrivals, "right") - 1
+        columns[ENGAGED] = engaged.columns()["data"][latest.clip(0)]
+    if (resets := topics.get("estimator_reset")) and "stamp.sec" in (fields := resets.columns()):
+        announced = fields["stamp.sec"] + 1e-9 * fields["stamp.nanosec"]
+        columns[RESETS] = np.searchsorted(np.unique(announced), stamps + 1e-6)
+    return columns
 
 
 def _aliases(tables: Sequence[Table]) -> dict[str, str]:
@@ -150,14 +169,20 @@ class _Decoder:
                 return self._types.deserialize_cdr(data[: len(data) - stray], self._topic.type_name)
         return self._types.deserialize_cdr(data[:-12], self._topic.type_name)
 
-    def table(self, label: str, notes: list[str]) -> Table:
-        stamps, arrivals = np.frombuffer(self.stamps).reshape(-1, 2).T
-        values = np.frombuffer(self._values).reshape(len(stamps), -1)
+    def times(self) -> Array:
+        """(2, messages) s: from the headers, and of arrival."""
+        return np.frombuffer(self.stamps).reshape(-1, 2).T
+
+    def columns(self) -> dict[str, Array]:
+        return dict(zip(self._columns, np.frombuffer(self._values).reshape(-1, len(self._columns)).T, strict=True))
+
+    def table(self, label: str, notes: list[str], added: dict[str, Array]) -> Table:
+        stamps, arrivals = self.times()
         unstamped = np.count_nonzero(stamps) <= len(stamps) / 2
         if unstamped and label in ("state", "command"):
             notes.append(f"{label}: The messages have no stamps, so their times of arrival are used.")
-        columns = {printable(f"{label}.{name}"): column for name, column in zip(self._columns, values.T, strict=True)}
-        return table_of(arrivals if unstamped else stamps, columns, label)
+        columns = {printable(f"{label}.{name}"): column for name, column in self.columns().items()}
+        return table_of(arrivals if unstamped else stamps, columns | added, label)
 
     def _choose_columns(self, message: Any) -> None:
         leaves = dict(_leaves(message))

@@ -13,6 +13,8 @@ from hmpc_ros.logs.options import LogOptions
 
 MAX_ROWS = 10_000_000
 MAX_VALUES = 60_000_000  # held in memory at once, at 8 bytes each
+# Columns that a recording's states get from its topics `engaged` and `estimator_reset`.
+ENGAGED, RESETS = "state.engaged", "state.estimator_resets"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Contents:
     aliases: Mapping[str, str] = field(default_factory=dict)  # short names, and the headers they stand for
     facts: Mapping[str, object] = field(default_factory=dict)  # such as a ULog's parameters
     in_si: bool = False  # whether the format prescribes SI units, so that no header states one
+    changed_facts: Sequence[str] = ()  # the names of those that took another value later
 
 
 def table_of(stamps: Array, columns: Mapping[str, Array], label: str = "") -> Table:

@@ -21,6 +21,7 @@ TEXT = Format("text.table:read_text_table", 2000)
 FORMATS = (
     Format("bag:read_bag", 8000, (b"\x89MCAP", b"SQLite format 3")),
     Format("ulog:read_ulog", 500, (b"ULog",)),
+    Format("dataflash:read_dataflash", 1000, (b"\xa3\x95\x80",)),
     Format("matlab:read_matlab", 500, (b"MATLAB ",), ".mat"),  # Version 4 has no signature.
 )
 _UNREAD = {
@@ -29,6 +30,7 @@ _UNREAD = {
     b"\x1f\x8b": "is compressed. Unpack it with gunzip",
     b"\x28\xb5\x2f\xfd": "is compressed. Unpack it with unzstd",
     b"#ROSBAG": "is a ROS 1 bag. Convert it with rosbags-convert",
+    b"FMT, 128, 89": "is an ArduPilot log as text. Give the .BIN file that it was made from",
     b"version https://git-lfs": "is a Git LFS pointer. Fetch the file with: git lfs pull",
 }
 

@@ -1,0 +1,1 @@
+"""What the logs of PX4 and of ArduPilot mean."""
