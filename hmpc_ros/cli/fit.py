@@ -10,7 +10,9 @@ Without --validate, the last flight is held out, or the end of the only one. See
 """
 
 import argparse
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,6 +22,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from hmpc_ros.autopilot.firmware.registry import FIRMWARES
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
@@ -28,6 +31,7 @@ from hmpc_ros.learning.fitting.sampling import refusal_of, sampling_warnings
 from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_of
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
 from hmpc_ros.logs.flights.columns import firmware_of
+from hmpc_ros.logs.flights.firmware.base import Firmware
 from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.logs.reader import read_log
@@ -41,6 +45,7 @@ from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows,
 MAX_HOURS = 4.0  # of flight in all
 _WORTH_A_NOTE = 0.2  # s left out of a flight; the ends of its segments always are
 _OUTPUTS = ("forces", "rates")
+_ANY_HOVER = 0.5  # of full thrust, until the flights show it
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -128,6 +133,7 @@ def _read(
             with attempt.trying():
                 if firmware and output == "rates":
                     flight = flight_of_setpoints(firmware)
+                    attempt.start = attempt.start or _tuned(start_of(flight, given), firmware)
                 else:
                     flight = flight_of_commands(log, rotors=(4, 2), accept_rates=True)
                 said += flight.notes
@@ -142,6 +148,16 @@ def _read(
         if all(attempt.error for attempt in attempts.values()):
             break
     return attempts, notes
+
+
+def _tuned(start: Start, firmware: Firmware) -> Start:
+    """Without a config, from what the bridge would have read from the autopilot, such as its limits on the rates."""
+    if start.source != "nothing":
+        return start
+    bridged = next(each for each in FIRMWARES.values() if each.name == firmware.name)
+    usable = {name: value for name, value in firmware.parameters.items() if 0 < value < math.inf}
+    tuning = bridged.tuning(defaultdict(lambda: _ANY_HOVER, usable))._replace(hover=_ANY_HOVER)
+    return replace(start, model=Model(type(start.system)(**tuning.constants({}))))
 
 
 def _add(attempt: _Attempt, path: str, flight: LoggedFlight) -> list[str]:

@@ -104,7 +104,8 @@ class Log:
             chosen = [header for header in headers if self._table_of[header] == index]
             loaded, rows = list(self._tables[index].load(chosen)), _as_slice(self._clock(index).rows)
             for header in chosen:
-                values = loaded.pop(0)[rows].astype(float, copy=False)
+                with np.errstate(invalid="ignore"):  # damage may leave a signalling NaN
+                    values = loaded.pop(0)[rows].astype(float, copy=False)
                 self._columns[header] = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
     def signal(self, name: str, *, angle: bool = False, held: bool = False, si: bool = False) -> Signal:

@@ -17,6 +17,7 @@ from hmpc_ros.logs.resample import Signal
 _ARMED, _DISARMED, _LANDED, _NOT_LANDED, _HEIGHT_RESET, _YAW_RESET = 10, 11, 18, 28, 60, 62
 _HAS_VELOCITY = 1 << 1  # of the filter's status
 _AROUND_RESET = 0.15  # s: more than the 0.1 s between the filter's messages
+_SMOOTHING = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"  # s; they act in Guided mode too
 _LOOP_PERIOD = 0.0025  # s
 _ENOUGH_GUIDED = 10.0  # s of rates that were sent from outside, with which the rest of a flight is not needed
 _LONGEST_HOLD = 0.1  # s, for which one of those counts
@@ -84,7 +85,8 @@ class ArduPilot(Firmware):
     def _of_rate_loop(self) -> list[Signal]:
         """Rates that are sent turn a target attitude, and the loop is asked for them plus a gain times its error.
 
-        So its setpoint is  sent + gain · ∫(sent − rate) dt,  which is solved here for what was sent.
+        So its setpoint is  sent + gain · ∫(sent − rate) dt,  which is solved here for what was sent. A low-pass on
+        that is undone too. Its limits on the angular acceleration cannot be.
         """
         log = self.log
         if not log.has("RATE.AOut", "RATE.RDes", "RATE.PDes", "RATE.YDes", "RATE.R", "RATE.P", "RATE.Y"):
@@ -95,11 +97,14 @@ class ArduPilot(Firmware):
                 "sent. Set that to 1, and fly again."
             )
         period, columns = log.period("RATE.AOut"), [log.column("RATE.AOut")]
-        for letter, axis in zip("RPY", ("RLL", "PIT", "YAW"), strict=True):
+        for letter, axis, smoothing in zip("RPY", ("RLL", "PIT", "YAW"), _SMOOTHING, strict=True):
             wanted, rate = np.radians(log.column(f"RATE.{letter}Des")), log.column(f"RATE.{letter}")
             kept = np.exp(-period * abs(self.parameters.get(f"ATC_ANG_{axis}_P", _ANGLE_GAIN)))
             error = np.where(np.abs(wanted - rate) < MAX_RATE, wanted - rate, 0.0)  # a filter never forgets damage
-            columns.append(wanted - lfilter([(1 - kept) / 2] * 2, [1, -kept], error))
+            sent = wanted - lfilter([(1 - kept) / 2] * 2, [1, -kept], error)
+            if (lag := self.parameters.get(smoothing, 0)) > 0 and len(sent) > 1:
+                sent = sent + lag * np.gradient(sent, period)
+            columns.append(sent)
         log.note("The commands are the rate loop's (RATE), less what the attitude controller added to them.")
         signals = [replace(log.derived_signal("RATE.AOut", each), held=True) for each in columns]
         return [centred(signal, _LOOP_PERIOD) for signal in signals]
