@@ -106,7 +106,7 @@ class Authority:
             elif not is_off:
                 self._has_thrust = True
                 self._steer(command, now)
-            elif self._has_thrust:
+            elif self._ground == -math.inf:  # before lift-off, its ramp may begin again
                 self._end()
         elif is_off or status is None or status.landed or self._view.fault or self._view.objection:
             return

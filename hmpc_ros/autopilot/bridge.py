@@ -165,4 +165,6 @@ class Bridge:
 
     def _absence(self) -> str:
         detail = self._port.trouble or ("" if self._session else self._peer.passed_over)
+        if self._session:
+            return f"The autopilot is not heard on {self._settings.url}{detail and ': '}{detail}. Check the link."
         return f"No autopilot is heard on {self._settings.url}{detail and ': '}{detail}. Start it, or set mavlink.url."

@@ -20,6 +20,7 @@ _SETTLING = 1.5  # s of listening, in which a second vehicle would have been hea
 _SLOW_STREAMS = {mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 0.1, mavlink.MAVLINK_MSG_ID_SYS_STATUS: 0.5}  # s
 _HEALTH_PERIOD = 0.2  # s
 _LEAST_RATE, _ENOUGH_RATE = 20.0, 0.7  # Hz; and as a share of `rate`
+_RATE_SETTLING, _LASTING = 0.8, 3.0  # s for which states must be slow, before that is an objection; and advice
 _MAX_COMMAND_AGE = 0.7e9  # ns by the states' clock; the controller plays out a plan for 0.5 s under one stamp
 _OVERTURNED, _STILL = 0.5, 0.5  # the cosine of the tilt; m/s and rad/s
 _FORCE = 21196  # MAVLink's word for disarming whatever the landed state is
@@ -45,6 +46,7 @@ class Session:
         self.view = View()
         self.tuning: Tuning | None = None  # as it was first read
         self._began, self._has_flown = now, was_engaged
+        self._kept_up = now  # when the states last came as fast as asked for, or not at all
         self._period = 0.0  # s between states, as last asked for
         self._times: dict[str, float] = {}
 
@@ -86,9 +88,9 @@ class Session:
 
     def advice(self, now: float) -> list[str]:
         """What does not stand in the way of a flight, but should be changed."""
-        found = [self.parameters.complaint(rule) for rule in self.parameters.broken_rules if not rule.blocks]
-        rate = self.telemetry.state_rate(now)
-        if self._is_slow(now) and rate >= _LEAST_RATE and now - self._began > 2 * _SETTLING and not self.view.fault:
+        rules = [] if self._has_fixes(now) else self.parameters.broken_rules
+        found = [self.parameters.complaint(rule) for rule in rules if not rule.blocks]
+        if now - self._kept_up > _LASTING:
             found.append("States come more slowly than rate asks for. Use a faster link, or lower rate.")
         return found
 
@@ -156,7 +158,7 @@ class Session:
             return " ".join(map(parameters.complaint, broken)) + ("" if self._may_write else shortcut)
         if self.tuning is None:
             return "The autopilot's parameters have not been read yet."
-        if 0 < (rate := self.telemetry.state_rate(now)) < min(_LEAST_RATE, _ENOUGH_RATE * self._rate):
+        if (rate := self.telemetry.state_rate(now)) < _LEAST_RATE and now - self._kept_up > _RATE_SETTLING:
             return f"Only {rate:.0f} states come each second. Use a faster link, such as 921600 baud."
         return ""
 
@@ -186,6 +188,8 @@ class Session:
     def _keep_streams(self, now: float) -> None:
         """A reboot forgets them, and a ground station on the same link may change them."""
         firmware, period = self.firmware, self.firmware.state_period(self.parameters.values, self._rate)
+        if self.view.fault or not self._is_slow(now):
+            self._kept_up = now
         is_lacking = self._is_slow(now) or self.view.status is None
         if period != self._period or (is_lacking and self._is_due("streams", _CHORES, now)):
             self._period, self._times["streams"] = period, now
