@@ -1,6 +1,5 @@
 """What an autopilot's parameters say of the vehicle, and the model's constants that follow."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from hmpc_ros.arrays import Array
@@ -8,7 +7,6 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Vector3
 from hmpc_ros.systems.multirotor.autopilot import AutopilotConstants
 
-_THRUST_CONSTANTS = {"command_max", "force_constant"}
 _ALIKE = 1.3  # a factor between two hover thrusts of one vehicle
 
 
@@ -17,24 +15,21 @@ class Tuning(NamedTuple):
     max_rates: Vector3  # rad/s; zero is no limit
     smoothing: Vector3 = (0.0, 0.0, 0.0)  # s, the time constants through which it passes the rates asked for
 
-    def constants(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """`given` wins. The numbers are rounded, since a planner is compiled for each new set."""
-        usual = AutopilotConstants(**given)
+    def constants(self, usual: AutopilotConstants) -> dict[str, Any]:
+        """Those that it changes. The numbers are rounded, since a planner is compiled for each new set."""
         limits = zip(usual.max_rates, self.max_rates, strict=True)
-        read: dict[str, Any] = {
+        full_thrust = usual.mass * usual.gravity / round(self.hover, 2)
+        return {
+            "command_max": float(full_thrust / usual.mixer()[0].sum()),
             "max_rates": [min(ours, round(theirs, 2) or ours) for ours, theirs in limits],
             "rate_response": [round(a + b, 3) for a, b in zip(usual.rate_response, self.smoothing, strict=True)],
         }
-        if not _THRUST_CONSTANTS & given.keys():
-            full_thrust = usual.mass * usual.gravity / round(self.hover, 2)
-            read["command_max"] = float(full_thrust / usual.mixer()[0].sum())
-        return read | dict(given)
 
 
 def collective(model: Model, command: Array) -> Array:
     """`command` with the thrust that the autopilot is sent. Only a fit of its own log can know of a curve between."""
     curve = model.calibration.thrust_curve if model.calibration else None
-    return model.commands_of(command) if curve and str(curve.kind) == "collective" and command.any() else command
+    return model.commands_of(command) if curve and curve.kind == "collective" and command.any() else command
 
 
 def hover_mismatch(model: Model, tuning: Tuning) -> str:

@@ -12,13 +12,14 @@ from hmpc_ros.autopilot.tuning import Tuning
 from hmpc_ros.errors import HmpcError, about, in_file
 from hmpc_ros.files import user_path
 from hmpc_ros.plants.mismatch import mismatched_constants
-from hmpc_ros.residuals.carry_over import flown_as
+from hmpc_ros.residuals.carry_over import flown_as, is_carried_over
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import load_model, model_path
 from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.schema import validated
 from hmpc_ros.settings.declaration import Kept, Settings
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.multirotor.autopilot import AutopilotConstants
 from hmpc_ros.systems.registry import argument_for, flown_class, make_system
 
 _SAME_VEHICLE = ("seed", "residual", "reference", "duration", "rviz")  # what our own copies of settings change
@@ -41,7 +42,16 @@ def first_model(settings: Settings) -> Model:
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:
     """With the constants that an autopilot's parameters give. A model file, or the user's own constants, win."""
-    return settings if settings.model else settings.model_copy(update={"nominal": tuning.constants(settings.nominal)})
+    known = settings.nominal
+    if settings.model:
+        if not is_carried_over(stored := load_model(settings.model, chosen_class(settings))):
+            return settings
+        known = stored.system.constants.model_dump() | known
+    read = tuning.constants(AutopilotConstants(**known))
+    # A user's rotors say what full thrust is. Those of a model file do not say how much of it the autopilot uses.
+    if "force_constant" in settings.nominal and not settings.model:
+        del read["command_max"]
+    return settings.model_copy(update={"nominal": read | settings.nominal})
 
 
 def true_system(settings: Settings, model: Model) -> System:
