@@ -157,7 +157,7 @@ def _tuned(start: Start, firmware: Firmware) -> Start:
     bridged = next(each for each in FIRMWARES.values() if each.name == firmware.name)
     usable = {name: value for name, value in firmware.parameters.items() if 0 < value < math.inf}
     tuning = bridged.tuning(defaultdict(lambda: _ANY_HOVER, usable))._replace(hover=_ANY_HOVER)
-    return replace(start, model=Model(type(start.system)(**tuning.constants({}))))
+    return replace(start, model=Model(type(start.system)(**tuning.constants(start.system.constants))))
 
 
 def _add(attempt: _Attempt, path: str, flight: LoggedFlight) -> list[str]:

@@ -59,7 +59,7 @@ def find_layout(path: Path, options: LogOptions, notes: list[str]) -> Layout:
         where = f" in its first {HEAD_LINES} lines" if len(lines) == HEAD_LINES else ""
         raise HmpcError(
             f"{path}: has no rows of numbers{where}. "
-            "Give a CSV or TSV table, a rosbag2 recording, a PX4 .ulg or a MATLAB .mat file."
+            "Give a CSV or TSV table, a rosbag2 recording, a PX4 .ulg, an ArduPilot .BIN or a MATLAB .mat file."
         )
     width = Counter(len(rows[index]) for index in data).most_common(1)[0][0]
     refuse_past(width, MAX_COLUMNS, "columns", str(path))
