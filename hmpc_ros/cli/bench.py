@@ -5,12 +5,14 @@
   identify   equation discovery under noise, beside PySINDy
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   latency    from a state being published to its command arriving, across processes
+  autopilot  flights behind PX4 or ArduPilot in its simulator, beside its own position controller
 
 With no kind, it runs speed and accuracy. Timings need an otherwise idle machine.
 """
 
 import argparse
 from importlib import import_module
+from typing import Any
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import claim_folder, dated_folder
@@ -21,8 +23,12 @@ KINDS = {
     "identify": "accuracy.discovery",
     "faults": "faults.campaign",
     "latency": "speed.latency",
+    "autopilot": "autopilot.run",
 }
 _DEFAULT_KINDS = ("speed", "accuracy")
+_CASES = ("ours", "rival", "controller", "bridge", "link", "pilot", "reset", "wind", "quadratic")
+_ESTIMATES = ("stock", "mocap")
+_FLIGHTS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +36,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="the folder for the results (default: a new one under runs/)")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter runs, so rougher figures")
     parser.add_argument("--overwrite", action="store_true", help="write into a folder that already holds files")
+    add = parser.add_argument_group("autopilot").add_argument
+    add("--firmware", nargs="+", metavar="BUILD", help="simulators' build folders (default: HMPC_PX4, HMPC_ARDUPILOT)")
+    add("--cases", nargs="+", choices=_CASES, metavar="CASE", help=f"any of: {', '.join(_CASES)} (default: all)")
+    add("--estimates", nargs="+", choices=_ESTIMATES, help="upsets are flown with the first (default: both)")
+    add("--flights", type=int, metavar="N", help=f"of each case (default: {_FLIGHTS}, or 1 with --quick)")
+    add("--set", nargs="+", metavar="name:=value", help="settings of our nodes, as for hmpc fly")
 
 
 def run(arguments: argparse.Namespace) -> int:
     for kind in arguments.kinds:
         if kind not in KINDS:
             raise HmpcError(f'There is no benchmark "{kind}".{did_you_mean(kind, KINDS)} Use {", ".join(KINDS)}.')
+    plan = _autopilot_plan(arguments)
     out = claim_folder(arguments.out or dated_folder("bench"), arguments.overwrite)
     for kind in dict.fromkeys(arguments.kinds or _DEFAULT_KINDS):
-        import_module(f"hmpc_ros.benchmarks.{KINDS[kind]}").run(out, arguments.quick)
+        benchmark = plan if kind == "autopilot" else import_module(f"hmpc_ros.benchmarks.{KINDS[kind]}")
+        benchmark.run(out, arguments.quick)
     print(f"The results are in {out}")
     return 0
+
+
+def _autopilot_plan(arguments: argparse.Namespace) -> Any:
+    if "autopilot" not in arguments.kinds:
+        for flag in ("firmware", "cases", "estimates", "flights", "set"):
+            if getattr(arguments, flag) is not None:
+                raise HmpcError(f"--{flag} is for one benchmark only. Write: hmpc bench autopilot --{flag} ...")
+        return None
+    from hmpc_ros.benchmarks.autopilot.run import Plan
+    from hmpc_ros.settings.arguments import parse_assignments
+
+    flights = (1 if arguments.quick else _FLIGHTS) if arguments.flights is None else arguments.flights
+    cases, estimates = arguments.cases or _CASES, list(dict.fromkeys(arguments.estimates or _ESTIMATES))
+    return Plan(arguments.firmware or (), cases, estimates, flights, parse_assignments(arguments.set or ()))
