@@ -70,3 +70,4 @@ class Learner(ABC):
     def _admit(self, model: Model, method: str, nominal_rms: float, model_rms: float) -> None:
         validation = {"method": method, "nominal_rms": nominal_rms, "model_rms": model_rms}
         self._model, self.version = replace(model, validation=validation), self.version + 1
+        self._stream.coefficients = model.coefficients

@@ -52,6 +52,7 @@ class SampleStream:
         self._settings, self._sampler = settings, Sampler(system, inputs)
         self.screen, self.freedom = StateScreen(system, _MAX_JUMP), Freedom(system)
         self.timing = TimingEstimator(model, settings)
+        self.coefficients = model.coefficients  # of the admitted model
         self._history = History(system.state_size, len(system.controls), _CAPACITY)
         self._low_pass = CausalLowPass(settings.smoothing, settings.smoothing)
         self._roughness: deque[Array] = deque(maxlen=_NOISE_STRETCHES)
@@ -175,7 +176,7 @@ class SampleStream:
         sensed = _NOISE_KEPT * self._sensor_noise * spans.mean() / USUAL_INTERVAL
         noise = np.hypot(_MODEL_ERROR * self._system.error_scale, sensed)
         undelivered = self._system.actuator_model.undelivered(
-            *(part[-len(times) - _SATURATION_ROWS :] for part in past[1:])
+            *(part[-len(times) - _SATURATION_ROWS :] for part in past[1:]), self.coefficients
         )
         return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 

@@ -44,9 +44,13 @@ class Actuators:
         between = np.vstack([(states[:-1] + states[1:]) / 2, states[-1:]])
         return delivered(stamps, between @ self.feedback, edges, 0.0, lag)
 
-    def undelivered(self, states: Array, controls: Array) -> Array | float:
+    def undelivered(self, states: Array, controls: Array, coefficients: Array) -> Array | float:
         """How far each acceleration may be off during a batch, because the motors could not do as they were told."""
         return 0.0
+
+    def deliverable(self, command: Array) -> Array:
+        """`command`, changed in place to what is safe to ask for."""
+        return command
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array | float]:
         """The terms' coefficients, with no loop too fast to plan with. Then, for each control, the factor on its

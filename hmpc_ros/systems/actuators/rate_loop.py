@@ -1,5 +1,6 @@
 """An autopilot's rate loop, between our thrust and body rates and the rotors."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import casadi as ca
@@ -17,7 +18,14 @@ _FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower t
 _INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopilot
 _TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true inertia may be larger than the model's
 _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
+_ROUNDING = 0.04  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
+_MAX_THRUST = 0.94  # with more, an autopilot that only clips its rotors loses the attitude, and gains no lift
 _RATES = slice(-3, None)  # of the state, and of the command
+
+
+def _ramp(value: ca.SX) -> ca.SX:
+    """max(value, 0), with its corner rounded."""
+    return (value + ca.sqrt(value**2 + _ROUNDING**2)) / 2
 
 
 class RateLoop(Actuators):
@@ -31,16 +39,28 @@ class RateLoop(Actuators):
         self.feedback[_RATES, _RATES] = np.eye(3)
         self.full_thrust = float(system.constants.mixer()[0].sum() * system.constants.command_max)  # N
 
+    @cached_property
+    def _authorities(self) -> list[int]:
+        return [self._system.term_names.index(f"{turn}_authority") for turn in TURNS]
+
+    def deliverable(self, command: Array) -> Array:
+        command[0] = min(command[0], _MAX_THRUST)
+        return command
+
     def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
         lags, which = np.unique(lag, return_inverse=True)
         fed_back = self.lagged_feedback(past[0], past[1], edges, np.append(lags, 0.0))
         return super().effective(past, edges, delay, lag) + (fed_back[-1] - fed_back[which.reshape(np.shape(lag))])
 
-    def undelivered(self, states: Array, controls: Array) -> Array | float:
-        """Learned as weakness, that would make us ask for still more."""
+    def undelivered(self, states: Array, controls: Array, coefficients: Array) -> Array | float:
+        """Learned as weakness, that would make us ask for still more.
+
+        A loop that is believed slow asks little of the rotors. So its samples count, and can correct that belief.
+        """
         constants = self._system.constants
         inertia, mixer = np.array(constants.inertia), constants.mixer()
         turning = (controls[:, _RATES] - states[:, _RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
+        turning *= np.minimum(1 + coefficients[self._authorities], 1)
         rotors = np.column_stack([controls[:, 0] * self.full_thrust, turning @ inertia]) @ np.linalg.inv(mixer).T
         lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
         linear = np.full(3, lost @ mixer[0] / constants.mass)
@@ -57,11 +77,10 @@ class RateLoop(Actuators):
         per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
         throttles = control[0] + _TURNING_RESERVE * ca.DM(per_turning) @ turning
         low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
-        return throttles - ca.fmin(ca.fmax(throttles, low), high)
+        return _ramp(throttles - high) - _ramp(low - throttles)
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
-        response = self._system.constants.rate_response
-        terms = [self._system.term_names.index(f"{turn}_authority") for turn in TURNS]
+        response, terms = self._system.constants.rate_response, self._authorities
         gains = np.maximum(1 + coefficients[terms], 1e-3) / response  # 1/s
         planned, slowed = np.minimum(gains, 1 / _FASTEST_PLANNED), coefficients.copy()
         slowed[terms] += (planned - gains) * response
