@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.easing import eased, smooth_step
 from hmpc_ros.control.references import Reference, Target, Waypoints
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, POSITION, VELOCITY
@@ -16,23 +17,6 @@ _BRAKING = 3.5  # m/s² on average, before a descent
 _JOINING_ACCELERATION = 2.0  # m/s² at most, which is 12° of tilt
 _SHORTEST_JOIN, _LONGEST_JOIN = 0.6, 3.0  # s
 _PEAK = 10 / math.sqrt(3)  # the smooth step's largest second derivative
-# The smooth step 10s³ − 15s⁴ + 6s⁵ and its first three derivatives, by powers of s.
-_STEP = np.array([[0, 0, 0, 10, -15, 6], [0, 0, 30, -60, 30, 0], [0, 60, -180, 120, 0, 0], [60, -360, 360, 0, 0, 0]])
-
-
-def smooth_step(ages: Array, duration: float) -> Array:
-    """From 0 to 1 in `duration`, and its first three derivatives: (4, ages)."""
-    along = (ages / duration).clip(0, 1)
-    values = _STEP @ along ** np.arange(6)[:, None] / duration ** np.arange(4)[:, None]
-    values[3] *= (along > 0) & (along < 1)
-    return values
-
-
-def _eased(ages: Array, duration: float) -> Array:
-    """The distance at a unit speed that is reached smoothly in `duration`, and its first three derivatives."""
-    along = (ages / duration).clip(0, 1)
-    distance = duration * along**4 * (2.5 - 3 * along + along**2) + np.maximum(ages - duration, 0)
-    return np.vstack([distance, smooth_step(ages, duration)[:3]])
 
 
 class Hold(Target):
@@ -65,7 +49,7 @@ class Descent(Hold):
 
     def at(self, times: Array) -> Array:
         setpoints, ages, braking = super().at(times), times - self.start, self.braking_time(self._velocity)
-        level, downward = _eased(braking - ages, braking), _eased(ages, _EASING_IN)
+        level, downward = eased(braking - ages, braking), eased(ages, _EASING_IN)
         for order, part in enumerate(_VECTORS):
             setpoints[:, part] -= np.column_stack(
                 [np.outer((-1) ** order * level[order], self._velocity), self._speed * downward[order]]
@@ -118,8 +102,7 @@ class Moved:
 
     def __init__(self, reference: Reference, shift: FrameShift) -> None:
         if isinstance(reference, Moved):
-            earlier = reference._shift
-            reference, shift = reference._reference, FrameShift(earlier.turn + shift.turn, shift.moved(earlier.offset))
+            reference, shift = reference._reference, reference._shift.then(shift)
         self._reference: Reference = reference
         self._shift: FrameShift = shift
         self.points, self.start = shift.moved(reference.points), getattr(reference, "start", 0.0)

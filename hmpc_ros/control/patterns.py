@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.easing import eased
 from hmpc_ros.control.references import Waypoints
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
@@ -66,14 +67,11 @@ class Pattern:
         size, speed = self._settings.size, self._settings.speed
         cos, sin = math.cos(self.heading), math.sin(self.heading)
         axes = np.array([[cos, sin, 0], [-sin, cos, 0]]) if self._is_level else np.eye(3)[[0, 2]]
-        flown = np.maximum(times - self._settings.wait, 0)
-        ramp = np.minimum(flown / _RAMP, 1)
-        eased = ramp**3 * (10 - 15 * ramp + 6 * ramp**2)
-        paced = _RAMP * ramp**4 * (2.5 - 3 * ramp + ramp**2) + np.maximum(flown - _RAMP, 0)  # the integral of `eased`
+        paced, share = eased(times - self._settings.wait, _RAMP)[:2]  # s at full speed; and the share of that speed
         if self._shape == "circle":
             phase = speed / size * paced
             return self.origin + size * np.column_stack([np.sin(phase), 1 - np.cos(phase)]) @ axes
         phase = speed / (math.sqrt(2) * size) * paced
         # An upright figure rises by its own half height, so that it never dips below where it began.
-        across = np.sin(2 * phase) / 2 + axes[1, 2] * eased / 2
+        across = np.sin(2 * phase) / 2 + axes[1, 2] * share / 2
         return self.origin + size * np.column_stack([np.sin(phase), across]) @ axes

@@ -12,15 +12,11 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
 # Of thrust and of roll. The amplitudes are in the units of response.py: at 7 Hz, 1 mm and a third of a degree.
-_AMPLITUDES, _MAX_SHARES = (
-    np.array([[1.5], [2.2]]),
-    np.array([[0.04], [0.08]]),
-)  # the shares are of each control's range
+_AMPLITUDES = np.array([[1.5], [2.2]])
+_MAX_SHARES = np.array([[0.04], [0.08]])  # of each control's range
 _STRONGEST = 2.5  # times that roll, while the answer is unclear
-_EASING, _RELAXING = (
-    1.0,
-    4.0,
-)  # cycles in which it gains one amplitude, so that it leaves no drift; and in which it relaxes
+_EASING = 1.0  # cycles in which it gains one amplitude, so that it leaves no drift
+_RELAXING = 4.0  # cycles in which it loses one, while it is still wanted
 _FIRST_LOOK = math.tau * PROBE_CYCLES * 0.7  # rad, before which any answer is unclear
 
 

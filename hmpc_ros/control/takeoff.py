@@ -8,16 +8,13 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.sensing.response import full_thrust
-from hmpc_ros.systems.rotations import product
+from hmpc_ros.systems.rotations import facing, inverse, product
 
 # Thrusts are in units of the weight that the model believes in.
 _RATE = 0.9  # 1/s
 _FROM_HOVER = 0.95
-_FIRST_TOP, _GROWTH = (
-    1.65,
-    1.05,
-)  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
+_FIRST_TOP = 1.65
+_GROWTH = 1.05  # a ramp that ends without lift-off may have met dead motors: the next is a little higher
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s
 _LATE = 0.15  # s between lift-off and its showing
@@ -34,7 +31,7 @@ class ThrustRamp:
         self._system, self._airframe = system, system.airframe
         self.model = model  # a later one may have been learned from the ground
         self._stiffness = math.sqrt(problem.cost.position / problem.cost.acceleration)  # 1/s², of the planned height
-        self._full = full_thrust(system)
+        self._full = system.actuator_model.full_command
         level = system.rest_state(system.locate(state))
         idle, full = (
             self._airframe.world_force(level, model.acceleration(level, share * self._full))[2] for share in (0, 1)
@@ -44,8 +41,7 @@ class ThrustRamp:
         self._top, self._drift = _FIRST_TOP, np.clip(velocity, -_MOVING / 2, _MOVING / 2)  # an estimator's, at rest
         self.trouble = ""
         # On a slope, steering toward level would only wind up an autopilot's integrator.
-        attitude, half = self._airframe.to_rigid_body(state)[3:7], system.heading(state) / 2
-        self._untilt = product(np.array([math.cos(half), 0, 0, math.sin(half)]), attitude * [1, -1, -1, -1])
+        self._untilt = product(facing(system.heading(state)), inverse(self._airframe.to_rigid_body(state)[3:7]))
 
     def levelled(self, state: Array) -> Array:
         """`state`, as if the ground were level."""

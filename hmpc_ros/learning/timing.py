@@ -26,10 +26,8 @@ _MIN_EXPLAINED = 0.6  # of the measured acceleration's variance
 _NOISE_IN_BAND, _LEAST_POWER = 0.15, 1e-4  # the band's share of a differenced white noise; a floor under its square
 _EXCITED = 6.0  # times the noise's power
 _MIN_EVIDENCE = 0.15  # s of excited flight
-_FIRST_REACH, _REACH_GROWTH = (
-    0.045,
-    0.2,
-)  # s of delay plus lag that can be believed at once; more for each s of evidence
+_FIRST_REACH = 0.045  # s of delay plus lag that can be believed at once
+_REACH_GROWTH = 0.2  # s more for each s of evidence
 _SWITCH, _MARGIN = 0.9, 0.002  # a rival must leave this share of the error in use, less this share of the variance
 _STARTS = tuple(product((0.0, 0.02, 0.05, 0.1, 0.16), (0.0, 0.03, 0.08)))  # s: the delays and lags that a search tries
 _SEARCH_STEP, _DECIMALS = 0.01, 4  # s, of its first simplex; and of its result

@@ -7,7 +7,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.settings import Event
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.rotations import product, rotated
+from hmpc_ros.systems.rotations import facing, inverse, product, rotated, turned_by
 
 _BRAKING, _LEVELLING = 3.0, 10.0  # 1/s, of the critically damped way in which the motion dies out
 _TONES = 4
@@ -38,7 +38,7 @@ class Carrier:
         if system.airframe:
             self._body = body = system.airframe.to_rigid_body(state)
             self._velocity, self._heading = rotated(body[3:7], body[7:10]), system.heading(state)
-            self._turn = _rotation_vector(product(body[3:7], _facing(-self._heading)))
+            self._turn = _rotation_vector(product(body[3:7], facing(-self._heading)))
             self._turning = rotated(body[3:7], body[10:])
 
     def state(self, time: float) -> Array:
@@ -61,21 +61,12 @@ class Carrier:
             turns += (1 - left) * np.column_stack(
                 [-np.arctan2(y, airframe.gravity), np.arctan2(x, airframe.gravity), 0 * z]
             )
-        before, attitude, after = (product(_quaternion(turn), _facing(self._heading)) for turn in turns)
-        inverse = attitude * [1, -1, -1, -1]
-        velocity = rotated(inverse, (positions[3] - positions[1]) / (2 * _STEP))
+        before, attitude, after = (product(turned_by(turn), facing(self._heading)) for turn in turns)
+        to_body = inverse(attitude)
+        velocity = rotated(to_body, (positions[3] - positions[1]) / (2 * _STEP))
         return airframe.from_rigid_body(
-            np.concatenate([positions[2], attitude, velocity, product(inverse, after - before)[1:] / _STEP])
+            np.concatenate([positions[2], attitude, velocity, product(to_body, after - before)[1:] / _STEP])
         )
-
-
-def _facing(heading: float) -> Array:
-    return _quaternion(np.array([0.0, 0.0, heading]))
-
-
-def _quaternion(turn: Array) -> Array:
-    angle = math.hypot(*turn)
-    return np.append(math.cos(angle / 2), turn * np.sinc(angle / math.tau) / 2)
 
 
 def _rotation_vector(quaternion: Array) -> Array:

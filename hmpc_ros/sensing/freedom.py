@@ -25,10 +25,8 @@ _MARGIN = 1.0  # s before a sign, in which its cause may have begun
 # Slow changes. Accelerations are in the units of response.py.
 _NOTICED = np.array([2.0, 1.0, 0.8])  # change of the commands, in each slow window
 _WEAK, _NIL, _LARGE = 0.35, 0.04, 3.0  # shares of such a change that raise a doubt, and that settle one this large
-_TOLERANCE_STEP, _MAX_TOLERANCE = (
-    1.25,
-    2.5,
-)  # factors on that for each false alarm, so that rough air is not probed always
+_TOLERANCE_STEP = 1.25  # a factor on that for each false alarm, so that rough air is not probed always
+_MAX_TOLERANCE = 2.5
 _UNPROVEN = 2.0  # s without any motion, after which a probe tells a perfect hover from the ground
 _STILL = 0.12  # share of the first commands
 _STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise accounts for, as a mean over these s

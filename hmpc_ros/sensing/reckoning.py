@@ -10,7 +10,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.rotations import heading_of, rotated
+from hmpc_ros.systems.rotations import heading_of, inverse, product, rotated, turned_by
 
 _MAX_ACCELERATION = 40.0  # m/s²; between two known velocities, it moves a body by at most a t² / 4
 _MAX_SPEED = 50.0  # m/s
@@ -47,11 +47,4 @@ class Reckoning:
             return 0.0
         first, last = self._airframe.to_rigid_body(before), self._airframe.to_rigid_body(after)
         spun = rotated(first[3:7], duration * (first[10:] + last[10:]) / 2)
-        half = math.hypot(*spun) / 2
-        expected = _product(np.append(math.cos(half), np.sinc(half / math.pi) * spun / 2), first[3:7])
-        return heading_of(*_product(last[3:7], expected * (1, -1, -1, -1)))
-
-
-def _product(left: Array, right: Array) -> Array:
-    vector = left[0] * right[1:] + right[0] * left[1:] + np.cross(left[1:], right[1:])
-    return np.append(left[0] * right[0] - left[1:] @ right[1:], vector)
+        return heading_of(*product(last[3:7], inverse(product(turned_by(spun), first[3:7]))))

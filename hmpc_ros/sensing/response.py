@@ -54,16 +54,11 @@ def channels(system: System, state: ca.SX) -> ca.SX:
         return ca.SX(np.diag(1 / system.error_scale))
     linear = count - len(system.airframe.turning_axes)
     thrust = (
-        system.acceleration(state, ca.SX(full_thrust(system)))
+        system.acceleration(state, ca.SX(system.actuator_model.full_command))
         - system.acceleration(state, ca.SX.zeros(len(system.controls)))
     )[:linear]
     turning = np.eye(count)[system.actuator_model.timing_axes] / TURNING_UNIT
     return ca.vertcat(ca.horzcat(thrust.T / ca.norm_2(thrust), ca.SX(1, count - linear)), ca.SX(turning))
-
-
-def full_thrust(system: System) -> Array:
-    """The command of a flying system for all its thrust, and no turning."""
-    return np.where(system.actuator_model.feedback.any(axis=0), 0.0, system.limits[1])
 
 
 class Response:

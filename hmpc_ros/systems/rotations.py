@@ -47,6 +47,21 @@ def product(first: Array, second: Array) -> Array:
     return np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]]) @ second
 
 
+def inverse(quaternion: Array) -> Array:
+    return quaternion * (1, -1, -1, -1)
+
+
+def turned_by(turn: Array) -> Array:
+    """The quaternion of a rotation vector, in rad."""
+    angle = math.hypot(*turn)
+    return np.append(math.cos(angle / 2), turn * np.sinc(angle / math.tau) / 2)
+
+
+def facing(heading: float) -> Array:
+    """The level attitude with this heading."""
+    return np.array([math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)])
+
+
 def heading_of(w: float, x: float, y: float, z: float) -> float:
     """The twist about the world's z that is left once the tilt is taken out: rad. Zero for a zero quaternion."""
     return math.remainder(2 * math.atan2(z, w), math.tau)

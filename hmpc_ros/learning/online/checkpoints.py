@@ -68,7 +68,7 @@ class Checkpoints:
             self._rival = None
         counted = min(squared_error, _SURPRISE * self._usual + _LEAST_SURPRISE)
         self._usual += (counted - self._usual) * min(duration / _USUAL_TIME, 1)
-        is_lost = self._rival and squared_error > _LEAST_SURPRISE
-        is_beaten = is_lost and self._rival and sample.mean_square(self._rival.model) < _BEATEN * squared_error
+        rival = self._rival if squared_error > _LEAST_SURPRISE else None
+        is_beaten = rival and sample.mean_square(rival.model) < _BEATEN * squared_error
         self._wins = self._wins + 1 if is_beaten else 0
         return self._rival if self._wins >= _WINS else None

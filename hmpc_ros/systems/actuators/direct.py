@@ -35,6 +35,11 @@ class Actuators:
         if system.airframe:
             self.timing_axes = self.timing_axes[-len(system.airframe.turning_axes) :][:2]
 
+    @property
+    def full_command(self) -> Array:
+        """The command of a flying system for all its thrust, and no turning."""
+        return self.body.limits[1]
+
     def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
         """The controls that would have done the same between `edges`, with no delay and no lag."""
         return delivered(past[0], past[2], edges, delay, lag)

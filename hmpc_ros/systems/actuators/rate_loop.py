@@ -39,6 +39,10 @@ class RateLoop(Actuators):
         self.feedback[_RATES, _RATES] = np.eye(3)
         self.full_thrust = float(system.constants.mixer()[0].sum() * system.constants.command_max)  # N
 
+    @property
+    def full_command(self) -> Array:
+        return np.array([1.0, 0.0, 0.0, 0.0])
+
     @cached_property
     def _authorities(self) -> list[int]:
         return [self._system.term_names.index(f"{turn}_authority") for turn in TURNS]
