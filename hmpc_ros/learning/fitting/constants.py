@@ -33,9 +33,9 @@ def _knobs(system: Rotorcraft, free_mass: bool) -> list[_Knob]:
     """One for each entry of the constants that the system has, or for the diagonal of a matrix."""
     mass, reach = system.constants.mass, system.airframe.reach
     priors = [("mass", 1.0, True)] * free_mass + [("drag", 0.05 * mass, False), ("linear_drag", 0.2 * mass, False)]
-    if system.actuator_model.has_rate_loop:
-        priors += [("rate_response", 0.5, True)]
-    else:  # only the gyroscopic coupling tells the torque constant from the inertia
+    if (
+        not system.actuator_model.has_rate_loop
+    ):  # only the gyroscopic coupling tells the torque constant from the inertia
         priors += [("inertia", 1.0, True), ("centre_of_mass", 0.1 * reach, False), ("torque_constant", 0.1, True)]
     return [
         _Knob(name, entry, prior_std, factor)

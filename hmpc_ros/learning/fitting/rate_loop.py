@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
+from scipy.ndimage import uniform_filter1d
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
@@ -22,6 +23,7 @@ from hmpc_ros.systems.rotations import TURNS
 
 _MIN_TILTING = 0.02  # rad/s RMS of slow roll and pitch rates. Less is a hover.
 _SLOW_TURNING = 1.0  # Hz
+_ROUNDS, _STRETCH = 3, 0.5  # of reweighting, and the s over which the misfit is taken for that
 _RESPONSES = (0.01, 3.0)  # s: the time constants that a rate loop may have
 _CLEAR_THRUST = 0.6  # of the quick changes of lift, which the thrust must explain for its slope to count
 _STRAIGHT = 0.15  # by which an exponent may differ from 1, and be left to the residual
@@ -31,6 +33,7 @@ _MAX_THRUST_TO_WEIGHT = 4.0  # to which a curve is followed. Flights seldom show
 class _Axis(NamedTuple):
     gain: float
     explained: float  # the share of the effect's variance
+    left: Array  # what is not explained, at each sample
 
 
 def fit_rate_loop(start: Start, flown: Sequence[FitSegment], notes: list[str]) -> tuple[Model, list[int]]:
@@ -56,22 +59,23 @@ def fit_rate_loop(start: Start, flown: Sequence[FitSegment], notes: list[str]) -
     system = calibrate(_hovering(system, segments, controls, is_ours), segments, controls, free_mass=is_ours)
     if not is_ours:
         system = _hovering(system, segments, controls, is_ours)
-    responses = np.where(np.isin(range(3), unknown), first, system.constants.rate_response)
-    return replace(model, system=with_constants(system, rate_response=responses.tolist())), unknown
+    return replace(model, system=system), unknown
 
 
-def _regressed(causes: Array, effect: Array) -> _Axis:
-    """The first cause's gain."""
-    signals = np.column_stack([causes, effect])
-    moments = signals.T @ signals
-    gain = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=None)[0][0]
-    return _Axis(float(gain), float(explained(moments, positive=True) / (moments[-1, -1] + 1e-30)))
+def _regressed(causes: Array, effect: Array, trust: Array | float = 1.0) -> _Axis:
+    """With the first cause's gain. `trust` weighs the samples."""
+    signals = np.vstack([causes.T, effect]) * trust
+    moments = signals @ signals.T
+    gains = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=None)[0]
+    share = explained(moments, positive=True) / (moments[-1, -1] + 1e-30)
+    return _Axis(float(gains[0]), float(share), effect - causes @ gains)
 
 
 def _turning(segments: Sequence[FitSegment]) -> tuple[tuple[float, float], list[_Axis]]:
     """The delay and lag with which the loop's error explains roll and pitch best, and what it then does on each axis.
 
-    The error's integral has a free gain too. Both firmwares have one, and it would pass for a lag.
+    The error's integral has a free gain too. Both firmwares have one, and it would pass for a lag. So would a limit,
+    of the rotors or of ArduPilot's on the angular acceleration, so stretches that are explained badly count for less.
     """
 
     def with_integral(segment: FitSegment, values: Array) -> Array:
@@ -81,15 +85,21 @@ def _turning(segments: Sequence[FitSegment]) -> tuple[tuple[float, float], list[
     rates = [with_integral(each, each.twist[:, 3:]) for each in segments]
     effects = settled(segments, (in_band(each, each.turning) for each in segments))
 
+    trust, window = np.ones(effects.T.shape), round(_STRETCH / segments[0].period)
+
     def axes(delay: float, lag: float) -> list[_Axis]:
         parts = zip(segments, sent, rates, strict=True)
         errors = settled(
             segments, (each.acting(asked, delay, lag) - each.fed_back(own, lag) for each, asked, own in parts)
         )
-        return [_regressed(errors[:, axis::3], effects[:, axis]) for axis in range(3)]
+        return [_regressed(errors[:, axis::3], effects[:, axis], trust[axis]) for axis in range(3)]
 
-    timing = search_timing(lambda delay, lag: np.array([axis.explained for axis in axes(delay, lag)[:2]]))
-    return timing, axes(*timing)
+    for _ in range(_ROUNDS):
+        timing = search_timing(lambda delay, lag: np.array([axis.explained for axis in axes(delay, lag)[:2]]))
+        found = axes(*timing)
+        unexplained = uniform_filter1d(np.square([axis.left for axis in found]), window).clip(0)
+        trust = 1 / np.sqrt(unexplained + np.median(unexplained, axis=1, keepdims=True) + 1e-12)
+    return timing, found
 
 
 def _is_clear(axis: _Axis) -> bool:
@@ -125,7 +135,7 @@ def _curve(segments: Sequence[FitSegment], system: Rotorcraft, notes: list[str])
         )
         return _regressed(np.column_stack([thrust, -climb]), lift)
 
-    slope, share = axis(*search_timing(lambda delay, lag: np.array(axis(delay, lag).explained)))
+    slope, share, _ = axis(*search_timing(lambda delay, lag: np.array(axis(delay, lag).explained)))
     if share < _CLEAR_THRUST:
         notes.append(
             "The flights hardly vary the thrust, so it is taken to be linear. Fly some quick climbs and drops."

@@ -1,5 +1,6 @@
 """ArduCopter's messages, from 3.5 on."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,9 +11,10 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, centred, in_force
 from hmpc_ros.logs.options import LogOptions, load_options
-from hmpc_ros.logs.reader import first_present
+from hmpc_ros.logs.reader import Log, first_present
 from hmpc_ros.logs.resample import Signal
 
+_ANGLES = "Roll", "Pitch", "Yaw"
 # Values of EV.Id
 _ARMED, _DISARMED, _LANDED, _NOT_LANDED, _HEIGHT_RESET, _YAW_RESET = 10, 11, 18, 28, 60, 62
 _HAS_VELOCITY = 1 << 1  # of the filter's status
@@ -33,6 +35,11 @@ class ArduPilot(Firmware):
     curve_parameters = ("MOT_THST_EXPO", "MOT_SPIN_MIN", "MOT_SPIN_MAX")
     tuning = r"ATC_(RAT|ANG|ACCEL)_|MOT_THST_EXPO|MOT_SPIN_M"
 
+    def __init__(self, log: Log) -> None:
+        super().__init__(log)
+        log.set_units(dict.fromkeys(first_present(log, [f"{self._filter[0]}.{{}}"], _ANGLES), "deg"))
+        log.set_units(dict.fromkeys(first_present(log, ["RATE.{}"], "RPY"), "deg/s"))
+
     @cached_property
     def _filter(self) -> tuple[str, str, int]:
         """The messages with the state and the status of the core that was in use for longest, and its number."""
@@ -48,14 +55,11 @@ class ArduPilot(Firmware):
 
     def columns(self) -> LogOptions:
         log, state = self.log, self._filter[0]
-        euler = first_present(log, [f"{state}.{{}}"], ("Roll", "Pitch", "Yaw"))
-        loop_gyro = first_present(log, ["RATE.{}"], "RPY")
-        log.set_units(dict.fromkeys(euler, "deg") | dict.fromkeys(loop_gyro, "deg/s"))
         return load_options(
             position=first_present(log, [f"{state}.P{{}}"], "NED"),
             velocity=first_present(log, [f"{state}.V{{}}"], "NED"),
-            euler=euler,
-            body_rates=self.gyro(loop_gyro, first_present(log, ["IMU.Gyr{}"], "XYZ")),
+            euler=first_present(log, [f"{state}.{{}}"], _ANGLES),
+            body_rates=self.gyro(first_present(log, ["RATE.{}"], "RPY"), first_present(log, ["IMU.Gyr{}"], "XYZ")),
             accelerometer=first_present(log, ["IMU.Acc{}"], "XYZ"),
             axes="ned",
             velocity_frame="world",
@@ -65,9 +69,12 @@ class ArduPilot(Firmware):
         return self._guided() or self._of_rate_loop()
 
     def _guided(self) -> list[Signal]:
-        """Each SET_ATTITUDE_TARGET is logged as it comes. One with rates alone has angles of zero."""
+        """Each SET_ATTITUDE_TARGET is logged as it comes. One with rates alone has angles of zero.
+
+        Its rates count as they leave the limit on the angular acceleration, which would pass for a slow loop.
+        """
         log, state = self.log, self._filter[0]
-        names = first_present(log, ["GUIA.{}"], ("Roll", "Pitch", "Yaw", "Thrust", "RollRt", "PitchRt", "YawRt"))
+        names = first_present(log, ["GUIA.{}"], (*_ANGLES, "Thrust", "RollRt", "PitchRt", "YawRt"))
         if not names or not log.has(f"{state}.Roll"):
             return []
         time, (*angles, thrust), rates = log.times(names[0]), map(log.column, names[:4]), map(log.column, names[4:])
@@ -79,14 +86,16 @@ class ArduPilot(Firmware):
             upright = np.cos(log.column(f"{state}.Roll")) * np.cos(log.column(f"{state}.Pitch"))
             thrust = thrust / np.interp(time, log.times(f"{state}.Roll"), upright).clip(_LEAST_COSINE)
         log.note("The commands are the rates that were sent in guided mode (GUIA). The rest of the flight is left out.")
-        columns = (np.where(usable, each, np.nan) for each in (thrust, *map(np.radians, rates)))
+        limits = (self.parameters.get(f"ATC_ACCEL_{letter}_MAX", 0) / 100 for letter in "RPY")  # from centidegrees
+        slewed = (np.radians(_slewed(rate, held, limit)) for rate, limit in zip(rates, limits, strict=True))
+        columns = (np.where(usable, each, np.nan) for each in (thrust, *slewed))
         return [replace(log.derived_signal(names[0], each), held=True) for each in columns]
 
     def _of_rate_loop(self) -> list[Signal]:
         """Rates that are sent turn a target attitude, and the loop is asked for them plus a gain times its error.
 
         So its setpoint is  sent + gain · ∫(sent − rate) dt,  which is solved here for what was sent. A low-pass on
-        that is undone too. Its limits on the angular acceleration cannot be.
+        that is undone too.
         """
         log = self.log
         if not log.has("RATE.AOut", "RATE.RDes", "RATE.PDes", "RATE.YDes", "RATE.R", "RATE.P", "RATE.Y"):
@@ -146,3 +155,15 @@ class ArduPilot(Firmware):
             return None
         began_in_the_air = events[said][0] == _LANDED
         return in_force((times[said], events[said] == _NOT_LANDED), time, began_in_the_air) > 0
+
+
+def _slewed(commands: Array, durations: Array, limit: float) -> Array:
+    """The mean, while each command holds, of a value that follows it no faster than `limit`. 0 is no limit."""
+    if not limit > 0:
+        return commands
+    means, value = commands.copy(), 0.0
+    for row, (command, reach) in enumerate(zip(commands.tolist(), (limit * durations).tolist(), strict=True)):
+        if reach > 0 and abs(command) < math.degrees(MAX_RATE):
+            step = min(max(command - value, -reach), reach)
+            means[row], value = value + step * (1 - abs(step) / reach / 2), value + step
+    return means
