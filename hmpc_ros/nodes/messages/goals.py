@@ -1,6 +1,5 @@
 """Targets and trajectories, to and from ROS messages."""
 
-import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.states import WORLD, point, quaternion
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
-from hmpc_ros.systems.rotations import heading_of
+from hmpc_ros.systems.rotations import facing, heading_of
 
 # The configured reference is marked, and a goal with such a mark never displaces another.
 DEFAULT, RESTORED = "hmpc/default", "hmpc/restored"  # as the first of a trajectory's joint_names
@@ -55,7 +54,7 @@ def read_target(raw: bytes) -> tuple[int, Target]:
 
 
 def target_message(position: Sequence[float] | Array, heading: float, stamp: int) -> bytes:
-    pose = Pose(position=point(position), orientation=quaternion(_facing(heading)))
+    pose = Pose(position=point(position), orientation=quaternion(facing(heading)))
     return restamped(serialize_message(PoseStamped(header=Header(frame_id=WORLD), pose=pose)), stamp)
 
 
@@ -144,7 +143,3 @@ def _points(waypoints: Waypoints, offset: int) -> bytes:
 
 def single_point(position: Sequence[float] | Array, heading: float = 0.0) -> Waypoints:
     return Waypoints(np.zeros(1), np.array([position]), headings=np.array([heading]))
-
-
-def _facing(heading: float) -> tuple[float, ...]:
-    return math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)
