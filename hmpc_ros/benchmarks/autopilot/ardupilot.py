@@ -26,11 +26,28 @@ _HOVER = 0.39  # of full thrust, in its physics and its defaults
 _MOCAP = {
     "VISO_TYPE": 1,  # MAVLink
     "VISO_DELAY_MS": 0,
+    "SERIAL0_BAUD": 2000,  # kbit/s; it backdates each sample by its time on the wire
     "VISO_POS_M_NSE": 0.01,
     "VISO_VEL_M_NSE": 0.05,
     **{f"EK3_SRC1_{source}": 6 for source in ("POSXY", "POSZ", "VELXY", "VELZ", "YAW")},  # external navigation
 }
-_TUNED: dict[str, float] = {"WPNAV_ACCEL": 800, "PSC_JERK_XY": 20, "ANGLE_MAX": 4500}
+# The best of a search on this figure-eight, within the documented ranges. The rate loop is stock, as it is for us.
+_TUNED: dict[str, float] = {
+    "WPNAV_ACCEL": 500,  # the default of this and the next would not let its setpoint follow the path
+    "PSC_JERK_XY": 20,
+    "ANGLE_MAX": 4500,
+    "PSC_POSXY_P": 2,
+    "PSC_VELXY_P": 6,
+    "PSC_VELXY_D": 0.45,
+    "PSC_VELXY_FF": 0.25,  # 1/s; it cancels this vehicle's drag
+    "PSC_VELXY_FLTE": 20,
+    "PSC_VELXY_FLTD": 10,
+    "ATC_INPUT_TC": 0.01,
+    "ATC_ANG_RLL_P": 11,
+    "ATC_ANG_PIT_P": 11,
+    "ATC_ACCEL_R_MAX": 180_000,
+    "ATC_ACCEL_P_MAX": 180_000,
+}
 
 
 class ArduPilot(Simulator):
@@ -45,7 +62,7 @@ class ArduPilot(Simulator):
     mocap_frame = mavlink.MAV_FRAME_LOCAL_FRD
     pilot_mode = 5  # Loiter
     needs_takeoff_command = True
-    setpoint_age = 0.0025  # one step on the way; it carries each setpoint forward by itself
+    setpoint_age = 0.005  # two steps on the way; it carries each setpoint forward by itself
     tuned: ClassVar = {"stock": _TUNED, "mocap": _TUNED}
 
     def prepare(self, folder: Path, ports: Ports, conditions: Conditions) -> list[list[str]]:

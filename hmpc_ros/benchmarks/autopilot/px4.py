@@ -42,16 +42,20 @@ _MOCAP = {
     "EKF2_DELAY_MAX": 40,
     **{f"EKF2_{sensor}_DELAY": 0 for sensor in ("ASP", "OF", "RNG", "AVEL")},
 }
+# The best of a search on this figure-eight, within the documented ranges. The rate loop is stock, as it is for us.
 _TUNED: dict[str, float] = {
     "MPC_XY_P": 2,
     "MPC_XY_VEL_P_ACC": 5,
+    "MPC_XY_VEL_I_ACC": 20,
     "MPC_XY_VEL_D_ACC": 0.1,
+    "MPC_Z_P": 1.5,
+    "MPC_Z_VEL_P_ACC": 9,
+    "MPC_Z_VEL_I_ACC": 3,
     "MC_ROLL_P": 12,
     "MC_PITCH_P": 12,
-    "MPC_Z_P": 1.5,
-    "MPC_Z_VEL_P_ACC": 8,
-    "MPC_Z_VEL_I_ACC": 3,
 }
+# With an integral gain of 48 it is unstable.
+_TUNED_FOR_MOCAP = _TUNED | {"MPC_XY_VEL_I_ACC": 38, "MPC_XY_VEL_D_ACC": 0.3, "MPC_VELD_LP": 15}
 _BYTES_A_SECOND = 4_000_000  # as in PX4's own start-up script
 _INSTANCES = range(100, 200)  # clear of those that people use; the system id is one more
 # The script would stretch the failsafes' timeouts by the speed.
@@ -71,10 +75,7 @@ class Px4(Simulator):
     pilot_mode = 3 << 16  # Position
     needs_takeoff_command = False
     setpoint_age = (SAMPLE_PERIOD + STEP) / 2
-    tuned: ClassVar = {
-        "stock": _TUNED | {"MPC_XY_VEL_I_ACC": 20},
-        "mocap": _TUNED | {"MPC_XY_VEL_I_ACC": 32},
-    }
+    tuned: ClassVar = {"stock": _TUNED, "mocap": _TUNED_FOR_MOCAP}
 
     def prepare(self, folder: Path, ports: Ports, conditions: Conditions) -> list[list[str]]:
         parameters = {**(_MOCAP if conditions.mocap else {}), **conditions.parameters}

@@ -70,8 +70,9 @@ class Report:
         if self._drawn:
             write_atomically(self.out / "autopilot.png", draw(self._drawn))
         if self._flights:
-            headings = ["flight", "complete", "to estimate", "to truth", "thrust", "roll", "pitch", "yaw"]
-            print_table("RMS error in cm, and % of the time at a limit", _with_medians(self._flights), headings, ".1f")
+            headings = ["flight", "landed", "estimate", "truth", "thrust", "roll", "pitch", "yaw"]
+            title = "RMS error in cm against the estimate and the truth; % of the time at a limit"
+            print_table(title, _with_medians(self._flights), headings, ".1f")
         if self._upsets:
             headings = ["flight", "stayed up", "sank m", "drifted m", "hold after s", "flew on"]
             print_table("Upsets", _with_medians(self._upsets), headings)
