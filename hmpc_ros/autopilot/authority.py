@@ -23,6 +23,7 @@ _EXPLAINING = 0.4  # s after a refusal, in which the autopilot says why
 _LIFTED = 0.15  # m; with thrust up, an autopilot takes itself to be flying while it still stands
 _STREAM_MEMORY = 2.0  # s for which an autopilot may count our last command as a stream
 _IDLE_PERIOD = 0.02  # s between the commands of our own, before a take-off
+_UNHEARD, _BUSY = "The autopilot is not heard. Check the link.", "The autopilot is just taking over. Call again."
 
 
 class Vehicle(Protocol):
@@ -85,9 +86,9 @@ class Authority:
         elif self._request:
             _refuse(request, f"The {self._request.order} service is still at work. Wait for its reply.")
         elif status is None:
-            _refuse(request, "The autopilot is not heard. Check the link.")
+            _refuse(request, _UNHEARD)
         elif self.phase is Phase.LEAVING:
-            _refuse(request, "The autopilot is just taking over. Call again.")
+            _refuse(request, _BUSY)
         elif mismatch := _mismatch(order, status):
             _refuse(request, mismatch)
         else:
@@ -159,14 +160,14 @@ class Authority:
         if is_switch and not hindrance:
             self._engage("the pilot has handed over", now, ground=-math.inf)
         elif now - self._steered < _STREAM_MEMORY:  # it would follow the last of our commands
-            self._leave(hindrance or "nobody was seen to hand over")
+            self._leave(_cause(hindrance) or "nobody was seen to hand over")
         elif is_switch:
             self._say(f"The switch to {self._firmware.mode_name(status.mode)} is not taken as a handover: {hindrance}")
 
     def _start(self, request: Request, now: float) -> None:
         view, status, ours, waited = self._view, self._view.status, self._modes.ours, now - request.since
         if status is None:
-            return self._give_up(request, "The autopilot is no longer heard. Check the link.")
+            return self._give_up(request, _UNHEARD)
         if status.mode != ours and (status.mode != self._from or request.step in ("arm", "spool")):
             return self._give_up(request, f"It was called off: {self._whose(status)}.")
         if request.step == "check":
@@ -177,9 +178,9 @@ class Authority:
             request.step, request.since, waited = "switch", now, 0.0
         if view.fault:
             return self._give_up(request, view.fault)
+        if request.step != "spool" and (mismatch := _mismatch(request.order, status)):
+            return self._give_up(request, mismatch)
         if request.order == "takeoff":
-            if request.step != "spool" and not status.landed:
-                return self._give_up(request, _mismatch("takeoff", status))
             self._idle(now, self._firmware.spool_thrust if request.step == "spool" else 0.0)
         if request.step == "spool":
             return self._spool(request, status, now)
@@ -222,7 +223,7 @@ class Authority:
             else:
                 self._enter(Phase.STANDING_BY, self._whose(status))
         elif view.fault or status is None:
-            self._leave(view.fault or "the autopilot is not heard", after_outage=True)
+            self._leave(_cause(view.fault or _UNHEARD), after_outage=True)
         elif not self._has_thrust and now - self._engaged < _FIRST_THRUST:
             self._idle(now, self._firmware.spool_thrust)
         elif not self._is_commanded(now) and now > self._excused:
@@ -249,10 +250,13 @@ class Authority:
         status, request.succeeded = self._view.status, True
         if self._request:
             self._give_up(self._request, "It was called off: the flight was ended.")
-        if self.phase in (Phase.ENGAGED, Phase.LEAVING):
-            self._end(self._from)
+        if self.phase is Phase.ENGAGED:
+            self._end()
         elif status is None:
-            _refuse(request, "The autopilot is not heard. Check the link.")
+            _refuse(request, _UNHEARD)
+        elif self.phase is Phase.LEAVING:
+            if not self._is_ending:
+                _refuse(request, _BUSY)
         elif status.mode == self._modes.land and status.armed:
             self._enter(Phase.LANDING, "it was told to land")
         elif status.landed or status.mode == self._modes.hold:
@@ -277,8 +281,10 @@ class Authority:
         elif request.step == "switch" and request.order == "arm":
             self._leave("taking over has failed")
         else:
-            if request.step != "check" and status and status.mode == self._modes.ours != self._from:
-                self._vehicle.set_mode(self._from)  # a pilot could not arm it in ours
+            if request.step != "check" and status and status.mode == self._modes.ours and not status.armed:
+                self._vehicle.disarm(force=False)  # our request to arm may still be on its way
+                if self._from != self._modes.ours:
+                    self._vehicle.set_mode(self._from)  # a pilot could not arm it in ours
             self._enter(Phase.STANDING_BY, "")
 
     def _leave(self, reason: str, after_outage: bool = False) -> None:
@@ -286,7 +292,7 @@ class Authority:
         self._from, self._choices, self._sent = self._modes.ours, [], -math.inf
         self._is_ending, self._may_be_failing = self._ground > -math.inf, after_outage
         self._ground = -math.inf
-        self._enter(Phase.LEAVING, reason.rstrip("."))
+        self._enter(Phase.LEAVING, reason)
 
     def _end(self, mode: int | None = None, reason: str = "the flight is over") -> None:
         """The autopilot lands, which also checks the controller's guess of the ground."""
@@ -326,6 +332,12 @@ def _mismatch(order: Order, status: Status) -> str:
     if order == "takeoff" and not status.landed:
         return "The vehicle is in the air. Call arm to take over."
     return "The vehicle is on the ground. Call takeoff." if order == "arm" and status.landed else ""
+
+
+def _cause(sentences: str) -> str:
+    """The first one, as a clause."""
+    first = sentences.partition(". ")[0].rstrip(".")
+    return first[:1].lower() + first[1:] if first[1:2].islower() else first
 
 
 def _refuse(request: Request, reason: str) -> None:

@@ -51,7 +51,7 @@ class Telemetry:
         self._heartbeat: Message = None
         self._beaten = -math.inf
         self._answered: float | None = None  # when a request for a heartbeat last was
-        self._landed: bool | None = None
+        self._landed, self._landed_said = True, -math.inf
         self._has_radio = False
         self._halves: dict[int, Message] = {}
         self._arrivals: deque[float] = deque()
@@ -60,7 +60,7 @@ class Telemetry:
     def status(self, now: float) -> Status | None:
         """None if it is not known, or no longer."""
         life, beat = _UNASKED_STATUS_LIFE if self._answered is None else STATUS_LIFE, self._heartbeat
-        if now - self._beaten > life or self._landed is None:
+        if now - self._beaten > life or now - self._landed_said > _UNASKED_STATUS_LIFE:
             return None
         armed = bool(beat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
         in_failsafe = mavlink.MAV_STATE_CRITICAL <= beat.system_status <= mavlink.MAV_STATE_FLIGHT_TERMINATION
@@ -86,6 +86,7 @@ class Telemetry:
                 self._answered = now if message.result == mavlink.MAV_RESULT_ACCEPTED else self._answered
             case mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE if message.landed_state:
                 self._landed = message.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND
+                self._landed_said = now
             case self._firmware.health_message:
                 self.has_position = bool(message.flags & _POSITION_FLAGS)
             case mavlink.MAVLINK_MSG_ID_SYS_STATUS:

@@ -44,12 +44,12 @@ class Packets:
 
 
 def _outline(head: bytes) -> tuple[int | None, int, int]:
-    """The message's id, and the sizes of its header and of all of it. The size is zero if this is no packet."""
+    """The message's id, and the sizes of its header and of all of it: zero if this is unlikely to be a packet."""
     header = _HEADER_2 if head[0] == _VERSION_2 else _HEADER_1
     if len(head) < header:
         return None, header, header
     if header == _HEADER_1:
-        return head[5], header, header + head[1] + _CHECKSUM
-    if head[2] > _SIGNED:
+        return head[5], header, (header + head[1] + _CHECKSUM) * (head[5] in mavlink.mavlink_map)
+    if head[2] > _SIGNED or head[9]:  # no dialect has an id of over 16 bits
         return None, header, 0
     return int.from_bytes(head[7:], "little"), header, header + head[1] + _CHECKSUM + _SIGNATURE * head[2]

@@ -1,0 +1,216 @@
+import math
+
+import numpy as np
+import pytest
+from autopilot_peer import ADVISED, HOVER, STOCK, Autopilot, Bench, mavlink
+
+ARMING, SET_MODE = mavlink.MAV_CMD_COMPONENT_ARM_DISARM, mavlink.MAV_CMD_DO_SET_MODE
+FLYING = (HOVER, 0.1, 0.2, 0.3)
+both = pytest.mark.parametrize("kind", ["px4", "ardupilot"])
+
+
+def ready(*autopilots, **settings):
+    bench = Bench(*autopilots, **settings)
+    bench.run(2)
+    return bench, *autopilots
+
+
+def flying(kind, **parameters):
+    bench, autopilot = ready(Autopilot(kind, **parameters))
+    assert bench.ask("takeoff") == ""
+    bench.command, autopilot.state[2] = FLYING, 0.2
+    bench.run(0.3)
+    assert (bench.phase, autopilot.mode, autopilot.armed, autopilot.landed) == ("ENGAGED", "ours", True, False)
+    return bench, autopilot
+
+
+@both
+def test_the_autopilot_gets_the_thrust_and_the_rates_that_were_asked_for_also_when_tilted(kind):
+    bench, autopilot = flying(kind)
+    autopilot.state[3:7] = math.cos(0.3), math.sin(0.3), 0, 0
+    bench.run(0.05)
+    assert autopilot.setpoint == pytest.approx(FLYING)
+    assert bench.bridge.report().battery == (15.8, 12.5, 0.8)
+
+
+@both
+def test_a_zero_command_is_never_sent_in_the_air_but_the_autopilot_lands_and_only_then_is_disarmed(kind):
+    bench, autopilot = flying(kind)
+    autopilot.state[2], bench.command = 2.0, (0, 0, 0, 0)
+    bench.run(0.5)
+    assert (autopilot.mode, autopilot.setpoint[0], len(autopilot.commands(ARMING))) == ("land", pytest.approx(HOVER), 1)
+    bench.run(1)
+    assert not autopilot.armed
+    assert not any(each.param2 for each in autopilot.commands(ARMING))
+
+
+def test_a_vehicle_that_lies_on_its_back_is_disarmed_although_its_autopilot_thinks_that_it_flies():
+    bench, autopilot = flying("px4")
+    autopilot.state[3:7] = 0, 1, 0, 0
+    bench.run(0.3)
+    assert autopilot.armed
+    bench.command = (0, 0, 0, 0)
+    bench.run(0.05)
+    assert not autopilot.armed
+
+
+@both
+def test_a_ramp_may_begin_again_but_a_take_off_without_commands_ends_disarmed(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    bench.ask("takeoff")
+    for bench.command in [(0.05, 0, 0, 0), (0, 0, 0, 0), (0.05, 0, 0, 0)]:
+        bench.run(0.05)
+    assert bench.phase == "ENGAGED"
+    bench.command = None
+    bench.run(0.6)
+    assert not autopilot.armed
+
+
+@both
+def test_stale_commands_give_a_hold_within_200_ms_and_are_not_repeated_and_their_return_takes_nothing(kind):
+    bench, autopilot = flying(kind)
+    bench.command, sent = None, autopilot.count("SET_ATTITUDE_TARGET")
+    bench.run(0.18)
+    assert (autopilot.mode, autopilot.count("SET_ATTITUDE_TARGET")) == ("hold", sent)
+    bench.command = FLYING
+    bench.run(1)
+    assert (autopilot.mode, bench.phase) == ("hold", "STANDING_BY")
+    assert (bench.ask("arm"), autopilot.mode) == ("", "ours")
+
+
+def test_commands_that_answer_old_states_count_as_none():
+    bench, autopilot = flying("px4")
+    bench.command = None
+    for _ in range(20):
+        bench.run(0.01)
+        bench.bridge.command(bench.states[0].stamp, FLYING)
+    assert autopilot.mode == "hold"
+
+
+@both
+def test_an_autopilot_that_will_not_hold_lands(kind):
+    bench, autopilot = flying(kind)
+    autopilot.refuses, bench.command = {"hold"}, None
+    bench.run(0.2)
+    assert autopilot.mode == "land"
+
+
+@both
+@pytest.mark.parametrize("advised", [True, False])
+@pytest.mark.parametrize("cut", [("is_up", "is_down"), ("is_up",), ("is_down",)])
+def test_a_link_that_returns_finds_the_vehicle_holding_and_leaves_it_so(kind, advised, cut):
+    bench, autopilot = flying(kind, advised=advised, **({"GUID_OPTIONS": 8} if kind == "ardupilot" else {}))
+    for works, seconds in ((False, 2), (True, 1.5)):
+        vars(bench).update(dict.fromkeys(cut, works))
+        bench.run(seconds)
+    assert (autopilot.mode, bench.phase) == ("hold", "STANDING_BY")
+    assert (bench.ask("land"), bench.run(0.5), autopilot.armed) == ("", None, False)
+
+
+@both
+def test_a_restarted_bridge_ends_its_own_flight_in_a_hold_and_leaves_that_of_another_alone(kind):
+    for was_ours in (True, False):
+        bench, autopilot = flying(kind, COM_OF_LOSS_T=60.0)
+        sent = autopilot.count("SET_ATTITUDE_TARGET")
+        bench.restart(was_engaged=was_ours)
+        bench.run(3)
+        assert (autopilot.mode, bench.phase) == ("hold" if was_ours else "ours", "STANDING_BY")
+        assert was_ours or autopilot.count("SET_ATTITUDE_TARGET") == sent
+
+
+@both
+def test_a_pilot_hands_over_and_takes_back_and_is_never_overruled(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    autopilot.fly_by_hand()
+    bench.command = FLYING
+    bench.run(0.3)
+    assert "Call arm" in bench.ask("takeoff")
+    assert autopilot.switch("ours")
+    bench.run(0.2)
+    assert (bench.phase, autopilot.setpoint[3]) == ("ENGAGED", pytest.approx(0.3))
+    autopilot.switch("pilot")
+    bench.command = None
+    bench.run(0.5)
+    assert "not ours to land" in bench.ask("land")
+    bench.bridge.release("the test is over")
+    bench.run(0.5)
+    assert autopilot.commands(SET_MODE) == autopilot.commands(ARMING) == []
+
+
+def test_px4_is_not_flown_without_a_position_although_it_would_obey():
+    bench, autopilot = flying("px4")
+    autopilot.has_position = False
+    bench.run(0.3)
+    assert autopilot.mode == "hold"
+    assert "no position" in bench.ask("arm")
+
+
+@both
+def test_a_refused_take_off_quotes_the_autopilot_and_gives_its_mode_back(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    assert "Call takeoff" in bench.ask("arm")
+    autopilot.refuses = {"arming"}
+    assert bench.ask("takeoff") == 'The autopilot would not arm. It says: "Compass not calibrated"'
+    autopilot.refuses = set()
+    bench.run(2)
+    assert (autopilot.armed, autopilot.mode) == (False, "pilot")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value", "fix"),
+    [
+        ("ardupilot", "GUID_OPTIONS", 1, "Set it to 9"),
+        ("px4", "COM_OBL_RC_ACT", 7, "Set it to 5"),
+        ("px4", "MPC_THR_HOVER", 0.0, "Correct it"),
+    ],
+)
+def test_a_parameter_that_was_changed_a_moment_ago_blocks_the_take_off_with_its_fix(kind, name, value, fix):
+    bench, autopilot = ready(Autopilot(kind))
+    autopilot.parameters[name] = value
+    refusal = bench.ask("takeoff")
+    assert refusal.startswith(f"{name} is {value:g}")
+    assert fix in refusal
+    assert autopilot.commands(ARMING) == autopilot.commands(SET_MODE) == []
+
+
+@both
+@pytest.mark.parametrize("may_write", [False, True])
+def test_parameters_are_written_only_when_that_is_asked_for(kind, may_write):
+    bench, autopilot = ready(Autopilot(kind, advised=False), set_parameters=may_write)
+    assert (bench.ask("takeoff") == "") == (may_write or kind == "px4")
+    assert autopilot.parameters == STOCK[kind] | (ADVISED[kind] if may_write else {})
+    assert any("Set it to 0.3" in advice for advice in bench.bridge.report().advice) != may_write
+
+
+@pytest.mark.parametrize(("second", "fix"), [(2, "mavlink.system"), (1, "Give each its own")])
+def test_of_two_vehicles_neither_is_armed_or_written_to(second, fix):
+    bench = Bench(Autopilot("px4", advised=False), Autopilot("px4", second, advised=False), set_parameters=True)
+    bench.run(0.3)
+    assert fix in bench.ask("takeoff")
+    assert not any(each.armed or each.count("PARAM_SET") for each in bench.autopilots)
+
+
+def test_the_named_vehicle_flies_and_no_other_hears_a_thing():
+    bench, other, ours = ready(Autopilot("px4"), Autopilot("ardupilot", 2), system=2)
+    assert (bench.ask("takeoff"), ours.armed, other.heard) == ("", True, [])
+
+
+def test_noise_ground_stations_and_a_twin_that_appear_in_flight_change_nothing():
+    bench, autopilot = flying("px4")
+    random, twin, station = np.random.default_rng(0), Autopilot("px4"), mavlink.MAVLink(None, 255, 190)
+    bench.autopilots.append(twin)
+    foreign = station.heartbeat_encode(6, 8, 0, 0, 4).pack(station) + station.meminfo_encode(1, 2).pack(station)
+    for _ in range(150):
+        bench.noise = [(noise, ("127.0.0.1", 0)) for noise in (random.bytes(300), foreign, foreign[:-3], b"\xfd")]
+        bench.run(0.01)
+    assert (bench.phase, autopilot.mode, twin.heard) == ("ENGAGED", "ours", [])
+    assert set(np.diff([state.stamp for state in bench.states])) == {10**7}
+
+
+@both
+def test_a_jump_of_the_origin_or_the_heading_is_a_reset_and_one_of_the_velocity_is_not(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    for part, value, is_reset in ((0, 1.0, True), (slice(3, 7), (0.8, 0, 0, 0.6), True), (7, 0.5, False)):
+        autopilot.state[part], autopilot.resets, bench.resets = value, autopilot.resets + 1, []
+        bench.run(0.02)
+        assert bench.resets == [bench.states[-2].stamp] * is_reset
