@@ -41,6 +41,7 @@ class Autopilot:
         self.armed, self.landed, self.intended, self.failsafe = False, True, "pilot", None
         self.refuses, self.has_position, self.resets = set(), True, 0
         self.time, self.heard, self.setpoint, self.steered = 0.0, [], np.zeros(4), -math.inf
+        self.target = None  # ArduPilot's attitude target
         self._steps, self._output, self._streams = 0, b"", set()
         self._link = mavlink.MAVLink(self, system, 1)
         self._link.robust_parsing = True
@@ -63,7 +64,7 @@ class Autopilot:
         lacks_stream = self._is_px4 and mode == "ours" and self.armed and self._has_timed_out()
         if mode in self.refuses or lacks_stream:
             return False
-        self.intended, self.failsafe = mode, None
+        self.intended, self.failsafe, self.setpoint = mode, None, self.setpoint * (mode != "ours")
         return True
 
     def write(self, packet):
@@ -88,6 +89,8 @@ class Autopilot:
             self._link.extended_sys_state_send(0, 1 if self.landed else 2)
             self._link.sys_status_send(0, 0, 0, 0, 15_800, 1250, 80, 0, 0, 0, 0, 0, 0)
             self._link.estimator_status_send(0, 8 * self.has_position, *[0.0] * 8)
+        if self._steps % 5 == 0 and mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET in self._streams and self.target:
+            self._link.attitude_target_send(0, 0, as_autopilot(np.r_[0, 0, 0, self.target, [0] * 6])[1], 0, 0, 0, 0)
         self._send_state()
         output, self._output = self._output, b""
         return output
@@ -98,7 +101,7 @@ class Autopilot:
     def _move(self):
         if self.armed and self.mode == "ours":
             self.landed &= self.setpoint[0] <= (HOVER / 2 if self._is_px4 else 0)
-            if self.plant:
+            if self.plant and (self.landed or self.setpoint.any()):
                 self.plant.step(self.setpoint, PERIOD)
                 self.state = self.plant.state
         elif self.armed and self.mode == "land":

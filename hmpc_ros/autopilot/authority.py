@@ -27,7 +27,7 @@ _UNHEARD, _BUSY = "The autopilot is not heard. Check the link.", "The autopilot 
 
 
 class Vehicle(Protocol):
-    def steer(self, command: Sequence[float]) -> None: ...
+    def steer(self, command: Sequence[float], now: float) -> None: ...
     def set_mode(self, mode: int) -> None: ...
     def arm(self) -> None: ...
     def disarm(self, force: bool) -> None: ...
@@ -325,7 +325,7 @@ class Authority:
 
     def _steer(self, command: Sequence[float], now: float) -> None:
         self._steered = now
-        self._vehicle.steer(command)
+        self._vehicle.steer(command, now)
 
 
 def _mismatch(order: Order, status: Status) -> str:

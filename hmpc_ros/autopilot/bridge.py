@@ -24,7 +24,7 @@ _HEARTBEAT_PERIOD = 1.0  # s
 _MAX_QUOTES = 4  # of the autopilot's warnings, in one reply
 _NOTES = 100
 _WANTED = {
-    *(number for each in FIRMWARES.values() for number in (*each.state_messages, each.health_message) if number),
+    *(number for each in FIRMWARES.values() for number in (*each.state_messages, *each.other_messages)),
     *(
         getattr(mavlink, f"MAVLINK_MSG_ID_{name}")
         for name in ("COMMAND_ACK", "EXTENDED_SYS_STATE", "PARAM_VALUE", "STATUSTEXT", "SYS_STATUS")

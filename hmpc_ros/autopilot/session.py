@@ -18,7 +18,6 @@ _POLLING = 0.1  # s between requests for a heartbeat, since PX4 sends none when 
 _CHORES, _REREADING = 1.0, 5.0  # s between requests for missing streams; and for the parameters
 _SETTLING = 1.5  # s of listening, in which a second vehicle would have been heard
 _SLOW_STREAMS = {mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 0.1, mavlink.MAVLINK_MSG_ID_SYS_STATUS: 0.5}  # s
-_HEALTH_PERIOD = 0.2  # s
 _LEAST_RATE, _ENOUGH_RATE = 20.0, 0.7  # Hz; and as a share of `rate`
 _RATE_SETTLING, _LASTING = 0.8, 3.0  # s for which states must be slow, before that is an objection; and advice
 _MAX_COMMAND_AGE = 0.7e9  # ns by the states' clock; the controller plays out a plan for 0.5 s under one stamp
@@ -96,7 +95,7 @@ class Session:
 
     # What the authority asks for.
 
-    def steer(self, command: Sequence[float]) -> None:
+    def steer(self, command: Sequence[float], now: float) -> None:
         estimate = self.telemetry.estimate
         assert estimate is not None
         thrust = min(max(command[0], 0.0), 1.0) * self.firmware.thrust_factor(
@@ -108,7 +107,7 @@ class Session:
                 *self._peer.ids,
                 _RATES_ONLY,
                 (1.0, 0.0, 0.0, 0.0),
-                *frames.body(command[1:]),
+                *frames.body(self.telemetry.windup.unwound(command[1:], now)),
                 thrust,
             )
         )
@@ -193,8 +192,8 @@ class Session:
         is_lacking = self._is_slow(now) or self.view.status is None
         if period != self._period or (is_lacking and self._is_due("streams", _CHORES, now)):
             self._period, self._times["streams"] = period, now
-            health = {firmware.health_message: _HEALTH_PERIOD} if firmware.health_message else {}
-            for number, interval in (dict.fromkeys(firmware.state_messages, period) | _SLOW_STREAMS | health).items():
+            streams = {**dict.fromkeys(firmware.state_messages, period), **_SLOW_STREAMS, **firmware.other_messages}
+            for number, interval in streams.items():
                 self._peer.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, number, round(interval * 1e6))
 
     def _is_slow(self, now: float) -> bool:

@@ -4,9 +4,11 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+from hmpc_ros.autopilot import frames
 from hmpc_ros.autopilot.estimate import Estimate, from_halves, from_odometry
 from hmpc_ros.autopilot.firmware.base import Firmware
 from hmpc_ros.autopilot.link.packets import Message, mavlink
+from hmpc_ros.autopilot.windup import Windup
 from hmpc_ros.errors import one_line
 
 STATUS_LIFE = 0.7  # s for which a heartbeat holds, where we can ask for one at any time
@@ -45,7 +47,7 @@ class Telemetry:
         self._firmware = firmware
         self.estimate: Estimate | None = None
         self.estimated = -math.inf  # when that came
-        self.has_position = True
+        self.has_position, self.windup = True, Windup()
         self.battery: Battery | None = None
         self.texts: deque[Text] = deque(maxlen=_TEXTS)
         self._heartbeat: Message = None
@@ -77,6 +79,7 @@ class Telemetry:
 
     def take(self, message: Message, now: float) -> Estimate | None:
         """Returns the state that `message` completes."""
+        is_asked_for = message.get_msgId() in self._firmware.other_messages
         match message.get_msgId():
             case number if number in self._firmware.state_messages:
                 return self._take_state(message, now)
@@ -87,8 +90,10 @@ class Telemetry:
             case mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE if message.landed_state:
                 self._landed = message.landed_state == mavlink.MAV_LANDED_STATE_ON_GROUND
                 self._landed_said = now
-            case self._firmware.health_message:
+            case mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS if is_asked_for:
                 self.has_position = bool(message.flags & _POSITION_FLAGS)
+            case mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET if is_asked_for and self.estimate:
+                self.windup.take(frames.attitude(message.q), self.estimate, now)
             case mavlink.MAVLINK_MSG_ID_SYS_STATUS:
                 self._take_system_status(message)
             case mavlink.MAVLINK_MSG_ID_STATUSTEXT:

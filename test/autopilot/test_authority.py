@@ -31,7 +31,7 @@ class Chaos:
     def change(self, **fields):
         self.status = self.status._replace(**fields)
 
-    def steer(self, command):
+    def steer(self, command, now):
         status, is_engaged = self.view.status, self.authority.phase is Phase.ENGAGED
         if command is COMMAND:
             assert self.commanded == self.time

@@ -44,6 +44,19 @@ def test_a_zero_command_is_never_sent_in_the_air_but_the_autopilot_lands_and_onl
     assert not any(each.param2 for each in autopilot.commands(ARMING))
 
 
+def test_ardupilots_attitude_target_stays_near_a_vehicle_that_cannot_turn():
+    bench, autopilot = flying("ardupilot")
+    roll, bench.command = 0.0, (0.2, 0.15, 0, 0)
+    for _ in range(200):
+        roll += 0.01 * autopilot.setpoint[1]
+        autopilot.target = math.cos(roll / 2), math.sin(roll / 2), 0, 0
+        bench.run(0.01)
+    assert 0 < math.degrees(roll) < 5
+    autopilot.state[10] = 0.3
+    bench.run(0.1)
+    assert autopilot.setpoint[1] == pytest.approx(0.15)
+
+
 def test_a_vehicle_that_lies_on_its_back_is_disarmed_although_its_autopilot_thinks_that_it_flies():
     bench, autopilot = flying("px4")
     autopilot.state[3:7] = 0, 1, 0, 0

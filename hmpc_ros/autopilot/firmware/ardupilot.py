@@ -25,6 +25,7 @@ class ArduPilot(Firmware):
         17: "Brake",
     }
     state_messages = mavlink.MAVLINK_MSG_ID_LOCAL_POSITION_NED, mavlink.MAVLINK_MSG_ID_ATTITUDE_QUATERNION
+    other_messages: ClassVar = {mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET: 0.05}  # against windup
     spool_thrust = 0.01
     timeout_name = "GUID_TIMEOUT"
     rules = (

@@ -39,7 +39,7 @@ class Firmware(ABC):
     modes: Modes
     mode_names: ClassVar[Mapping[int, str]]
     state_messages: tuple[int, ...]
-    health_message: int | None = None  # where it would obey us without a position
+    other_messages: ClassVar[Mapping[int, float]]  # and the s between two of each
     needs_stream = False  # whether it enters our mode only while commands come, and then also returns to it by itself
     has_bytewise_integers = False  # whether a parameter's float holds an integer's bytes, and not its value
     spool_thrust = 0.0  # if it ignores thrust until its motors have spooled up, a little of which starts that

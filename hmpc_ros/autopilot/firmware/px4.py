@@ -29,7 +29,7 @@ class Px4(Firmware):
         **{_mode(_AUTO, sub): name for sub, name in enumerate(("Takeoff", "Hold", "Mission", "Return", "Land"), 2)},
     }
     state_messages = (mavlink.MAVLINK_MSG_ID_ODOMETRY,)
-    health_message = mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS
+    other_messages: ClassVar = {mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS: 0.2}  # it would obey us without a position
     needs_stream = has_bytewise_integers = True
     timeout_name = "COM_OF_LOSS_T"
     rules = (
