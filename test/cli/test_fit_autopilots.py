@@ -29,9 +29,9 @@ def drag_of(model):
     return -model.acceleration(state, model.system.rest_control())[0]
 
 
-def assert_true_response(model, timing=0.004):
+def assert_true_response(model):
     assert model.system.constants.rate_response == pytest.approx(TRUTH.rate_response, rel=0.1)
-    assert (model.delay, model.lag) == pytest.approx((DELAY, LAG), abs=timing)
+    assert (model.delay, model.lag) == pytest.approx((DELAY, LAG), abs=0.004)
     assert drag_of(model) == pytest.approx(TRUTH.linear_drag[0] / TRUTH.mass, abs=0.04)
 
 
@@ -64,6 +64,7 @@ def test_motors_that_are_logged_too_slowly_are_refused_with_the_parameter_to_set
 def test_a_ulog_of_quadratic_rotors_gives_the_rate_loop_and_the_thrust_to_send(tmp_path, capsys):
     time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
     setpoints = np.column_stack([np.sqrt(commands[:, 0]), commands[:, 1:]])
+    setpoints[500:600, 1:] *= 4  # more than the vehicle could follow
     topics = px4_topics(time, states, setpoints[:, [0] * 4], setpoints)
     log = write_px4(tmp_path / "log.ulg", time, topics, actuator_motors=10)
     assert fit(log) == 0
@@ -79,7 +80,7 @@ def test_an_ardupilot_log_of_our_own_flight_gives_the_response_with_stock_loggin
     log = write_ardupilot(tmp_path / "1.BIN", time, ardupilot_messages(time, states, commands, True), RATE=10, IMU=4)
     assert fit(log) == 0
     model = flown_with_rates(log)
-    assert_true_response(model, timing=0.008)
+    assert_true_response(model)
     assert hover_of(model) == pytest.approx(HOVER, rel=0.01)
 
 
@@ -95,3 +96,11 @@ def test_what_ardupilot_logs_too_slowly_is_named_and_not_fitted(tmp_path, capsys
         blank.nominal_acceleration(states, commands)[:, 3:], abs=0.01
     )
     assert hover_of(model) == pytest.approx(HOVER, rel=0.02)
+
+
+def test_forces_are_not_invented_for_a_flight_without_a_velocity_estimate(tmp_path, capsys):
+    time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
+    topics = px4_topics(time, states, setpoints=commands)
+    topics["vehicle_local_position"] |= dict.fromkeys(["x", "y", "vx", "vy", "v_xy_valid"], 0 * time)
+    assert fit(write_px4(tmp_path / "log.ulg", time, topics)) == 2
+    assert "no estimate of the horizontal velocity" in capsys.readouterr().err

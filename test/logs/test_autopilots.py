@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from autopilot_logs import ardupilot_messages, events, named, px4_topics, write_ardupilot, write_px4
-from log_samples import Manoeuvre
+from log_samples import Manoeuvre, write_ulog
 
 from hmpc_ros import HmpcError, read_flight, read_log
 
@@ -102,3 +102,26 @@ def test_px4_counts_as_flying_only_while_armed_and_on_its_rotors(tmp_path):
     flight = read(write_px4(tmp_path / "log.ulg", TIME, topics))
     assert spans(flight) == pytest.approx(np.array([[0, 4], [6, 10]]), abs=0.05)
     assert_true(flight)
+
+
+def test_what_is_sent_to_ardupilot_passes_its_limit_on_the_angular_acceleration(tmp_path):
+    logged = messages()
+    logged["GUIA"]["RollRt"] = np.degrees(1.0 * (TIME > 2.995))
+    (segment,) = read(
+        write_ardupilot(tmp_path / "1.BIN", TIME, logged, {"ATC_ACCEL_R_MAX": 100 * np.degrees(4)})
+    ).segments
+    assert segment.commands[:, 1] == pytest.approx(np.clip(4 * (segment.time + 0.005 - 3), 0, 1), abs=1e-4)
+
+
+def test_a_setpoint_that_px4s_logger_has_thinned_is_not_made_late(tmp_path):
+    topics = px4_topics(TIME, FLIGHT.states, setpoints=np.column_stack([0.5 + 0 * TIME, TIME, TIME, TIME]))
+    path = write_ulog(tmp_path / "log.ulg", TIME, topics, {"vehicle_rates_setpoint": 2}, {"SDLOG_PROFILE": 1})
+    (segment,) = read(path).segments
+    assert np.mean(segment.commands[:, 1] - segment.time) == pytest.approx(0.003, abs=0.002)
+
+
+def test_a_slow_velocity_follows_the_accelerometer_between_its_samples(tmp_path):
+    states, shaking = FLIGHT.states.copy(), 0.1 * np.sin(2 * np.pi * 5 * TIME)  # nothing, at each of the samples
+    states[:, 7:10] += FLIGHT.rotation.apply(np.outer(shaking, [0, 0, 1]), inverse=True)
+    (segment,) = read(write_px4(tmp_path / "log.ulg", TIME, px4_topics(TIME, states, setpoints=SETPOINTS))).segments
+    assert segment.states[:, 7:10] == pytest.approx(states[: len(segment.time), 7:10], abs=0.01)

@@ -23,7 +23,9 @@ from hmpc_ros.systems.rotations import TURNS
 
 _MIN_TILTING = 0.02  # rad/s RMS of slow roll and pitch rates. Less is a hover.
 _SLOW_TURNING = 1.0  # Hz
-_ROUNDS, _STRETCH = 3, 0.5  # of reweighting, and the s over which the misfit is taken for that
+_ROUNDS, _STRETCH = 6, 0.5  # of reweighting, and the s over which the misfit is taken for that
+_YAW_FILTERS = np.linspace(0.0, 0.15, 11)  # s, the further lags that are tried
+_OUTLYING = 4.0  # times the usual power of that misfit, at which a stretch counts half
 _RESPONSES = (0.01, 3.0)  # s: the time constants that a rate loop may have
 _CLEAR_THRUST = 0.6  # of the quick changes of lift, which the thrust must explain for its slope to count
 _STRAIGHT = 0.15  # by which an exponent may differ from 1, and be left to the residual
@@ -96,9 +98,11 @@ def _turning(segments: Sequence[FitSegment]) -> tuple[tuple[float, float], list[
 
     for _ in range(_ROUNDS):
         timing = search_timing(lambda delay, lag: np.array([axis.explained for axis in axes(delay, lag)[:2]]))
-        found = axes(*timing)
+        # Both firmwares can low-pass the yaw's error, and do by default.
+        yaw = max((axes(timing[0], timing[1] + more)[2] for more in _YAW_FILTERS), key=lambda axis: axis.explained)
+        found = [*axes(*timing)[:2], yaw]
         unexplained = uniform_filter1d(np.square([axis.left for axis in found]), window).clip(0)
-        trust = 1 / np.sqrt(unexplained + np.median(unexplained, axis=1, keepdims=True) + 1e-12)
+        trust = 1 / (1 + unexplained / (_OUTLYING * np.median(unexplained, axis=1, keepdims=True) + 1e-12))
     return timing, found
 
 

@@ -25,8 +25,8 @@ _FLU_TO_FRD = Rotation.from_quat([1, 0, 0, 0])
 _KIND_OF_UNIT: dict[str, CommandKind] = {"n": "force", "mn": "force", "rpm": "speed", "rad/s": "speed"}
 _RANGE_SLACK = 0.1  # the share of their range by which commands may pass it
 _FINEST = 0.004  # s between the rows of an autopilot's flight, however fast its log is
-# Beyond these, an autopilot's value is damage: m, a quaternion's part, m/s, and m/s², which is a sensor's 32 g.
-_MAX_POSITION, _MAX_PART, _MAX_SPEED, _MAX_FORCE = 1e6, 2.0, 200.0, 320.0
+# Beyond these, an autopilot's value is damage: m, m/s, and m/s², which is a sensor's 32 g.
+_MAX_POSITION, _MAX_SPEED, _MAX_FORCE = 1e6, 200.0, 320.0
 _MAX_THRUST = 10.0  # of full throttle. ArduPilot's angle boost can ask for so much.
 _UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
 
@@ -98,7 +98,7 @@ def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
     log = firmware.log
     origin, columns = recognise(log)
     if not (setpoints := firmware.setpoints()):
-        raise HmpcError(f"{log.source}: has no rate setpoints. {firmware.faster_logging}")
+        raise HmpcError(f"{log.source}: has no rate setpoints of a multirotor. {firmware.faster_logging}")
     firmware.note_parameters()
     held = [*map(mended, setpoints, (_MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE))]
     period, segments, sampling = _segments(log, origin, columns, held, firmware)
@@ -123,16 +123,17 @@ def _state_columns(log: Log, columns: LogOptions) -> list[str]:
 def _segments(
     log: Log, origin: str, columns: LogOptions, commands: list[Signal], firmware: Firmware | None
 ) -> tuple[float, list[FlightSegment], Sampling | None]:
+    def checked(signals: list[Signal], limit: float) -> list[Signal]:
+        return [mended(signal, limit) for signal in signals] if firmware else signals
+
     log.load(_state_columns(log, columns))
-    pose = pose_signals(log, columns)
+    pose = checked(pose_signals(log, columns), _MAX_POSITION)
     # Where a velocity is missing, the position keeps its place until it is derived.
-    velocity, gyro = (_signals(log, names) or pose[POSITION] for names in (columns.velocity, columns.body_rates))
-    state, force = [*pose, *velocity, *gyro], _signals(log, columns.accelerometer)
+    velocity = checked(_signals(log, columns.velocity), _MAX_SPEED) or pose[POSITION]
+    gyro = checked(_signals(log, columns.body_rates), MAX_RATE) or pose[POSITION]
+    state, force = [*pose, *velocity, *gyro], checked(_signals(log, columns.accelerometer), _MAX_FORCE)
     period, validity = log.period(columns.position[0]), _recorded_validity(log)
     if firmware:
-        limits = np.repeat([_MAX_POSITION, _MAX_PART, _MAX_SPEED, MAX_RATE], [3, 4, 3, 3])
-        limits[7:] = np.where(np.repeat([bool(columns.velocity), bool(columns.body_rates)], 3), limits[7:], np.inf)
-        state, force = [*map(mended, state, limits)], [mended(signal, _MAX_FORCE) for signal in force]
         between_commands = float(np.median(np.diff(commands[0].time))) if len(commands[0].time) > 1 else period
         fastest = min([between_commands, *map(log.period, [*columns.body_rates[:1], *columns.accelerometer[:1]])])
         period, validity = min(period, max(fastest, _FINEST)), firmware.validity()

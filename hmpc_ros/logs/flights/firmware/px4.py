@@ -79,7 +79,8 @@ class Px4(Firmware):
         if not (rates and named):
             return []
         thrust = log.column(named[0]) * (-1 if named[0].endswith("]") else 1)
-        # A VTOL on its wings asks for no thrust along z.
+        if not (thrust > 0).any():  # On wings, there is no thrust along z.
+            return []
         columns = [np.where(thrust > 0, thrust, np.nan), *map(log.column, rates)]
         return [self.rotor_command(replace(log.derived_signal(named[0], each), held=True)) for each in columns]
 
