@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from hmpc_ros.benchmarks.autopilot.station import Station
-from hmpc_ros.benchmarks.autopilot.track import AIRBORNE, Track, Tracking
+from hmpc_ros.benchmarks.autopilot.track import Track, Tracking
 from hmpc_ros.control.references import Path
 
 BOOT_TIME = 60.0  # s within which a warm autopilot and the nodes must be ready to arm
@@ -30,4 +30,4 @@ class Flight(NamedTuple):
 
 def landed(station: Station) -> bool:
     """Wait for the landing. A vehicle that is disarmed in the air has not landed."""
-    return station.wait(_LANDING_TIME, lambda: not station.is_armed) and station.track.height < AIRBORNE
+    return station.wait(_LANDING_TIME, lambda: not station.is_armed) and station.track.stands

@@ -93,7 +93,8 @@ class Px4(Simulator):
         (folder / "px4-rc.simulator").write_text("\n".join([*lines, ""]))
         (folder / "px4-rc.mavlink").write_text(
             f"mavlink start -x -u {free_port()} -r {_BYTES_A_SECOND} -m onboard -o {ports.companion}\n"
-            f"mavlink start -x -u {free_port()} -r {_BYTES_A_SECOND} -m custom -o {ports.station}\n"
+            f"mavlink start -x -u {(local := free_port())} -r {_BYTES_A_SECOND} -m custom -o {ports.station}\n"
+            f"mavlink stream -u {local} -s HEARTBEAT -r {1 / SAMPLE_PERIOD}\n"  # it refuses this over MAVLink
         )
         (folder / "start").write_text(_START)
         environment = {

@@ -11,7 +11,8 @@ from hmpc_ros.control.references import Path as Reference
 from hmpc_ros.files import write_atomically, write_csv
 from hmpc_ros.systems.goals import POSITION
 
-AIRBORNE = 0.05  # m over the ground
+_AIRBORNE = 0.05  # m over the ground
+_UPRIGHT = 0.5  # the cosine of the tilt beyond which the controller, too, speaks of a crash
 
 
 class Tracking(NamedTuple):
@@ -36,15 +37,17 @@ class Track:
     remarks: list[tuple[float, str]] = field(default_factory=list)
 
     @property
-    def height(self) -> float:
-        return self.truth[-1][3]
+    def stands(self) -> bool:
+        """Whether it is now on the ground, and upright."""
+        *_, height, uprightness = self.truth[-1]
+        return height < _AIRBORNE and uprightness > _UPRIGHT
 
     def true_positions(self, start: float, end: float) -> Array:
         return _between(self.truth, start, end)[:, 1:4]
 
     def stayed_up(self, start: float, end: float) -> bool:
         rows = _between(self.truth, start, end)
-        return bool(len(rows) and rows[:, 3].min() > AIRBORNE and rows[:, 4].min() > 0)
+        return bool(len(rows) and rows[:, 3].min() > _AIRBORNE and rows[:, 4].min() > 0)
 
     def tracking(self, reference: Reference, start: float, end: float) -> Tracking:
         rows, true_rows = _between(self.estimate, start, end), np.array(self.truth)

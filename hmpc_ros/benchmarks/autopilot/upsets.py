@@ -15,6 +15,7 @@ from hmpc_ros.benchmarks.autopilot.station import simulation
 HEIGHT = 5.0  # m, so that a fall can be measured
 _JOINING = 4.0  # s from rest to the pattern's full speed
 _LAP = 6.0  # s of it before each upset
+_STAGGER = 0.6  # s from one flight to the next, so that five cover a loop of the figure
 _WATCHING = 8.0  # s after its start
 _DEAD, _CUT = 4.0, 2.0  # s for which the bridge stays dead; and the link cut
 _JUMP = (1.0, -1.0, 0.5)  # m, of the estimate
@@ -75,9 +76,17 @@ UPSETS: dict[str, Callable[[Companion], None]] = {
 
 
 def fly_upsets(
-    simulator: Simulator, conditions: Conditions, values: Mapping[str, Any], names: Sequence[str], out: Path
+    simulator: Simulator,
+    conditions: Conditions,
+    values: Mapping[str, Any],
+    names: Sequence[str],
+    number: int,
+    out: Path,
 ) -> dict[str, Outcome]:
-    """The outcomes of the first few of `names`: the flight ends at one that it does not fly on from."""
+    """The outcomes of the first few of `names`: the flight ends at one that it does not fly on from.
+
+    The flight's `number` decides where in the pattern they strike.
+    """
     outcomes, values = {}, {"safety.takeoff_height": HEIGHT, **values}
     with (
         simulation(simulator, conditions, out) as station,
@@ -85,7 +94,7 @@ def fly_upsets(
     ):
         if not nodes.take_off():
             return {names[0]: Outcome(stayed_up=False)}
-        station.wait(_JOINING)
+        station.wait(_JOINING + number * _STAGGER % _LAP)
         for name in names:
             outcomes[name] = _undergo(nodes, name)
             if not outcomes[name].flew_on:
