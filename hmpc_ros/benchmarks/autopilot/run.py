@@ -91,9 +91,8 @@ class Plan:
             estimate = next(iter(estimates.values()))
             names = [name for name in estimates if estimates[name] == estimate]
             out = _folder(report, (simulator.name, "upsets", estimate, number))
-            for name, outcome in fly_upsets(
-                simulator, Conditions(estimate == "mocap"), self.values, names, out
-            ).items():
+            outcomes = fly_upsets(simulator, Conditions(mocap=estimate == "mocap"), self.values, names, number, out)
+            for name, outcome in outcomes.items():
                 report.add_upset((simulator.name, name, estimates.pop(name), number), outcome)
 
 
