@@ -128,7 +128,9 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
     if not wholes:
         return []
     segments, efforts = [], [_effort(flight, whole.commands) for whole in wholes]
-    for whole, grounded in zip(wholes, supported([whole.twist for whole in wholes], efforts, period), strict=True):
+    lifts = [whole.specific_force[:, 2] - system.constants.gravity for whole in wholes]
+    on_ground = supported([whole.twist[:, :3] for whole in wholes], lifts, efforts, period)
+    for whole, grounded in zip(wholes, on_ground, strict=True):
         impacts = np.abs(whole.specific_force).max(axis=1) >= _MAX_ACCELERATION
         usable = ~may_be_resting(system, whole.states) & ~grounded & ~impacts
         usable[1:-1] &= usable[:-2] & usable[2:]
