@@ -48,7 +48,7 @@ def test_averaging_a_fast_log_keeps_the_timing_of_its_commands(rate):
 
 def test_the_ground_is_found_at_any_height():
     time, states, commands = (part.copy() for part in flown(0))
-    states[:300] = VEHICLE.rest_state((0, 0, 0.75)) + np.eye(13)[7] * 0.3  # an estimate may wander
+    states[:300] = VEHICLE.rest_state((0, 0, 0.75)) + np.eye(13)[[7, 12]].sum(axis=0) * 0.3  # it wanders and turns
     commands[:300] = np.linspace(0, 1, 300)[:, None] * VEHICLE.rest_control()
     (segment,) = segments_from(time, states, commands)
     assert 3 <= segment.time[0] < 3.5
