@@ -13,6 +13,7 @@ _MAX_GAP = 0.2  # s across which a step can be told from flight
 # m and rad. Where resets are counted, a smaller step is one of the velocity alone. Elsewhere it may be a correction.
 _COUNTED_STEP, _UNCOUNTED_STEP = (0.02, 0.01), (0.25, 0.1)
 _UNIT = 0.1  # by which a quaternion's length may be off
+_MAX_STAMP = 2**31 * 10**9  # ns, which a ROS stamp holds
 
 
 class Estimate(NamedTuple):
@@ -26,7 +27,7 @@ class Estimate(NamedTuple):
     @property
     def is_sound(self) -> bool:
         numbers = sum(self.position) + sum(self.velocity) + sum(self.rates)
-        return math.isfinite(numbers) and abs(math.hypot(*self.attitude) - 1) < _UNIT
+        return math.isfinite(numbers) and abs(math.hypot(*self.attitude) - 1) < _UNIT and self.stamp < _MAX_STAMP
 
     @property
     def uprightness(self) -> float:

@@ -61,11 +61,12 @@ class Parameters:
         name = min(self._unread, key=self._unread.__getitem__)
         if now - self._unread[name] < _REASKING:
             return
-        if self._reads[name] >= _ATTEMPTS and name not in self._firmware.required and self._is_answering():
+        if self._reads[name] >= _ATTEMPTS and name not in self._firmware.required:
             del self._unread[name]
             return
         self._asked = self._unread[name] = now
-        self._reads[name] += 1
+        # While the link or the autopilot is not ready, silence says nothing about a parameter.
+        self._reads[name] += self._unread.keys().isdisjoint(self._firmware.required)
         self._peer.send(mavlink.MAVLink_param_request_read_message(*self._peer.ids, name.encode(), -1))
 
     @property
@@ -86,13 +87,6 @@ class Parameters:
             self._writes[name] += 1
             self._unread[name] = now
         return {name: value for name, value in fixes.items() if self._writes[name] == 1}
-
-    def _is_answering(self) -> bool:
-        """While it is not, silence says nothing about a parameter. So the count begins again."""
-        if any(name in self._unread for name in self._firmware.required):
-            self._reads.clear()
-            return False
-        return True
 
     def _is_bytewise(self, kind: int) -> bool:
         return self._firmware.has_bytewise_integers and kind != mavlink.MAV_PARAM_TYPE_REAL32

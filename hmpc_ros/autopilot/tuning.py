@@ -13,6 +13,7 @@ _ALIKE = 1.3  # a factor between two hover thrusts of one vehicle
 class Tuning(NamedTuple):
     hover: float  # of full thrust
     max_rates: Vector3  # rad/s; zero is no limit
+    curve: float = 0.0  # the quadratic share of a rotor's thrust that it makes up for
     smoothing: Vector3 = (0.0, 0.0, 0.0)  # s, the time constants through which it passes the rates asked for
 
     def constants(self, usual: AutopilotConstants) -> dict[str, Any]:
@@ -21,7 +22,7 @@ class Tuning(NamedTuple):
         full_thrust = usual.mass * usual.gravity / round(self.hover, 2)
         return {
             "command_max": float(full_thrust / usual.mixer()[0].sum()),
-            "max_rates": [min(ours, round(theirs, 2) or ours) for ours, theirs in limits],
+            "max_rates": [min(ours, round(max(theirs, 0), 2) or ours) for ours, theirs in limits],
             "rate_response": [round(a + b, 3) for a, b in zip(usual.rate_response, self.smoothing, strict=True)],
         }
 

@@ -17,7 +17,7 @@ from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.msg import ParameterEvent
 from rclpy.publisher import Publisher
 from rclpy.serialization import deserialize_message
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import BatteryState, JointState
 from std_msgs.msg import Bool, Header, UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 from visualization_msgs.msg import MarkerArray
@@ -28,6 +28,7 @@ from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.display import FRAME_PERIOD, Display
 from hmpc_ros.nodes.flight_time import FlightTime
 from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE
+from hmpc_ros.nodes.messages.autopilot import BATTERY_TOPIC, LANDED_TOPIC
 from hmpc_ros.nodes.messages.goals import DEFAULT, DEFAULT_STAMP, read_trajectory, target_message
 from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, programme_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
@@ -79,7 +80,8 @@ class TargetNode(FlightNode):
         if self._archive:
             self._watch("plan", PathMessage, 10, lambda raw: None)
             self._watch("model_version", UInt32, LATCHED, lambda raw: None)
-            for topic, kind in ((ENGAGED_TOPIC, Bool), (RESET_TOPIC, Header)):
+            bridged = [(LANDED_TOPIC, Bool), (BATTERY_TOPIC, BatteryState)] if settings.plant == "mavlink" else []
+            for topic, kind in [(ENGAGED_TOPIC, Bool), (RESET_TOPIC, Header), *bridged]:
                 self._archive.add_topic(name := self.resolve_topic_name(topic), kind, latched=False)
                 self._signals.append(AnyPublisher(self, kind, topic, partial(self._record, name)))
         self.create_publisher(ParameterEvent, PROGRAMME_TOPIC, LATCHED).publish(programme_message(programme(settings)))

@@ -227,3 +227,28 @@ def test_a_jump_of_the_origin_or_the_heading_is_a_reset_and_one_of_the_velocity_
         autopilot.state[part], autopilot.resets, bench.resets = value, autopilot.resets + 1, []
         bench.run(0.02)
         assert bench.resets == [bench.states[-2].stamp] * is_reset
+
+
+@both
+def test_sound_packets_with_senseless_contents_break_nothing(kind):
+    bench, _ = flying(kind)
+    random = np.random.default_rng(0)
+    for number in random.choice([0, 1, 22, 31, 32, 77, 83, 230, 245, 253, 331], 1000).tolist():
+        size = int(random.integers(1, 256))
+        packet = bytes([size, 0, 0, 0, 1, 1]) + number.to_bytes(3, "little") + random.bytes(size)
+        checksum = mavlink.x25crc(packet + bytes([mavlink.mavlink_map[number].crc_extra])).crc
+        bench.noise = [(b"\xfd" + packet + checksum.to_bytes(2, "little"), ("127.0.0.1", 0))]
+        bench.run(0.01)
+        assert all(note.words.isprintable() for note in bench.bridge.take_notes())
+    assert all(np.isfinite(state.rigid_body()).all() and state.stamp < 2**31 * 10**9 for state in bench.states)
+
+
+@both
+def test_an_autopilot_that_reboots_is_set_up_again(kind):
+    bench, _ = ready(Autopilot(kind))
+    bench.is_down = False
+    bench.run(1)
+    assert "not heard" in bench.ask("takeoff")
+    bench.autopilots, bench.is_down = [Autopilot(kind)], True
+    bench.run(1.5)
+    assert bench.ask("takeoff") == ""

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 
 import numpy as np
@@ -33,6 +34,18 @@ def test_the_other_launch_files_fly_and_end_after_their_duration(rig, name):
     arguments = ["rviz:=false", "lockstep:=true", "duration:=1", f"namespace:={rig.namespace}"]
     assert rig.spawn("launch", [*LAUNCH, f"{name}_hmpc.launch.py", *arguments]).wait(PATIENCE) == 0
     assert "Flying" in rig.output
+
+
+def test_the_autopilots_launch_file_waits_for_one_and_ends_quietly(rig):
+    with socket.socket(type=socket.SOCK_DGRAM) as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"mavlink.url:=udpout:127.0.0.1:{silent.getsockname()[1]}"
+        arguments = ["rviz:=false", url, f"namespace:={rig.namespace}"]
+        launch = rig.spawn("launch", [*LAUNCH, "autopilot_hmpc.launch.py", *arguments])
+        assert not rig.call("takeoff").success
+        os.killpg(launch.pid, signal.SIGINT)
+        assert launch.wait(PATIENCE) == 0
+    assert "Traceback" not in rig.output
 
 
 def test_a_misspelt_argument_gets_one_line_before_any_node_starts(rig):

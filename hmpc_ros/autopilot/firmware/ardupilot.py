@@ -55,7 +55,8 @@ class ArduPilot(Firmware):
     def tuning(self, values: Values) -> Tuning:
         roll, pitch, yaw = (math.radians(values.get(name, 0)) for name in _RATE_LIMITS)
         roll_lag, pitch_lag, yaw_lag = (max(values.get(name, 0), 0) for name in _SMOOTHING)
-        return Tuning(values["MOT_THST_HOVER"], (roll, pitch, yaw), (roll_lag, pitch_lag, yaw_lag))
+        curve = values.get("MOT_THST_EXPO", 0.0)
+        return Tuning(values["MOT_THST_HOVER"], (roll, pitch, yaw), curve, (roll_lag, pitch_lag, yaw_lag))
 
     def thrust_factor(self, values: Values, uprightness: float) -> float:
         return max(uprightness, _LEAST_UPRIGHTNESS) if values["ATC_ANGLE_BOOST"] else 1.0

@@ -70,7 +70,7 @@ class Px4(Firmware):
 
     def tuning(self, values: Values) -> Tuning:
         roll, pitch, yaw = (math.radians(values.get(name, 0)) for name in _RATE_LIMITS)
-        return Tuning(values["MPC_THR_HOVER"], (roll, pitch, yaw))
+        return Tuning(values["MPC_THR_HOVER"], (roll, pitch, yaw), values.get("THR_MDL_FAC", 0.0))
 
     def state_period(self, values: Values, rate: float) -> float:
         estimator_rate = max(values.get("IMU_INTEG_RATE", 0), rate)

@@ -22,15 +22,17 @@ from hmpc_ros.autopilot.tuning import Tuning, collective, hover_mismatch
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import ERROR, LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.launching.runtime import graph_file
-from hmpc_ros.nodes.messages.autopilot import STANDING_TOPIC, Standing, order_service
+from hmpc_ros.nodes.messages.autopilot import BATTERY_TOPIC, LANDED_TOPIC, STANDING_TOPIC, Standing, order_service
 from hmpc_ros.nodes.messages.states import BODY, WORLD, CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.replies import Reply, offer_slow_trigger
 from hmpc_ros.nodes.signals import ENGAGED_TOPIC, RESET_TOPIC
 from hmpc_ros.settings.vehicle import first_model, tuned
 
-_LOOKING, _REPORTING, _REMINDING = 0.025, 0.5, 10.0  # s between looks at the bridge; reports; and a lasting hindrance
+_LOOKING, _REPORTING = 0.025, 0.5  # s between looks at the bridge; and between reports
+_LASTING, _REMINDING = 4.0, 15.0  # s before a hindrance is logged; and before it is again
 _PARTING = 2.0  # s for the autopilot to confirm that it has taken over
+_UNLINEARISED = "It takes the thrust for linear in the motors' signal, so any curve is left to the learner."
 
 
 class MavlinkNode(FlightNode):
@@ -48,13 +50,15 @@ class MavlinkNode(FlightNode):
             self._states.message_type, "state", self.stream_qos(10, publishing=True)
         )
         self._resets = self.create_publisher(Header, RESET_TOPIC, 10)
-        self._engaged, self._landed = (self.create_publisher(Bool, name, LATCHED) for name in (ENGAGED_TOPIC, "landed"))
-        self._batteries = self.create_publisher(BatteryState, "battery", 10)
+        self._engaged, self._landed = (
+            self.create_publisher(Bool, name, LATCHED) for name in (ENGAGED_TOPIC, LANDED_TOPIC)
+        )
+        self._batteries = self.create_publisher(BatteryState, BATTERY_TOPIC, 10)
         self._standings = self.create_publisher(String, STANDING_TOPIC, LATCHED)
         self._standing: Standing | None = None
         self._battery: Battery | None = None
         self._told: set[str] = set()
-        self._mismatch = ""
+        self._mismatch, self._reminder = "", time.monotonic() + _LASTING
         self._replies: list[tuple[Request, Reply]] = []
 
         self._memory = _Memory()
@@ -83,7 +87,9 @@ class MavlinkNode(FlightNode):
             stamp, command = self._commands.read(raw)
         except HmpcError as error:
             return self.warn("command", f"Dropped a command. {error}")
-        return self._bridge.command(stamp, collective(self.model, command).tolist())
+        if b"thrust" not in raw:  # rotor forces would pass for full thrust
+            return self.warn("command", "Dropped a command that names no thrust. Give every node plant:=mavlink.")
+        return self._bridge.command(stamp, collective(self.model, command.clip(*self.model.system.limits)).tolist())
 
     def _ask(self, order: Order, reply: Reply) -> None:
         self._replies.append((self._bridge.ask(order), reply))
@@ -145,7 +151,7 @@ class MavlinkNode(FlightNode):
                 logger.debug(note.words)
         if tuning and report.firmware and not self._told:
             self._told.add(found := f"{report.firmware} is system {report.system}, and hovers at {tuning.hover:.2f}.")
-            logger.info(found)
+            logger.info(f"{found} {'It linearises the thrust.' if tuning.curve else _UNLINEARISED}")
             self._mismatch = hover_mismatch(first_model(tuned(self.settings, tuning)), tuning)
         for advice in self._advice(report):
             if advice not in self._told and self._told:
@@ -153,7 +159,11 @@ class MavlinkNode(FlightNode):
                 logger.warning(advice)
         if report.phase is not before.phase and report.reason:
             logger.info(f"{report.phase.value.capitalize()}: {report.reason}.")
-        if report.hindrance and self.due(report.hindrance[:20], _REMINDING, at_first=False):
+        now = time.monotonic()
+        if not report.hindrance:
+            self._reminder = now + _LASTING
+        elif now > self._reminder:
+            self._reminder = now + _REMINDING
             logger.warning(report.hindrance)
 
     def _advice(self, report: Report) -> list[str]:
@@ -170,6 +180,7 @@ class MavlinkNode(FlightNode):
             "engaged": report.phase is Phase.ENGAGED,
             "state_rate_hz": report.state_rate,
             "hover_thrust": tuning.hover if tuning else "unknown",
+            "thrust_curve": tuning.curve if tuning else "unknown",
             "advice": " ".join(advice),
         }
         message = report.hindrance or f"{report.phase.value}{report.reason and ': '}{report.reason}"

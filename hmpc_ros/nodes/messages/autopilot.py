@@ -8,7 +8,7 @@ from std_msgs.msg import String
 from hmpc_ros.autopilot.phase import Phase
 from hmpc_ros.autopilot.tuning import Tuning
 
-STANDING_TOPIC = "_autopilot"
+STANDING_TOPIC, LANDED_TOPIC, BATTERY_TOPIC = "_autopilot", "landed", "battery"
 
 
 def order_service(order: str) -> str:
