@@ -151,8 +151,8 @@ class Authority:
         if self.phase is Phase.LANDING:
             if not status.armed or status.mode != self._modes.land:
                 self._enter(Phase.STANDING_BY, self._whose(status))
-            elif status.landed and self._is_due(now):
-                self._vehicle.disarm(force=False)
+            elif (status.landed or view.is_overturned) and self._is_due(now):
+                self._vehicle.disarm(force=not status.landed)
         if not has_entered or status.landed:
             return
         is_switch = before is not None and not (before.in_failsafe or before.landed or status.in_failsafe)
@@ -215,8 +215,8 @@ class Authority:
 
     def _supervise(self, now: float) -> None:
         view, status = self._view, self._view.status
-        if view.height > self._ground + _LIFTED:
-            self._ground = -math.inf
+        # The lowest so far, since the estimate may be reset downward.
+        self._ground = -math.inf if view.height > self._ground + _LIFTED else min(self._ground, view.height)
         if status and (status.mode != self._modes.ours or not status.armed):
             if status.in_failsafe and status.armed:
                 self._leave("the autopilot's failsafe has acted", after_outage=True)

@@ -67,6 +67,15 @@ def test_a_vehicle_that_lies_on_its_back_is_disarmed_although_its_autopilot_thin
     assert not autopilot.armed
 
 
+def test_so_is_one_that_tips_over_while_the_autopilot_lands_it():
+    bench, autopilot = flying("px4")
+    autopilot.state[2], bench.command = 2.0, (0, 0, 0, 0)
+    bench.run(0.3)
+    autopilot.state[3:7] = 0.7, 0.7, 0, 0
+    bench.run(0.15)
+    assert not autopilot.armed
+
+
 @both
 def test_a_ramp_may_begin_again_but_a_take_off_without_commands_ends_disarmed(kind):
     bench, autopilot = ready(Autopilot(kind))
