@@ -212,6 +212,7 @@ class Controller:
             resting=contact.resting,
             is_falling=contact.is_falling,
             crash=contact.crash,
+            rebound=contact.rebound,
         )
 
     def _review_ramp(self) -> None:

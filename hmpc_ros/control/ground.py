@@ -7,6 +7,7 @@ from hmpc_ros.control.situation import Situation
 _NEAR = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
 _AT_ONCE, _FALLING = 0.2, 0.25  # s and m/s
 _UNSURE, _UNMOVED = 15.0, 0.5  # s after a contact, and m from it, within which a fall shows that it was none
+_TUMBLING = math.radians(60)  # of tilt, with which a fall is only the rest of a crash
 
 
 class Ground:
@@ -30,8 +31,10 @@ class Ground:
         return bool(then and 0 < now.time - then.time < _AT_ONCE and now.velocity[2] < then.velocity[2] - _FALLING)
 
     def touch(self, now: Situation) -> None:
-        self._unsure = None if self.is_at(now) else (now, self.height)
-        self.height = now.position[2]
+        x, y, z = now.position
+        contact = now._replace(position=(x, y, z - now.rebound))
+        self._unsure = None if self.is_at(contact) else (contact, self.height)
+        self.height = contact.position[2]
 
     def settle(self) -> None:
         """No fall will be held against the last contact."""
@@ -39,6 +42,8 @@ class Ground:
 
     def is_disproved(self, now: Situation) -> bool:
         """Call it with each state after a contact."""
+        if now.tilt > _TUMBLING:
+            self.settle()
         if self._unsure is None:
             return False
         then, height = self._unsure

@@ -14,6 +14,7 @@ from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, PO
 _VECTORS = POSITION, VELOCITY, ACCELERATION, JERK
 _EASING_IN = 1.0  # s in which a descent reaches its speed
 _BRAKING = 3.5  # m/s² on average, before a descent
+_LEASH = 0.45  # m that a descent may be below a vehicle which does not follow it: enough to show a contact
 _JOINING_ACCELERATION = 2.0  # m/s² at most, which is 12° of tilt
 _SHORTEST_JOIN, _LONGEST_JOIN = 0.6, 3.0  # s
 _PEAK = 10 / math.sqrt(3)  # the smooth step's largest second derivative
@@ -39,6 +40,7 @@ class Descent(Hold):
     ) -> None:
         super().__init__(position, heading)
         self._speed, self.start, self._velocity = speed, start, np.array(velocity[:2])
+        self.top = float(position[2])  # m, where it began
 
     @staticmethod
     def braking_time(velocity: Sequence[float] | Array) -> float:
@@ -46,6 +48,11 @@ class Descent(Hold):
 
     def height(self, time: float) -> float:
         return float(self.at(np.array([time]))[0, 2])
+
+    def stay_below(self, position: Sequence[float], time: float) -> None:
+        """On the ground, to correct a level error would tip the vehicle over. In the air, a long way down is a dive."""
+        self.points[0, :2] = position[:2]
+        self.points[0, 2] += max(position[2] - self.height(time) - _LEASH, 0.0)
 
     def at(self, times: Array) -> Array:
         setpoints, ages, braking = super().at(times), times - self.start, self.braking_time(self._velocity)

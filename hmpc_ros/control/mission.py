@@ -21,6 +21,7 @@ from hmpc_ros.systems.base import System
 _RECOVERY = 1.0  # s without a fault, after which a degraded flight is a normal one again
 _CARRIED, _CARRYING = 0.3, 0.6  # m and m/s of a rise that is more than the wandering of an estimate
 _SUNK, _CONTACT = 0.05, 0.4  # m that show a descent under way; s that it is then held up for, before it has landed
+_HOP = 0.15  # m that a knock may throw an idling vehicle up
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
 _UNDOUBTED = 1.2  # s after which a vehicle is taken to have flown, if nothing has said otherwise
@@ -278,6 +279,8 @@ class Mission:
         self.goal.replace(record.reference, record.source)
         if record.pattern:
             self.goal.start_pattern(*record.pattern)
+        if record.mode is Mode.GROUNDED and isinstance(record.reference, Target):
+            self.goal.decline(self._now.time)
         self._wait(record.mode, record.reason)
         self.awaits_state = not self.is_off
         self._start = "unknown" if self._start == "airborne" and record.mode is not Mode.WAITING else self._start
@@ -320,8 +323,9 @@ class Mission:
         """At idle, or during the ramp."""
         now, anchor = self._now, self._approach.anchor
         assert anchor is not None
-        is_carried = now.position[2] - anchor.points[0, 2] > _CARRIED and now.velocity[2] > _CARRYING
-        has_fallen = now.is_falling and now.position[2] < anchor.points[0, 2] - _SUNK
+        rise = now.position[2] - anchor.points[0, 2]
+        is_carried = rise > _CARRIED and now.velocity[2] > _CARRYING
+        has_fallen = now.is_falling and not -_SUNK < rise < _HOP  # it may have been taken up slowly
         is_wanted_up = self.goal.is_above(now.position[2], now.time)
         if self._ground.was_airborne(now) and not self.ramp:
             self._enter(Mode.FLYING, "")
@@ -402,9 +406,9 @@ class Mission:
             return self._approach.wait_at(now.here)
         if self._approach.anchor or now.time < descent.start:  # it is ours again, or the clock has gone back
             return self._descend()
-        height, top = now.position[2], descent.points[0, 2]
-        if now.unfree:  # on the ground, to correct a level error would tip it over
-            descent.points[0, :2] = now.position[:2]
+        height, top = now.position[2], descent.top
+        if now.unfree:
+            descent.stay_below(now.position, now.time)
         # One that has not sunk at all may be in the air, under another controller.
         patience = _CONTACT if top - height > _SUNK or self._ground.is_at(now) else self._settings.land_after
         has_passed = self._start == "groundless" and height < self._ground.height + _TOUCHDOWN < top + _CARRIED

@@ -1,12 +1,13 @@
 """What the mission is told of one state."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from hmpc_ros.control.manoeuvres import Descent, Hold
 
 _SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken to stand on something
-_NOT_SINKING = 0.35  # m/s, which allows for an estimate that wanders
+_NOT_SINKING, _NOT_TRAVELLING = 0.35, 0.6  # m/s, which allow for an estimate that wanders
 _PRESSED, _PRESSED_HARD = 0.35, 1.0  # m above the reference, of a vehicle that does not answer; and of any
 
 
@@ -24,6 +25,7 @@ class Situation(NamedTuple):
     is_disengaged: bool = False  # it says so itself
     has_answered: bool = False  # it has been seen to follow them
     seems_free: bool = False  # it has moved, and nothing speaks against that
+    rebound: float = 0.0  # m above the point of a crash
 
     @property
     def here(self) -> Hold:
@@ -36,4 +38,5 @@ class Situation(NamedTuple):
     def is_held_up(self, descent: Descent) -> bool:
         """On contact the reference goes on sinking, and the vehicle does not."""
         above = self.position[2] - descent.height(self.time)
-        return abs(self.velocity[2]) < _NOT_SINKING and above > (_PRESSED if self.unfree else _PRESSED_HARD)
+        is_still = abs(self.velocity[2]) < _NOT_SINKING and math.hypot(*self.velocity[:2]) < _NOT_TRAVELLING
+        return is_still and above > (_PRESSED if self.unfree else _PRESSED_HARD)

@@ -25,6 +25,7 @@ class Contact:
         self.resting: float | None = None  # s for which it has been at rest
         self.is_falling = False
         self.crash = ""  # how it has crashed, while the motion shows that
+        self.rebound = 0.0  # m that it has risen again by then
         self._smooth = [0.0] * 6  # that, and the body rates
         self._lying = 0.0  # s
         self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
@@ -54,6 +55,7 @@ class Contact:
         self.crash = self._impact() or (
             f"it lies tilted by {math.degrees(self.tilt):.0f}°" if self._lying > _LYING else ""
         )
+        self.rebound = height - min(row[1] for row in self._recent) if self.crash else 0.0
 
     def _before(self, time: float) -> tuple[float, float, float]:
         return next((row for row in reversed(self._recent) if row[0] <= time + 1e-6), self._recent[0])

@@ -195,6 +195,45 @@ def test_a_pilot_who_stops_a_landing_does_not_make_it_end_in_a_fall():
     assert (loop.controller.mission.reason, 0 < loop.plant.impact < 0.8) == ("landed", True)
 
 
+@pytest.mark.parametrize("moved", [[0, 0, 2], [3, 0, 0]])
+def test_a_landing_is_still_gentle_after_a_pilot_has_flown_off_with_it(moved):
+    values = {"sim.events": [{"at": 2, "ignored": 3, "moved": moved}], "sim.start": [0, 0, 2.5]}
+    loop = ClosedLoop(make_settings(values, reference="hold", residual="none", rate=50))
+    loop.run(0.5)
+    loop.controller.mission.land("a test")
+    loop.run(14)
+    assert (loop.controller.mission.reason, 0 < loop.plant.impact < 0.8) == ("landed", True)
+
+
+def answers_to_a_path(climbs, height, roll=lambda _: 0.0):
+    """The mission, and the height and the command at each step, of a vehicle that climbs so whatever it is told."""
+    controller = ClosedLoop(make_settings(reference="hold", residual="none", plant="external")).controller
+    heights, commands = height + 0.01 * np.cumsum(climbs), []
+    for step, (z, climb) in enumerate(zip(heights, climbs, strict=True)):
+        angle = roll(z)
+        attitude, velocity = [np.cos(angle / 2), np.sin(angle / 2), 0, 0], [0, np.sin(angle), np.cos(angle)]
+        commands.append(controller.command(0.01 * step, np.r_[0, 0, z, attitude, climb * np.array(velocity), 0, 0, 0]))
+        controller.review()
+    return controller.mission, heights, np.array(commands)
+
+
+@pytest.mark.parametrize("ground", [0.0, 1.0])
+def test_the_bounce_of_a_crash_does_not_start_the_rotors_again(ground):
+    mission, _, commands = answers_to_a_path(np.r_[[-4] * 25, np.arange(2, -2, -0.0981), [0] * 20], ground + 1)
+    assert (mission.mode, commands[45:].any()) == (Mode.CRASHED, False)
+
+
+def test_nor_does_tumbling_off_what_it_hit():
+    climbs = np.r_[[-4] * 25, [0] * 30, np.arange(0, -3, -0.0981)]
+    mission, _, commands = answers_to_a_path(climbs, 2, roll=lambda z: min(max(40 * (0.999 - z), 0), 2))
+    assert (mission.mode, commands[45:].any()) == (Mode.CRASHED, False)
+
+
+def test_an_idling_vehicle_that_a_pilot_has_slowly_taken_up_is_caught_at_once():
+    _, heights, commands = answers_to_a_path(np.r_[[0] * 30, [0.5] * 300, np.arange(0.5, -4, -0.0981)], 0)
+    assert heights[commands.any(axis=1).argmax()] > 1.4
+
+
 @pytest.mark.parametrize("is_stopped", [False, True])
 def test_a_state_that_freezes_in_a_descent_is_no_lasting_crash_unless_stop_is_called(is_stopped):
     loop = ClosedLoop(make_settings({"sim.start": [0, 0, 10], "goal": [0, 0, 2]}, residual="none", mismatch="none"))

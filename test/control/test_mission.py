@@ -112,6 +112,17 @@ def test_a_controller_that_is_started_anew_on_the_ground_waits_for_arm_and_keeps
         assert loop.controller.mission.mode is mode
 
 
+def test_a_restart_does_not_take_off_for_a_goal_on_the_ground_that_the_estimate_has_sunk_below():
+    settings = make_settings({"sim.start": [0, 0, 0], "goal": [0, 0, 0]}, residual="none")
+    loop = ClosedLoop(settings)
+    loop.run(0.2)
+    measure = loop.plant.measure
+    loop.plant.measure = lambda: measure() - 0.2 * np.eye(13)[2]
+    loop.run(0.2)
+    restart_controller(loop, settings)
+    assert not loop.run(0.5).commands.any()
+
+
 def test_stop_gives_zeros_below_the_lowest_command_and_while_the_stamps_repeat():
     loop = ClosedLoop(make_settings(reference="hold", command_min=0.5))
     loop.run(0.2)
