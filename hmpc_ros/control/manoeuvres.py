@@ -109,7 +109,7 @@ class Moved:
 
     def __init__(self, reference: Reference, shift: FrameShift) -> None:
         if isinstance(reference, Moved):
-            reference, shift = reference._reference, reference._shift.then(shift)
+            shift, reference = reference._shift.then(shift), reference._reference
         self._reference: Reference = reference
         self._shift: FrameShift = shift
         self.points, self.start = shift.moved(reference.points), getattr(reference, "start", 0.0)
