@@ -74,7 +74,9 @@ def read_flight(
 
 def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
     """With the commands that the options name, or else those that are usual for the log."""
-    origin, columns = recognise(log)
+    (origin, columns), firmware = recognise(log), firmware_of(log)
+    if firmware and not columns.commands:
+        raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
     sends_rates = not log.options.commands and any("_rate" in name for name in commands)
     if sends_rates and not accept_rates:
@@ -84,7 +86,7 @@ def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> L
     kind, limits = _command_meaning(log, columns, commands)
     log.load([*commands, *_state_columns(log, columns)])
     held = [log.signal(name, held=True, si=kind != "normalised") for name in commands]
-    if firmware := firmware_of(log):
+    if firmware:
         held = [firmware.rotor_command(mended(signal, 2 * limits[1] if limits else np.inf)) for signal in held]
     period, segments, sampling = _segments(log, origin, columns, held, firmware)
     _check_range(log, segments, limits)
