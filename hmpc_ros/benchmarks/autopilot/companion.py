@@ -22,12 +22,15 @@ from hmpc_ros.nodes.launching.processes import RunningGraph
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
 
+_FIXED = {"plant", "reference", "duration", "out", "namespace", "mavlink.url"}
 _RETRY = 1.0  # s between calls of a service that is refused
 _REPLY_TIME = 40.0  # s, longer than the client waits
 
 
 def flight_settings(values: Mapping[str, Any], **fixed: Any) -> Settings:
     """The user's `values`, over what the benchmark flies by default."""
+    for name in _FIXED.intersection(values):
+        raise HmpcError(f"The benchmark chooses {name} itself. Leave it out of --set.")
     usual = {"mavlink.set_parameters": True, "rviz": False}
     return make_settings({**usual, **values}, plant="mavlink", reference="figure8", duration=0, **fixed)
 

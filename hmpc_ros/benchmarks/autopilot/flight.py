@@ -1,5 +1,6 @@
 """One flight of the figure-eight, by either controller, and its score."""
 
+import math
 from typing import NamedTuple
 
 from hmpc_ros.benchmarks.autopilot.station import Station
@@ -15,12 +16,14 @@ class Flight(NamedTuple):
     tracking: Tracking | None = None  # None if the pattern never began
     stayed_up: bool = False  # through the pattern
     has_landed: bool = False
+    real_time_factor: float = math.nan  # under 1 if the machine could not keep up
     at_limit: tuple[float, ...] = ()  # for each of our commands, its share of the pattern's time
 
     @classmethod
     def of(cls, track: Track, reference: Path, start: float, duration: float, has_landed: bool) -> "Flight":
         end = start + duration
-        return cls(track.tracking(reference, start, end), track.stayed_up(start, end), has_landed)
+        tracking = track.tracking(reference, start, end)
+        return cls(tracking, track.stayed_up(start, end), has_landed, track.real_time_factor(start, end))
 
     @property
     def is_complete(self) -> bool:

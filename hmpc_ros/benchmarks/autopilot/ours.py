@@ -17,6 +17,7 @@ from hmpc_ros.logs.formats.bag_storage import messages
 from hmpc_ros.settings.vehicle import first_model, tuned
 
 _AT_LIMIT = 0.01  # of a command's range
+_Piece = tuple[float, Trajectory]  # with when it was announced; an estimator's reset brings one in the new frame
 
 
 def fly_ours(
@@ -43,17 +44,17 @@ def fly_ours(
 class _Announced:
     """The pattern, from the overlapping pieces in which the controller has announced it."""
 
-    def __init__(self, pieces: list[Trajectory]) -> None:
+    def __init__(self, pieces: list[_Piece]) -> None:
         self._pieces = pieces
 
     def at(self, times: Array) -> Array:
-        setpoints = self._pieces[0].at(times)
-        for piece in self._pieces[1:]:
-            setpoints[times >= piece.start] = piece.at(times[times >= piece.start])
+        setpoints = self._pieces[0][1].at(times)
+        for since, piece in self._pieces[1:]:
+            setpoints[times >= since] = piece.at(times[times >= since])
         return setpoints
 
 
-def _recorded(folder: Path) -> tuple[list[Trajectory], Array]:
+def _recorded(folder: Path) -> tuple[list[_Piece], Array]:
     """The pattern's pieces, and a row for each command: its stamp, then its values."""
     types, pieces, commands = get_typestore(Stores.ROS2_JAZZY), [], []
     for file in sorted(folder.glob("recording*/*.mcap")):
@@ -62,7 +63,8 @@ def _recorded(folder: Path) -> tuple[list[Trajectory], Array]:
                 command: Any = types.deserialize_cdr(raw, topic.type_name)
                 commands.append((_seconds(command.header.stamp), *command.effort))
             elif topic.name.endswith("/trajectory"):
-                pieces.append(_trajectory(types.deserialize_cdr(raw, topic.type_name)))
+                announced = commands[-1][0] if commands else 0.0
+                pieces.append((announced, _trajectory(types.deserialize_cdr(raw, topic.type_name))))
     return pieces, np.array(commands)
 
 

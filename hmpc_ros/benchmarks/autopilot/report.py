@@ -13,8 +13,10 @@ from hmpc_ros.benchmarks.autopilot.picture import draw
 from hmpc_ros.benchmarks.autopilot.track import Tracking
 from hmpc_ros.benchmarks.autopilot.upsets import Outcome
 from hmpc_ros.benchmarks.tables import print_table, write_table
+from hmpc_ros.errors import note
 from hmpc_ros.files import write_atomically
 
+_SLOW = 0.9  # of real time
 Label = tuple[str, str, str, int]  # the firmware, the case, the estimate and the flight's number
 
 
@@ -30,6 +32,7 @@ class FlightRow(NamedTuple):
     roll_at_limit_percent: float = math.nan
     pitch_at_limit_percent: float = math.nan
     yaw_at_limit_percent: float = math.nan
+    real_time_factor: float = math.nan
 
 
 class UpsetRow(NamedTuple):
@@ -59,7 +62,10 @@ class Report:
             scored = flight.tracking.second_half()
             figures = [scored.rms_cm(scored.estimate), scored.rms_cm(scored.truth)]
             figures += [100 * share for share in flight.at_limit]
-        self._flights.append(FlightRow(*label, flight.is_complete, *figures))
+        row = FlightRow(*label, flight.is_complete, *figures)
+        self._flights.append(row._replace(real_time_factor=flight.real_time_factor))
+        if flight.real_time_factor < _SLOW:
+            note(f"A simulator ran at {flight.real_time_factor:.2f} of real time. Keep the machine otherwise idle.")
         write_table(self.out / "autopilot.csv", self._flights)
 
     def add_upset(self, label: Label, outcome: Outcome) -> None:
@@ -72,7 +78,7 @@ class Report:
         if self._flights:
             headings = ["flight", "landed", "estimate", "truth", "thrust", "roll", "pitch", "yaw"]
             title = "RMS error in cm against the estimate and the truth; % of the time at a limit"
-            print_table(title, _with_medians(self._flights), headings, ".1f")
+            print_table(title, _with_medians([row[:-1] for row in self._flights]), headings, ".1f")
         if self._upsets:
             headings = ["flight", "stayed up", "sank m", "drifted m", "hold after s", "flew on"]
             print_table("Upsets", _with_medians(self._upsets), headings)

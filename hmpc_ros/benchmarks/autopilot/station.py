@@ -1,6 +1,7 @@
 """The benchmark's ground station: it watches the truth and the estimate, and plays the motion capture and the pilot."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -134,6 +135,7 @@ class Station:
         truth = self.simulator.read_truth(message)
         position = self._from_home(truth)
         self.track.truth.append((self.time, *world(position.tolist()), rotated(truth.attitude, _AXIS)[2]))
+        self.track.clocks.append((self.time, time.monotonic()))
         self.heading = math.pi / 2 - heading_of(*truth.attitude)
         if self._has_mocap:
             self._send_mocap(position + self._mocap_shift, truth)

@@ -33,6 +33,7 @@ class Tracking(NamedTuple):
 class Track:
     estimate: list[tuple[float, ...]] = field(default_factory=list)  # time, x, y, z
     truth: list[tuple[float, ...]] = field(default_factory=list)  # time, x, y, z from the start, the tilt's cosine
+    clocks: list[tuple[float, ...]] = field(default_factory=list)  # its time, and the wall clock's
     modes: list[tuple[float, int]] = field(default_factory=list)  # when each was entered
     remarks: list[tuple[float, str]] = field(default_factory=list)
 
@@ -40,10 +41,18 @@ class Track:
     def stands(self) -> bool:
         """Whether it is now on the ground, and upright."""
         *_, height, uprightness = self.truth[-1]
-        return height < _AIRBORNE and uprightness > _UPRIGHT
+        return bool(height < _AIRBORNE and uprightness > _UPRIGHT)
 
     def true_positions(self, start: float, end: float) -> Array:
         return _between(self.truth, start, end)[:, 1:4]
+
+    def largest_jump(self, start: float, end: float) -> float:
+        """Of the estimate, from one sample to the next: m."""
+        return float(np.linalg.norm(np.diff(_between(self.estimate, start, end)[:, 1:], axis=0), axis=1).max())
+
+    def real_time_factor(self, start: float, end: float) -> float:
+        simulated, real = np.ptp(_between(self.clocks, start, end), axis=0)
+        return float(simulated / real)
 
     def stayed_up(self, start: float, end: float) -> bool:
         rows = _between(self.truth, start, end)

@@ -118,7 +118,8 @@ def _undergo(nodes: Companion, name: str) -> Outcome:
     if name == "reset":
         lap = track.true_positions(start - _LAP, start)
         drifts = np.linalg.norm(flown[:, None, :2] - lap[:, :2], axis=2).min(axis=1)
-        is_in_order = not switches
+        has_reset = track.largest_jump(start - _LAP, station.time) > np.linalg.norm(_JUMP) / 2
+        is_in_order = bool(has_reset) and not switches
     else:
         drifts = np.linalg.norm(flown[:, :2] - flown[0, :2], axis=1)
         has_kept_off = bool(switches) and all(mode != ours for _, mode in switches)
