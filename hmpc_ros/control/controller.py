@@ -20,7 +20,8 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.contact import Contact
 from hmpc_ros.sensing.freedom import MAX_HINDSIGHT, Freedom
 from hmpc_ros.sensing.screen import StateScreen, Verdict
-from hmpc_ros.systems.goals import POSITION
+from hmpc_ros.sensing.wander import Wander
+from hmpc_ros.systems.goals import POSITION, VELOCITY
 from hmpc_ros.systems.history import History
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state
@@ -46,6 +47,7 @@ class Controller:
         self.mission = self.supervisor = Mission(system, settings, start)  # release 0.1 has the second name
         self._contact = Contact(system.airframe) if system.airframe else None
         self._probe = Probe(system) if system.airframe else None
+        self._wander = Wander(system.airframe) if system.airframe else None
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
@@ -106,6 +108,8 @@ class Controller:
         self._history.append(time, screen.state, self.last_command)
         self.freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
         self.freedom.add(time, screen.state, self.last_command)
+        if self._wander:
+            self._wander.add(time, screen.state, screen.is_seamless)
         mission.review(self._situation(), planned=not self._failures)
         self._review_ramp()
         self._review_model(time)
@@ -291,4 +295,8 @@ class Controller:
         if path is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
             self._sample(path, time)
         _, expected, setpoints, rates = self._sampled
-        return self.gentleness.drawn_in(setpoints + (time - expected) * rates, self._aim - self.screen.position)
+        setpoints = setpoints + (time - expected) * rates
+        if self._wander and (drift := self._wander.drift) is not None and self.mission.is_airborne:
+            setpoints[:, POSITION] -= (time - self.screen.time + self.planner.problem.times)[:, None] * drift
+            setpoints[:, VELOCITY] -= drift
+        return self.gentleness.drawn_in(setpoints, self._aim - self.screen.position)

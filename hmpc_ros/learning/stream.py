@@ -175,9 +175,8 @@ class SampleStream:
         mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
         sensed = _NOISE_KEPT * self._sensor_noise * spans.mean() / USUAL_INTERVAL
         noise = np.hypot(_MODEL_ERROR * self._system.error_scale, sensed)
-        undelivered = self._system.actuator_model.undelivered(
-            *(part[-len(times) - _SATURATION_ROWS :] for part in past[1:]), self.coefficients
-        )
+        states, commands = (part[-len(times) - _SATURATION_ROWS :] for part in past[1:])
+        undelivered = self._system.actuator_model.undelivered(states, commands, self.coefficients)
         return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 
     def _measure_noise(self) -> None:

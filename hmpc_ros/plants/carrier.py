@@ -6,11 +6,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.settings import Event
+from hmpc_ros.plants.tones import Tones
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import facing, inverse, product, rotated, turned_by
 
 _BRAKING, _LEVELLING = 3.0, 10.0  # 1/s, of the critically damped way in which the motion dies out
-_TONES = 4
 # The band in Hz, and the standard deviations in m and rad, of the unsteadiness.
 _PILOT, _HAND = ((0.05, 0.4), 0.015, 0.0), ((0.2, 2.0), 0.015, 0.05)
 _STEP = 1e-3  # s, for differences
@@ -31,10 +31,7 @@ class Carrier:
         self._is_hand = bool(event.held)
         self.is_airborne = is_airborne or self._is_hand or any(event.moved)
         band, *deviations = _HAND if self._is_hand else _PILOT
-        self._frequencies = math.tau * np.exp(random.uniform(math.log(band[0]), math.log(band[1]), (_TONES, 6)))
-        self._phases = random.uniform(0, math.tau, (_TONES, 6))
-        amplitudes = 1 / self._frequencies
-        self._amplitudes = np.repeat(deviations, 3) * amplitudes / np.sqrt((amplitudes**2).sum(axis=0) / 2)
+        self._unsteadiness = Tones(random, band, np.repeat(deviations, 3))
         if system.airframe:
             self._body = body = system.airframe.to_rigid_body(state)
             self._velocity, self._heading = rotated(body[3:7], body[7:10]), system.heading(state)
@@ -47,7 +44,7 @@ class Carrier:
             return np.where(np.arange(len(self._first)) < self._system.velocity_part.start, self._first, 0.0)
         ages = time - self._start + _STEP * np.arange(-2, 3)[:, None]
         along = (ages / (self.end - self._start)).clip(0, 1)
-        unsteady = (self._amplitudes * np.sin(self._frequencies * ages[:, None] + self._phases)).sum(axis=1)
+        unsteady = self._unsteadiness.at(ages[:, None])
         unsteady *= np.expm1(-ages) ** 2 * np.tile(self._system.free_axes, 2)[[0, 1, 2, 1, 0, 1]]
         braked = self._velocity * (2 - (2 + _BRAKING * ages) * np.exp(-_BRAKING * ages)) / _BRAKING
         positions = (

@@ -7,11 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.plants.tones import Tones
 from hmpc_ros.schema import Section, Vector3, setting
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import rotated
 
+_WANDER_BAND = 0.03, 0.3  # Hz
 _BUNCH_SPACING = 1e-4  # s between the stamps of states that arrive together
 
 
@@ -29,6 +31,9 @@ class EstimatorSettings(Section):
     velocity_lag: float = setting(0.0, "Time constant of a low pass on it.", "s", ge=0, le=1)
     filter_frame: Literal["world", "body"] = setting("world", "The frame in which it is delayed and low-passed.")
     velocity_bias: Vector3 = setting((0.0, 0.0, 0.0), "An error in it, world frame, that the position lacks.", "m/s")
+    wander: float = setting(
+        0.0, "Deviation of a slow error in the position, which the velocity lacks.", "m", ge=0, le=10
+    )
     twist_frame: Literal["body", "world", "mixed"] = setting(
         "body", "body is right. world and mixed are wiring mistakes; mixed leaves the angular rates in the body frame."
     )
@@ -45,7 +50,7 @@ class Report(NamedTuple):
 
 
 class Estimator:
-    def __init__(self, system: System, settings: EstimatorSettings) -> None:
+    def __init__(self, system: System, settings: EstimatorSettings, seed: int = 0) -> None:
         self._settings = settings
         is_exact = settings.model_copy(update={"bunch": 1}).model_dump() == EstimatorSettings().model_dump()
         self._airframe = None if is_exact else system.airframe
@@ -53,6 +58,7 @@ class Estimator:
         self._frame = FrameShift(0.0, np.zeros(3))  # from the true one
         self._velocities: deque[tuple[float, Array]] = deque()  # as measured, back to `velocity_delay` ago
         self._low_pass: tuple[float, Array, Array] | None = None  # its last time, input and output
+        self._wander = Tones(np.random.default_rng([seed, 5]), _WANDER_BAND, settings.wander * system.free_axes)
         self._held: list[Report] = []
         self._periods = 0
 
@@ -88,6 +94,8 @@ class Estimator:
         else:
             velocity = self._filtered(time, self._delayed(time, velocity))
         velocity = velocity + rotated(inverse, np.array(settings.velocity_bias))
+        if settings.wander:
+            position = position + self._wander.at(time) - self._wander.at(0.0)
         announced = self._reset(time, position)
         position, attitude = self._frame.moved(position), self._frame.attitude(attitude)
         if settings.twist_frame != "body":

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.settings import NoiseSettings, SimSettings
+from hmpc_ros.plants.tones import Tones
 from hmpc_ros.systems.base import System
 
 
@@ -40,15 +41,10 @@ class Air:
 
     def __init__(self, settings: SimSettings, random: np.random.Generator) -> None:
         self.mean, self._gusty = np.array(settings.wind), settings.gusts > 0
-        self._frequencies = np.exp(random.uniform(math.log(math.tau / 20), math.log(math.tau / 2), (8, 3)))
-        self._phases = random.uniform(0, math.tau, (8, 3))
-        amplitudes = 1 / np.sqrt(self._frequencies)  # slow gusts are the strong ones
-        self._amplitudes = settings.gusts * amplitudes / np.sqrt((amplitudes**2).sum(axis=0) / 2) * [1, 1, 0.5]
+        self._gusts = Tones(random, (1 / 20, 1 / 2), settings.gusts * np.array([1, 1, 0.5]), count=8, steepness=0.5)
 
     def wind(self, time: float) -> Array:
-        if not self._gusty:
-            return self.mean
-        return self.mean + (self._amplitudes * np.sin(self._frequencies * time + self._phases)).sum(axis=0)
+        return self.mean + self._gusts.at(time) if self._gusty else self.mean
 
 
 def noise_deviations(system: System, noise: NoiseSettings) -> Array:

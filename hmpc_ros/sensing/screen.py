@@ -69,6 +69,12 @@ class StateScreen:
         """The latest spans of time, as (start, end), across which the states do not tell how the vehicle moved."""
         return self._audit.seams if self._audit else self._resets.spans
 
+    @property
+    def is_seamless(self) -> bool:
+        """Whether the last state believed continues the one before it, with a stamp and a twist that can be trusted."""
+        is_in_seam = bool(self.seams) and self.seams[-1][1] >= self.time
+        return not (is_in_seam or self.miswiring or self.bunching.is_expected)
+
     def check(self, time: float, state: Array) -> Verdict:
         """On GOOD and on BREAK, the state has been taken."""
         if problem := defect(self._system, time, state.tolist()):

@@ -64,7 +64,7 @@ class ClosedLoop:
 
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
-        self.estimator = Estimator(self.plant.system, settings.sim.estimator)
+        self.estimator = Estimator(self.plant.system, settings.sim.estimator, settings.seed)
         self._offered, self._in_force = self.learner.version, self.controller.last_command
         self.controller.mission.configure(programme(settings))
         if self._reference is not None:

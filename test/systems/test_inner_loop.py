@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from hmpc_ros import fly, make_settings
+from hmpc_ros import ClosedLoop, fly, make_settings
+from hmpc_ros.control.references import Target
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 
 
@@ -30,3 +31,30 @@ def test_a_rate_loop_faster_than_the_planners_intervals_tracks_as_well_as_a_slow
     flight = {"output": "rates", "mismatch": "none", "residual": "none", "reference": "figure8", "duration": 5}
     slow, fast = (fly(make_settings(flight, rate_response=[response] * 3)).rms() for response in (0.08, 0.01))
     assert fast < 1.5 * slow
+
+
+def test_only_a_loop_that_is_believed_quick_is_thought_to_saturate():
+    system = QuadrotorBehindAutopilot(command_max=3.5)
+    states, controls = system.rest_state((0, 0, 1))[None], np.array([[0.8, 5.0, 0.0, 0.0]])
+    slow = -0.9 * (np.array(system.term_names) == "roll_authority")
+    assert system.actuator_model.undelivered(states, controls, 0 * slow)[3] > 1
+    assert not system.actuator_model.undelivered(states, controls, slow).any()
+
+
+def test_a_slow_yaw_loop_is_not_driven_to_its_limit():
+    flight = {"output": "rates", "mismatch": "none", "residual": "none", "reference": "hold"}
+    loop, largest = ClosedLoop(make_settings(flight, rate_response=[0.08, 0.08, 1.0])), 0.0
+    loop.run(0.1)
+    loop.controller.mission.follow(Target((0, 0, 1), 0.6))
+    for _ in range(500):
+        loop.step()
+        largest = max(largest, abs(loop.controller.last_command[3]))
+    assert largest < 1.5
+    assert loop.plant.system.heading(loop.plant.state) == pytest.approx(0.6, abs=0.1)
+
+
+def test_the_last_of_the_thrust_is_left_for_the_attitude():
+    flight = {"output": "rates", "mismatch": "none", "residual": "none", "command_max": 2.55, "goal": [0, 0, 9]}
+    loop = ClosedLoop(make_settings(flight))
+    loop.run(0.3)
+    assert 0.9 < loop.controller.last_command[0] < 0.95

@@ -34,7 +34,7 @@ class SimNode(FlightNode):
         super().__init__("plant")
         settings = self.settings
         self._plant = make_plant(settings, self.model)
-        self._estimator = Estimator(self._plant.system, settings.sim.estimator)
+        self._estimator = Estimator(self._plant.system, settings.sim.estimator, settings.seed)
         self._states, self._commands = state_messages(self.model.system), CommandMessages(self.model.system)
         self._period = round(NANOSECONDS / settings.rate)
         self._born = time.monotonic()

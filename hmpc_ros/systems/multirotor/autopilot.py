@@ -15,6 +15,7 @@ from hmpc_ros.systems.goals import Cost, Errors, Setpoint
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor, QuadrotorConstants
 
 _SATURATION = 40.0  # root of the weight on overload: stiff beside turning, yet a sinking vehicle gets its headroom
+_YAW_COMMAND = 1.4  # root of its weight, which leaves about 2 rad/s for each rad of error in the heading
 
 
 class AutopilotConstants(QuadrotorConstants):
@@ -55,12 +56,13 @@ class QuadrotorBehindAutopilot(Quadrotor):
         return -rates / ca.DM(self.constants.rate_response)
 
     def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
-        """Thrust and turning share the rotors, which the limits on each control alone do not say."""
-        usual, overload = (
-            super().errors(state, control, acceleration, goal, cost),
-            self.actuator_model.overload(state, control),
-        )
-        return usual._replace(of_effort=ca.vertcat(usual.of_effort, _SATURATION * overload))
+        """Thrust and turning share the rotors, which the limits on each control alone do not say.
+
+        Yaw loops are slow and far from first order. To invert one would swing the heading, so its command is weighed.
+        """
+        usual = super().errors(state, control, acceleration, goal, cost)
+        overload, yaw = self.actuator_model.overload(state, control), control[3] - goal.heading_rate
+        return usual._replace(of_effort=ca.vertcat(usual.of_effort, _SATURATION * overload, _YAW_COMMAND * yaw))
 
     def acceleration_scale(self) -> Array:
         return np.array([1.0, 1.0, 1.0, 5.0, 5.0, 2.0])
