@@ -23,6 +23,7 @@ from hmpc_ros.systems.multirotor.autopilot import AutopilotConstants
 from hmpc_ros.systems.registry import argument_for, flown_class, make_system
 
 _SAME_VEHICLE = ("seed", "residual", "reference", "duration", "rviz")  # what our own copies of settings change
+_AUTOPILOT_DELAY, _AUTOPILOT_LAG = 0.01, 0.03  # s: a first guess at the link and the motors, which are never instant
 _BEFORE_FIT = "calibration.started_from."
 
 
@@ -94,6 +95,8 @@ def build_vehicle(settings: Settings, stored: Model | None = None) -> Vehicle:
         model = _flyable(stored or flown_as(kind, load_model(settings.model, kind), settings.nominal), settings, kind)
     else:
         model = Model(make_system(kind, settings.nominal, "nominal."))
+        if settings.plant == "mavlink":
+            model = replace(model, delay=_AUTOPILOT_DELAY, lag=_AUTOPILOT_LAG)
     model = replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)
     return Vehicle(model, _true_system(settings, model))
 

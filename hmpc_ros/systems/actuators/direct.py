@@ -57,6 +57,10 @@ class Actuators:
         """`command`, changed in place to what is safe to ask for."""
         return command
 
+    def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
+        """The terms' `coefficients`, as far as `flown` seconds of learning can have moved them from the `first`."""
+        return coefficients
+
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array | float]:
         """The terms' coefficients, with no loop too fast to plan with. Then, for each control, the factor on its
         loop's error that gives the true loop the same effect over one `period`.

@@ -1,5 +1,6 @@
 """An autopilot's rate loop, between our thrust and body rates and the rotors."""
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ _TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true ine
 _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
 _ROUNDING = 0.04  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
 _MAX_THRUST = 0.94  # with more, an autopilot that only clips its rotors loses the attitude, and gains no lift
+_WEAKENING = 0.8  # s of learning for each factor of e by which a loop may be found slower than it was said to be
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
@@ -82,6 +84,12 @@ class RateLoop(Actuators):
         throttles = control[0] + _TURNING_RESERVE * ca.DM(per_turning) @ turning
         low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
         return _ramp(throttles - high) - _ramp(low - throttles)
+
+    def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
+        """Until its delay is known, a late loop looks weak. To make up for that would set it swinging."""
+        terms, believed = self._authorities, coefficients.copy()
+        believed[terms] = np.maximum(believed[terms], (1 + first[terms]) * math.exp(-flown / _WEAKENING) - 1)
+        return believed
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
         response, terms = self._system.constants.rate_response, self._authorities
