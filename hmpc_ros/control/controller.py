@@ -15,6 +15,7 @@ from hmpc_ros.control.references import Path
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
+from hmpc_ros.control.touchdown import Touchdown
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.contact import Contact
@@ -32,6 +33,7 @@ _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
+_BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
 
 class Controller:
@@ -53,6 +55,7 @@ class Controller:
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
         self._ramp: ThrustRamp | None = None
+        self._touchdown: Touchdown | None = None
         self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
         self.error = 0.0  # m from the reference
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
@@ -84,9 +87,13 @@ class Controller:
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
         self._repeats, self._is_sensed = 0, self._is_sensed and verdict is Verdict.REPEATED
+        ramp = self._ramp if screen.elapsed <= MAX_COAST else None  # after a silence, the rotors may have stopped
         if verdict is Verdict.BREAK or (verdict is Verdict.GOOD and screen.elapsed > MAX_COAST):
             self._start_afresh()
         self._follow_frame()
+        if ramp and not self._ramp:  # a reset of the estimator does not take the thrust back
+            self._ramp = ramp
+            ramp.stand_at(screen.state, self._situation().velocity)
         if mission.awaits_state:
             self._start_afresh(keeps_contact=True)
             mission.begin(self._situation())
@@ -266,7 +273,16 @@ class Controller:
         command = self._plan(time, screen.state, self.guard.model)
         if self._probe is None:
             return command
+        if mission.is_touching_down:
+            self._touchdown = self._touchdown or Touchdown(self.system, self._model_before(time), screen.state)
+            command = self._touchdown.command(command, screen.state)
+        else:
+            self._touchdown = None
         return self._probe.added_to(command, self.freedom, screen.elapsed)
+
+    def _model_before(self, contact: float) -> Model:
+        earlier = (model for time, model in reversed(self._earlier_models) if time < contact - _BEFORE_CONTACT)
+        return next(earlier, self.guard.model)
 
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)

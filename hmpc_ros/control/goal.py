@@ -102,6 +102,14 @@ class Goal:
         lowest = self.pattern.origin[2] if self.pattern else max(height, self._declined)
         return bool(self.reference.at(time + _SOON)[:, 2].max() > lowest + _ABOVE)
 
+    def height(self, time: float) -> float:
+        """In m. A climb that has yet to be placed is above any vehicle."""
+        if self.pattern:
+            return float(self.pattern.origin[2])
+        if self.reference:
+            return float(self.reference.at(np.array([time]))[0, 2])
+        return math.inf if self.source is Source.CLIMB else -math.inf
+
     def decline(self, time: float) -> None:
         """This goal is no reason to take off, and will not become one when the estimate sinks."""
         is_asked = self.source in (Source.USER, Source.PROGRAMME)

@@ -2,12 +2,19 @@
 
 import math
 
+import numpy as np
+
+from hmpc_ros.control.manoeuvres import Descent
 from hmpc_ros.control.situation import Situation
+from hmpc_ros.systems.goals import VELOCITY
 
 _NEAR = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
 _AT_ONCE, _FALLING = 0.2, 0.25  # s and m/s
 _UNSURE, _UNMOVED = 15.0, 0.5  # s after a contact, and m from it, within which a fall shows that it was none
 _TUMBLING = math.radians(60)  # of tilt, with which a fall is only the rest of a crash
+_STALLED = 0.03  # m by which a vehicle falls short of half its descent, as the first sign of a contact
+_UNDER_WAY = 1.0  # s after which a descent has reached its speed
+_FORGETTING = 1.0  # m/s², slow beside the time in which an impact shows
 
 
 class Ground:
@@ -53,3 +60,20 @@ class Ground:
         if not 0 <= now.time - then.time < _UNSURE or math.dist(now.position, then.position) > _UNMOVED:
             self._unsure = None
         return False
+
+
+class Sinking:
+    """How a vehicle follows its descent. The first sign of a contact comes a second before the proof."""
+
+    def __init__(self) -> None:
+        self.is_stalled = False
+        self.speed = 0.0  # m/s, the highest of late
+        self._shortfall = 0.0  # m
+
+    def add(self, now: Situation, descent: Descent) -> None:
+        climb, wanted = now.velocity[2], descent.at(np.array([now.time]))[0, VELOCITY][2]
+        self.speed = max(-climb, self.speed - _FORGETTING * now.elapsed)
+        self._shortfall = min(max(self._shortfall + (climb - wanted / 2) * now.elapsed, 0.0), 2 * _STALLED)
+        if now.is_travelling or now.time - descent.start < _UNDER_WAY:
+            self._shortfall = 0.0
+        self.is_stalled = self._shortfall > (0.0 if self.is_stalled else _STALLED) or now.is_held_up(descent)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmpc_ros.control.approach import Approach
 from hmpc_ros.control.goal import Goal, Programme, Source
-from hmpc_ros.control.ground import Ground
+from hmpc_ros.control.ground import Ground, Sinking
 from hmpc_ros.control.manoeuvres import Descent, Hold
 from hmpc_ros.control.references import Path, Reference, Target
 from hmpc_ros.control.safety import SafetySettings
@@ -25,6 +25,7 @@ _HOP = 0.15  # m that a knock may throw an idling vehicle up
 _TOUCHDOWN = 0.03  # m above safety.ground at which a landing ends, where there is no ground to touch
 _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to show that it is free
 _UNDOUBTED = 1.2  # s after which a vehicle is taken to have flown, if nothing has said otherwise
+_OVERSPEED = 1.25  # times safety.landing_speed, up to which an impact is the landing that was asked for
 _MAX_TAKEOFF_TILT = math.radians(30)
 
 Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
@@ -65,7 +66,7 @@ class Mission:
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
         self.is_aloft = False  # an autopilot says that the vehicle is in the air, and not under our control
         self._now = Situation()
-        self._approach, self._ground = Approach(), Ground(settings.ground)
+        self._approach, self._ground, self._sinking = Approach(), Ground(settings.ground), Sinking()
         self._has_flown = self._starts_idle = self._is_adopted = False
         self._last_fault = self._lifted = self._clear_height = -math.inf
         self._since: dict[str, float] = {}
@@ -100,6 +101,11 @@ class Mission:
         now = self._now
         has_lifted = 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT and not now.is_disengaged
         return (has_lifted or not now.unfree) and not self.ramp
+
+    @property
+    def is_touching_down(self) -> bool:
+        """Whether a landing seems to have met the ground. It may yet turn out to be in the air."""
+        return self.mode is Mode.LANDING and self._flies and self._sinking.is_stalled and not self._approach.anchor
 
     @property
     def takes_orders(self) -> bool:
@@ -154,11 +160,16 @@ class Mission:
     def land(self, reason: str) -> None:
         if self.is_off or self.mode is Mode.LANDING:
             return
-        if self.mode in (Mode.WAITING, Mode.GROUNDED) or not self._flies or self._is_surely_grounded():
+        now, has_stood = self._now, self.mode is Mode.GROUNDED or self.ramp == "from idle"
+        is_taken_up = has_stood and not self.awaits_state and now.position[2] > self._ground.height + _CARRIED
+        if not is_taken_up and (has_stood or self.mode is Mode.WAITING or not self._flies or self._is_about_to_ramp()):
             self.stop(reason)
-        else:
-            self._enter(Mode.LANDING, reason)
-            self._descend()
+            return
+        self._enter(Mode.LANDING, reason)
+        self._descend()
+        if is_taken_up and not now.is_disengaged:  # only the estimate may have risen, so the rotors wait for a fall
+            self.stop(reason)
+            self._ground.touch(now)
 
     def stop(self, reason: str) -> None:
         if self.mode is not Mode.CRASHED:
@@ -184,7 +195,8 @@ class Mission:
         self._start = "unknown" if self._start == "airborne" else self._start
         if now.crash:
             return self._enter(Mode.CRASHED, now.crash)
-        if stands and self._is_adopted and self._settings.wait_for_arm:  # that flight is over
+        is_left_below = may_stand and goal.height(now.time) > now.position[2] + _CARRIED
+        if (stands or is_left_below) and self._is_adopted and self._settings.wait_for_arm:  # that flight is over
             self.armed, self._is_adopted = False, False
             goal.replace(None, Source.FIRST_HOLD)
             return self._wait(Mode.WAITING, "waiting to be armed")
@@ -223,9 +235,7 @@ class Mission:
         if self.awaits_state or self.is_off:
             return
         if now.crash and not now.is_disengaged:
-            self._enter(Mode.CRASHED, now.crash)
-            if now.tilt < _MAX_TAKEOFF_TILT:
-                self._ground.touch(now)
+            self._review_crash()
         elif self.mode is Mode.LANDING:
             self._review_landing()
         else:
@@ -296,8 +306,8 @@ class Mission:
         self.awaits_state, self._has_flown = True, False
         self._ground.settle()
 
-    def _is_surely_grounded(self) -> bool:
-        return self.ramp == "from idle" or (self._starts_idle and self._now.resting is not None)
+    def _is_about_to_ramp(self) -> bool:
+        return self._starts_idle and self._now.resting is not None
 
     def _start_ramp(self, from_idle: bool) -> None:
         """One that may be in the air, under another controller, must get no less than its weight."""
@@ -318,6 +328,19 @@ class Mission:
     def _stand(self) -> None:
         self._enter(Mode.GROUNDED, "call takeoff, or send a goal above it", self._now.here)
         self.goal.decline(self._now.time)
+
+    def _review_crash(self) -> None:
+        now, is_upright = self._now, self._now.tilt < _MAX_TAKEOFF_TILT
+        if (
+            self.mode is Mode.LANDING
+            and is_upright
+            and 0 < self._sinking.speed < _OVERSPEED * self._settings.landing_speed
+        ):
+            self.stop("landed")
+        else:
+            self._enter(Mode.CRASHED, now.crash)
+        if is_upright:
+            self._ground.touch(now)
 
     def _review_ground(self) -> None:
         """At idle, or during the ramp."""
@@ -397,6 +420,7 @@ class Mission:
             place, velocity = np.array(now.position), (0.0, 0.0, 0.0)
         self.goal.replace(Descent(place, now.heading, self._settings.landing_speed, now.time, velocity), Source.SAFETY)
         self._approach.wait_at(None)
+        self._sinking = Sinking()
         self._since.clear()
 
     def _review_landing(self) -> None:
@@ -409,6 +433,7 @@ class Mission:
         height, top = now.position[2], descent.top
         if now.unfree:
             descent.stay_below(now.position, now.time)
+        self._sinking.add(now, descent)
         # One that has not sunk at all may be in the air, under another controller.
         patience = _CONTACT if top - height > _SUNK or self._ground.is_at(now) else self._settings.land_after
         has_passed = self._start == "groundless" and height < self._ground.height + _TOUCHDOWN < top + _CARRIED

@@ -35,8 +35,12 @@ class Situation(NamedTuple):
     def is_settled(self) -> bool:
         return self.resting is not None and self.resting > _SETTLED
 
+    @property
+    def is_travelling(self) -> bool:
+        return math.hypot(*self.velocity[:2]) >= _NOT_TRAVELLING
+
     def is_held_up(self, descent: Descent) -> bool:
         """On contact the reference goes on sinking, and the vehicle does not."""
         above = self.position[2] - descent.height(self.time)
-        is_still = abs(self.velocity[2]) < _NOT_SINKING and math.hypot(*self.velocity[:2]) < _NOT_TRAVELLING
+        is_still = abs(self.velocity[2]) < _NOT_SINKING and not self.is_travelling
         return is_still and above > (_PRESSED if self.unfree else _PRESSED_HARD)

@@ -38,10 +38,14 @@ class ThrustRamp:
         )
         self._hover = min(idle / (idle - full), _MAX_THROTTLE) if idle < min(full, 0) else _MAX_THROTTLE  # throttle
         self._bottom = self._thrust = 0.0 if from_idle else _FROM_HOVER
-        self._top, self._drift = _FIRST_TOP, np.clip(velocity, -_MOVING / 2, _MOVING / 2)  # an estimator's, at rest
-        self.trouble = ""
+        self._top, self.trouble = _FIRST_TOP, ""
+        self.stand_at(state, velocity)
+
+    def stand_at(self, state: Array, velocity: Sequence[float]) -> None:
+        """This is what rest looks like: at the start, and after a reset of the estimator."""
+        self._drift = np.clip(velocity, -_MOVING / 2, _MOVING / 2)  # an estimator's, at rest
         # On a slope, steering toward level would only wind up an autopilot's integrator.
-        self._untilt = product(facing(system.heading(state)), inverse(self._airframe.to_rigid_body(state)[3:7]))
+        self._untilt = product(facing(self._system.heading(state)), inverse(self._airframe.to_rigid_body(state)[3:7]))
 
     def levelled(self, state: Array) -> Array:
         """`state`, as if the ground were level."""

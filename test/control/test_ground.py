@@ -8,6 +8,7 @@ from hmpc_ros.benchmarks.faults.handovers import HEAVY, PLACES, ROUGH, tilts
 from hmpc_ros.control.mission import Mode
 
 ON_THE_GROUND = {"sim.start": [0, 0, 0], "reference": "hold"}
+WINDY = {"sim.wind": [5, 0, 0], "actual.drag": 0.15}
 
 
 @pytest.mark.parametrize("by", ["service", "goal"])
@@ -262,3 +263,73 @@ def test_a_vehicle_that_starts_in_the_air_at_the_height_of_the_ground_is_caught(
     flight = ClosedLoop(make_settings(ON_THE_GROUND | {"sim.floor": None}, plant="external", mismatch="none")).run(2)
     assert -0.05 < flight.positions[:, 2].min() < 0
     assert flight.positions[-1] == pytest.approx([0, 0, 0], abs=0.005)
+
+
+@pytest.mark.parametrize("output", ["forces", "rates"])
+def test_a_landing_in_wind_does_not_tip_over_on_ground_that_leaves_the_attitude_free(output):
+    values = WINDY | {"sim.start": [0, 0, 1.8], "sim.floor": None, "output": output}
+    loop = ClosedLoop(make_settings(ROUGH | values, reference="hold", rate=50))
+    plant, step, mission, touched = loop.plant, loop.plant.step, loop.controller.mission, []
+
+    def pivoting(command, period):
+        step(command, period)
+        if touched or plant.state[2] < 1:
+            touched.append(plant.state[:3] - (0.1, 0, 0))
+            plant.state[:3], plant.state[7:10] = touched[0], 0
+
+    plant.step = pivoting
+    lean = tilts(loop.run(3))[-1]
+    mission.land("a test")
+    leans = []
+    while mission.mode is Mode.LANDING and plant.time < 10:
+        leans.append(tilts(loop.run(0.1)).max())
+    assert (mission.reason, max(leans) < lean + 5, leans[-1] < lean / 2) == ("landed", True, True)
+
+
+def test_a_landing_that_an_updraught_holds_up_stays_on_its_way():
+    values = WINDY | {"sim.start": [0, 0, 2]}
+    loop = ClosedLoop(make_settings(ROUGH | values, reference="hold", rate=50))
+    loop.run(2)
+    loop.controller.mission.land("a test")
+    loop.run(1.9)
+    loop.plant.state[9] += 1.2
+    assert np.abs(loop.run(6).positions[:, :2]).max() < 0.3
+    assert (loop.controller.mission.reason, loop.plant.impact < 0.8) == ("landed", True)
+
+
+@pytest.mark.parametrize("jump", [0.2, 2.0])
+def test_a_reset_of_the_estimator_does_not_restart_the_ramp(jump):
+    loop = ClosedLoop(make_settings(ON_THE_GROUND, output="rates", residual="none"))
+    loop.run(0.2)
+    loop.controller.mission.takeoff()
+    thrust, measure = loop.run(0.7).commands[-1, 0], loop.plant.measure
+    loop.plant.measure = lambda: measure() + jump * np.eye(13)[0]
+    loop.controller.screen.announce_reset(loop.plant.time)
+    assert loop.run(0.2).commands[:, 0].min() >= thrust > 0
+    assert loop.run(3).positions[-1, :2] == pytest.approx([0, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("says_so", [False, True])
+def test_land_does_not_drop_an_idling_vehicle_that_a_pilot_has_slowly_taken_up(says_so):
+    loop = ClosedLoop(make_settings(ON_THE_GROUND, residual="none", rate=50))
+    controller, plant = loop.controller, loop.plant
+    loop.run(0.3)
+    if says_so:
+        controller.freedom.tell(False)
+    for _ in range(150):
+        plant.state[2], plant.state[9], plant.time = plant.state[2] + 0.01, 0.5, plant.time + 0.02
+        controller.command(plant.time, plant.measure())
+    assert controller.mission.mode is Mode.GROUNDED
+    controller.mission.land("a test")
+    assert controller.mission.mode is (Mode.LANDING if says_so else Mode.STOPPED)
+    controller.freedom.tell(True)
+    loop.run(5)
+    assert (controller.mission.reason, 0 < plant.impact < 0.8) == ("landed", True)
+
+
+def test_the_fastest_landing_is_no_crash():
+    loop = ClosedLoop(make_settings({"safety.landing_speed": 3, "sim.start": [0, 0, 4]}, reference="hold", rate=50))
+    loop.run(0.5)
+    loop.controller.mission.land("a test")
+    loop.run(3)
+    assert (loop.controller.mission.reason, loop.plant.impact > 2.5) == ("landed", True)

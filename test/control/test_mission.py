@@ -105,7 +105,11 @@ def test_a_controller_that_is_started_anew_on_the_ground_waits_for_arm_and_keeps
     flown.controller.mission.arm()
     flown.controller.mission.follow(Target([0, 0, 3]))
     flown.run(0.1)
-    for values, mode in (({"sim.start": [0, 0, 0]}, Mode.WAITING), ({"safety.fence_max": [9, 9, 2]}, Mode.FLYING)):
+    for values, mode in (
+        ({"sim.start": [0, 0, 0]}, Mode.WAITING),
+        ({"sim.start": [0, 0, 0.08], "sim.floor": 0.08}, Mode.WAITING),
+        ({"safety.fence_max": [9, 9, 2]}, Mode.FLYING),
+    ):
         loop = ClosedLoop(make_settings({"safety.wait_for_arm": True} | values, mismatch="none"))
         loop.controller.mission.resume(flown.controller.mission.record(), is_adopted=True)
         assert np.ptp(loop.run(1).positions[:, 2]) < 0.01

@@ -1,0 +1,42 @@
+"""The steering of a vehicle that seems to have touched down, until its landing ends."""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.rotations import inverse, rotated
+
+_LEVELLING = 1.5  # 1/s: slow enough to yield to a slope, and to cost little in the air
+_DAMPING = 6.0  # 1/s, which a delay of 0.2 s leaves stable
+_STEP = 0.05  # of a control's range, over which its effect is taken
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+class Touchdown:
+    """Keeps the planned thrust, and only eases the vehicle level.
+
+    On the ground, to lean against a level error or the wind moves nothing, so the planner would lean ever further.
+    """
+
+    def __init__(self, system: System, model: Model, state: Array) -> None:
+        """`model` is from before the contact."""
+        assert system.airframe is not None
+        self._system, self._airframe, self._model = system, system.airframe, model
+        full, rest, (low, high) = system.actuator_model.full_command, system.rest_control(), system.limits
+        self._collective = np.outer(full, full) / (full @ full)
+        steps, at_rest = _STEP * (high - low), self._turning(state, rest)
+        effect = np.column_stack([self._turning(state, rest + step) - at_rest for step in np.diag(steps)]) / steps
+        self._steering = np.linalg.pinv(effect - effect @ self._collective, rcond=1e-6)
+
+    def command(self, planned: Array, state: Array) -> Array:
+        body, thrust = self._airframe.to_rigid_body(state).copy(), self._collective @ planned
+        rates = _LEVELLING * np.cross(_UP, rotated(inverse(body[3:7]), _UP))
+        wanted, body[10:] = _DAMPING * (rates - body[10:]), rates
+        lacking = wanted - self._turning(self._airframe.from_rigid_body(body), thrust)
+        return (thrust + self._steering @ lacking).clip(*self._system.limits)
+
+    def _turning(self, state: Array, control: Array) -> Array:
+        """The angular acceleration, in rad/s² about the body's axes."""
+        acceleration = self._model.acceleration(state, control)
+        return self._airframe.to_rigid_body(np.append(state[: -len(acceleration)], acceleration))[10:]
