@@ -23,6 +23,7 @@ from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import make_settings
 
 _FIXED = {"plant", "reference", "duration", "out", "namespace", "mavlink.url"}
+_HEIGHT = 3.0  # m; with stock noise PX4's height is up to 1 m wrong, and the pattern would touch the ground
 _RETRY = 1.0  # s between calls of a service that is refused
 _REPLY_TIME = 40.0  # s, longer than the client waits
 
@@ -31,7 +32,7 @@ def flight_settings(values: Mapping[str, Any], **fixed: Any) -> Settings:
     """The user's `values`, over what the benchmark flies by default."""
     for name in _FIXED.intersection(values):
         raise HmpcError(f"The benchmark chooses {name} itself. Leave it out of --set.")
-    usual = {"mavlink.set_parameters": True, "rviz": False}
+    usual = {"mavlink.set_parameters": True, "safety.takeoff_height": _HEIGHT, "rviz": False}
     return make_settings({**usual, **values}, plant="mavlink", reference="figure8", duration=0, **fixed)
 
 

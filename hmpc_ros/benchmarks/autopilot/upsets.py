@@ -12,7 +12,7 @@ from hmpc_ros.benchmarks.autopilot.flight import Flight, landed
 from hmpc_ros.benchmarks.autopilot.simulator import Conditions, Simulator
 from hmpc_ros.benchmarks.autopilot.station import simulation
 
-HEIGHT = 5.0  # m, so that a fall can be measured
+_HEIGHT = 5.0  # m, so that a fall can be measured
 _JOINING = 4.0  # s from rest to the pattern's full speed
 _LAP = 6.0  # s of it before each upset
 _STAGGER = 0.6  # s from one flight to the next, so that five cover a loop of the figure
@@ -87,7 +87,7 @@ def fly_upsets(
 
     The flight's `number` decides where in the pattern they strike.
     """
-    outcomes, values = {}, {"safety.takeoff_height": HEIGHT, **values}
+    outcomes, values = {}, {"safety.takeoff_height": _HEIGHT, **values}
     with (
         simulation(simulator, conditions, out) as station,
         companion(station, values, out / "nodes", can_be_cut="link" in names) as nodes,
