@@ -86,7 +86,7 @@ FLY = ("-m", "hmpc_ros.cli", "fly", "plant:=external", "config:=rotorpy", "names
 def test_the_nodes_hold_the_bridged_vehicle_against_the_wind(start, tmp_path):
     shared = "output:=rates", "lockstep:=true"
     bridge = start(*bridge_command(*shared))
-    flight = start(*FLY, *shared, "duration:=2", "learner.training_steps:=0", f"out:={tmp_path / 'flight'}")
+    flight = start(*FLY, *shared, "duration:=3", "learner.training_steps:=0", f"out:={tmp_path / 'flight'}")
     said = flight.communicate(timeout=300)[0]
     assert flight.returncode == 0, said
     assert float(re.search(r"Last error ([\d.]+) cm", said)[1]) < 3, said

@@ -84,6 +84,7 @@ class TimingEstimator:
         self._first_guess = self.delay + self.lag  # s
         self.estimating = len(self._delays) > 1
 
+        self.is_confirmed = not self.estimating  # whether the timing in use has explained the flight
         self._axes = system.actuator_model.timing_axes
         self._rows = [system.velocity_part.start + axis for axis in self._axes]
         self._scale = system.error_scale[self._axes]
@@ -136,7 +137,8 @@ class TimingEstimator:
         believable = self._delays + self._lags < self._first_guess + _FIRST_REACH + _REACH_GROWTH * self._evidence
         best = int(np.argmin(np.where(believable, unexplained, np.inf)))
         convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - _MARGIN * total
-        if not convincing or unexplained[best] > (1 - _MIN_EXPLAINED) * total:
-            return False
-        self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])
-        return True
+        is_changed = bool(convincing and unexplained[best] <= (1 - _MIN_EXPLAINED) * total)
+        if is_changed:
+            self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])
+        self.is_confirmed |= bool(unexplained[self._chosen] <= (1 - _MIN_EXPLAINED) * total)
+        return is_changed

@@ -105,8 +105,11 @@ class OnlineLearner(Learner):
         if self._stream.freedom.is_doubted:
             return
         candidate = self._timed(self._estimator.model())
-        actuators, first = candidate.system.actuator_model, self._start.coefficients
-        candidate = replace(candidate, coefficients=actuators.believable(candidate.coefficients, first, self._flown))
+        if not self._stream.timing.is_confirmed:
+            actuators, first = candidate.system.actuator_model, self._start.coefficients
+            candidate = replace(
+                candidate, coefficients=actuators.believable(candidate.coefficients, first, self._flown)
+            )
         if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
             self._admit(candidate, _METHOD, *self.errors)
         else:
