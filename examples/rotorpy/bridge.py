@@ -3,7 +3,7 @@
     python examples/rotorpy/bridge.py
     hmpc fly plant:=external config:=rotorpy reference:=figure8
 
-To connect another vehicle, copy this file and replace `Vehicle`. docs/tutorial/own-vehicle.md is the guide.
+To connect another vehicle, copy this file and replace `Vehicle`. docs/how-to/bridge.md is the guide.
 One that can be disarmed or taken over should also publish `engaged`, and one whose estimator resets, `estimator_reset`.
 """
 

@@ -49,6 +49,7 @@ def _implied(given: Mapping[str, Any], stored: Model | None) -> dict[str, Any]:
         values["reference"] = "hold"
     elif given.get("plant") == "mavlink":
         values |= {"reference": "hold", "output": "rates", "safety.wait_for_arm": True}
+        values["safety.takeoff_height"] = 2.0  # m, since a height from GPS and a barometer wanders by 1 m
     # A fitted model is simulated as the vehicle that it describes, which may have no thrust to spare for a preset.
     if stored and stored.calibration and given.get("mismatch", "fitted") == "fitted":
         values |= {"mismatch": "fitted", "sim.delay": stored.delay, "sim.lag": stored.lag}
