@@ -13,6 +13,7 @@ _AT_ONCE, _FALLING = 0.2, 0.25  # s and m/s
 _UNSURE, _UNMOVED = 15.0, 0.5  # s after a contact, and m from it, within which a fall shows that it was none
 _TUMBLING = math.radians(60)  # of tilt, with which a fall is only the rest of a crash
 _STALLED = 0.03  # m by which a vehicle falls short of half its descent, as the first sign of a contact
+_SMOOTHING = 0.12  # s, of the low pass through which the heights give a rate of climb
 _UNDER_WAY = 1.0  # s after which a descent has reached its speed
 _FORGETTING = 1.0  # m/s², slow beside the time in which an impact shows
 
@@ -69,10 +70,16 @@ class Sinking:
         self.is_stalled = False
         self.speed = 0.0  # m/s, the highest of late
         self._shortfall = 0.0  # m
+        self._height: float | None = None  # m, smoothed
 
     def add(self, now: Situation, descent: Descent) -> None:
         climb, wanted = now.velocity[2], descent.at(np.array([now.time]))[0, VELOCITY][2]
         self.speed = max(-climb, self.speed - _FORGETTING * now.elapsed)
+        if self._height is None:
+            self._height = now.position[2]
+        if now.elapsed:  # after a knock, an estimator's velocity may go on sinking for seconds while its height stays
+            rise = (now.position[2] - self._height) * -math.expm1(-now.elapsed / _SMOOTHING)
+            self._height, climb = self._height + rise, max(climb, rise / now.elapsed)
         self._shortfall = min(max(self._shortfall + (climb - wanted / 2) * now.elapsed, 0.0), 2 * _STALLED)
         if now.is_travelling or now.time - descent.start < _UNDER_WAY:
             self._shortfall = 0.0

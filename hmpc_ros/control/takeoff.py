@@ -8,6 +8,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import facing, inverse, product
 
 # Thrusts are in units of the weight that the model believes in.
@@ -18,6 +19,14 @@ _GROWTH = 1.05  # a ramp that ends without lift-off may have met dead motors: th
 _MAX_THROTTLE = 0.9  # the rest is for steering
 _MOVING = 0.1  # m/s
 _LATE = 0.15  # s between lift-off and its showing
+
+
+def hover_throttle(system: System, model: Model, state: Array) -> float:
+    """The share of full thrust that `model` hovers with."""
+    assert system.airframe is not None
+    level, command = system.rest_state(system.locate(state)), system.actuator_model.full_command
+    idle, full = (system.airframe.world_force(level, model.acceleration(level, share * command))[2] for share in (0, 1))
+    return float(min(idle / (idle - full), _MAX_THROTTLE)) if idle < min(full, 0) else _MAX_THROTTLE
 
 
 class ThrustRamp:
@@ -32,11 +41,7 @@ class ThrustRamp:
         self.model = model  # a later one may have been learned from the ground
         self._stiffness = math.sqrt(problem.cost.position / problem.cost.acceleration)  # 1/s², of the planned height
         self._full = system.actuator_model.full_command
-        level = system.rest_state(system.locate(state))
-        idle, full = (
-            self._airframe.world_force(level, model.acceleration(level, share * self._full))[2] for share in (0, 1)
-        )
-        self._hover = min(idle / (idle - full), _MAX_THROTTLE) if idle < min(full, 0) else _MAX_THROTTLE  # throttle
+        self._hover = hover_throttle(system, model, state)
         self._bottom = self._thrust = 0.0 if from_idle else _FROM_HOVER
         self._top, self.trouble = _FIRST_TOP, ""
         self.stand_at(state, velocity)

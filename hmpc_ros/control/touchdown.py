@@ -3,18 +3,20 @@
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.takeoff import hover_throttle
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import inverse, rotated
 
 _LEVELLING = 1.5  # 1/s: slow enough to yield to a slope, and to cost little in the air
 _DAMPING = 6.0  # 1/s, which a delay of 0.2 s leaves stable
+_LEAST_THRUST = 0.5  # of the weight: with none, an autopilot cannot steer either
 _STEP = 0.05  # of a control's range, over which its effect is taken
 _UP = np.array([0.0, 0.0, 1.0])
 
 
 class Touchdown:
-    """Keeps the planned thrust, and only eases the vehicle level.
+    """Keeps the planned thrust, down to what steering needs, and only eases the vehicle level.
 
     On the ground, to lean against a level error or the wind moves nothing, so the planner would lean ever further.
     """
@@ -28,9 +30,10 @@ class Touchdown:
         steps, at_rest = _STEP * (high - low), self._turning(state, rest)
         effect = np.column_stack([self._turning(state, rest + step) - at_rest for step in np.diag(steps)]) / steps
         self._steering = np.linalg.pinv(effect - effect @ self._collective, rcond=1e-6)
+        self._least = _LEAST_THRUST * hover_throttle(system, model, state) * full
 
     def command(self, planned: Array, state: Array) -> Array:
-        body, thrust = self._airframe.to_rigid_body(state).copy(), self._collective @ planned
+        body, thrust = self._airframe.to_rigid_body(state).copy(), np.maximum(self._collective @ planned, self._least)
         rates = _LEVELLING * np.cross(_UP, rotated(inverse(body[3:7]), _UP))
         wanted, body[10:] = _DAMPING * (rates - body[10:]), rates
         lacking = wanted - self._turning(self._airframe.from_rigid_body(body), thrust)

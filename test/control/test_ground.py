@@ -6,6 +6,7 @@ import pytest
 from hmpc_ros import ClosedLoop, HmpcError, Target, make_settings
 from hmpc_ros.benchmarks.faults.handovers import HEAVY, PLACES, ROUGH, tilts
 from hmpc_ros.control.mission import Mode
+from hmpc_ros.systems.rotations import inverse, rotated
 
 ON_THE_GROUND = {"sim.start": [0, 0, 0], "reference": "hold"}
 WINDY = {"sim.wind": [5, 0, 0], "actual.drag": 0.15}
@@ -265,8 +266,8 @@ def test_a_vehicle_that_starts_in_the_air_at_the_height_of_the_ground_is_caught(
     assert flight.positions[-1] == pytest.approx([0, 0, 0], abs=0.005)
 
 
-@pytest.mark.parametrize("output", ["forces", "rates"])
-def test_a_landing_in_wind_does_not_tip_over_on_ground_that_leaves_the_attitude_free(output):
+@pytest.mark.parametrize(("output", "false_sink"), [("forces", 0.0), ("rates", 0.0), ("rates", 0.7)])
+def test_a_landing_in_wind_does_not_tip_over_on_ground_that_leaves_the_attitude_free(output, false_sink):
     values = WINDY | {"sim.start": [0, 0, 1.8], "sim.floor": None, "output": output}
     loop = ClosedLoop(make_settings(ROUGH | values, reference="hold", rate=50))
     plant, step, mission, touched = loop.plant, loop.plant.step, loop.controller.mission, []
@@ -277,12 +278,22 @@ def test_a_landing_in_wind_does_not_tip_over_on_ground_that_leaves_the_attitude_
             touched.append(plant.state[:3] - (0.1, 0, 0))
             plant.state[:3], plant.state[7:10] = touched[0], 0
 
-    plant.step = pivoting
+    def knocked():
+        state = measure()
+        state[7:10] -= rotated(
+            inverse(state[3:7]), np.array([0, 0, false_sink * 0.993 ** len(touched) * bool(touched)])
+        )
+        return state
+
+    measure = plant.measure
+    plant.step, plant.measure = pivoting, knocked
     lean = tilts(loop.run(3))[-1]
     mission.land("a test")
-    leans = []
+    leans, thrusts = [], []
     while mission.mode is Mode.LANDING and plant.time < 10:
-        leans.append(tilts(loop.run(0.1)).max())
+        leans.append(tilts(flight := loop.run(0.1)).max())
+        thrusts.append(flight.commands[:, 0].mean())
+    assert min(thrusts[:-1]) > 0.35 * thrusts[0]  # an autopilot cannot steer without thrust
     assert (mission.reason, max(leans) < lean + 5, leans[-1] < lean / 2) == ("landed", True, True)
 
 
