@@ -14,7 +14,7 @@ class Tuning(NamedTuple):
     hover: float  # of full thrust
     max_rates: Vector3  # rad/s; zero is no limit
     curve: float = 0.0  # the quadratic share of a rotor's thrust that it makes up for
-    smoothing: Vector3 = (0.0, 0.0, 0.0)  # s, the time constants through which it passes the rates asked for
+    rate_response: Vector3 | None = None  # s, a first guess where the firmware allows one
 
     def constants(self, usual: AutopilotConstants) -> dict[str, Any]:
         """Those that it changes. The numbers are rounded, since a planner is compiled for each new set."""
@@ -23,7 +23,7 @@ class Tuning(NamedTuple):
         return {
             "command_max": float(full_thrust / usual.mixer()[0].sum()),
             "max_rates": [min(ours, round(max(theirs, 0), 2) or ours) for ours, theirs in limits],
-            "rate_response": [round(a + b, 3) for a, b in zip(usual.rate_response, self.smoothing, strict=True)],
+            "rate_response": [round(lag, 3) for lag in self.rate_response or usual.rate_response],
         }
 
 

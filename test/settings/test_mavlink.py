@@ -6,7 +6,7 @@ from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.settings.arguments import make_settings, resolve_settings
 from hmpc_ros.settings.vehicle import first_model, tuned
 
-TUNING = Tuning(0.6, (3.0, 0.0, 3.5), 0.0, (0.0, 0.0, 0.1))
+TUNING = Tuning(0.6, (3.0, 0.0, 3.5), 0.0, (0.04, 0.04, 0.3))
 
 
 def flown(**values):
@@ -38,7 +38,8 @@ def test_the_model_hovers_where_the_autopilot_does_whatever_its_mass_and_keeps_t
     system = flown(mass=2.5).system
     assert system.rest_control()[0] == pytest.approx(0.6)
     assert system.limits[1].tolist() == [1.0, 3.0, 6.0, 2.0]
-    assert system.constants.rate_response[2] == pytest.approx(type(system)().constants.rate_response[2] + 0.1)
+    assert system.constants.rate_response == (0.04, 0.04, 0.3)
+    assert flown(rate_response=[1, 1, 1]).system.constants.rate_response == (1, 1, 1)
 
 
 def test_a_config_or_a_model_wins_and_a_far_hover_is_named(tmp_path):

@@ -11,6 +11,7 @@ _THRUST_AS_THRUST = 1 << 3  # of GUID_OPTIONS
 _LEAST_UPRIGHTNESS = 0.1  # at which its angle boost ends
 _RATE_LIMITS = "ATC_RATE_R_MAX", "ATC_RATE_P_MAX", "ATC_RATE_Y_MAX"  # deg/s
 _SMOOTHING = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"  # s; they act in Guided mode too
+_RESPONSE = 0.04, 0.04, 0.2  # s without those. It feeds the rates forward, and its angle loop makes up what lags
 _TYPES = "QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL", "DECAROTOR", "DODECAROTOR"
 
 
@@ -54,7 +55,9 @@ class ArduPilot(Firmware):
 
     def tuning(self, values: Values) -> Tuning:
         roll, pitch, yaw = (math.radians(values.get(name, 0)) for name in _RATE_LIMITS)
-        roll_lag, pitch_lag, yaw_lag = (max(values.get(name, 0), 0) for name in _SMOOTHING)
+        roll_lag, pitch_lag, yaw_lag = (
+            usual + max(values.get(name, 0), 0) for usual, name in zip(_RESPONSE, _SMOOTHING, strict=True)
+        )
         curve = values.get("MOT_THST_EXPO", 0.0)
         return Tuning(values["MOT_THST_HOVER"], (roll, pitch, yaw), curve, (roll_lag, pitch_lag, yaw_lag))
 
