@@ -90,7 +90,7 @@ def test_what_ardupilot_logs_too_slowly_is_named_and_not_fitted(tmp_path, capsys
     assert fit(log) == 0
     out, err = capsys.readouterr()
     assert "the setpoints at 10 Hz" in err and "LOG_BITMASK" in err and "[not fitted, not fitted, not fitted]" in out
-    model, blank = flown_with_rates(log), type(BEHIND_AUTOPILOT)()
+    model, blank = flown_with_rates(log), type(BEHIND_AUTOPILOT)(rate_response=(0.04, 0.04, 0.2))  # the first guess
     assert (model.delay, model.lag) == (0, 0)
     assert model.acceleration(states, commands)[:, 3:] == pytest.approx(
         blank.nominal_acceleration(states, commands)[:, 3:], abs=0.01
