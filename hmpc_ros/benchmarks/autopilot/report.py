@@ -76,11 +76,11 @@ class Report:
         if self._drawn:
             write_atomically(self.out / "autopilot.png", draw(self._drawn))
         if self._flights:
-            headings = ["flight", "landed", "estimate", "truth", "thrust", "roll", "pitch", "yaw"]
+            headings = ["flight", "landed", "est.", "truth", "thrust", "roll", "pitch", "yaw"]
             title = "RMS error in cm against the estimate and the truth; % of the time at a limit"
             print_table(title, _with_medians([row[:-1] for row in self._flights]), headings, ".1f")
         if self._upsets:
-            headings = ["flight", "stayed up", "sank m", "drifted m", "hold after s", "flew on"]
+            headings = ["flight", "stayed up", "sank m", "drift m", "hold s", "flew on"]
             print_table("Upsets", _with_medians(self._upsets), headings)
 
 

@@ -1,4 +1,4 @@
-"""The flights need firmware. They take it from HMPC_PX4 and HMPC_ARDUPILOT, and a minute or two of real time each."""
+"""The flights need firmware. They take it from HMPC_PX4 and HMPC_ARDUPILOT, and a few minutes of real time each."""
 
 import csv
 import os
@@ -69,9 +69,9 @@ def bench(request, tmp_path):
     def files():
         return {path: path.lstat().st_mtime_ns for path in find_simulator(build).build.rglob("*")}
 
-    def run(table, *cases):
+    def run(table, estimate, *cases):
         before = files()
-        words = ["--firmware", build, "--quick", "--estimates", "mocap", "--cases", *cases, "--out", str(tmp_path)]
+        words = ["--firmware", build, "--quick", "--estimates", estimate, "--cases", *cases, "--out", str(tmp_path)]
         subprocess.run([sys.executable, "-m", "hmpc_ros.cli", "bench", "autopilot", *words], check=True, timeout=600)
         assert files() == before
         return {row["case"]: row for row in csv.DictReader((tmp_path / table).read_text().splitlines())}
@@ -80,7 +80,7 @@ def bench(request, tmp_path):
 
 
 def test_both_controllers_fly_the_figure_eight_from_the_ground_to_the_ground(bench):
-    rows = bench("autopilot.csv", "ours", "rival")
+    rows = bench("autopilot.csv", "mocap", "ours", "rival")
     for row in (rows["ours"], rows["rival"]):
         assert row["ground_to_ground"] == "True"
         assert float(row["to_estimate_cm"]) < 8
@@ -89,7 +89,7 @@ def test_both_controllers_fly_the_figure_eight_from_the_ground_to_the_ground(ben
 
 def test_the_vehicle_stays_up_through_each_upset_and_flies_on_when_asked(bench):
     names = ("controller", "bridge", "link", "reset", "pilot")
-    rows = bench("upsets.csv", *names)
+    rows = bench("upsets.csv", "stock", *names)  # with motion capture alone PX4 has no Hold, and lands
     assert {name: (row["stayed_up"], row["flew_on"]) for name, row in rows.items()} == dict.fromkeys(
         names, ("True",) * 2
     )
