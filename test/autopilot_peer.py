@@ -39,7 +39,7 @@ class Autopilot:
         self.parameters = STOCK[kind] | (ADVISED[kind] if advised else {}) | parameters
         self.state = plant.state if plant else np.array([0.0, 0, 0, 1, *[0] * 9])
         self.armed, self.landed, self.intended, self.failsafe = False, True, "pilot", None
-        self.refuses, self.has_position, self.resets = set(), True, 0
+        self.refuses, self.has_position, self.has_radio, self.resets = set(), True, False, 0
         self.time, self.heard, self.setpoint, self.steered = 0.0, [], np.zeros(4), -math.inf
         self.target = None  # ArduPilot's attitude target
         self._steps, self._output, self._streams = 0, b"", set()
@@ -87,8 +87,10 @@ class Autopilot:
             self._send_heartbeat()
         if self._steps % 10 == 0 and mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE in self._streams:
             self._link.extended_sys_state_send(0, 1 if self.landed else 2)
-            self._link.sys_status_send(0, 0, 0, 0, 15_800, 1250, 80, 0, 0, 0, 0, 0, 0)
             self._link.estimator_status_send(0, 8 * self.has_position, *[0.0] * 8)
+        if self._steps % 50 == 45 and mavlink.MAVLINK_MSG_ID_SYS_STATUS in self._streams:
+            sensors = [mavlink.MAV_SYS_STATUS_SENSOR_RC_RECEIVER * self.has_radio] * 3
+            self._link.sys_status_send(*sensors, 0, 15_800, 1250, 80, 0, 0, 0, 0, 0, 0)
         if self._steps % 5 == 0 and mavlink.MAVLINK_MSG_ID_ATTITUDE_TARGET in self._streams and self.target:
             self._link.attitude_target_send(0, 0, as_autopilot(np.r_[0, 0, 0, self.target, [0] * 6])[1], 0, 0, 0, 0)
         self._send_state()

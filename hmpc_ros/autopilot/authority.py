@@ -226,14 +226,15 @@ class Authority:
             self._leave(_cause(view.fault or _UNHEARD), after_outage=True)
         elif not self._has_thrust and now - self._engaged < _FIRST_THRUST:
             self._idle(now, self._firmware.spool_thrust)
-        elif not self._is_commanded(now) and now > self._excused:
+        elif not self._is_commanded(now) and (now > self._excused or now - self._steered > view.outage):
             self._leave("the controller's commands have stopped")
 
     def _hand_back(self, status: Status, now: float) -> None:
         modes = self._modes
         # Its failsafe may have left it to the sticks of a radio that is not there.
         is_adrift = self._may_be_failing and status.in_failsafe and status.mode == modes.piloted_hold
-        if not status.armed or (status.mode != self._from and not (is_adrift and not status.has_radio)):
+        is_flown = self._from not in (modes.ours, modes.hold) and not status.landed  # it was only to be disarmed
+        if not status.armed or is_flown or (status.mode != self._from and not (is_adrift and not status.has_radio)):
             is_landing = status.armed and status.mode == modes.land and modes.land in self._choices[:1]
             self._enter(Phase.LANDING if is_landing else Phase.STANDING_BY, f"{self.reason}; {self._whose(status)}")
         elif self._is_due(now):
@@ -276,9 +277,10 @@ class Authority:
         """Undo what the request has done, or may yet do."""
         _refuse(request, reason)
         self._request, status = None, self._view.status
+        would_obey = status and status.armed and status.mode == self._modes.ours
         if request.step in ("arm", "spool") and not (status and not status.armed):
             self._end(reason="the take-off has failed")
-        elif request.step == "switch" and request.order == "arm":
+        elif request.step == "switch" and (request.order == "arm" or would_obey):
             self._leave("taking over has failed")
         else:
             if request.step != "check" and status and status.mode == self._modes.ours and not status.armed:
@@ -290,8 +292,7 @@ class Authority:
     def _leave(self, reason: str, after_outage: bool = False) -> None:
         """For the autopilot's hold. A vehicle that has not lifted yet is better off landing."""
         self._from, self._choices, self._sent = self._modes.ours, [], -math.inf
-        self._is_ending, self._may_be_failing = self._ground > -math.inf, after_outage
-        self._ground = -math.inf
+        self._is_ending, self._may_be_failing = self.phase is Phase.ENGAGED and self._ground > -math.inf, after_outage
         self._enter(Phase.LEAVING, reason)
 
     def _end(self, mode: int | None = None, reason: str = "the flight is over") -> None:

@@ -21,10 +21,10 @@ _SLOW_STREAMS = {mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 0.1, mavlink.MAVLINK
 _LEAST_RATE, _ENOUGH_RATE = 20.0, 0.7  # Hz; and as a share of `rate`
 _RATE_SETTLING, _LASTING = 0.8, 3.0  # s for which states must be slow, before that is an objection; and advice
 _MAX_COMMAND_AGE = 0.7e9  # ns by the states' clock; the controller plays out a plan for 0.5 s under one stamp
-_OVERTURNED, _STILL = 0.5, 0.5  # the cosine of the tilt; m/s and rad/s
 _FORCE = 21196  # MAVLink's word for disarming whatever the landed state is
 _RATES_ONLY = mavlink.ATTITUDE_TARGET_TYPEMASK_ATTITUDE_IGNORE
 _REFUSABLE = {mavlink.MAV_CMD_DO_SET_MODE: "mode", mavlink.MAV_CMD_COMPONENT_ARM_DISARM: "arming"}
+_TWINS = "Two vehicles on the link have the system id {}. Give each its own."
 _NOT_REFUSED = mavlink.MAV_RESULT_ACCEPTED, mavlink.MAV_RESULT_IN_PROGRESS
 
 
@@ -133,7 +133,7 @@ class Session:
             "" if is_engaged else self._objection(now),
             "" if is_engaged else self._unchecked(now),
             estimate.position[2] if estimate else 0.0,
-            bool(estimate and estimate.uprightness < _OVERTURNED and _is_still(estimate)),
+            telemetry.is_overturned,
             outage,
             firmware.spool_time(values),
         )
@@ -142,6 +142,8 @@ class Session:
         telemetry = self.telemetry
         if now - telemetry.estimated > outage:
             return "No states come from the autopilot. Check the link, and wait until it has a position."
+        if telemetry.has_two_clocks(now):
+            return _TWINS.format(self._peer.ids[0])
         if not telemetry.has_position:
             return "The autopilot's estimator has no position. Wait for its GNSS or its motion capture."
         return "The autopilot does not hear us. Check the link." if telemetry.is_deaf(now) else ""
@@ -150,7 +152,7 @@ class Session:
         parameters = self.parameters
         if (rival := self._peer.rival(now)) is not None and not self._has_flown:
             if rival == self._peer.ids[0]:
-                return f"Two vehicles on the link have the system id {rival}. Give each its own."
+                return _TWINS.format(rival)
             return f"Systems {self._peer.ids[0]} and {rival} are both on the link. Name yours with mavlink.system."
         if broken := [rule for rule in parameters.broken_rules if rule.blocks]:
             shortcut = " Or start with mavlink.set_parameters:=true." * all(rule.advised for rule in broken)
@@ -168,7 +170,7 @@ class Session:
 
     def _has_fixes(self, now: float) -> bool:
         status = self.telemetry.status(now)
-        is_ours = self._has_flown or self._peer.rival(now) is None
+        is_ours = (self._has_flown or self._peer.rival(now) is None) and not self.telemetry.has_two_clocks(now)
         return bool(self._may_write and status and not status.armed and is_ours and self.parameters.fixes)
 
     def _keep_parameters(self, now: float) -> None:
@@ -204,7 +206,3 @@ class Session:
             return False
         self._times[what] = now
         return True
-
-
-def _is_still(estimate: Estimate) -> bool:
-    return max(math.hypot(*estimate.velocity), math.hypot(*estimate.rates)) < _STILL

@@ -15,6 +15,9 @@ STATUS_LIFE = 0.7  # s for which a heartbeat holds, where we can ask for one at 
 _UNASKED_STATUS_LIFE = 2.5  # s, where one comes each second
 _DEAF = 1.0  # s without an answer to those requests
 _RATE_WINDOW = 1.0  # s
+_REWIND = 0.2e9  # ns by which a state is older than the last one, and more than a network would reorder them by
+_OVERTURNED, _STILL = 0.5, 0.5  # the cosine of the tilt; m/s and rad/s
+_LYING = 0.25  # s; at that tilt a free vehicle is slower than _STILL for half as long at most
 _TEXTS, _TEXT_CHUNK = 20, 50  # kept; bytes in one message
 _UNKNOWN_VOLTAGE = 0xFFFF
 _POSITION_FLAGS = mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS
@@ -54,7 +57,9 @@ class Telemetry:
         self._beaten = -math.inf
         self._answered: float | None = None  # when a request for a heartbeat last was
         self._landed, self._landed_said = True, -math.inf
-        self._has_radio = False
+        self._has_radio: bool | None = None
+        self._rewinds = -math.inf, -math.inf  # when its clock last went back, and the time before
+        self._free = -math.inf  # the last time at which it was upright or moving
         self._halves: dict[int, Message] = {}
         self._arrivals: deque[float] = deque()
         self._chunks = ""
@@ -62,7 +67,7 @@ class Telemetry:
     def status(self, now: float) -> Status | None:
         """None if it is not known, or no longer."""
         life, beat = _UNASKED_STATUS_LIFE if self._answered is None else STATUS_LIFE, self._heartbeat
-        if now - self._beaten > life or now - self._landed_said > _UNASKED_STATUS_LIFE:
+        if now - self._beaten > life or now - self._landed_said > _UNASKED_STATUS_LIFE or self._has_radio is None:
             return None
         armed = bool(beat.base_mode & mavlink.MAV_MODE_FLAG_SAFETY_ARMED)
         in_failsafe = mavlink.MAV_STATE_CRITICAL <= beat.system_status <= mavlink.MAV_STATE_FLIGHT_TERMINATION
@@ -70,6 +75,17 @@ class Telemetry:
 
     def is_deaf(self, now: float) -> bool:
         return self._answered is not None and now - self._answered > _DEAF
+
+    def has_two_clocks(self, now: float) -> bool:
+        """Two vehicles with the same ids behind one router show in no other way. A reboot sets the clock back once."""
+        return now - self._rewinds[1] < _RATE_WINDOW
+
+    @property
+    def is_overturned(self) -> bool:
+        """And at rest."""
+        return bool(
+            self.estimate and self.estimated - self._free > _LYING and math.hypot(*self.estimate.rates) < _STILL
+        )
 
     def state_rate(self, now: float) -> float:
         """Hz."""
@@ -110,6 +126,14 @@ class Telemetry:
         if estimate is None or not estimate.is_sound or (self.estimate and estimate.stamp == self.estimate.stamp):
             return None
         self._halves.clear()
+        if self.estimate and self.estimate.stamp - estimate.stamp > _REWIND:
+            self._rewinds = now, self._rewinds[0]
+        if (
+            now - self.estimated > _LYING
+            or estimate.uprightness > _OVERTURNED
+            or math.hypot(*estimate.velocity) > _STILL
+        ):
+            self._free = now
         self.estimate, self.estimated = estimate, now
         self._arrivals.append(now)
         return estimate

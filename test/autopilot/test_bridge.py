@@ -72,8 +72,16 @@ def test_so_is_one_that_tips_over_while_the_autopilot_lands_it():
     autopilot.state[2], bench.command = 2.0, (0, 0, 0, 0)
     bench.run(0.3)
     autopilot.state[3:7] = 0.7, 0.7, 0, 0
-    bench.run(0.15)
+    bench.run(0.4)
     assert not autopilot.armed
+
+
+def test_but_not_one_that_is_steeply_tilted_in_the_air_while_its_velocity_turns_round():
+    bench, autopilot = flying("px4")
+    autopilot.state[2:7], bench.command = (30, 0.85, 0.53, 0, 0), (0, 0, 0, 0)
+    for autopilot.state[7] in np.arange(-2, 2, 0.085):  # what gravity does to it at that tilt
+        bench.run(0.01)
+    assert (autopilot.armed, autopilot.mode) == (True, "land")
 
 
 @both
@@ -98,6 +106,15 @@ def test_stale_commands_give_a_hold_within_200_ms_and_are_not_repeated_and_their
     bench.run(1)
     assert (autopilot.mode, bench.phase) == ("hold", "STANDING_BY")
     assert (bench.ask("arm"), autopilot.mode) == ("", "ours")
+
+
+def test_a_bridge_that_is_held_up_again_and_again_does_not_excuse_a_dead_controller_for_ever():
+    bench, autopilot = flying("ardupilot")
+    bench.command = None
+    for _ in range(7):
+        bench.time += 0.05
+        bench.run(0.01)
+    assert autopilot.mode == "hold"
 
 
 def test_commands_that_answer_old_states_count_as_none():
@@ -159,6 +176,56 @@ def test_a_pilot_hands_over_and_takes_back_and_is_never_overruled(kind):
     assert autopilot.commands(SET_MODE) == autopilot.commands(ARMING) == []
 
 
+def test_a_take_off_that_a_pilot_took_from_us_does_not_turn_a_later_hold_into_a_landing():
+    bench, autopilot = ready(Autopilot("px4"))
+    bench.ask("takeoff")
+    autopilot.switch("pilot")
+    bench.run(0.2)
+    autopilot.fly_by_hand()
+    for bench.command, seconds in ((FLYING, 0.5), (None, 0.16)):
+        bench.run(seconds)
+    assert autopilot.switch("ours")
+    bench.run(0.3)
+    assert autopilot.mode == "hold"
+
+
+@both
+def test_an_order_to_disarm_that_was_lost_does_not_land_the_pilots_next_flight(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    autopilot.armed = True
+    bench.run(0.2)
+    bench.is_up = False
+    bench.ask("land")
+    autopilot.fly_by_hand()
+    bench.run(2)
+    bench.is_up = True
+    bench.run(1.5)
+    assert (autopilot.mode, bench.phase) == ("pilot", "STANDING_BY")
+
+
+def test_a_vehicle_that_a_pilot_lifts_just_as_takeoff_switches_its_mode_is_not_left_at_zero_thrust():
+    bench, autopilot = ready(Autopilot("px4", advised=False))
+    autopilot.armed, request = True, bench.bridge.ask("takeoff")
+    while autopilot.mode != "ours":
+        bench.run(0.01)
+    autopilot.fly_by_hand()
+    link = mavlink.MAVLink(None, 1, 1)
+    bench.noise = [(link.extended_sys_state_encode(0, 2).pack(link), ("127.0.0.1", 0))]
+    bench.run(0.3)
+    assert (request.succeeded, autopilot.mode) == (False, "hold")
+
+
+@pytest.mark.parametrize(("has_radio", "mode"), [(True, "pilot"), (False, "hold")])
+def test_a_restarted_bridge_waits_to_hear_of_a_radio_before_it_takes_a_vehicle_from_the_sticks(has_radio, mode):
+    bench, autopilot = flying("px4", advised=False)
+    bench.is_up, autopilot.has_radio = False, has_radio
+    bench.run(1.5)
+    bench.restart(was_engaged=True)
+    bench.is_up = True
+    bench.run(1.5)
+    assert autopilot.mode == mode
+
+
 def test_px4_is_not_flown_without_a_position_although_it_would_obey():
     bench, autopilot = flying("px4")
     autopilot.has_position = False
@@ -207,8 +274,30 @@ def test_parameters_are_written_only_when_that_is_asked_for(kind, may_write):
 @pytest.mark.parametrize(("second", "fix"), [(2, "mavlink.system"), (1, "Give each its own")])
 def test_of_two_vehicles_neither_is_armed_or_written_to(second, fix):
     bench = Bench(Autopilot("px4", advised=False), Autopilot("px4", second, advised=False), set_parameters=True)
-    bench.run(0.3)
+    bench.run(0.5)
     assert fix in bench.ask("takeoff")
+    assert not any(each.armed or each.count("PARAM_SET") for each in bench.autopilots)
+
+
+class Routed(Bench):
+    """All share one address, as behind a router or a radio."""
+
+    def receive(self, timeout):
+        return [(data, ("127.0.0.1", 0)) for data, _ in super().receive(timeout)]
+
+    def send(self, packet, address):
+        for each in self.autopilots:
+            each.receive(packet)
+
+
+@both
+def test_nor_if_they_share_their_address_too_and_only_their_clocks_differ(kind):
+    first, second = (Autopilot(kind, advised=False, GUID_OPTIONS=8) for _ in range(2))
+    for _ in range(50):
+        first.step()
+    bench = Routed(first, second, set_parameters=True)
+    bench.run(2)
+    assert "Give each its own" in bench.ask("takeoff")
     assert not any(each.armed or each.count("PARAM_SET") for each in bench.autopilots)
 
 

@@ -1,5 +1,7 @@
+import ctypes
 import os
 import socket
+import struct
 import time
 from contextlib import closing
 
@@ -43,6 +45,14 @@ def test_every_whole_packet_is_found_among_noise_torn_packets_and_other_dialects
     assert len(found) >= 295  # by chance, noise may look like a long packet of another dialect
 
 
+def test_a_packet_may_span_datagrams_and_a_torn_one_delays_no_other():
+    link, packets = mavlink.MAVLink(None, 1, 1), Packets({0})
+    beats = [link.heartbeat_encode(2, 12, 0, count, 4).pack(link) for count in range(4)]
+    datagrams = beats[0] + beats[1][:4], beats[1][4:15], beats[1][15:], b"\xfd\xff\0\0" + beats[2], beats[3]
+    found = [[message.custom_mode for message in packets.read(each, is_whole=True)] for each in datagrams]
+    assert found == [[0], [], [1], [2], [3]]
+
+
 def test_a_vehicle_whose_router_restarts_is_followed_to_its_new_port_but_a_twin_is_never_taken_for_it():
     beat, peer = Autopilot("px4").step(), Peer(None, 0, ())
 
@@ -68,6 +78,19 @@ def test_sockets_carry_both_ways_also_after_the_other_end_has_restarted(listener
                 theirs.send(word.upper(), received[0][1])
                 assert received[0][0].startswith(word)
                 assert next_bytes(ours)[0] == word.upper()
+
+
+def test_tcp_drops_a_connection_that_is_cut_since_its_commands_would_come_late():
+    with socket.create_server((HERE, 0)) as server, closing(open_port(f"tcp:{HERE}:{server.getsockname()[1]}")) as ours:
+        ours.receive(0)
+        with server.accept()[0] as theirs:
+            drop_all, attach_filter = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0)), 26
+            theirs.setsockopt(socket.SOL_SOCKET, attach_filter, struct.pack("HP", 1, ctypes.addressof(drop_all)))
+            ours.send(b"hold", None)
+            deadline = time.monotonic() + 10
+            while not ours.trouble:
+                assert time.monotonic() < deadline
+                ours.receive(0.05)
 
 
 def test_a_serial_port_that_is_plugged_in_late_carries_every_byte_unchanged(tmp_path):

@@ -22,21 +22,24 @@ class Packets:
         self._rest = b""
 
     def read(self, data: bytes, is_whole: bool) -> Iterator[Message]:
-        """A datagram `is_whole`. In a stream, a packet that has begun waits for the next call."""
+        """In a stream, all waits for a packet that has begun. In a datagram, which `is_whole`, only that packet does.
+
+        An adapter from a serial port to UDP cuts its datagrams anywhere.
+        """
         data, self._rest, at = self._rest + data, b"", 0
         while found := _START.search(data, at):
             start, at = found.start(), found.end()
             number, header, size = _outline(data[start : start + _HEADER_2])
             end = start + size
             if end > len(data):
+                self._rest = self._rest or data[start:]
                 if not is_whole:
-                    self._rest = data[start:]
                     return
             elif kind := mavlink.mavlink_map.get(number):
                 checked = start + header + data[start + 1]
                 checksum = mavlink.x25crc(data[start + 1 : checked] + bytes([kind.crc_extra])).crc
                 if checksum == int.from_bytes(data[checked : checked + _CHECKSUM], "little"):
-                    at = end
+                    at, self._rest = end, b""
                     if number in self._wanted:
                         yield self._decode(bytearray(data[start:end]))
             elif size and (end == len(data) or _START.match(data, end)):  # of another dialect, so it cannot be checked

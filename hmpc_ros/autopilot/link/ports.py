@@ -19,6 +19,7 @@ Address = tuple[str, int] | None  # of a datagram's sender; a stream has none
 _CHUNK = 65_536  # bytes
 _MAX_READS = 64  # at once, so that a flood cannot keep the caller from its time-outs
 _REOPENING, _CONNECTING = 0.5, 0.3  # s between attempts; and that a connection may take
+_UNDELIVERED = 500  # ms after which TCP gives up, or it would deliver old orders to a vehicle that a pilot now flies
 
 
 class Port(ABC):
@@ -122,6 +123,8 @@ class Tcp(Stream):
     def _open(self) -> socket.socket:
         opened = self._server.accept()[0] if self._server else socket.create_connection(self._address, _CONNECTING)
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(AttributeError):  # only Linux has it
+            opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNDELIVERED)
         opened.setblocking(False)
         return opened
 
