@@ -350,3 +350,47 @@ def test_an_autopilot_that_reboots_is_set_up_again(kind):
     bench.autopilots, bench.is_down = [Autopilot(kind)], True
     bench.run(1.5)
     assert bench.ask("takeoff") == ""
+
+
+def test_no_parameter_is_written_to_an_armed_vehicle():
+    autopilot = Autopilot("px4", advised=False)
+    autopilot.fly_by_hand()
+    ready(autopilot, set_parameters=True)
+    assert autopilot.count("PARAM_SET") == 0
+
+
+@pytest.mark.parametrize("action", [0, 2])
+def test_it_poses_as_a_ground_station_only_where_the_loss_of_the_real_one_has_no_failsafe(action):
+    _, autopilot = ready(Autopilot("px4", NAV_DLL_ACT=action))
+    kinds = {each.type for each in autopilot.heard if each.get_type() == "HEARTBEAT"}
+    assert (mavlink.MAV_TYPE_GCS in kinds) == (action == 0)
+
+
+def test_a_refusal_that_is_meant_for_a_ground_station_is_not_ours():
+    bench, _ = ready(Autopilot("px4"))
+    link = mavlink.MAVLink(None, 1, 1)
+    bench.noise = [(link.command_ack_encode(ARMING, 4, 0, 0, 255, 190).pack(link), ("127.0.0.1", 0))]
+    assert bench.ask("takeoff") == ""
+
+
+def test_a_command_after_a_stall_does_not_call_px4_back_from_its_failsafe():
+    bench, autopilot = flying("px4")
+    sent, bench.time = autopilot.count("SET_ATTITUDE_TARGET"), bench.time + 0.4
+    bench.bridge.command(bench.states[-1].stamp, FLYING)
+    assert (autopilot.count("SET_ATTITUDE_TARGET"), bench.phase) == (sent, "LEAVING")
+
+
+def test_too_few_states_block_the_take_off():
+    autopilot = Autopilot("px4")
+    send = autopilot._send_state
+    autopilot._send_state = lambda: round(autopilot.time * 100) % 10 or send()
+    assert "faster link" in ready(autopilot)[0].ask("takeoff")
+
+
+def test_a_link_that_works_only_towards_us_is_a_hindrance_all_the_time():
+    bench, _ = ready(Autopilot("px4"))
+    bench.is_up = False
+    bench.run(1.1)
+    for _ in range(10):
+        bench.run(0.1)
+        assert "Check the link" in bench.bridge.report().hindrance
