@@ -51,9 +51,10 @@ def test_a_far_step_behind_an_autopilot_with_little_thrust_arrives():
     assert flight.errors[-1] < 0.01
 
 
-def test_a_long_descent_with_little_thrust_stops_in_time():
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_long_descent_with_little_thrust_stops_in_time(seed):
     sim = {"start": [0, 0, 5], "delay": 0.02, "lag": 0.02, "noise": NOISE}
-    flight, _ = flown(7, output="rates", command_max=3.83, goal=[1, 0, 0.5], sim=sim)
+    flight, _ = flown(7, output="rates", command_max=3.83, goal=[1, 0, 0.5], sim=sim, seed=seed)
     assert flight.positions[:, 2].min() > 0.4
     assert flight.errors[-1] < 0.05
 

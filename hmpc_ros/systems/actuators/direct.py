@@ -53,9 +53,9 @@ class Actuators:
         """How far each acceleration may be off during a batch, because the motors could not do as they were told."""
         return 0.0
 
-    def deliverable(self, command: Array) -> Array:
-        """`command`, changed in place to what is safe to ask for."""
-        return command
+    def deliverable(self, error: Array) -> Array:
+        """A command less its loop's feedback, changed in place to what is safe to ask for."""
+        return error
 
     def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
         """The terms' `coefficients`, as far as `flown` seconds of learning can have moved them from the `first`."""

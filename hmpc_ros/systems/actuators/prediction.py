@@ -70,10 +70,8 @@ class DelayPredictor:
 
     def _through_loop(self, control: Array, planned: Array, arrived: Array) -> Array:
         """From the rate loop's feedback in the plan, and its feedback when the command arrives."""
-        command = arrived + self._error_scale * (control - planned)
-        return self._actuators.deliverable(
-            np.clip(command if np.isfinite(command).all() else control, *self._system.limits)
-        )
+        command = arrived + self._actuators.deliverable(self._error_scale * (control - planned))
+        return np.clip(command if np.isfinite(command).all() else control, *self._system.limits)
 
 
 def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:

@@ -19,15 +19,17 @@ _FASTEST_PLANNED = 0.08  # s; RK4 and the cost both need a loop that is slower t
 _INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopilot
 _TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true inertia may be larger than the model's
 _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
-_ROUNDING = 0.04  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
+_ROUNDING = 0.08  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
 _MAX_THRUST = 0.94  # with more, an autopilot that only clips its rotors loses the attitude, and gains no lift
+_LEAST_ROOM = 0.2  # of the throttle, that roll and pitch may take at any thrust
 _WEAKENING = 0.8  # s of learning for each factor of e by which a loop may be found slower than it was said to be
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
 def _ramp(value: ca.SX) -> ca.SX:
-    """max(value, 0), with its corner rounded."""
-    return (value + ca.sqrt(value**2 + _ROUNDING**2)) / 2
+    """max(value, 0), with a parabola for its corner. With a longer tail, Gauss-Newton steps would overshoot."""
+    within = ca.fmin(ca.fmax(value + _ROUNDING, 0), 2 * _ROUNDING)
+    return within**2 / (4 * _ROUNDING) + ca.fmax(value - _ROUNDING, 0)
 
 
 class RateLoop(Actuators):
@@ -49,9 +51,20 @@ class RateLoop(Actuators):
     def _authorities(self) -> list[int]:
         return [self._system.term_names.index(f"{turn}_authority") for turn in TURNS]
 
-    def deliverable(self, command: Array) -> Array:
-        command[0] = min(command[0], _MAX_THRUST)
-        return command
+    @cached_property
+    def _throttle_per_error(self) -> Array:
+        """(rotors, 3) s/rad: what each rate's error adds to each rotor's throttle."""
+        constants = self._system.constants
+        per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
+        return per_turning / np.maximum(constants.rate_response, _FASTEST_PLANNED)
+
+    def deliverable(self, error: Array) -> Array:
+        """Near full thrust, hard turning costs lift. The plan then asks for more of both, and swings without end."""
+        spread = np.abs(self._throttle_per_error[:, :2] @ error[1:3]).max()
+        if spread > (room := max(1 - error[0], _LEAST_ROOM)):
+            error[1:3] *= room / spread
+        error[0] = min(error[0], _MAX_THRUST)
+        return error
 
     def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
         lags, which = np.unique(lag, return_inverse=True)
@@ -79,9 +92,8 @@ class RateLoop(Actuators):
         driven into saturation, where it looks weaker still.
         """
         constants = self._system.constants
-        turning = (control[_RATES] - state[_RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
-        per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
-        throttles = control[0] + _TURNING_RESERVE * ca.DM(per_turning) @ turning
+        turning = ca.DM(self._throttle_per_error) @ (control[_RATES] - state[_RATES])
+        throttles = control[0] + _TURNING_RESERVE * turning
         low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
         return _ramp(throttles - high) - _ramp(low - throttles)
 
