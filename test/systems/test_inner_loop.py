@@ -53,8 +53,7 @@ def test_a_slow_yaw_loop_is_not_driven_to_its_limit():
     assert loop.plant.system.heading(loop.plant.state) == pytest.approx(0.6, abs=0.1)
 
 
-def test_the_last_of_the_thrust_is_left_for_the_attitude():
-    flight = {"output": "rates", "mismatch": "none", "residual": "none", "command_max": 2.55, "goal": [0, 0, 9]}
-    loop = ClosedLoop(make_settings(flight))
-    loop.run(0.3)
-    assert 0.9 < loop.controller.last_command[0] < 0.95
+def test_roll_and_pitch_get_only_the_throttle_that_the_thrust_leaves():
+    actuators = QuadrotorBehindAutopilot().actuator_model  # 1 rad/s of error takes 5/128 of a rotor's throttle
+    for thrust, rate in [(0.3, 6.0), (0.78, 0.22 * 25.6), (1.0, 0.2 * 25.6)]:
+        assert actuators.deliverable(np.array([thrust, 6.0, -3.0, 1.0])) == pytest.approx([thrust, rate, -rate / 2, 1])

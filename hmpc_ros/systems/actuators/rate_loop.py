@@ -20,7 +20,6 @@ _INTEGRAL_TIME, _MAX_INTEGRAL = 1.0, 2.0  # s and rad/s, of the simulated autopi
 _TURNING_RESERVE = 1.5  # on the throttle that turning takes, since the true inertia may be larger than the model's
 _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a weak rotor, which we cannot see
 _ROUNDING = 0.08  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
-_MAX_THRUST = 0.94  # with more, an autopilot that only clips its rotors loses the attitude, and gains no lift
 _LEAST_ROOM = 0.2  # of the throttle, that roll and pitch may take at any thrust
 _WEAKENING = 0.8  # s of learning for each factor of e by which a loop may be found slower than it was said to be
 _RATES = slice(-3, None)  # of the state, and of the command
@@ -63,7 +62,6 @@ class RateLoop(Actuators):
         spread = np.abs(self._throttle_per_error[:, :2] @ error[1:3]).max()
         if spread > (room := max(1 - error[0], _LEAST_ROOM)):
             error[1:3] *= room / spread
-        error[0] = min(error[0], _MAX_THRUST)
         return error
 
     def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
