@@ -18,6 +18,7 @@ MODULES = (
     *("casadi", "torch", "pydantic", "numpy", "scipy", "matplotlib", "yaml", "rich", "jinja2", "sympy"),
     *("rosbags", "mcap", "pyulog", "pymavlink", "serial", "zstandard", "lz4", "dateutil", "PIL"),
 )
+_MAVLINK_MODULES = "pymavlink", "serial"  # an environment that was made for release 0.1 lacks these, and still flies
 
 
 def checkout() -> Path | None:
@@ -64,9 +65,9 @@ def missing() -> list[str]:
     return [name for name in MODULES if name not in sys.modules and find_spec(name) is None]
 
 
-def exit_if_missing() -> None:
+def exit_if_missing(with_mavlink: bool = False) -> None:
     """For launch files, whose exceptions `ros2 launch` buries in its own advice."""
-    if names := missing():
+    if names := [name for name in missing() if with_mavlink or name not in _MAVLINK_MODULES]:
         raise SystemExit(f"error: {advice(names)}")
 
 

@@ -5,7 +5,7 @@ from launch import LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
-    exit_if_missing()
+    exit_if_missing(with_mavlink=True)
     from hmpc_ros import launch_description
 
     return launch_description(plant="mavlink")

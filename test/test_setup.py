@@ -205,6 +205,13 @@ def test_missing_libraries_get_one_line_with_the_fix(clone, state, code):
     assert re.fullmatch(r"error: hmpc_ros needs .*casadi.*my clone/run' --install\n", failed.stderr)
 
 
+def test_only_the_autopilots_launch_file_needs_pymavlink(monkeypatch):
+    monkeypatch.setattr(libraries, "missing", lambda: ["pymavlink", "serial"])
+    libraries.exit_if_missing()
+    with pytest.raises(SystemExit, match="lacks: pymavlink, serial"):
+        libraries.exit_if_missing(with_mavlink=True)
+
+
 def test_a_users_own_import_error_keeps_its_traceback(clone):
     assert "No module named 'misspelt'" in clone.python("import hmpc_ros, misspelt").stderr
 

@@ -22,7 +22,6 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hmpc_ros.autopilot.firmware.registry import FIRMWARES
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
@@ -154,6 +153,8 @@ def _tuned(start: Start, firmware: Firmware) -> Start:
     """Without a config, from what the bridge would have read from the autopilot, such as its limits on the rates."""
     if start.source != "nothing":
         return start
+    from hmpc_ros.autopilot.firmware.registry import FIRMWARES  # other logs are fitted without pymavlink
+
     bridged = next(each for each in FIRMWARES.values() if each.name == firmware.name)
     usable = {name: value for name, value in firmware.parameters.items() if 0 < value < math.inf}
     tuning = bridged.tuning(defaultdict(lambda: _ANY_HOVER, usable))._replace(hover=_ANY_HOVER)
