@@ -9,6 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.planning.limits.surroundings import Surroundings
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
@@ -46,6 +47,7 @@ class Planner(ABC):
         self.controls = np.zeros((horizon, len(system.controls)))
         self._rest_control = system.rest_control()
         self.restraint = Restraint()
+        self.surroundings = Surroundings(horizon + 1)
         self._model: Model | None = None
         self._warm = False
 
