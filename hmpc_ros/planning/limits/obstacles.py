@@ -9,7 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 
 MAX_OBSTACLES = 1000
-ELLIPSE_ITERATIONS = 6  # of Newton's method. Fewer would only err on the safe side.
+ELLIPSE_ITERATIONS = 8  # of Newton's method. Fewer would only err on the safe side.
 _TINY = 1e-9  # m
 
 
@@ -98,7 +98,7 @@ def _from_box(points: Array, half_sizes: Array) -> tuple[Array, Array]:
 
 
 def _from_corner(gaps: Array) -> tuple[Array, Array]:
-    """From the distances to faces that meet at right angles: the whole distance, and each face's share of the normal."""
+    """From the distances to faces at right angles: the whole distance, and each face's share of the normal."""
     beyond = np.maximum(gaps, 0)
     outside = np.linalg.norm(beyond, axis=-1, keepdims=True)
     nearest = np.eye(gaps.shape[-1])[gaps.argmax(-1)]
