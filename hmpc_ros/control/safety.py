@@ -18,6 +18,7 @@ class SafetySettings(Section):
     max_jump: float = setting(0.5, "A state that is this far from the last one is doubted.", "m", gt=0)
     fence_min: Vector3 = setting((-1e4, -1e4, -1e4), "The geofence's lowest corner.", "m")
     fence_max: Vector3 = setting((1e4, 1e4, 1e4), "The geofence's highest corner.", "m")
+    radius: float = setting(0.3, "How far the vehicle's centre keeps from any obstacle.", "m", ge=0, le=100)
     land_after: float = setting(5.0, "Land after this long outside the fence, or without a valid plan.", "s", gt=0)
     landing_speed: float = setting(0.5, "Rate of descent when landing.", "m/s", gt=0, le=3)
     takeoff_height: float = setting(1.0, "How far the takeoff service climbs.", "m", ge=0.1, le=100)
