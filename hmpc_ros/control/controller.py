@@ -10,6 +10,7 @@ from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
+from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
 from hmpc_ros.control.references import Path
 from hmpc_ros.control.safety import SafetySettings
@@ -47,6 +48,7 @@ class Controller:
         system = self.system
         self.screen, self.freedom = StateScreen(system, settings.max_jump), Freedom(system)
         self.mission = self.supervisor = Mission(system, settings, start)  # release 0.1 has the second name
+        self.obstacles = KnownObstacles(planner.surroundings)
         self._contact = Contact(system.airframe) if system.airframe else None
         self._probe = Probe(system) if system.airframe else None
         self._wander = Wander(system.airframe) if system.airframe else None
@@ -99,6 +101,7 @@ class Controller:
             mission.begin(self._situation())
             if mission.awaits_state:
                 return None
+            self.obstacles.begin(screen.time)
         self.last_command = self._zeros.copy() if mission.is_idle else self._planned_command(screen.time)
         self._unreviewed = True
         return self.last_command
@@ -117,6 +120,7 @@ class Controller:
         self.freedom.add(time, screen.state, self.last_command)
         if self._wander:
             self._wander.add(time, screen.state, screen.is_seamless)
+        self.obstacles.advance(time)
         mission.review(self._situation(), planned=not self._failures)
         self._review_ramp()
         self._review_model(time)
@@ -198,6 +202,7 @@ class Controller:
     def _follow_frame(self) -> None:
         if shift := self.screen.take_shift():
             self._start_afresh()
+            self.obstacles.shift(shift)
             self.mission.shift(shift, self._situation())
 
     def _situation(self) -> Situation:

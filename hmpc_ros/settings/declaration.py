@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hmpc_ros.autopilot.settings import MavlinkSettings
+from hmpc_ros.control.obstacles.settings import ObstacleList
 from hmpc_ros.control.patterns import PatternSettings
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
@@ -53,6 +54,9 @@ class Settings(Section):
     namespace: str = setting("", "The namespace of the nodes, topics and services.")
     seed: int = setting(0, "Seeds the gusts, the noise, the network and CEM.", ge=0)
     goal: Vector3 = setting((1.0, 0.0, 0.0), "The point for reference:=goal.", "m")
+    obstacles: ObstacleList = setting(
+        (), "What to keep clear of, as a list such as [{shape: sphere, position: [2, 0, 1], radius: 0.5}]."
+    )
     output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
     lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")

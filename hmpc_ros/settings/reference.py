@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple, get_args, get_origin
 
+from hmpc_ros.control.obstacles.settings import Obstacle
 from hmpc_ros.plants.settings import Event
 from hmpc_ros.schema import Section, declared
 from hmpc_ros.settings.declaration import Settings
@@ -72,6 +73,7 @@ def settings_page() -> str:
     page = "# Settings\n\nGive each as `name:=value`, or in a [config](configs.md).\n"
     for group, rows in groupby(_rows(Settings), lambda row: row.name.partition(".")[0] if "." in row.name else ""):
         page += _table(f"`{group}`" if group else "The flight", rows)
+    page += section_table("An entry of `obstacles`", Obstacle)
     page += section_table("An entry of `sim.events`", Event)
     for name in ("planar", "quadrotor"):
         page += section_table(f"Constants of `{name}`", system_class(name).Constants) + _own_defaults(name)

@@ -1,16 +1,21 @@
 """A whole flight in one process, in lock-step, with the same objects that the nodes run."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.obstacles.bodies import Bodies
+from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 from hmpc_ros.learning.online.learner import OnlineLearner
+from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES, Obstacles
 from hmpc_ros.plants.estimator import Estimator, Report
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
@@ -20,6 +25,7 @@ from hmpc_ros.settings.assembly.plant import make_plant
 from hmpc_ros.settings.vehicle import first_model
 
 MAX_STEPS = 10_000_000  # of one `Flight`, which then takes about 2 GB
+_PAIRS = 100_000  # of a position and an obstacle, that are measured at once
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,14 @@ class Flight:
     setpoints: Array  # (n, 3) m, where the reference was
     model: Model
     touched_floor: bool
+    _obstacles: Obstacles = NO_OBSTACLES
+
+    @cached_property
+    def clearances(self) -> Array:
+        """(n,) m from the centre to the nearest obstacle's surface: negative inside one, and infinite with none."""
+        parts = np.array_split(np.arange(len(self.times)), 1 + len(self.times) * len(self._obstacles) // _PAIRS)
+        distances = (self._obstacles.distances(self.positions[part], self.times[part])[0] for part in parts)
+        return np.concatenate([each.min(axis=1, initial=np.inf) for each in distances])
 
     @property
     def errors(self) -> Array:
@@ -62,9 +76,18 @@ class ClosedLoop:
         self.controller = make_controller(self._settings, model, self.controller.planner)
         self._begin(self._settings.model_copy(update={"seed": seed}), model)
 
+    def set_obstacles(self, obstacles: Sequence[Any]) -> None:
+        """Replace them all. The entries are as in the setting, with the positions that they have now."""
+        bodies = Bodies.of(read_obstacles(obstacles), self.plant.time)
+        self._obstacles = bodies.as_obstacles(self.plant.time)
+        if not self.controller.obstacles.has_begun:
+            self.controller.obstacles.advance(self.plant.time)
+        self.controller.obstacles.give(bodies)
+
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
         self.estimator = Estimator(self.plant.system, settings.sim.estimator, settings.seed)
+        self._obstacles = Bodies.of(settings.obstacles).as_obstacles(0.0)
         self._offered, self._in_force = self.learner.version, self.controller.last_command
         self.controller.mission.configure(programme(settings))
         if self._reference is not None:
@@ -135,7 +158,8 @@ class ClosedLoop:
                 setpoints[step] = reference.at(times[step : step + 1])[0, :3]
             setpoints[step] = self.estimator.true_position(setpoints[step])
         positions = plant.system.locate(states)
-        return Flight(times, states, commands, positions, setpoints, self.learner.admitted_model(), plant.touched_floor)
+        model = self.learner.admitted_model()
+        return Flight(times, states, commands, positions, setpoints, model, plant.touched_floor, self._obstacles)
 
 
 def fly(settings: Settings, reference: Reference | None = None) -> Flight:

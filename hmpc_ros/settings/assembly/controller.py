@@ -1,6 +1,7 @@
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.goal import Programme
 from hmpc_ros.control.mission import Start
+from hmpc_ros.control.obstacles.bodies import Bodies
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.registry import make_planner
@@ -17,7 +18,9 @@ def make_controller(settings: Settings, model: Model, planner: Planner | None = 
         inputs = network_inputs(settings, model)
         problem = Problem(model.system, settings.planner, settings.cost, 1 / settings.rate, inputs)
         planner = make_planner(settings.controller, problem, settings.seed)
-    return Controller(planner, model, settings.safety, _start(settings, model))
+    controller = Controller(planner, model, settings.safety, _start(settings, model))
+    controller.obstacles.give(Bodies.of(settings.obstacles))
+    return controller
 
 
 def programme(settings: Settings) -> Programme:
