@@ -8,6 +8,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.gentleness import Gentleness
+from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.obstacles.known import KnownObstacles
@@ -54,6 +55,7 @@ class Controller:
         self._wander = Wander(system.airframe) if system.airframe else None
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
+        self.margin = Margin(planner, self.guard, settings.margin)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
         self._ramp: ThrustRamp | None = None
@@ -138,6 +140,8 @@ class Controller:
         )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
+        if not mission.is_idle:
+            self.margin.review(time, self._compensator.lead, mission.is_airborne and self.freedom.is_free)
         self._sample(path, time + self._period + self._compensator.lead)
         wanted = self._aim if path is mission.reference else mission.reference.at(np.array([time]))[0, POSITION]
         self.setpoint = np.where(self.system.free_axes, wanted, screen.position)

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
@@ -20,10 +22,19 @@ _CHECK_PERIOD = 0.1  # s
 _MAX_INTERVALS = 60  # in one check, which bounds its time. At a high rate, each spans several states.
 
 
+class _Errors(NamedTuple):
+    """Over the window. The first two are RMS, in units of the system's acceleration scale."""
+
+    nominal: float
+    own: float
+    means: Array  # (2, accelerations): of the nominal model, and of the one that is scored
+
+
 class ModelGuard:
     def __init__(self, model: Model, history: History) -> None:
         self.model = model  # the one to plan with
         self.error = self.nominal_error = 0.0  # RMS over the window, in units of the system's acceleration scale
+        self._means: Array | None = None
         self._trusted, self._trust = model, 1.0
         self._history = history
         self.free_since = -np.inf  # s; what the vehicle did before that says nothing of a model
@@ -32,6 +43,11 @@ class ModelGuard:
     @property
     def doubting(self) -> bool:
         return self._trust < 1
+
+    @property
+    def missed(self) -> Array | None:
+        """The mean error of each acceleration of `model`, in the last window that there was."""
+        return None if self._means is None else np.array([1 - self._trust, self._trust]) @ self._means
 
     def offer(self, model: Model) -> str | None:
         """Take `model`, or say why not."""
@@ -43,16 +59,16 @@ class ModelGuard:
         if reason := implausibility(model, *near):
             return reason
         if len(times) and (errors := self._errors(times[0], model)):
-            nominal_error, error = errors
+            nominal_error, error, _ = errors
             if not error <= _WORSE * nominal_error + _MARGIN:
                 return f"it predicts the last moments worse than the nominal model ({error:.2g} to {nominal_error:.2g})"
             # The learner's next model may well be a little worse on the past, but not many times.
             if (
                 error > _FAR_WORSE * self.error + _FAR_MARGIN
-                and error > _FAR_WORSE * (self._errors(times[0], self.model) or errors)[1]
+                and error > _FAR_WORSE * (self._errors(times[0], self.model) or errors).own
             ):
                 return "it predicts the last moments far worse than the model in use"
-            self.nominal_error, self.error, self._checked = nominal_error, error, times[0]
+            self._checked, (self.nominal_error, self.error, self._means) = times[0], errors
         self.model, self._trusted, self._trust = model, model, 1.0
         return None
 
@@ -60,7 +76,7 @@ class ModelGuard:
         """Fade the residual out while it predicts worse than none, and back in when it recovers."""
         if abs(time - self._checked) < _CHECK_PERIOD or not (errors := self._errors(time, self._trusted)):
             return
-        self._checked, (self.nominal_error, self.error) = time, errors
+        self._checked, (self.nominal_error, self.error, self._means) = time, errors
         if not self.error <= _WORSE * self.nominal_error + _MARGIN:
             self._set_trust(max(self._trust - _FADE_OUT, 0.0))
         elif self._trust < 1 and self.error < self.nominal_error + 0.1 * _MARGIN:
@@ -73,8 +89,8 @@ class ModelGuard:
         model, network = self._trusted, self._trusted.network and self._trusted.network.scaled(trust)
         self._trust, self.model = trust, replace(model, coefficients=trust * model.coefficients, network=network)
 
-    def _errors(self, time: float, model: Model) -> tuple[float, float] | None:
-        """Of the nominal model, and of `model`. There are none before there is a window, or on the ground."""
+    def _errors(self, time: float, model: Model) -> _Errors | None:
+        """There are none before there is a window, or on the ground."""
         system = model.system
         recent = self._history.since(time - _LONGEST_WINDOW)[0]
         intervals = max(len(recent) - 1 - int(recent.searchsorted(time - _WINDOW)), _PARTS)
@@ -92,4 +108,4 @@ class ModelGuard:
         both = np.array([missed, missed - model.correction(middles, controls) * spans])
         parts = both.reshape(2, _PARTS, count // _PARTS, -1).sum(axis=2) / spans.reshape(_PARTS, -1, 1).sum(axis=1)
         nominal_error, error = np.sqrt(np.square(parts / system.error_scale).sum(axis=(1, 2)) / _PARTS)
-        return float(nominal_error), float(error)
+        return _Errors(float(nominal_error), float(error), parts.mean(axis=1))

@@ -19,6 +19,9 @@ class SafetySettings(Section):
     fence_min: Vector3 = setting((-1e4, -1e4, -1e4), "The geofence's lowest corner.", "m")
     fence_max: Vector3 = setting((1e4, 1e4, 1e4), "The geofence's highest corner.", "m")
     radius: float = setting(0.3, "How far the vehicle's centre keeps from any obstacle.", "m", ge=0, le=100)
+    margin: float = setting(
+        1.0, "Factor on the margin that plans keep from limits and obstacles, for the model's errors.", ge=0, le=10
+    )
     land_after: float = setting(5.0, "Land after this long outside the fence, or without a valid plan.", "s", gt=0)
     landing_speed: float = setting(0.5, "Rate of descent when landing.", "m/s", gt=0, le=3)
     takeoff_height: float = setting(1.0, "How far the takeoff service climbs.", "m", ge=0.1, le=100)

@@ -13,6 +13,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
 from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network, network_features, parameter_count
+from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
@@ -36,6 +37,7 @@ class Model:
     validation: Mapping[str, Any] = field(default_factory=dict)  # how well it did on held-out data
     calibration: Calibration | None = None  # of a model that comes from `hmpc fit`
     with_rates: "Model | None" = None  # the same vehicle behind its autopilot, where a fit has found that too
+    uncertainty: Uncertainty | None = None  # none, until a learner or a fit has measured it
 
     def __post_init__(self) -> None:
         if not self.coefficients.size:
@@ -45,6 +47,14 @@ class Model:
         """Nominal plus residual, for one state or a batch of them. `control` is what the actuators deliver."""
         states, controls = self._checked(state, control)
         return self.system.nominal_acceleration(states, controls) + self.correction(states, controls)
+
+    def band(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
+        """The distance, in m, that holds 95% of the errors of predicting the position half a second on from here.
+
+        For one state or a batch. Until a model's errors have been measured, it is that of the priors, and wide.
+        """
+        effects = term_effects(self.system, *self._checked(state, control))
+        return (self.uncertainty or prior_uncertainty(self.system)).band(self.system, effects)
 
     def controls_of(self, commands: ArrayLike, volts: ArrayLike | None = None) -> Array:
         """The controls that commands stand for, when they are written as in the logs that the model was fitted to."""
@@ -88,6 +98,8 @@ class Model:
             return f"its delay and lag are not both between 0 and {MAX_DELAY} s"
         if not np.isfinite(self.coefficients).all():
             return "its coefficients are not finite"
+        if self.uncertainty and (defect := self.uncertainty.defect(self.system)):
+            return defect
         if self.with_rates and (self.system.name, self.with_rates.system.name) != ("quadrotor", "quadrotor-rates"):
             return "only a quadrotor has a model with rates, and that is one of quadrotor-rates"
         if self.network is None:
@@ -104,6 +116,18 @@ class Model:
 def term_matrix(system: System, state: ca.SX, control: ca.SX) -> ca.SX:
     """Each term's effect as a column: (accelerations, terms)."""
     return ca.horzcat(ca.SX(len(system.velocities), 0), *(term.effect for term in system.terms(state, control)))
+
+
+def term_effects(system: System, states: Array, controls: Array) -> Array:
+    """`term_matrix`, of one state or of a batch."""
+    (effects,) = _term_effects(system)(states, controls)
+    return effects.reshape(*states.shape[:-1], len(system.velocities), len(system.term_names))
+
+
+@lru_cache(maxsize=32)
+def _term_effects(system: System) -> Numeric:
+    state, control = system.symbols()
+    return Numeric([state, control], [ca.vec(term_matrix(system, state, control).T)])
 
 
 @lru_cache(maxsize=32)

@@ -1,0 +1,90 @@
+"""By how much each node of the plan stays inside the limits, because the model may be wrong."""
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.control.model_guard import ModelGuard
+from hmpc_ros.control.tube import tube_of
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.limits.surroundings import PLACE
+from hmpc_ros.residuals.model import Model, term_effects
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.numeric import Numeric
+
+_PERIOD = 0.05  # s between updates
+_WIDENING, _NARROWING = 0.15, 0.6  # s, the time constants. A step in a hard constraint would jolt the vehicle.
+_UNKNOWN = 2.0  # in units of the acceleration scale: the most that is allowed for an error which has not been seen
+_ACQUAINTANCE = 1.0  # s of flight for each factor of e by which the record replaces that, if the model has no band
+_HEADROOM, _MEMORY = 1.2, 1.5  # on the largest recent error, which is then about a 95% bound; s in which it fades
+_WIDEST = np.array([0.5, 0.5, 0.5, 1.0, math.radians(15)])  # m, m/s and rad, before the factor
+
+
+class Margin:
+    """Bounds each acceleration's error, by the model's band or else by the guard's record, and carries it along the
+    plan. So it widens even if the learner is dead. It is zero for a pendulum, whose swing is nowhere near rest.
+    """
+
+    def __init__(self, planner: Planner, guard: ModelGuard, factor: float) -> None:
+        problem, system = planner.problem, planner.problem.system
+        self._planner, self._guard, self._factor, self._system = planner, guard, factor, system
+        self._tube = tube_of(problem) if factor and not system.linkage else None
+        self._turned = _turned(system)
+        spans = np.tril(np.append(1e-9, problem.intervals))
+        self._so_far = spans / spans.sum(axis=1, keepdims=True)  # a mean over the time up to each node
+        # The heading is free, so these axes share one margin.
+        self._alike = system.free_axes & (True, True, not system.airframe)
+        self._record, self._unknown = np.zeros(len(system.velocities)), _UNKNOWN * system.error_scale
+        self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
+        planner.surroundings.margins[:] = 0.0
+
+    @property
+    def size(self) -> float:
+        """m: the widest margin of the position, along the plan."""
+        return float(self._planner.surroundings.margins[-1, PLACE].max())
+
+    def review(self, time: float, lead: float, is_flying: bool) -> None:
+        """After a plan. `lead` is the seconds from a state to the plan's first node."""
+        elapsed = abs(time - self._updated)
+        if self._tube is None or elapsed < _PERIOD - 1e-6:
+            return
+        self._updated, elapsed = time, min(elapsed, 2 * _PERIOD)
+        if is_flying and (missed := self._guard.missed) is not None:
+            self._watched += elapsed
+            self._record = np.fmax(self._record * math.exp(-elapsed / _MEMORY), _HEADROOM * np.abs(missed))
+        planner = self._planner
+        with np.errstate(all="ignore"):  # the plan may have diverged
+            squares = np.fmax(self._stated(self._guard.model), self._record) ** 2
+            squares = self._so_far @ self._turned(planner.states, squares)[0]
+            responses = self._tube.responses(planner.restraint.pace, lead)
+            wanted = np.sqrt(responses**2 @ squares[:, :, None])[:, :, 0]
+        place = wanted[:, PLACE]
+        place[:, self._alike] = place[:, self._alike].max(axis=1, keepdims=True, initial=0.0)
+        if not np.isfinite(wanted).all():
+            return
+        margins = planner.surroundings.margins
+        change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - margins
+        margins -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
+
+    def _stated(self, model: Model) -> Array:
+        """(nodes, accelerations): the model's own bound on its errors."""
+        states, controls = self._planner.states, self._planner.controls
+        if model.uncertainty is None:
+            return np.tile(self._unknown * math.exp(-self._watched / _ACQUAINTANCE), (len(states), 1))
+        effects = term_effects(self._system, states, np.vstack([controls, controls[-1:]]))
+        return np.fmin(model.uncertainty.bounds(effects), self._unknown)
+
+
+def _turned(system: System) -> Numeric:
+    """From a state and the squared errors there, to those that do the same at rest. Thrust tilts with it."""
+    state, _ = system.symbols()
+    count = len(system.velocities)
+    squares, accelerations = ca.SX.sym("squares", count), ca.SX.sym("accelerations", count)
+    if system.airframe is None:
+        return Numeric([state, squares], [squares])
+    forces = count - len(system.airframe.turning_axes)
+    to_world = ca.jacobian(system.path_motion(state, accelerations)[1], accelerations)[:, :forces]
+    turned = (to_world**2 @ squares[:forces])[np.flatnonzero(system.free_axes).tolist()]
+    return Numeric([state, squares], [ca.vertcat(turned, squares[forces:])])
