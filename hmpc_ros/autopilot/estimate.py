@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hmpc_ros.autopilot import frames
+from hmpc_ros import frames
 from hmpc_ros.autopilot.link.packets import Message, mavlink
 from hmpc_ros.systems.rotations import heading_of, to_world
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from hmpc_ros.autopilot import frames
+from hmpc_ros import frames
 from hmpc_ros.autopilot.authority import Authority, Request, View
 from hmpc_ros.autopilot.estimate import Estimate
 from hmpc_ros.autopilot.firmware.base import LONGEST_TIMEOUT, Firmware

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import NamedTuple
 
-from hmpc_ros.autopilot import frames
+from hmpc_ros import frames
 from hmpc_ros.autopilot.estimate import Estimate, from_halves, from_odometry
 from hmpc_ros.autopilot.firmware.base import Firmware
 from hmpc_ros.autopilot.link.packets import Message, mavlink

@@ -4,7 +4,7 @@ import math
 
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.history import History
-from hmpc_ros.systems.rotations import to_world
+from hmpc_ros.systems.rotations import to_world, uprightness
 
 _MEMORY = 1.0  # s: long beside any delay, and short enough to notice a payload
 _PRIOR = 0.3  # s of flight that the nominal model counts for, and that are needed without it
@@ -31,7 +31,7 @@ class ThrustMargin:
         before, climb_before, up_before = self._last
         times, states, commands = history.since(before)
         w, x, y, z, forward, left, upward = self._airframe.to_rigid_body(states[-1])[3:10].tolist()
-        time, climb, up = float(times[-1]), to_world(w, x, y, z, forward, left, upward)[2], 1 - 2 * (x * x + y * y)
+        time, climb, up = float(times[-1]), to_world(w, x, y, z, forward, left, upward)[2], uprightness(x, y)
         self._last = time, climb, up
         if times[0] == before and 0 < (span := time - before) < _MAX_GAP:
             kept = math.exp(-span / _MEMORY)

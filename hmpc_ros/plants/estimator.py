@@ -11,7 +11,7 @@ from hmpc_ros.plants.tones import Tones
 from hmpc_ros.schema import Section, Vector3, setting
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.rotations import rotated
+from hmpc_ros.systems.rotations import inverse, rotated
 
 _WANDER_BAND = 0.03, 0.3  # Hz
 _BUNCH_SPACING = 1e-4  # s between the stamps of states that arrive together
@@ -88,12 +88,12 @@ class Estimator:
             return Report(time, measured)
         settings = self._settings
         position, attitude, velocity, rates = np.split(self._airframe.to_rigid_body(measured), [3, 7, 10])
-        inverse = attitude * [1, -1, -1, -1]
+        to_body = inverse(attitude)
         if settings.filter_frame == "world":
-            velocity = rotated(inverse, self._filtered(time, self._delayed(time, rotated(attitude, velocity))))
+            velocity = rotated(to_body, self._filtered(time, self._delayed(time, rotated(attitude, velocity))))
         else:
             velocity = self._filtered(time, self._delayed(time, velocity))
-        velocity = velocity + rotated(inverse, np.array(settings.velocity_bias))
+        velocity = velocity + rotated(to_body, np.array(settings.velocity_bias))
         if settings.wander:
             position = position + self._wander.at(time) - self._wander.at(0.0)
         announced = self._reset(time, position)

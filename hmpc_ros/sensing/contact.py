@@ -5,7 +5,7 @@ from collections import deque
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.airframe import Airframe
-from hmpc_ros.systems.rotations import to_world
+from hmpc_ros.systems.rotations import to_world, uprightness
 
 _AT_REST, _REST_TIME = 0.12, 0.08  # m/s; s of the low pass that takes the sensors' noise out of that
 _WANDERING, _NOT_TURNING = 0.45, 0.05  # m/s that an estimate may show at rest, while the gyro shows under these rad/s
@@ -36,7 +36,7 @@ class Contact:
 
     def add(self, time: float, state: Array) -> None:
         _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state).tolist()
-        up, velocity = 1 - 2 * (x * x + y * y), to_world(w, x, y, z, *twist[:3])
+        up, velocity = uprightness(x, y), to_world(w, x, y, z, *twist[:3])
         elapsed, climb = time - self._recent[-1][0] if self._recent else 0.0, velocity[2]
         for filtered, time_constant in ((self._smooth, _REST_TIME), (self.velocity, _QUICK_TIME)):
             gain = -math.expm1(-elapsed / time_constant) if elapsed > 0 else 1.0

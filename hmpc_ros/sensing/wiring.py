@@ -7,7 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.sensing.odometer import DURATION, MOVED, PUSHED, RATE_TERMS, TO_BODY, TURNED, VELOCITY_TERMS
-from hmpc_ros.systems.rotations import rotated
+from hmpc_ros.systems.rotations import inverse, rotated
 
 _BETTER, _TIE = 0.12, 1.5  # a rival may leave this share of the squared error; and this factor on the best one's
 _MIN_BLOCKS = 2.2  # that must tell a rival from the reading in use
@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
     def converted(self, attitude: Array, vector: Array) -> Array:
         vector = self.matrix @ vector
-        return rotated(attitude * (1, -1, -1, -1), vector) if self.in_world else vector
+        return rotated(inverse(attitude), vector) if self.in_world else vector
 
 
 _SWAPPED = np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, -1.0]])

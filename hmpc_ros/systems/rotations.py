@@ -1,6 +1,7 @@
 """Quaternions, as (w, x, y, z) from body to world."""
 
 import math
+from typing import TypeVar
 
 import casadi as ca
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 
 TURNS = ("roll", "pitch", "yaw")  # about the body's x, y and z
+_Part = TypeVar("_Part", float, Array)
 
 
 def rotation_matrix(quaternion: ca.SX) -> ca.SX:
@@ -49,6 +51,11 @@ def product(first: Array, second: Array) -> Array:
 
 def inverse(quaternion: Array) -> Array:
     return quaternion * (1, -1, -1, -1)
+
+
+def uprightness(x: _Part, y: _Part) -> _Part:
+    """The cosine of the tilt, from these two parts of a unit quaternion."""
+    return 1 - 2 * (x * x + y * y)
 
 
 def turned_by(turn: Array) -> Array:

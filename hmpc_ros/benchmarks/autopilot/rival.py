@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hmpc_ros.autopilot.frames import world
 from hmpc_ros.autopilot.link.packets import mavlink
 from hmpc_ros.benchmarks.autopilot.flight import BOOT_TIME, CLIMB_TIME, Flight, landed
 from hmpc_ros.benchmarks.autopilot.simulator import Conditions, Simulator
@@ -12,6 +11,7 @@ from hmpc_ros.benchmarks.autopilot.station import Station, simulation
 from hmpc_ros.control.patterns import Pattern
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.frames import world
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.goals import HEADING

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.autopilot.frames import world
 from hmpc_ros.autopilot.link.packets import Message, Packets, mavlink
 from hmpc_ros.autopilot.link.ports import Address, open_port
 from hmpc_ros.benchmarks.autopilot.simulator import (
@@ -24,6 +23,7 @@ from hmpc_ros.benchmarks.autopilot.simulator import (
 )
 from hmpc_ros.benchmarks.autopilot.track import Track
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.frames import world
 from hmpc_ros.systems.rotations import heading_of, rotated
 
 _STATION_ID = 255  # the only one whose sticks ArduPilot takes

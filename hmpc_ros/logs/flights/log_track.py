@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hmpc_ros import frames
 from hmpc_ros.arrays import Array
 from hmpc_ros.logs.flights.columns import recognise
 from hmpc_ros.logs.flights.reader import pose_from_ned, pose_signals
@@ -31,7 +32,7 @@ def track_of(log: Log) -> Track | None:
     rows = np.concatenate([np.vstack([part, np.full(7, np.nan)]) for part in poses])[:-1]
     target = _target(log, time)
     if target is not None and columns.axes == "ned":
-        target = target[:, [1, 0, 2]] * [1, 1, -1]
+        target = np.column_stack(frames.world(target.T))
     return Track(time, rows[:, :3], rows[:, 3:], target, Path(log.source).stem)
 
 
