@@ -29,9 +29,8 @@ from hmpc_ros.learning.fitting.pipeline import FitFlight, FitOptions, FitResult,
 from hmpc_ros.learning.fitting.sampling import refusal_of, sampling_warnings
 from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_of
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
-from hmpc_ros.logs.flights.columns import firmware_of
 from hmpc_ros.logs.flights.firmware.base import Firmware
-from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints
+from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints, in_flight
 from hmpc_ros.logs.options import LogOptions
 from hmpc_ros.logs.reader import read_log
 from hmpc_ros.residuals.model import Model
@@ -73,6 +72,7 @@ class _Attempt:
     flights: list[FitFlight] = field(default_factory=list)
     unfit: HmpcError | None = None  # why the flights cannot be fitted, had they been long enough
     error: HmpcError | None = None
+    tuning: tuple[str, dict[str, float]] | None = None  # the first log's firmware, and what shapes its response
 
     @contextmanager
     def trying(self) -> Iterator[None]:
@@ -120,8 +120,7 @@ def _read(
     attempts: dict[str, _Attempt] = {}
     notes: list[str] = []
     for path in paths:
-        log = read_log(path, options)
-        firmware = firmware_of(log)
+        log, firmware = in_flight(read_log(path, options))
         said: list[str] = []
         if not attempts:
             outputs = [only] if only else firmware.outputs if firmware else _OUTPUTS[:1]
@@ -133,14 +132,16 @@ def _read(
                 if firmware and output == "rates":
                     flight = flight_of_setpoints(firmware)
                     attempt.start = attempt.start or _tuned(start_of(flight, given), firmware)
+                    warnings = _other_tuning(attempt, firmware)
                 else:
                     flight = flight_of_commands(log, rotors=(4, 2), accept_rates=True)
+                    warnings = []
                 said += flight.notes
                 if only and flight.sends_rates != (only == "rates") and not options.commands:
                     raise HmpcError(
                         f"{path}: has no commands for output:={only}. Leave that out, here or in the config."
                     )
-                said += _add(attempt, path, flight)
+                said += _add(attempt, path, flight, warnings)
                 del flight
         print_notes(path, dict.fromkeys(said))
         notes += [f"{path}: {note}" for note in dict.fromkeys(said)]
@@ -161,7 +162,17 @@ def _tuned(start: Start, firmware: Firmware) -> Start:
     return replace(start, model=Model(type(start.system)(**tuning.constants(start.system.constants))))
 
 
-def _add(attempt: _Attempt, path: str, flight: LoggedFlight) -> list[str]:
+def _other_tuning(attempt: _Attempt, firmware: Firmware) -> list[str]:
+    """Warnings, if a log was not flown behind the rate loop of the first."""
+    source, tuning = firmware.log.source, firmware.tuned_to()
+    name, first = attempt.tuning = attempt.tuning or (firmware.name, tuning)
+    if name != firmware.name:
+        raise HmpcError(f"{source}: is of {firmware.name}, and the first log is of {name}. Fit it by itself.")
+    other = ", ".join(each for each, value in tuning.items() if first.get(each, value) != value)
+    return [f"{source}: differs from the first log in {other}. A model holds for one tuning."] if other else []
+
+
+def _add(attempt: _Attempt, path: str, flight: LoggedFlight, warnings: list[str]) -> list[str]:
     """Returns notes on what was left out."""
     if attempt.start is None and attempt.given is None and flight.origin == "nanobench":
         attempt.given = first_model(make_settings(config="crazyflie"))
@@ -170,18 +181,18 @@ def _add(attempt: _Attempt, path: str, flight: LoggedFlight) -> list[str]:
     segments = segments_of(flight, attempt.start.system)
     if not segments:
         raise HmpcError(
-            f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. "
-            "Record half a minute or more in the air, or bridge short gaps with --max-gap."
+            f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. A crash does "
+            "not count. Record half a minute or more in the air, or bridge short gaps with --max-gap."
         )
     for earlier in attempt.flights:
         if np.array_equal(earlier.segments[0].states, segments[0].states):
             raise HmpcError(f"{path}: is the same flight as {earlier.name}. Give each flight once.")
     attempt.unfit = attempt.unfit or refusal_of(flight)
-    attempt.flights.append(FitFlight(path, segments, list(sampling_warnings(flight))))
+    attempt.flights.append(FitFlight(path, segments, [*warnings, *sampling_warnings(flight)]))
     if sum(duration(each.segments) for each in attempt.flights) > 3600 * MAX_HOURS:
         raise HmpcError(f"{path}: takes the flights past the limit of {MAX_HOURS:g} hours. Give fewer, or --end.")
     left_out = flight.duration - duration(segments)
-    note = f"Left out {left_out:.1f} s on the ground, at impacts or in stretches under {MIN_SEGMENT:g} s."
+    note = f"Left out {left_out:.1f} s on the ground, in crashes, at impacts or in stretches under {MIN_SEGMENT:g} s."
     return [note] if left_out > _WORTH_A_NOTE else []
 
 

@@ -1,6 +1,7 @@
 """A log of any format: columns by name, time in seconds, and notes on what was dropped or assumed."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +31,8 @@ class Log:
     def __init__(self, source: str, contents: Contents, options: LogOptions, notes: list[str]) -> None:
         self.source, self.kind, self.facts, self.options = source, contents.kind, contents.facts, options
         self._notes, self._tables, self._aliases, self._in_si = notes, contents.tables, contents.aliases, contents.in_si
-        self.changed_facts = contents.changed_facts
+        self._later_facts = contents.later_facts
+        self._keeps: Callable[[Array], Array] | None = None
         self._table_of = {header: index for index, table in enumerate(self._tables) for header in table.headers}
         self._clocks: dict[int, Clock] = {}
         self._columns: dict[str, Array] = {}
@@ -83,7 +85,8 @@ class Log:
         self.load([header])
         factor = (TO_SI if si else TO_RADIANS).get(unit, 1.0)
         if factor != 1:
-            self.note(f'"{header}" is converted from {unit} to {"radians" if unit in TO_RADIANS else "SI units"}.')
+            if self.options.units or not self._in_si:  # what a format prescribes is no assumption
+                self.note(f'"{header}" is converted from {unit} to {"radians" if unit in TO_RADIANS else "SI units"}.')
             return self._columns[header] * factor
         if TO_SI.get(unit, 1.0) != 1 or (unit and unit not in TO_SI):
             self.note(f'"{header}" is not converted: it stays in {unit}, and so does what is computed from it.')
@@ -94,6 +97,19 @@ class Log:
         table = self._tables[self._table_of[header := self.find(name)]]
         order = np.argsort(table.stamps, kind="stable")
         return table.stamps[order] - self._origin, table.load([header])[0][order]
+
+    def facts_in_force(self) -> tuple[dict[str, object], list[str]]:
+        """The facts at the first sample, and the names of those that take another value before the last."""
+        first, last = self.time[[0, -1]] + self._origin
+        facts = {**self.facts, **{name: value for stamp, name, value in self._later_facts if stamp <= first}}
+        during = ((name, value) for stamp, name, value in self._later_facts if first < stamp < last)
+        return facts, [*dict.fromkeys(name for name, value in during if facts.get(name, value) != value)]
+
+    def narrowed(self, keeps: Callable[[Array], Array]) -> "Log":
+        """With only the samples whose times `keeps` marks, so that no other counts towards a period or a check."""
+        narrow = copy(self)
+        narrow._keeps, narrow._clocks, narrow._columns = keeps, {}, {}
+        return narrow if len(narrow.time) > 1 else self
 
     def load(self, wanted: Sequence[str]) -> None:
         """Read several columns in one pass over the file."""
@@ -185,9 +201,12 @@ class Log:
         if index not in self._clocks:
             table = self._tables[index]
             notes: list[str] = []
-            clock = make_clock(table.stamps, notes, self._clock(0).shifts if index else None)
+            rows = np.flatnonzero(self._keeps(table.stamps - self._origin)) if self._keeps else slice(None)
+            clock = make_clock(table.stamps[rows], notes, self._clock(0).shifts if index else None)
             self._notes += [f"{table.label}: {note}" if table.label else note for note in notes]
-            if index == 0 and len(clock.time):
+            if isinstance(rows, np.ndarray):
+                clock = replace(clock, rows=rows[clock.rows])
+            elif index == 0 and len(clock.time):
                 self._origin = clock.time[0]
             time, end = clock.time - self._origin, self.options.end or np.inf
             first, last = np.searchsorted(time, [self.options.start or -np.inf, end + 1e-9])

@@ -104,3 +104,18 @@ def test_forces_are_not_invented_for_a_flight_without_a_velocity_estimate(tmp_pa
     topics["vehicle_local_position"] |= dict.fromkeys(["x", "y", "vx", "vy", "v_xy_valid"], 0 * time)
     assert fit(write_px4(tmp_path / "log.ulg", time, topics)) == 2
     assert "no estimate of the horizontal velocity" in capsys.readouterr().err
+
+
+def test_logs_of_two_firmwares_are_refused_and_those_of_two_tunings_are_named(tmp_path, capsys):
+    def log(seed, expo):
+        time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
+        states = states + seed * np.eye(13)[0]
+        messages = ardupilot_messages(time, states, commands, False)
+        return write_ardupilot(tmp_path / f"{seed}.BIN", time, messages, {"MOT_THST_EXPO": expo}, RATE=10, IMU=4)
+
+    time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
+    px4 = write_px4(tmp_path / "log.ulg", time, px4_topics(time, states, setpoints=commands))
+    assert fit(log(1, 0.5), "--validate", str(px4)) == 2
+    assert "is of PX4, and the first log is of ArduPilot" in capsys.readouterr().err
+    assert fit(tmp_path / "1.BIN", "--validate", str(log(2, 0.7))) == 0
+    assert "differs from the first log in MOT_THST_EXPO" in capsys.readouterr().err

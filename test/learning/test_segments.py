@@ -52,3 +52,10 @@ def test_the_ground_is_found_at_any_height():
     commands[:300] = np.linspace(0, 1, 300)[:, None] * VEHICLE.rest_control()
     (segment,) = segments_from(time, states, commands)
     assert 3 <= segment.time[0] < 3.5
+
+
+def test_a_vehicle_that_ends_upside_down_is_fitted_only_until_it_failed():
+    time, states, commands = (part.copy() for part in flown(0))
+    states[800:, 3:] = np.eye(10)[1]
+    (segment,) = segments_from(time, states, commands)
+    assert segment.time[-1] == pytest.approx(7, abs=0.3)

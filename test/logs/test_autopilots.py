@@ -1,9 +1,11 @@
+import struct
+
 import numpy as np
 import pytest
 from autopilot_logs import ardupilot_messages, events, named, px4_topics, write_ardupilot, write_px4
 from log_samples import Manoeuvre, write_ulog
 
-from hmpc_ros import HmpcError, read_flight, read_log
+from hmpc_ros import HmpcError, LogOptions, read_flight, read_log
 
 FLIGHT = Manoeuvre(1200)
 TIME = FLIGHT.time
@@ -125,3 +127,73 @@ def test_a_slow_velocity_follows_the_accelerometer_between_its_samples(tmp_path)
     states[:, 7:10] += FLIGHT.rotation.apply(np.outer(shaking, [0, 0, 1]), inverse=True)
     (segment,) = read(write_px4(tmp_path / "log.ulg", TIME, px4_topics(TIME, states, setpoints=SETPOINTS))).segments
     assert segment.states[:, 7:10] == pytest.approx(states[: len(segment.time), 7:10], abs=0.01)
+
+
+def test_the_ground_sets_neither_the_period_nor_the_core_nor_the_checks(tmp_path):
+    """After the flight it lies upside down for long, logged seldom, and on another core."""
+    logged, later = messages(guided=False), TIME[-1] + 0.2 * np.arange(1, 2000)
+    for fields in logged.values():
+        fields |= {name: np.append(values, np.full(len(later), values[-1])) for name, values in fields.items()}
+    time = np.append(TIME, later)
+    logged["XKF1"]["Roll"][time > 13], logged["XKF4"]["PI"][time > 13] = 180, 1
+    logged |= {"XKF1_1": logged["XKF1"], "XKF4_1": logged["XKF4"], "EV": events(time, {0: 28, 11: 18})}
+    flight = read(write_ardupilot(tmp_path / "1.BIN", time, logged))
+    assert (flight.period, flight.duration) == pytest.approx((0.01, 11), rel=0.01)
+    assert_true(flight, 0.03)
+
+
+@pytest.mark.parametrize(
+    ("stamp", "start", "limit", "mixed"), [(1, 0, 4, False), (5, 0, 0, True), (1.5, 1.8, 4, False)]
+)
+def test_parameters_count_as_they_were_in_flight(stamp, start, limit, mixed, tmp_path):
+    logged = messages() | {"EV": events(TIME, {1.6: 28})}
+    logged["GUIA"]["RollRt"] = np.degrees(1.0 * (TIME > 2.995))
+    path = write_ardupilot(tmp_path / "1.BIN", TIME, logged, {"ATC_ACC_R_MAX": 0})
+    change = b"\xa3\x95\x01" + struct.pack("<Q16sf", round(1e6 * (20 + stamp)), b"ATC_ACC_R_MAX", np.degrees(4))
+    path.write_bytes(path.read_bytes() + change)
+    flight = read_flight(path, LogOptions(start=start), accept_rates=True)
+    (segment,) = flight.segments
+    assert np.interp(3.1, segment.time, segment.commands[:, 1]) == pytest.approx(0.105 * limit or 1, abs=0.01)
+    assert any("ATC_ACC_R_MAX changed" in note for note in flight.notes) == mixed
+
+
+def test_a_guided_level_attitude_is_not_taken_for_rates_of_zero(tmp_path):
+    logged = messages()
+    logged["GUIA"] |= named("RollRt PitchRt YawRt", np.zeros((len(TIME), 3)))
+    assert_true(read(write_ardupilot(tmp_path / "1.BIN", TIME, logged)), 0.03)
+
+
+@pytest.mark.parametrize(
+    "topic",
+    [
+        {"actuator_armed": {"manual_lockdown": TIME > 7}},
+        {"vtol_vehicle_status": {"vehicle_vtol_state": 3 + (TIME > 7)}},
+    ],
+    ids=["kill switch", "on wings"],
+)
+def test_px4s_motors_count_only_while_they_carry_it(topic, tmp_path):
+    path = write_px4(tmp_path / "log.ulg", TIME, px4_topics(TIME, FLIGHT.states, FLIGHT.commands) | topic)
+    assert spans(read(path)) == pytest.approx(np.array([[0, 7]]), abs=0.05)
+
+
+def test_four_motors_of_six_are_not_taken_for_a_quadrotor(tmp_path):
+    topics = px4_topics(TIME, FLIGHT.states, FLIGHT.commands[:, [0, 1, 2, 3, 0, 1]], SETPOINTS)
+    path = write_px4(tmp_path / "log.ulg", TIME, topics)
+    with pytest.raises(HmpcError, match="has 6 rotors"):
+        read_flight(path)
+    assert_true(read(path))
+
+
+def test_dshot_on_the_second_bank_of_an_older_px4_has_its_own_range(tmp_path):
+    topics = px4_topics(TIME, FLIGHT.states) | {"actuator_outputs": {"output": np.full((len(TIME), 4), 900)}}
+    topics["actuator_outputs_1"] = {"output": 1 + 1998 * FLIGHT.commands}
+    flight = read(write_ulog(tmp_path / "log.ulg", TIME, topics, parameters={"DSHOT_CONFIG": 600}))
+    assert flight.command_range == (1, 1999)
+    assert flight.segments[0].commands == pytest.approx(1 + 1998 * FLIGHT.commands, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("log.ulge", "encrypted"), ("flight.tlog", "telemetry")])
+def test_an_autopilots_other_logs_are_refused_by_name(name, cause, tmp_path):
+    (tmp_path / name).write_bytes(b"ULogEnc\x01" * (cause == "encrypted") + bytes(100))
+    with pytest.raises(HmpcError, match=cause):
+        read_log(tmp_path / name)

@@ -123,7 +123,7 @@ def _validate(models: dict[str, Model], flight: FitFlight, options: FitOptions) 
     scores = {"none": scoring.score_accelerations(system, segments, [segment.hovering for segment in segments])}
     scores |= {name: scoring.score(model, segments) for name, model in models.items()}
     traces = {name: scoring.predicted(model, segments[0]) for name, model in models.items()}
-    if options.replay:
+    if options.replay and all(each.response_band for each in segments):  # in flight, it never gets so few commands
         inputs = options.learner.inputs or system.network_inputs
         learner = OnlineLearner(models["learned"], options.residual, inputs, options.learner, options.seed)
         start = between(segments, 0, min(MAX_REPLAY / duration(segments), 1))

@@ -11,6 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.fitting.crash import before_crash
 from hmpc_ros.learning.fitting.ground import may_be_resting, supported
 from hmpc_ros.learning.fitting.sampling import force_band, response_band
 from hmpc_ros.logs.flights.attitude import rotation_of
@@ -21,6 +22,7 @@ from hmpc_ros.systems.actuators.timing import delivered_around, mean_decay
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Rotorcraft
 from hmpc_ros.systems.multirotor.quadrotor import ATTITUDE, BODY_RATES, BODY_VELOCITY
+from hmpc_ros.systems.rotations import uprightness
 
 BAND = 5.0  # Hz. Accelerations are fitted and scored below this.
 MIN_SEGMENT = 1.0  # s
@@ -110,7 +112,7 @@ def angular_axes(system: System) -> Array:
 
 
 def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
-    """What can be fitted of a flight: all but the ground, impacts, and scraps shorter than MIN_SEGMENT."""
+    """What can be fitted of a flight: all but the ground, crashes, impacts, and scraps under MIN_SEGMENT."""
     factor = max(round(_PERIOD / flight.period), 1)
     period, wholes = factor * flight.period, []
     for logged in flight.segments:
@@ -124,7 +126,10 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
         if volts is not None:  # its quick dips follow the commands, so they belong to the thrust curve's shape
             volts = uniform_filter1d(volts, round(_BATTERY_WINDOW / period) | 1, mode="nearest")
         whole = FitSegment(period, time, commands, volts, *_motion(system, period, bodies))
-        wholes.append(replace(whole, response_band=response_band(flight), force_band=force_band(flight)))
+        upright, speed = uprightness(*bodies[:, ATTITUDE].T[1:3]), np.linalg.norm(bodies[:, BODY_VELOCITY], axis=1)
+        load = np.linalg.norm(whole.specific_force, axis=1) / system.constants.gravity
+        if rows := before_crash(upright, speed, load, _effort(flight, commands), period):
+            wholes.append(replace(whole[:rows], response_band=response_band(flight), force_band=force_band(flight)))
     if not wholes:
         return []
     segments, efforts = [], [_effort(flight, whole.commands) for whole in wholes]
@@ -135,7 +140,7 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
         usable = ~may_be_resting(system, whole.states) & ~grounded & ~impacts
         usable[1:-1] &= usable[:-2] & usable[2:]
         usable[[0, -1]] = False
-        segments += [part for rows in runs(usable) for part in cut(whole[rows], _MAX_SEGMENT)]
+        segments += [part for run in runs(usable) for part in cut(whole[run], _MAX_SEGMENT)]
     return [segment for segment in segments if len(segment) * period >= MIN_SEGMENT]
 
 

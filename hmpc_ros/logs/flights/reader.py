@@ -1,16 +1,16 @@
 """A quadrotor's flight from any log, in this package's conventions and SI units."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from hmpc_ros import frames
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous, quaternions_of, rotation_of
+from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous
 from hmpc_ros.logs.flights.columns import firmware_of, recognise, required
 from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware
 from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
@@ -20,14 +20,13 @@ from hmpc_ros.logs.options import CommandKind, LogOptions, how_to_say
 from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.resample import Signal, runs
 
-_NED_TO_ENU = Rotation.from_quat([math.sqrt(0.5), math.sqrt(0.5), 0, 0])
-_FLU_TO_FRD = Rotation.from_quat([1, 0, 0, 0])
 _KIND_OF_UNIT: dict[str, CommandKind] = {"n": "force", "mn": "force", "rpm": "speed", "rad/s": "speed"}
 _RANGE_SLACK = 0.1  # the share of their range by which commands may pass it
 _FINEST = 0.004  # s between the rows of an autopilot's flight, however fast its log is
 # Beyond these, an autopilot's value is damage: m, m/s, and m/s², which is a sensor's 32 g.
 _MAX_POSITION, _MAX_SPEED, _MAX_FORCE = 1e6, 200.0, 320.0
 _MAX_THRUST = 10.0  # of full throttle. ArduPilot's angle boost can ask for so much.
+_MARGIN = 0.5  # s on each side of a flight, within which the slowest signal has a sample
 _UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
 
 
@@ -66,15 +65,28 @@ def read_flight(
     accept_rates: bool = False,
 ) -> LoggedFlight:
     """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
-    log = read_log(path, options)
-    if accept_rates and (firmware := firmware_of(log)) and not recognise(log)[1].commands:
+    log, firmware = in_flight(read_log(path, options))
+    has_motors = options.commands or (firmware and firmware.rotor_count() == 4 and firmware.columns().commands)
+    if accept_rates and firmware and not has_motors:
         return flight_of_setpoints(firmware)
     return flight_of_commands(log, rotors, accept_rates)
+
+
+def in_flight(log: Log) -> tuple[Log, Firmware | None]:
+    """An autopilot's log without the ground, where the rates of logging, the estimator and the tuning may differ."""
+    firmware = firmware_of(log)
+    if firmware is None or log.options.min_height is not None or firmware.airborne(log.time) is None:
+        return log, firmware
+    airborne: Any = firmware.airborne
+    log = log.narrowed(lambda time: airborne(time - _MARGIN) | airborne(time) | airborne(time + _MARGIN))
+    return log, firmware_of(log)
 
 
 def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
     """With the commands that the options name, or else those that are usual for the log."""
     (origin, columns), firmware = recognise(log), firmware_of(log)
+    if firmware and not log.options.commands and (count := firmware.rotor_count()) != 4:
+        raise HmpcError(f"{log.source}: has {count} rotors, and only four can be fitted. Use --output rates.")
     if firmware and not columns.commands:
         raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
@@ -108,7 +120,7 @@ def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
     log.note(f"Each signal keeps its rate: {sampling.described('setpoints')}.")
     for segment in segments:
         segment.commands[:, 0] = segment.commands[:, 0].clip(0, 1)
-        segment.commands[:, 2:] *= -1  # into forward-left-up
+        segment.commands[:, 1:] = np.column_stack(frames.body(segment.commands[:, 1:].T))
     return LoggedFlight(log.source, origin, period, segments, "normalised", (0.0, 1.0), log.notes, True, sampling)
 
 
@@ -149,7 +161,7 @@ def _segments(
             fill_velocity(stretch.time, states, measured, velocity[0], force[0])
         pieces.append(FlightSegment(stretch.time, states, sent, None, measured if force else None))
     complete_motion(log, columns, [piece.states for piece in pieces], period)
-    _to_our_axes(log, columns, pieces)
+    _to_our_axes(log, columns, pieces, firmware)
     segments = _with_voltage(log, columns, _airborne(log, origin, columns, pieces, firmware))
     if not firmware:
         return period, segments, None
@@ -172,8 +184,9 @@ def pose_signals(log: Log, columns: LogOptions) -> list[Signal]:
 
 def pose_from_ned(poses: Array) -> None:
     """Turn rows that start with a position and a quaternion from north-east-down into east-north-up, in place."""
-    poses[:, POSITION] = poses[:, [1, 0, 2]] * [1, 1, -1]
-    poses[:, ATTITUDE] = quaternions_of(_NED_TO_ENU * rotation_of(poses[:, ATTITUDE]) * _FLU_TO_FRD)
+    poses[:, POSITION] = np.column_stack(frames.world(poses[:, POSITION].T))
+    poses[:, ATTITUDE] = np.column_stack(frames.attitude(poses[:, ATTITUDE].T))
+    poses[:, ATTITUDE] /= np.linalg.norm(poses[:, ATTITUDE], axis=1, keepdims=True)
     make_continuous(poses[:, ATTITUDE])
 
 
@@ -224,16 +237,17 @@ def _recorded_validity(log: Log) -> list[Signal]:
     return signals
 
 
-def _to_our_axes(log: Log, columns: LogOptions, pieces: Sequence[FlightSegment]) -> None:
+def _to_our_axes(log: Log, columns: LogOptions, pieces: Sequence[FlightSegment], firmware: Firmware | None) -> None:
     if columns.axes == "ned":
         log.note("North-east-down and forward-right-down are turned into east-north-up and forward-left-up.")
         for piece in pieces:
             pose_from_ned(piece.states)
             for vectors in (piece.states[:, VELOCITY], piece.states[:, RATES], piece.accelerometer):
                 if vectors is not None:
-                    vectors[:, 1:] *= -1
+                    vectors[:] = np.column_stack(frames.body(vectors.T))
     states = max((piece.states for piece in pieces), key=len)
-    if log.kind != "rosbag2" and np.median(states[:, 4] ** 2 + states[:, 5] ** 2) > 0.5:
+    is_guessed = log.kind != "rosbag2" and (not firmware or log.options.quaternion or log.options.euler)
+    if is_guessed and np.median(states[:, 4] ** 2 + states[:, 5] ** 2) > 0.5:
         raise HmpcError(
             f"{log.source}: the vehicle is upside down most of the time. Check --quaternion-order and --axes."
         )

@@ -32,7 +32,7 @@ class Contents:
     aliases: Mapping[str, str] = field(default_factory=dict)  # short names, and the headers they stand for
     facts: Mapping[str, object] = field(default_factory=dict)  # such as a ULog's parameters
     in_si: bool = False  # whether the format prescribes SI units, so that no header states one
-    changed_facts: Sequence[str] = ()  # the names of those that took another value later
+    later_facts: Sequence[tuple[float, str, object]] = ()  # the stamp, name and value of each one that was set again
 
 
 def table_of(stamps: Array, columns: Mapping[str, Array], label: str = "") -> Table:

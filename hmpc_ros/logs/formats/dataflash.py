@@ -63,11 +63,12 @@ def read_dataflash(path: Path, options: LogOptions, notes: list[str]) -> Content
         raise HmpcError(f"{path}: is an ArduPilot log that ends before its first sample. Download it again.")
     tables.sort(key=lambda table: (table.label not in _MAIN_MESSAGES, -len(table.stamps)))
     parameters: dict[str, float] = {}
-    changed = []
-    for raw, value in found["PARM"].rows("Name", "Value") if "PARM" in found else ():
-        if parameters.setdefault(name := printable(null_term(raw)), value) != value:
-            changed.append(name)
-    return Contents("dataflash", tables, facts=parameters, in_si=True, changed_facts=changed)
+    later = []
+    for stamp, raw, value in found["PARM"].rows("TimeUS", "Name", "Value") if "PARM" in found else ():
+        if (name := printable(null_term(raw))) in parameters:
+            later.append((stamp * _CLOCKS["TimeUS"], name, value))
+        parameters.setdefault(name, value)
+    return Contents("dataflash", tables, facts=parameters, in_si=True, later_facts=later)
 
 
 def _index(data: bytes, notes: list[str]) -> dict[str, _Messages]:

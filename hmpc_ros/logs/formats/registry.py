@@ -31,6 +31,7 @@ _UNREAD = {
     b"\x28\xb5\x2f\xfd": "is compressed. Unpack it with unzstd",
     b"#ROSBAG": "is a ROS 1 bag. Convert it with rosbags-convert",
     b"FMT, 128, 89": "is an ArduPilot log as text. Give the .BIN file that it was made from",
+    b"ULogEnc": "is an encrypted ULog. Decrypt it with PX4's Tools/log_encryption",
     b"version https://git-lfs": "is a Git LFS pointer. Fetch the file with: git lfs pull",
 }
 
@@ -52,6 +53,8 @@ def _format_of(path: Path) -> Format:
     for signature, problem in _UNREAD.items():
         if head.startswith(signature):
             raise HmpcError(f"{path}: {problem}.")
+    if path.suffix.lower() == ".tlog":
+        raise HmpcError(f"{path}: is a ground station's telemetry log. Download the vehicle's own .ulg or .BIN file.")
     if head.startswith(b"MATLAB ") and b"MAT-file" not in head:  # The title of a text file.
         return TEXT
     signed = [each for each in FORMATS if head.startswith(each.signatures)]

@@ -27,8 +27,8 @@ def read_ulog(path: Path, options: LogOptions, notes: list[str]) -> Contents:
         notes.append(f"The autopilot's logger reports {len(log.dropouts)} dropouts, of {lost} ms in all.")
     tables = [_table(topic) for topic in log.data_list if "timestamp" in topic.data]
     tables.sort(key=lambda table: (table.label != MAIN_TOPIC, -len(table.stamps)))
-    changed = [name for _, name, value in log.changed_parameters if log.initial_parameters.get(name, value) != value]
-    return Contents("ulog", tables, facts=log.initial_parameters, in_si=True, changed_facts=changed)
+    later = [(stamp * 1e-6, name, value) for stamp, name, value in log.changed_parameters]
+    return Contents("ulog", tables, facts=log.initial_parameters, in_si=True, later_facts=later)
 
 
 def _table(topic: ULog.Data) -> Table:

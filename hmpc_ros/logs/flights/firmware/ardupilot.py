@@ -33,7 +33,7 @@ class ArduPilot(Firmware):
         "Set bits 0 (fast attitude) and 18 (fast IMU) of LOG_BITMASK, and LOG_FILE_RATEMAX to 0, and fly again."
     )
     curve_parameters = ("MOT_THST_EXPO", "MOT_SPIN_MIN", "MOT_SPIN_MAX")
-    tuning = r"ATC_(RAT|ANG|ACCEL)_|MOT_THST_EXPO|MOT_SPIN_M"
+    tuning = r"ATC_(RAT|ANG|ACC|ACCEL)_|MOT_THST_EXPO|MOT_SPIN_M"
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
@@ -77,8 +77,11 @@ class ArduPilot(Firmware):
         names = first_present(log, ["GUIA.{}"], (*_ANGLES, "Thrust", "RollRt", "PitchRt", "YawRt"))
         if not names or not log.has(f"{state}.Roll"):
             return []
-        time, (*angles, thrust), rates = log.times(names[0]), map(log.column, names[:4]), map(log.column, names[4:])
+        time, (*angles, thrust) = log.times(names[0]), map(log.column, names[:4])
         usable, flying = ~np.any(angles, axis=0) & (thrust > 0), self.airborne(time)
+        rates = [*map(log.column, names[4:])]
+        if not any(rate[usable].any() for rate in rates):  # it was sent a level attitude
+            return []
         held = np.diff(time, append=time[-1:]).clip(max=_LONGEST_HOLD)
         if held[usable if flying is None else usable & flying].sum() < _ENOUGH_GUIDED:
             return []
@@ -86,7 +89,8 @@ class ArduPilot(Firmware):
             upright = np.cos(log.column(f"{state}.Roll")) * np.cos(log.column(f"{state}.Pitch"))
             thrust = thrust / np.interp(time, log.times(f"{state}.Roll"), upright).clip(_LEAST_COSINE)
         log.note("The commands are the rates that were sent in guided mode (GUIA). The rest of the flight is left out.")
-        limits = (self.parameters.get(f"ATC_ACCEL_{letter}_MAX", 0) / 100 for letter in "RPY")  # from centidegrees
+        stated = self.parameters.get  # in centidegrees up to 4.6, and then in degrees
+        limits = (stated(f"ATC_ACC_{axis}_MAX", stated(f"ATC_ACCEL_{axis}_MAX", 0) / 100) for axis in "RPY")
         slewed = (np.radians(_slewed(rate, held, limit)) for rate, limit in zip(rates, limits, strict=True))
         columns = (np.where(usable, each, np.nan) for each in (thrust, *slewed))
         return [replace(log.derived_signal(names[0], each), held=True) for each in columns]

@@ -26,7 +26,8 @@ class Firmware(ABC):
 
     def __init__(self, log: Log) -> None:
         self.log = log
-        self.parameters: Any = log.facts
+        self.parameters: dict[str, Any]
+        self.parameters, self._changed = log.facts_in_force()
 
     @abstractmethod
     def columns(self) -> LogOptions:
@@ -51,6 +52,13 @@ class Firmware(ABC):
     def airborne(self, time: Array) -> Array | None:
         """Whether it is armed and has not landed, if the log says."""
 
+    def rotor_count(self) -> int:
+        """How many carry it. Four, unless the log shows otherwise."""
+        return 4
+
+    def tuned_to(self) -> dict[str, float]:
+        return {name: value for name, value in self.parameters.items() if re.match(self.tuning, name)}
+
     def rotor_command(self, signal: Signal) -> Signal:
         """As it was in force, rather than as it was logged."""
         return signal
@@ -60,7 +68,7 @@ class Firmware(ABC):
             f"{name} {self.parameters[name]:.3g}" for name in self.curve_parameters if name in self.parameters
         ]:
             self.log.note(f"The thrust setpoint passes {self.name}'s curve, so it holds only with {', '.join(curve)}.")
-        if changed := [name for name in dict.fromkeys(self.log.changed_facts) if re.match(self.tuning, name)]:
+        if changed := [name for name in self._changed if re.match(self.tuning, name)]:
             self.log.note(
                 f"{', '.join(changed)} changed, so the log may mix two responses. Keep one with --start or --end."
             )

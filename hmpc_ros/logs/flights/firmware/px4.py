@@ -17,6 +17,11 @@ _HIGH_RATE = 1 << 4  # of SDLOG_PROFILE
 _THINNED = 0.018  # s. Without that bit, the logger keeps a command every 20 ms at most.
 _LOOP_PERIOD = 0.004  # s between the commands of PX4's own controllers, roughly
 _ARMED = 2  # of vehicle_status.arming_state
+_ON_WINGS = 4  # of vtol_vehicle_status.vehicle_vtol_state
+_STOPS = "manual_lockdown", "force_failsafe", "kill", "termination"  # of the motors, by old and by new names
+_MAX_MOTORS = 12
+_ROTORS_OF_TYPE = {13: 6, 14: 8, 15: 3, 29: 12, 35: 10}  # by MAV_TYPE
+_DSHOT_RANGE = 1, 1999
 
 
 class Px4(Firmware):
@@ -47,7 +52,7 @@ class Px4(Firmware):
         log, parameters = self.log, self.parameters
         if motors := first_present(log, ["actuator_motors.control[{}]"], "0123"):
             fifth = "actuator_motors.control[4]"
-            if log.has(fifth) and (log.column(fifth) > 0).any():
+            if log.has(fifth) and (log.column(fifth) > 0).any() and self.rotor_count() == len(motors):
                 log.note("The vehicle drives more than four motors, and only the first four are read.")
             return {"commands": motors, "command_kind": "normalised", "command_range": (0, 1)}
         functions = {parameters.get(f"PWM_MAIN_FUNC{pin}"): pin for pin in range(1, 17)}
@@ -55,8 +60,10 @@ class Px4(Firmware):
         if len(pins) != 4:
             lift_motors = str(parameters.get("VT_MOT_ID", 0))  # a VTOL's, one digit each
             pins = [int(digit) for digit in lift_motors] if re.fullmatch(r"[1-9]{4}", lift_motors) else [1, 2, 3, 4]
-        outputs = [f"actuator_outputs.output[{pin - 1}]" for pin in pins]
-        if not log.has(*outputs):
+        banks = ([f"{topic}.output[{pin - 1}]" for pin in pins] for topic in ("actuator_outputs", "actuator_outputs_1"))
+        logged = (names for names in banks if log.has(*names))
+        outputs = max(logged, key=lambda names: all(np.diff(log.column(name)).any() for name in names), default=None)
+        if not outputs:
             return {}
 
         def limit(end: str, usual: int) -> float:
@@ -64,8 +71,20 @@ class Px4(Firmware):
             return next((value for value in stated if value > 0), usual)
 
         limits = limit("MIN", 1000), limit("MAX", 2000)  # µs
-        log.note(f"The motors are taken to be {', '.join(outputs)}, with PWM from {limits[0]} to {limits[1]}.")
+        protocol, limits = ("DShot", _DSHOT_RANGE) if parameters.get("DSHOT_CONFIG", 0) > 0 else ("PWM", limits)
+        log.note(f"The motors are taken to be {', '.join(outputs)}, with {protocol} from {limits[0]} to {limits[1]}.")
         return {"commands": outputs, "command_kind": "normalised", "command_range": limits}
+
+    def rotor_count(self) -> int:
+        """Those that run for most of the flight, which a VTOL's pusher does not."""
+        log = self.log
+        motors = [name for index in range(_MAX_MOTORS) if log.has(name := f"actuator_motors.control[{index}]")]
+        if not motors:
+            return _ROTORS_OF_TYPE.get(self.parameters.get("MAV_TYPE", 0), 4)
+        flying = self.airborne(log.times(motors[0]))
+        running = np.array([log.column(name) > 0 for name in motors])[:, slice(None) if flying is None else flying]
+        times = running.sum(axis=1)
+        return int(np.count_nonzero(times > times.max() / 2)) or 4
 
     def rotor_command(self, signal: Signal) -> Signal:
         keeps_all = int(self.parameters.get("SDLOG_PROFILE", _HIGH_RATE)) & _HIGH_RATE
@@ -116,10 +135,15 @@ class Px4(Firmware):
 
         if not self.log.has("vehicle_land_detected.landed"):
             return None
-        flying = (flag("vehicle_land_detected.landed", 1, 1) == 0) & (
-            flag("vehicle_status.in_transition_mode", 0, 0) == 0
+        flying = (
+            (flag("vehicle_land_detected.landed", 1, 1) == 0)
+            & (flag("vehicle_status.in_transition_mode", 0, 0) == 0)
+            & (flag("vtol_vehicle_status.vehicle_vtol_state", 0, 0) != _ON_WINGS)
+            & (flag("vtol_vehicle_status.vtol_in_rw_mode", 1, 1) > 0)  # older releases
+            & (flag("vehicle_status.is_rotary_wing", 1, 1) > 0)  # up to v1.9
         )
         is_armed = (flag("actuator_armed.armed", 1, 1) > 0) & (
             flag("vehicle_status.arming_state", _ARMED, _ARMED) == _ARMED
         )
-        return flying & is_armed
+        stopped = [flag(f"actuator_armed.{name}", 0, 0) > 0 for name in _STOPS]
+        return flying & is_armed & ~np.any(stopped, axis=0)
