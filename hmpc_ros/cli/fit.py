@@ -181,8 +181,8 @@ def _add(attempt: _Attempt, path: str, flight: LoggedFlight, warnings: list[str]
     segments = segments_of(flight, attempt.start.system)
     if not segments:
         raise HmpcError(
-            f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. A crash does "
-            "not count. Record half a minute or more in the air, or bridge short gaps with --max-gap."
+            f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. "
+            "A crash does not count. Record half a minute or more in the air, or bridge short gaps with --max-gap."
         )
     for earlier in attempt.flights:
         if np.array_equal(earlier.segments[0].states, segments[0].states):
