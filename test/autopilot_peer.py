@@ -73,7 +73,7 @@ class Autopilot:
     def receive(self, data):
         for message in self._link.parse_buffer(data) or ():
             self.heard.append(message)
-            if getattr(message, "target_system", None) == self._link.srcSystem:
+            if getattr(message, "target_system", None) == self._link.srcSystem or message.get_type() == "TIMESYNC":
                 getattr(self, f"_on_{message.get_type().lower()}")(message)
 
     def step(self):
@@ -87,6 +87,7 @@ class Autopilot:
             self._send_heartbeat()
         if self._steps % 10 == 0 and mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE in self._streams:
             self._link.extended_sys_state_send(0, 1 if self.landed else 2)
+        if self._steps % 10 == 0 and mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS in self._streams:
             self._link.estimator_status_send(0, 8 * self.has_position, *[0.0] * 8)
         if self._steps % 50 == 45 and mavlink.MAVLINK_MSG_ID_SYS_STATUS in self._streams:
             sensors = [mavlink.MAV_SYS_STATUS_SENSOR_RC_RECEIVER * self.has_radio] * 3
@@ -130,6 +131,9 @@ class Autopilot:
         else:
             self._link.attitude_quaternion_send(stamp, *attitude, *rates)
             self._link.local_position_ned_send(stamp, *position, *velocity)
+
+    def _on_timesync(self, message):
+        self._link.timesync_send(self._steps * 10**7, message.ts1)
 
     def _on_set_attitude_target(self, message):
         assert message.type_mask == 128

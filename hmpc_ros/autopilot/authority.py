@@ -5,6 +5,7 @@ the air and with the controller ready. Whatever ends our control leaves the vehi
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -16,7 +17,8 @@ from hmpc_ros.autopilot.telemetry import Status
 STALE = 0.15  # s without a command, which leaves time to be holding by 0.2 s
 _STALL = 0.05  # s between updates that show this process to have been held up, and perhaps the controller with it
 _RESEND = 0.1  # s between requests that have no effect yet
-_PRIMING = 0.3  # s of commands before the autopilot is asked to obey them
+_ANSWERING = 1.0  # s after which a request, or its answer, is taken to be lost
+_PRIMING = 0.3  # s of commands before the autopilot is asked to obey them; and in which it reports a lift-off
 _FIRST_THRUST = 1.5  # s after arming in which the controller must have begun its ramp
 _CHECKING, _SWITCHING, _SPOOLING = 4.0, 2.0, 8.0  # s that each step of a request may take
 _EXPLAINING = 0.4  # s after a refusal, in which the autopilot says why
@@ -68,6 +70,7 @@ class Authority:
         self._request: Request | None = None
         self._from = self._modes.ours  # the mode that we are trying to leave. Any other is somebody else's choice
         self._choices: list[int] = []  # of a mode to leave it for, the best first
+        self._unanswered: deque[tuple[float, int]] = deque(maxlen=round(_ANSWERING / _RESEND))  # when, and which
         self._is_ending = self._may_be_failing = self._has_thrust = False
         self._ground = -math.inf  # m, until the vehicle has lifted
         self._updated = self._excused = self._commanded = self._steered = self._sent = self._engaged = -math.inf
@@ -117,11 +120,11 @@ class Authority:
             self._steer(command, now)  # so that a pilot can hand over
 
     def refused(self, what: Literal["mode", "arming"], now: float) -> None:
-        """The autopilot's answer to our last request."""
+        """The autopilot's answer. It does not say to which mode, but the answers come in order."""
         request = self._request
         if request and request.step == ("switch" if what == "mode" else "arm"):
             request.refused = request.refused or now
-        elif self.phase is Phase.LEAVING and what == "mode" and self._choices:
+        elif self.phase is Phase.LEAVING and what == "mode" and self._take_unanswered(now) in self._choices[:1]:
             self._choices = [*self._choices[1:], self._choices[0]]
             self._sent = -math.inf if self._choices[0] != self._modes.hold else now
 
@@ -180,16 +183,17 @@ class Authority:
             return self._give_up(request, view.fault)
         if request.step != "spool" and (mismatch := _mismatch(request.order, status)):
             return self._give_up(request, mismatch)
-        if request.order == "takeoff":
-            self._idle(now, self._firmware.spool_thrust if request.step == "spool" else 0.0)
         if request.step == "spool":
+            self._idle(now, self._firmware.spool_thrust)
             return self._spool(request, status, now)
+        if request.order == "takeoff" and (self._firmware.needs_stream or not status.armed):
+            self._idle(now, 0.0)
         is_switching = request.step == "switch"
         if is_switching and status.mode == ours and (request.order == "takeoff" or self._is_commanded(now)):
             if request.order == "arm":
                 return self._engage("the arm service was called", now, ground=-math.inf)
             request.step, request.since, request.refused = "arm", now, None
-        elif not is_switching and status.armed:
+        elif not is_switching and status.armed and waited > _PRIMING:  # a pilot who armed it may just have lifted it
             request.step, request.since = "spool", now
         elif waited > _SWITCHING or (request.refused and now - request.refused > _EXPLAINING):
             action = f"enter {self._firmware.mode_name(ours)} mode" if is_switching else "arm"
@@ -244,7 +248,15 @@ class Authority:
             if status.landed or (self._is_ending and self._view.is_overturned):
                 self._vehicle.disarm(force=not status.landed)
             else:
+                self._unanswered.append((now, self._choices[0]))
                 self._vehicle.set_mode(self._choices[0])
+
+    def _take_unanswered(self, now: float) -> int | None:
+        while self._unanswered:
+            asked, mode = self._unanswered.popleft()
+            if now - asked < _ANSWERING:
+                return mode
+        return None
 
     def _land(self, request: Request) -> None:
         """For when the controller cannot, since it is not in control."""
@@ -278,7 +290,9 @@ class Authority:
         _refuse(request, reason)
         self._request, status = None, self._view.status
         would_obey = status and status.armed and status.mode == self._modes.ours
-        if request.step in ("arm", "spool") and not (status and not status.armed):
+        if request.step == "arm" and status and not status.landed:
+            self._leave("a pilot has lifted it")
+        elif request.step in ("arm", "spool") and not (status and not status.armed):
             self._end(reason="the take-off has failed")
         elif request.step == "switch" and (request.order == "arm" or would_obey):
             self._leave("taking over has failed")
@@ -292,6 +306,7 @@ class Authority:
     def _leave(self, reason: str, after_outage: bool = False) -> None:
         """For the autopilot's hold. A vehicle that has not lifted yet is better off landing."""
         self._from, self._choices, self._sent = self._modes.ours, [], -math.inf
+        self._unanswered.clear()
         self._is_ending, self._may_be_failing = self.phase is Phase.ENGAGED and self._ground > -math.inf, after_outage
         self._enter(Phase.LEAVING, reason)
 

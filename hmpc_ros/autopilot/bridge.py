@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hmpc_ros.autopilot.authority import Request
 from hmpc_ros.autopilot.estimate import Estimate
+from hmpc_ros.autopilot.firmware.base import HEARTBEAT_PERIOD
 from hmpc_ros.autopilot.firmware.registry import FIRMWARES
 from hmpc_ros.autopilot.link.packets import mavlink
 from hmpc_ros.autopilot.link.peer import Peer
@@ -20,14 +21,13 @@ from hmpc_ros.autopilot.telemetry import STATUS_LIFE, Battery, Status, Text
 from hmpc_ros.autopilot.tuning import Tuning
 
 _TICK = 0.01  # s between looks at the time-outs
-_HEARTBEAT_PERIOD = 1.0  # s
 _MAX_QUOTES = 4  # of the autopilot's warnings, in one reply
 _NOTES = 100
 _WANTED = {
     *(number for each in FIRMWARES.values() for number in (*each.state_messages, *each.other_messages)),
     *(
         getattr(mavlink, f"MAVLINK_MSG_ID_{name}")
-        for name in ("COMMAND_ACK", "EXTENDED_SYS_STATE", "PARAM_VALUE", "STATUSTEXT", "SYS_STATUS")
+        for name in ("COMMAND_ACK", "EXTENDED_SYS_STATE", "PARAM_VALUE", "STATUSTEXT", "SYS_STATUS", "TIMESYNC")
     ),
 }
 
@@ -46,6 +46,7 @@ class Report(NamedTuple):
     battery: Battery | None = None
     state_rate: float = 0.0  # Hz
     advice: Sequence[str] = ()
+    round_trip: float | None = None  # s
 
 
 class Bridge:
@@ -64,7 +65,7 @@ class Bridge:
         self._peer, self._lock = Peer(port, settings.system, _WANTED), threading.Lock()
         self._session: Session | None = None
         self._notes: deque[Text] = deque(maxlen=_NOTES)
-        self._polled, self._updated, self._beaten, self._told = clock(), -math.inf, -math.inf, -math.inf
+        self._polled, self._updated, self._next_beat, self._told = clock(), -math.inf, -math.inf, -math.inf
 
     def poll(self) -> None:
         """Waits up to _TICK for messages."""
@@ -85,7 +86,7 @@ class Bridge:
             if self._session and (has_news or now - self._updated >= _TICK):
                 self._updated = now
                 self._session.update(now)
-            if now - self._beaten >= _HEARTBEAT_PERIOD:
+            if now >= self._next_beat:
                 self._beat(now)
 
     def command(self, stamp: int, command: Sequence[float]) -> None:
@@ -132,6 +133,7 @@ class Bridge:
                 telemetry.battery,
                 telemetry.state_rate(now),
                 session.advice(now),
+                session.round_trip.time,
             )
 
     def take_notes(self) -> list[Text]:
@@ -154,7 +156,10 @@ class Bridge:
         self._notes.append(Text(self._clock(), True, words))
 
     def _beat(self, now: float) -> None:
-        session, self._beaten = self._session, now
+        session, period = self._session, HEARTBEAT_PERIOD
+        if session:
+            period = session.firmware.heartbeat_period(session.parameters.values, self._peer.ids[0])
+        self._next_beat = now + period
         poses = session and session.firmware.may_pose_as_ground_station(session.parameters.values)
         for kind in (mavlink.MAV_TYPE_ONBOARD_CONTROLLER, *([mavlink.MAV_TYPE_GCS] if poses else [])):
             self._peer.send(

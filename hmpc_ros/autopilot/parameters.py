@@ -38,9 +38,11 @@ class Parameters:
         return f"{rule.name} is {value:g}: {rule.reason}. {fix}."
 
     def refresh(self) -> None:
-        """Not every change is announced on every link."""
-        self._reads.clear()
-        self._unread |= dict.fromkeys(self.values, -math.inf)
+        """Not every change is announced on every link. One that seems not to exist gets one more attempt."""
+        for name in (*self._firmware.required, *self._firmware.optional):
+            if name in self.values or name not in self._unread:
+                self._reads[name] = 0 if name in self.values else _ATTEMPTS - 1
+                self._unread[name] = -math.inf
 
     def take(self, message: Message) -> None:
         name, value = message.param_id, message.param_value

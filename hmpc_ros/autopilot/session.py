@@ -9,16 +9,19 @@ from hmpc_ros.autopilot.estimate import Estimate
 from hmpc_ros.autopilot.firmware.base import LONGEST_TIMEOUT, Firmware
 from hmpc_ros.autopilot.link.packets import Message, mavlink
 from hmpc_ros.autopilot.link.peer import Peer
+from hmpc_ros.autopilot.link.round_trip import RoundTrip
 from hmpc_ros.autopilot.parameters import Parameters
 from hmpc_ros.autopilot.phase import Order, Phase
+from hmpc_ros.autopilot.streams import ENOUGH_RATE, Streams
 from hmpc_ros.autopilot.telemetry import Telemetry
 from hmpc_ros.autopilot.tuning import Tuning
 
 _POLLING = 0.1  # s between requests for a heartbeat, since PX4 sends none when its mode changes
-_CHORES, _REREADING = 1.0, 5.0  # s between requests for missing streams; and for the parameters
+_REREADING = 5.0  # s between requests for the parameters
 _SETTLING = 1.5  # s of listening, in which a second vehicle would have been heard
 _SLOW_STREAMS = {mavlink.MAVLINK_MSG_ID_EXTENDED_SYS_STATE: 0.1, mavlink.MAVLINK_MSG_ID_SYS_STATUS: 0.5}  # s
-_LEAST_RATE, _ENOUGH_RATE = 20.0, 0.7  # Hz; and as a share of `rate`
+_LEAST_RATE = 20.0  # Hz
+_LONGEST_TRIP = 0.1  # s there and back; with more, the swing from which the controller times its delay is violent
 _RATE_SETTLING, _LASTING = 0.8, 3.0  # s for which states must be slow, before that is an objection; and advice
 _MAX_COMMAND_AGE = 0.7e9  # ns by the states' clock; the controller plays out a plan for 0.5 s under one stamp
 _FORCE = 21196  # MAVLink's word for disarming whatever the landed state is
@@ -41,18 +44,21 @@ class Session:
     ) -> None:
         self._peer, self.firmware, self._rate, self._may_write, self._say = peer, firmware, rate, may_write, say
         self.telemetry, self.parameters = Telemetry(firmware), Parameters(peer, firmware)
+        self.round_trip, self._streams = RoundTrip(peer), Streams(peer)
         self.authority = Authority(firmware, self, say, was_engaged)
         self.view = View()
         self.tuning: Tuning | None = None  # as it was first read
         self._began, self._has_flown = now, was_engaged
         self._kept_up = now  # when the states last came as fast as asked for, or not at all
-        self._period = 0.0  # s between states, as last asked for
         self._times: dict[str, float] = {}
 
     def take(self, message: Message, now: float) -> Estimate | None:
         """Returns the state that `message` completes."""
+        self._streams.take(message)
         if message.get_msgId() == mavlink.MAVLINK_MSG_ID_PARAM_VALUE:
             self.parameters.take(message)
+        elif message.get_msgId() == mavlink.MAVLINK_MSG_ID_TIMESYNC:
+            self.round_trip.take(message, now)
         elif message.get_msgId() == mavlink.MAVLINK_MSG_ID_COMMAND_ACK:
             is_to_us = message.target_system in (0, self._peer.ids[0]) and message.target_component in (
                 0,
@@ -80,6 +86,7 @@ class Session:
         self.authority.update(self.view, now)
         self._has_flown |= self.authority.phase is Phase.ENGAGED
         self.parameters.ask(now)
+        self.round_trip.ask(now)
         if self._is_due("poll", _POLLING, now):
             self._peer.command(mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAVLINK_MSG_ID_HEARTBEAT)
             self._keep_parameters(now)
@@ -89,6 +96,10 @@ class Session:
         """What does not stand in the way of a flight, but should be changed."""
         rules = [] if self._has_fixes(now) else self.parameters.broken_rules
         found = [self.parameters.complaint(rule) for rule in rules if not rule.blocks]
+        if failsafe := self.firmware.failsafe_advice(self.parameters.values, self._peer.ids[0]):
+            found.append(failsafe)
+        if self.round_trip.time is None and self.tuning and now - self._began > _LASTING:
+            found.append("The link's delay is unknown, since TIMESYNC is not answered. Let your router pass it.")
         if now - self._kept_up > _LASTING:
             found.append("States come more slowly than rate asks for. Use a faster link, or lower rate.")
         return found
@@ -157,6 +168,11 @@ class Session:
         if broken := [rule for rule in parameters.broken_rules if rule.blocks]:
             shortcut = " Or start with mavlink.set_parameters:=true." * all(rule.advised for rule in broken)
             return " ".join(map(parameters.complaint, broken)) + ("" if self._may_write else shortcut)
+        if (trip := self.round_trip.time or 0.0) > _LONGEST_TRIP:
+            return (
+                f"The link takes {trip:.2f} s there and back, and {_LONGEST_TRIP} s is the most to fly with. "
+                "Wire the computer to the autopilot, with no radio or buffering router between."
+            )
         if self.tuning is None:
             return "The autopilot's parameters have not been read yet."
         if (rate := self.telemetry.state_rate(now)) < _LEAST_RATE and now - self._kept_up > _RATE_SETTLING:
@@ -187,19 +203,11 @@ class Session:
             parameters.refresh()
 
     def _keep_streams(self, now: float) -> None:
-        """A reboot forgets them, and a ground station on the same link may change them."""
         firmware, period = self.firmware, self.firmware.state_period(self.parameters.values, self._rate)
-        if self.view.fault or not self._is_slow(now):
+        if self.view.fault or self.telemetry.state_rate(now) >= ENOUGH_RATE * self._rate:
             self._kept_up = now
-        is_lacking = self._is_slow(now) or self.view.status is None
-        if period != self._period or (is_lacking and self._is_due("streams", _CHORES, now)):
-            self._period, self._times["streams"] = period, now
-            streams = {**dict.fromkeys(firmware.state_messages, period), **_SLOW_STREAMS, **firmware.other_messages}
-            for number, interval in streams.items():
-                self._peer.command(mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, number, round(interval * 1e6))
-
-    def _is_slow(self, now: float) -> bool:
-        return self.telemetry.state_rate(now) < _ENOUGH_RATE * self._rate
+        states = dict.fromkeys(firmware.state_messages, period)
+        self._streams.keep({**states, **_SLOW_STREAMS, **firmware.other_messages}, now)
 
     def _is_due(self, what: str, period: float, now: float) -> bool:
         if now - self._times.get(what, -math.inf) < period:

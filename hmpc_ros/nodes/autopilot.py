@@ -19,6 +19,7 @@ from hmpc_ros.nodes.replies import Reply, offer_slow_trigger
 from hmpc_ros.settings.vehicle import first_model, tuned
 
 STOP_CALLED, LAND_CALLED = "the stop service was called", "the land service was called"
+_LANDED = "landed"  # the mission's reason after a touchdown
 _PATIENCE = 25.0  # s for the bridge's reply, which is more than all its own time-outs
 _EARLY = 3.0  # s for which a call waits for the autopilot to be found
 
@@ -115,15 +116,21 @@ class AutopilotOrders:
             self._mission.is_aloft = False
             reply(True, self._obey(self._mission.takeoff))
 
-        if self._is_engaged:
+        if self._is_engaged and self._mission.in_flight and not self._standing.landed:
+            raise HmpcError("The vehicle is in the air. Send it a target, or call land.")
+        if self._is_engaged and not self._mission.is_off:
             return climb(reply)
         if self._standing.landed:
             self._mission.check_takeoff()
         return self._ask("takeoff", climb, reply)
 
     def _arm(self, reply: Reply) -> None:
-        if self._mission.is_aloft or self._is_engaged:
-            self._obey(self._mission.arm)  # the bridge takes over only for a controller that is flying
+        mission, standing = self._mission, self._standing
+        is_down = mission.mode is Mode.CRASHED or (mission.is_off and mission.reason == _LANDED)
+        if is_down and standing.phase is not Phase.STANDING_BY:  # the autopilot takes seconds to agree
+            raise HmpcError("The vehicle has come down. Wait until it is disarmed, and call takeoff.")
+        if mission.is_aloft or self._is_engaged:
+            self._obey(mission.arm)  # the bridge takes over only for a controller that is flying
         self._ask("arm", lambda reply: reply(True, Mode.FLYING.value), reply)
 
     def _land(self, reply: Reply) -> None:
@@ -136,7 +143,7 @@ class AutopilotOrders:
     def _stop(self, reply: Reply) -> None:
         """The mission stops, whatever the autopilot says."""
         self._endings += 1
-        state = self._obey(partial(self._mission.stop, STOP_CALLED))
+        state = self._obey(partial(_stop_for_good, self._mission))
         self._ask("land", lambda _: reply(True, state), lambda _, why: reply(True, f"{state}. {why}"))
 
     def _ask(self, order: Order, on_success: Handler, reply: Reply) -> None:
@@ -149,6 +156,13 @@ class AutopilotOrders:
             then(False, "The mavlink node is not running. Call again once it is.")
 
 
+def _stop_for_good(mission: Mission) -> None:
+    """A crash keeps its own reason. The reason is stored, so this holds after a restart too."""
+    mission.stop(STOP_CALLED)
+    if not mission.reason.endswith(STOP_CALLED):
+        mission.reason += f"; {STOP_CALLED}"
+
+
 def _may_stand_by(mission: Mission) -> bool:
     """After `stop`, only `arm` or `takeoff` lets it fly again."""
-    return mission.reason != STOP_CALLED if mission.is_off else not mission.armed
+    return not mission.reason.endswith(STOP_CALLED) if mission.is_off else not mission.armed

@@ -203,16 +203,25 @@ def test_an_order_to_disarm_that_was_lost_does_not_land_the_pilots_next_flight(k
     assert (autopilot.mode, bench.phase) == ("pilot", "STANDING_BY")
 
 
-def test_a_vehicle_that_a_pilot_lifts_just_as_takeoff_switches_its_mode_is_not_left_at_zero_thrust():
-    bench, autopilot = ready(Autopilot("px4", advised=False))
+@both
+@pytest.mark.parametrize("later", [0.0, 0.05, 0.15])  # s, since its land detector lags
+def test_a_vehicle_that_a_pilot_lifts_just_as_takeoff_switches_its_mode_is_not_left_at_zero_thrust(kind, later):
+    bench, autopilot = ready(Autopilot(kind))
     autopilot.armed, request = True, bench.bridge.ask("takeoff")
     while autopilot.mode != "ours":
         bench.run(0.01)
+    bench.run(later)
     autopilot.fly_by_hand()
-    link = mavlink.MAVLink(None, 1, 1)
-    bench.noise = [(link.extended_sys_state_encode(0, 2).pack(link), ("127.0.0.1", 0))]
-    bench.run(0.3)
+    bench.run(0.13)
     assert (request.succeeded, autopilot.mode) == (False, "hold")
+    assert kind == "px4" or not autopilot.count("SET_ATTITUDE_TARGET")  # Guided holds until it gets one
+
+
+@both
+def test_one_that_the_pilot_has_only_armed_takes_off(kind):
+    bench, autopilot = ready(Autopilot(kind))
+    autopilot.armed = True
+    assert (bench.ask("takeoff"), autopilot.commands(ARMING)) == ("", [])
 
 
 @pytest.mark.parametrize(("has_radio", "mode"), [(True, "pilot"), (False, "hold")])

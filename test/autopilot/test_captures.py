@@ -63,6 +63,6 @@ def test_real_traffic_gives_the_tuning_and_consistent_states_and_no_control(
     assert np.linalg.norm(turned - states[1:, 10:] * steps) < 0.3 * np.linalg.norm(turned)
 
     sent = mavlink.MAVLink(None).parse_buffer(replay.sent)
-    assert {each.get_type() for each in sent} == {"HEARTBEAT", "PARAM_REQUEST_READ", "COMMAND_LONG"}
+    assert {each.get_type() for each in sent} == {"HEARTBEAT", "PARAM_REQUEST_READ", "COMMAND_LONG", "TIMESYNC"}
     asked = {each.command for each in sent if each.get_type() == "COMMAND_LONG"}
     assert asked == {mavlink.MAV_CMD_REQUEST_MESSAGE, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL}

@@ -3,7 +3,16 @@
 import math
 from typing import ClassVar
 
-from hmpc_ros.autopilot.firmware.base import ADVISED_TIMEOUT, LONGEST_TIMEOUT, Firmware, Modes, Rule, Values, hover_rule
+from hmpc_ros.autopilot.firmware.base import (
+    ADVISED_TIMEOUT,
+    HEARTBEAT_PERIOD,
+    LONGEST_TIMEOUT,
+    Firmware,
+    Modes,
+    Rule,
+    Values,
+    hover_rule,
+)
 from hmpc_ros.autopilot.link.packets import mavlink
 from hmpc_ros.autopilot.tuning import Tuning
 
@@ -12,6 +21,10 @@ _LEAST_UPRIGHTNESS = 0.1  # at which its angle boost ends
 _RATE_LIMITS = "ATC_RATE_R_MAX", "ATC_RATE_P_MAX", "ATC_RATE_Y_MAX"  # deg/s
 _SMOOTHING = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"  # s; they act in Guided mode too
 _RESPONSE = 0.04, 0.04, 0.2  # s without those. It feeds the rates forward, and its angle loop makes up what lags
+_FAILSAFE = "SYSID_MYGCS", "FS_GCS_ENABLE", "FS_GCS_TIMEOUT"
+_BRAKE = 7  # of FS_GCS_ENABLE
+_SOON = 2.0  # s, the least FS_GCS_TIMEOUT of its documented range
+_BEATS, _FASTEST_BEAT = 5, 0.1  # heartbeats within that time-out, so that a few may be lost; and s between two
 _TYPES = "QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL", "DECAROTOR", "DODECAROTOR"
 
 
@@ -48,7 +61,10 @@ class ArduPilot(Firmware):
         Rule("PILOT_THR_FILT", lambda cutoff: cutoff == 0, lambda _: 0, "it delays our thrust"),
     )
     required = "MOT_THST_HOVER", "GUID_OPTIONS", "ATC_ANGLE_BOOST"
-    optional = "GUID_TIMEOUT", "MOT_THST_EXPO", "ATC_RATE_FF_ENAB", "PILOT_THR_FILT", *_RATE_LIMITS, *_SMOOTHING[1:]
+    optional = (
+        *("GUID_TIMEOUT", "MOT_THST_EXPO", "ATC_RATE_FF_ENAB", "PILOT_THR_FILT"),
+        *(*_RATE_LIMITS, *_SMOOTHING[1:], *_FAILSAFE),
+    )
 
     def mode_arguments(self, mode: int) -> tuple[int, ...]:
         return (mode,)
@@ -63,3 +79,22 @@ class ArduPilot(Firmware):
 
     def thrust_factor(self, values: Values, uprightness: float) -> float:
         return max(uprightness, _LEAST_UPRIGHTNESS) if values["ATC_ANGLE_BOOST"] else 1.0
+
+    def failsafe_advice(self, values: Values, system: int) -> str:
+        """GUID_TIMEOUT only levels it. The ground station's failsafe alone can stop it, if that watches us."""
+        if not all(name in values for name in _FAILSAFE) or _failsafe_timeout(values, system) <= _SOON:
+            return ""
+        return (
+            "After a dead bridge or a cut link it would coast, and drift with the wind. To have it brake, set "
+            f"SYSID_MYGCS to {system}, FS_GCS_ENABLE to {_BRAKE} and FS_GCS_TIMEOUT to {_SOON:g} or less. "
+            "It then no longer watches your ground station, or takes its joystick."
+        )
+
+    def heartbeat_period(self, values: Values, system: int) -> float:
+        return min(max(_failsafe_timeout(values, system) / _BEATS, _FASTEST_BEAT), HEARTBEAT_PERIOD)
+
+
+def _failsafe_timeout(values: Values, system: int) -> float:
+    """s without our heartbeat, after which it acts."""
+    watched, action, timeout = (values.get(name, 0.0) for name in _FAILSAFE)
+    return timeout if action and watched == system else math.inf

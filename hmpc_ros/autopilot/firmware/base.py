@@ -8,6 +8,7 @@ from hmpc_ros.autopilot.tuning import Tuning
 
 Values = Mapping[str, float]  # parameters, by name
 ADVISED_TIMEOUT, LONGEST_TIMEOUT = 0.3, 0.5  # s. A rate of 2 rad/s that is held for longer turns the vehicle over
+HEARTBEAT_PERIOD = 1.0  # s, as is usual
 HOVER_RANGE = 0.05, 0.9  # of full thrust
 
 
@@ -69,6 +70,14 @@ class Firmware(ABC):
     def thrust_factor(self, values: Values, uprightness: float) -> float:
         """Cancels what it does to the thrust at this cosine of the tilt."""
         return 1.0
+
+    def failsafe_advice(self, values: Values, system: int) -> str:
+        """What only the user can decide, and so is never written. `system` is the vehicle's id, and ours."""
+        return ""
+
+    def heartbeat_period(self, values: Values, system: int) -> float:
+        """s between ours."""
+        return HEARTBEAT_PERIOD
 
     def may_pose_as_ground_station(self, values: Values) -> bool:
         return False

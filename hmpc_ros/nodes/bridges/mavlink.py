@@ -179,6 +179,7 @@ class MavlinkNode(FlightNode):
             "landed": status.landed if status else "unknown",
             "engaged": report.phase is Phase.ENGAGED,
             "state_rate_hz": report.state_rate,
+            "round_trip_s": "unknown" if report.round_trip is None else report.round_trip,
             "hover_thrust": tuning.hover if tuning else "unknown",
             "thrust_curve": tuning.curve if tuning else "unknown",
             "advice": " ".join(advice),
