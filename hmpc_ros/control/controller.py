@@ -126,6 +126,10 @@ class Controller:
         mission.review(self._situation(), planned=not self._failures)
         self._review_ramp()
         self._review_model(time)
+        if not mission.is_touching_down:
+            self._touchdown = None
+        elif self._touchdown is None:
+            self._touchdown = Touchdown(self.system, self._model_before(time), screen.state)
         if screen.miswiring:
             mission.fault(screen.miswiring)
         if mission.is_idle:
@@ -282,11 +286,8 @@ class Controller:
         command = self._plan(time, screen.state, self.guard.model)
         if self._probe is None:
             return command
-        if mission.is_touching_down:
-            self._touchdown = self._touchdown or Touchdown(self.system, self._model_before(time), screen.state)
+        if self._touchdown and mission.is_touching_down:
             command = self._touchdown.command(command, screen.state)
-        else:
-            self._touchdown = None
         return self._probe.added_to(command, self.freedom, screen.elapsed)
 
     def _model_before(self, contact: float) -> Model:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.control.manoeuvres import Descent
 from hmpc_ros.control.situation import Situation
-from hmpc_ros.systems.goals import VELOCITY
+from hmpc_ros.systems.goals import POSITION, VELOCITY
 
 _NEAR = 0.05  # m from the ground last known, within which a vehicle at rest is taken to stand on it
 _AT_ONCE, _FALLING = 0.2, 0.25  # s and m/s
@@ -67,13 +67,16 @@ class Sinking:
     """How a vehicle follows its descent. The first sign of a contact comes a second before the proof."""
 
     def __init__(self) -> None:
-        self.is_stalled = False
+        self.is_stalled = self.is_held_up = False
         self.speed = 0.0  # m/s, the highest of late
         self._shortfall = 0.0  # m
         self._height: float | None = None  # m, smoothed
 
     def add(self, now: Situation, descent: Descent) -> None:
-        climb, wanted = now.velocity[2], descent.at(np.array([now.time]))[0, VELOCITY][2]
+        """It also keeps `descent` near a vehicle that does not follow."""
+        setpoint = descent.at(np.array([now.time]))[0]
+        climb, wanted, above = now.velocity[2], setpoint[VELOCITY][2], now.position[2] - setpoint[POSITION][2]
+        self.is_held_up = now.is_held_up(descent.stay_below(now.position, above) if now.unfree else above)
         self.speed = max(-climb, self.speed - _FORGETTING * now.elapsed)
         if self._height is None:
             self._height = now.position[2]
@@ -83,4 +86,4 @@ class Sinking:
         self._shortfall = min(max(self._shortfall + (climb - wanted / 2) * now.elapsed, 0.0), 2 * _STALLED)
         if now.is_travelling or now.time - descent.start < _UNDER_WAY:
             self._shortfall = 0.0
-        self.is_stalled = self._shortfall > (0.0 if self.is_stalled else _STALLED) or now.is_held_up(descent)
+        self.is_stalled = self._shortfall > (0.0 if self.is_stalled else _STALLED) or self.is_held_up

@@ -46,13 +46,14 @@ class Descent(Hold):
     def braking_time(velocity: Sequence[float] | Array) -> float:
         return max(math.hypot(*velocity[:2]) / _BRAKING, 1e-3)
 
-    def height(self, time: float) -> float:
-        return float(self.at(np.array([time]))[0, 2])
+    def stay_below(self, position: Sequence[float], above: float) -> float:
+        """Follow a vehicle that is `above` m over the descent. Returns how far that is afterwards.
 
-    def stay_below(self, position: Sequence[float], time: float) -> None:
-        """On the ground, to correct a level error would tip the vehicle over. In the air, a long way down is a dive."""
+        On the ground, to correct a level error would tip the vehicle over. In the air, a long way down is a dive.
+        """
         self.points[0, :2] = position[:2]
-        self.points[0, 2] += max(position[2] - self.height(time) - _LEASH, 0.0)
+        self.points[0, 2] += max(above - _LEASH, 0.0)
+        return min(above, _LEASH)
 
     def at(self, times: Array) -> Array:
         setpoints, ages, braking = super().at(times), times - self.start, self.braking_time(self._velocity)

@@ -431,13 +431,11 @@ class Mission:
         if self._approach.anchor or now.time < descent.start:  # it is ours again, or the clock has gone back
             return self._descend()
         height, top = now.position[2], descent.top
-        if now.unfree:
-            descent.stay_below(now.position, now.time)
         self._sinking.add(now, descent)
         # One that has not sunk at all may be in the air, under another controller.
         patience = _CONTACT if top - height > _SUNK or self._ground.is_at(now) else self._settings.land_after
         has_passed = self._start == "groundless" and height < self._ground.height + _TOUCHDOWN < top + _CARRIED
-        if self._lasts("contact", now.is_held_up(descent), patience) or has_passed:
+        if self._lasts("contact", self._sinking.is_held_up, patience) or has_passed:
             self.stop("landed")
             if not has_passed:
                 self._ground.touch(now)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hmpc_ros.control.manoeuvres import Descent, Hold
+from hmpc_ros.control.manoeuvres import Hold
 
 _SETTLED = 0.4  # s at rest, after which a vehicle that does not answer is taken to stand on something
 _NOT_SINKING, _NOT_TRAVELLING = 0.35, 0.6  # m/s, which allow for an estimate that wanders
@@ -39,8 +39,7 @@ class Situation(NamedTuple):
     def is_travelling(self) -> bool:
         return math.hypot(*self.velocity[:2]) >= _NOT_TRAVELLING
 
-    def is_held_up(self, descent: Descent) -> bool:
-        """On contact the reference goes on sinking, and the vehicle does not."""
-        above = self.position[2] - descent.height(self.time)
+    def is_held_up(self, above: float) -> bool:
+        """On contact the reference goes on sinking, and the vehicle, which is `above` m over it, does not."""
         is_still = abs(self.velocity[2]) < _NOT_SINKING and not self.is_travelling
         return is_still and above > (_PRESSED if self.unfree else _PRESSED_HARD)

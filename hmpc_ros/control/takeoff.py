@@ -29,6 +29,13 @@ def hover_throttle(system: System, model: Model, state: Array) -> float:
     return float(min(idle / (idle - full), _MAX_THROTTLE)) if idle < min(full, 0) else _MAX_THROTTLE
 
 
+def split_thrust(system: System, command: Array) -> tuple[Array, Array]:
+    """The part of `command` that is collective thrust, and the rest, which steers."""
+    full = system.actuator_model.full_command
+    thrust = full * (command @ full) / (full @ full)
+    return thrust, command - thrust
+
+
 class ThrustRamp:
     """Sets the collective thrust, and leaves the steering to the planner."""
 
@@ -59,7 +66,7 @@ class ThrustRamp:
         return self._airframe.from_rigid_body(body)
 
     def command(self, planned: Array) -> Array:
-        steering = planned - self._full * (planned @ self._full) / (self._full @ self._full)
+        _, steering = split_thrust(self._system, planned)
         command = self._thrust * self._hover * self._full + min(self._thrust, 1.0) * steering
         return command.clip(*self._system.limits)
 

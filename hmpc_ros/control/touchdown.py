@@ -3,7 +3,7 @@
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.takeoff import hover_throttle
+from hmpc_ros.control.takeoff import hover_throttle, split_thrust
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import inverse, rotated
@@ -26,14 +26,14 @@ class Touchdown:
         assert system.airframe is not None
         self._system, self._airframe, self._model = system, system.airframe, model
         full, rest, (low, high) = system.actuator_model.full_command, system.rest_control(), system.limits
-        self._collective = np.outer(full, full) / (full @ full)
         steps, at_rest = _STEP * (high - low), self._turning(state, rest)
         effect = np.column_stack([self._turning(state, rest + step) - at_rest for step in np.diag(steps)]) / steps
-        self._steering = np.linalg.pinv(effect - effect @ self._collective, rcond=1e-6)
+        self._steering = np.linalg.pinv([split_thrust(system, row)[1] for row in effect], rcond=1e-6)
         self._least = _LEAST_THRUST * hover_throttle(system, model, state) * full
 
     def command(self, planned: Array, state: Array) -> Array:
-        body, thrust = self._airframe.to_rigid_body(state).copy(), np.maximum(self._collective @ planned, self._least)
+        body = self._airframe.to_rigid_body(state).copy()
+        thrust = np.maximum(split_thrust(self._system, planned)[0], self._least)
         rates = _LEVELLING * np.cross(_UP, rotated(inverse(body[3:7]), _UP))
         wanted, body[10:] = _DAMPING * (rates - body[10:]), rates
         lacking = wanted - self._turning(self._airframe.from_rigid_body(body), thrust)
