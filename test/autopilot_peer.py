@@ -42,6 +42,7 @@ class Autopilot:
         self.refuses, self.has_position, self.has_radio, self.resets = set(), True, False, 0
         self.time, self.heard, self.setpoint, self.steered = 0.0, [], np.zeros(4), -math.inf
         self.target = None  # ArduPilot's attitude target
+        self.detects_landing = True
         self._steps, self._output, self._streams = 0, b"", set()
         self._link = mavlink.MAVLink(self, system, 1)
         self._link.robust_parsing = True
@@ -109,7 +110,7 @@ class Autopilot:
                 self.state = self.plant.state
         elif self.armed and self.mode == "land":
             self.state[2] = max(self.state[2] - 2 * PERIOD, 0)
-            self.landed = self.state[2] == 0
+            self.landed = self.state[2] == 0 and self.detects_landing
         if self.plant and not (self.armed and self.mode == "ours"):
             self.state[7:] = 0
 

@@ -6,10 +6,9 @@ import sys
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 
-from hmpc_ros.nodes import bridges
+from hmpc_ros.nodes import bridges, dds
 from hmpc_ros.threads import ONE_THREAD
 
 # Nodes whose lateness harms nothing give way to the controller and the plant. With more, a busy core starves them.
@@ -29,8 +28,6 @@ def run(name: str) -> int:
         signal.signal(number, lambda number, _: signals.append(number))
     for variable, value in ONE_THREAD.items():
         os.environ.setdefault(variable, value)
-    if "FASTDDS_DEFAULT_PROFILES_FILE" not in os.environ:
-        os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(Path(__file__).with_name("fastdds.xml")))
     if name in _NICENESS:
         os.nice(_NICENESS[name])
         with suppress(AttributeError, OSError):  # on Linux, waking up then never interrupts a running process
@@ -41,11 +38,17 @@ def run(name: str) -> int:
         return bool(signals) or (supervisor is not None and os.getppid() != int(supervisor))
 
     from hmpc_ros.errors import HmpcError
-    from hmpc_ros.nodes.base import spin
+    from hmpc_ros.nodes.base import FlightNode, spin
+
+    dds_files = dds.configure(is_in_the_loop=name in ("controller", "mavlink"))
+
+    def make_node() -> FlightNode:
+        with dds_files:
+            return getattr(module, f"{module.__name__.rpartition('.')[2].title()}Node")()
 
     try:
         module = import_module(f"hmpc_ros.nodes.{_MODULES[name]}")
-        spin(getattr(module, f"{module.__name__.rpartition('.')[2].title()}Node"), should_stop)
+        spin(make_node, should_stop)
     except HmpcError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- By default a participant announces itself every 3 s, and a node that starts a moment late waits that long for its
-     peers. Nothing else is changed. Your own FASTRTPS_DEFAULT_PROFILES_FILE takes this file's place. -->
+     peers. dds.py may add to it. Your own FASTRTPS_DEFAULT_PROFILES_FILE takes this file's place. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="hmpc_ros" is_default_profile="true">
     <rtps>

@@ -1,11 +1,13 @@
 """The whole graph, over UDP, against a small autopilot in front of our simulator."""
 
+import mmap
 import os
 import select
 import signal
 import socket
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from autopilot_peer import HOVER, PERIOD, Autopilot
@@ -18,12 +20,23 @@ from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.assembly.plant import make_plant
 from hmpc_ros.settings.vehicle import first_model
 
+# The bridge's time-outs run on the autopilot's clock, so a busy machine is never a reason to hand back.
+SHARED_CLOCK = """
+import mmap, sys
+if "mavlink" in sys.orig_argv:
+    from hmpc_ros.autopilot.bridge import Bridge
+    with open({path!r}, "r+b") as file:
+        clock = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+    Bridge.__init__.__defaults__ = (*Bridge.__init__.__defaults__[:-1], lambda: clock[0])
+"""
+
 
 class Served(threading.Thread):
     """While it obeys, it waits for the answer to each state, so that a busy machine flies the same flight."""
 
     def __init__(self, kind):
         super().__init__(daemon=True)
+        self._clock, self._patience = [0.0], 5 * PERIOD
         true = {"output": "rates", "mismatch": "none", "command_max": 9.81 / 4 / HOVER, "sim.start": [0, 0, 0]}
         settings = make_settings(true)
         self.autopilot = Autopilot(kind, plant=make_plant(settings, first_model(settings)))
@@ -32,15 +45,24 @@ class Served(threading.Thread):
         self.socket.bind(("127.0.0.1", 0))
         self.url = f"udpout:127.0.0.1:{self.socket.getsockname()[1]}"
 
+    def share_clock(self, folder):
+        """Returns the environment for the nodes."""
+        (path := folder / "clock").write_bytes(bytes(8))
+        (folder / "sitecustomize.py").write_text(SHARED_CLOCK.format(path=str(path)))
+        with path.open("r+b") as file:
+            self._clock, self._patience = memoryview(mmap.mmap(file.fileno(), 0)).cast("d"), 0.3
+        return {"PYTHONPATH": f"{folder}{os.pathsep}{os.environ['PYTHONPATH']}"}
+
     def run(self):
         autopilot, address = self.autopilot, None
         while not self.is_over:
             output, began = autopilot.step(), time.monotonic()
+            self._clock[0] = autopilot.time
             if address:
                 self.socket.sendto(output, address)
             while True:
-                is_awaited = autopilot.armed and autopilot.mode == "ours" and not autopilot.landed
-                patience = 5 * PERIOD if is_awaited and autopilot.steered < autopilot.time else PERIOD
+                is_awaited = autopilot.armed and autopilot.mode == "ours" and autopilot.setpoint[0] > 0.02
+                patience = self._patience if is_awaited and autopilot.steered < autopilot.time else PERIOD
                 if not select.select([self.socket], [], [], max(began + patience - time.monotonic(), 0))[0]:
                     break
                 data, address = self.socket.recvfrom(4096)
@@ -57,24 +79,12 @@ def serve():
         each.socket.close()
 
 
-def fly_until(rig, autopilot, condition, then=None):
-    """On a busy machine the controller may be late, and the bridge then rightly hands back."""
-
-    def take_back():
-        if autopilot.mode == "hold" and autopilot.armed and rig.call("arm").success and then:
-            rig.call(then)
-        elif not autopilot.armed and not then and not condition():
-            rig.call("takeoff")
-        rig.spin(0.05)
-
-    rig.wait_for(condition, take_back)
-
-
 def test_an_autopilot_that_starts_late_flies_from_the_ground_to_the_ground(rig, serve):
     served = serve("px4")
     autopilot, landed = served.autopilot, rig.listen(Bool, "landed", LATCHED)
     batteries = rig.listen(BatteryState, "battery")
-    fly = rig.fly("plant:=mavlink", f"mavlink.url:={served.url}", "residual:=bias", "out:=out")
+    arguments = "plant:=mavlink", f"mavlink.url:={served.url}", "residual:=bias", "out:=out"
+    fly = rig.fly(*arguments, **served.share_clock(rig.folder))
     rig.wait_for(lambda: rig.reports["mavlink"])
     assert not rig.call("takeoff").success
     served.start()
@@ -82,9 +92,16 @@ def test_an_autopilot_that_starts_late_flies_from_the_ground_to_the_ground(rig, 
     assert not autopilot.armed
 
     assert rig.call("takeoff").success
-    fly_until(rig, autopilot, lambda: autopilot.state[2] > 0.3)
+    rig.wait_for(lambda: autopilot.state[2] > 0.3)
+    for node in ("controller", "mavlink"):  # with shared memory, a program that joins can block them for 0.33 s
+        assert "/dev/shm/fast" not in Path(f"/proc/{child(fly, node)}/maps").read_text()
+    autopilot.detects_landing = False
     assert rig.call("land").success
-    fly_until(rig, autopilot, lambda: not autopilot.armed and landed[-1].data, then="land")
+    rig.wait_for(lambda: autopilot.mode != "ours")
+    assert (autopilot.mode, autopilot.state[2]) == ("land", 0)
+    assert "has come down" in rig.call("arm").message
+    autopilot.detects_landing = True
+    rig.wait_for(lambda: not autopilot.armed and landed[-1].data)
     assert autopilot.plant.impact < 1
     assert False in [message.data for message in landed]
     assert (batteries[-1].voltage, batteries[-1].current) == pytest.approx((15.8, -12.5))
@@ -115,4 +132,44 @@ def test_a_pilot_hands_over_and_a_killed_controller_and_ctrl_c_each_leave_the_ve
     rig.wait_for(lambda: rig.call("arm").success)
     fly.send_signal(signal.SIGINT)
     assert (fly.wait(), autopilot.mode, autopilot.armed) == (0, "hold", True)
+    assert "Traceback" not in rig.output
+
+
+def test_takeoff_is_refused_in_the_air_and_stop_lands_and_bars_a_handover_even_after_a_crash(rig, serve):
+    served = serve("ardupilot")
+    autopilot, environment = served.autopilot, served.share_clock(rig.folder)
+    autopilot.plant = None  # it does not answer, so the controller doubts that it is free
+    autopilot.fly_by_hand()
+    served.start()
+    for node in ("mavlink", "controller"):
+        words = "-p", "plant:=mavlink", "-p", f"mavlink.url:={served.url}", "-p", "residual:=none"
+        rig.start_alone(node, *words, **environment)
+
+    def hand_over_in_vain(refusals):
+        autopilot.switch("pilot")
+        autopilot.fly_by_hand()
+        began = autopilot.time
+        rig.wait_for(lambda: autopilot.time > began + 2.1 and rig.reports["mavlink"]["mode"] == "Loiter")
+        autopilot.switch("ours")
+        rig.wait_for(lambda: rig.output.count("not taken as a handover") == refusals or "handed over" in rig.output)
+        assert "handed over" not in rig.output
+
+    rig.wait_for(lambda: int(rig.reports["controller"].get("steps", 0)) > 20)
+    assert rig.call("arm").success
+    rig.wait_for(lambda: rig.reports["controller"]["state"] == "degraded" and autopilot.setpoint[0])
+    assert "in the air" in rig.call("takeoff").message
+
+    autopilot.detects_landing = False
+    assert rig.call("stop").message == "stopped"
+    rig.wait_for(lambda: autopilot.mode == "land")
+    assert autopilot.armed
+    assert all(each.thrust > 0 for each in autopilot.heard if each.get_type() == "SET_ATTITUDE_TARGET")
+    hand_over_in_vain(1)
+
+    assert rig.call("arm").success
+    autopilot.state[3:7] = 0, 1, 0, 0
+    rig.wait_for(lambda: not autopilot.armed)
+    assert rig.call("stop").message == "crashed"
+    autopilot.state[3:7] = 1, 0, 0, 0
+    hand_over_in_vain(2)
     assert "Traceback" not in rig.output

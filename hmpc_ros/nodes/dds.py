@@ -1,0 +1,61 @@
+"""How a node's process sets up Fast DDS. A profile or transports of the user's own are left as they are."""
+
+import os
+import socket
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+_PROFILE, _PROFILE_VARIABLE = Path(__file__).with_name("fastdds.xml"), "FASTRTPS_DEFAULT_PROFILES_FILE"
+_TRANSPORTS_VARIABLE, _RANGE_VARIABLE = "FASTDDS_BUILTIN_TRANSPORTS", "ROS_AUTOMATIC_DISCOVERY_RANGE"
+# What rmw_fastrtps makes of the range LOCALHOST, but for shared memory. The empty locator turns multicast off.
+_LOCAL_PARTS = {
+    "<participant ": """<transport_descriptors><transport_descriptor>
+        <transport_id>udp</transport_id><type>UDPv4</type><maxInitialPeersRange>32</maxInitialPeersRange>
+      </transport_descriptor></transport_descriptors>""",
+    "<builtin>": """<userTransports><transport_id>udp</transport_id></userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>""",
+    "<discovery_config>": """<metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
+      <initialPeersList>{peers}</initialPeersList>""",
+}
+
+
+def configure(is_in_the_loop: bool) -> ExitStack:
+    """Call it before ROS starts, and close the result once the node is there.
+
+    When a program joins, Fast DDS checks its shared-memory port, and may sleep for 0.33 s while it blocks every
+    publish. So a node that is between the vehicle's state and its command uses UDP alone.
+    """
+    files = ExitStack()
+    if {"FASTDDS_DEFAULT_PROFILES_FILE", _PROFILE_VARIABLE} & os.environ.keys():
+        return files
+    os.environ[_PROFILE_VARIABLE] = str(_PROFILE)
+    if not is_in_the_loop or _TRANSPORTS_VARIABLE in os.environ:
+        return files
+    os.environ[_TRANSPORTS_VARIABLE] = "UDPv4"
+    if os.environ.get(_RANGE_VARIABLE) == "LOCALHOST" and _will_read_the_profile():
+        # That range adds shared memory whatever is asked for, so the profile takes over its job.
+        with suppress(OSError, UnicodeError):
+            path = Path(files.enter_context(tempfile.TemporaryDirectory()), _PROFILE.name)
+            path.write_text(_local_profile())
+            os.environ[_PROFILE_VARIABLE], os.environ[_RANGE_VARIABLE] = str(path), "SYSTEM_DEFAULT"
+    return files
+
+
+def _will_read_the_profile() -> bool:
+    """If not, the node would look for peers on the whole network."""
+    from rclpy.utilities import get_rmw_implementation_identifier
+
+    is_overruled = os.environ.get("ROS_LOCALHOST_ONLY") == "1" or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
+    return not is_overruled and get_rmw_implementation_identifier() == "rmw_fastrtps_cpp"
+
+
+def _local_profile() -> str:
+    """The hosts are resolved here, since Fast DDS would drop the whole profile for one that it cannot resolve."""
+    hosts = [*filter(None, os.environ.get("ROS_STATIC_PEERS", "").split(";")), "127.0.0.1"]
+    addresses = map(socket.gethostbyname, hosts)
+    peers = "".join(f"<locator><udpv4><address>{address}</address></udpv4></locator>" for address in addresses)
+    profile = _PROFILE.read_text()
+    for tag, part in _LOCAL_PARTS.items():
+        profile = profile.replace(tag, part.format(peers=peers) + tag)
+    return profile
