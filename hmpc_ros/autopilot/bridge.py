@@ -156,10 +156,8 @@ class Bridge:
         self._notes.append(Text(self._clock(), True, words))
 
     def _beat(self, now: float) -> None:
-        session, period = self._session, HEARTBEAT_PERIOD
-        if session:
-            period = session.firmware.heartbeat_period(session.parameters.values, self._peer.ids[0])
-        self._next_beat = now + period
+        session = self._session
+        self._next_beat = now + (session.heartbeat_period if session else HEARTBEAT_PERIOD)
         poses = session and session.firmware.may_pose_as_ground_station(session.parameters.values)
         for kind in (mavlink.MAV_TYPE_ONBOARD_CONTROLLER, *([mavlink.MAV_TYPE_GCS] if poses else [])):
             self._peer.send(

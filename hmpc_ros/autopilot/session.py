@@ -104,6 +104,12 @@ class Session:
             found.append("States come more slowly than rate asks for. Use a faster link, or lower rate.")
         return found
 
+    @property
+    def heartbeat_period(self) -> float:
+        """s. Until the parameters are read, a failsafe with any time-out may be watching us."""
+        wanted = self.firmware.heartbeat_period(self.parameters.values, self._peer.ids[0]) if self.tuning else 0.0
+        return max(wanted, _POLLING)
+
     # What the authority asks for.
 
     def steer(self, command: Sequence[float], now: float) -> None:

@@ -108,3 +108,9 @@ def test_ardupilots_failsafe_is_advised_but_never_written_and_gets_the_heartbeat
     assert autopilot.count("HEARTBEAT") - before == pytest.approx(beats, abs=1)
     assert any("set SYSID_MYGCS to 3" in advice for advice in bench.bridge.report().advice) == is_advised
     assert (bench.ask("takeoff"), autopilot.count("PARAM_SET")) == ("", 0)
+
+
+def test_a_short_failsafe_does_not_trip_while_its_time_out_is_still_unread():
+    autopilot = Autopilot("ardupilot", SYSID_MYGCS=1, FS_GCS_ENABLE=7, FS_GCS_TIMEOUT=0.5)
+    Bench(autopilot).run(0.5)
+    assert autopilot.count("HEARTBEAT") > 2

@@ -24,7 +24,7 @@ _RESPONSE = 0.04, 0.04, 0.2  # s without those. It feeds the rates forward, and 
 _FAILSAFE = "SYSID_MYGCS", "FS_GCS_ENABLE", "FS_GCS_TIMEOUT"
 _BRAKE = 7  # of FS_GCS_ENABLE
 _SOON = 2.0  # s, the least FS_GCS_TIMEOUT of its documented range
-_BEATS, _FASTEST_BEAT = 5, 0.1  # heartbeats within that time-out, so that a few may be lost; and s between two
+_BEATS = 5  # heartbeats within that time-out, so that a few may be lost
 _TYPES = "QUADROTOR", "HEXAROTOR", "OCTOROTOR", "TRICOPTER", "COAXIAL", "DECAROTOR", "DODECAROTOR"
 
 
@@ -91,7 +91,7 @@ class ArduPilot(Firmware):
         )
 
     def heartbeat_period(self, values: Values, system: int) -> float:
-        return min(max(_failsafe_timeout(values, system) / _BEATS, _FASTEST_BEAT), HEARTBEAT_PERIOD)
+        return min(_failsafe_timeout(values, system) / _BEATS, HEARTBEAT_PERIOD)
 
 
 def _failsafe_timeout(values: Values, system: int) -> float:
