@@ -18,6 +18,8 @@ _HOMES = {
     "HmpcError": "errors",
     "Constants": "schema:Section",
     "System": "systems.base",
+    "Task": "planning.task",
+    "Limit": "planning.task",
     "Term": "systems.terms",
     "Model": "residuals.model",
     "load_model": "residuals.model_file",

@@ -8,6 +8,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.gentleness import Gentleness
+from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
@@ -58,6 +59,7 @@ class Controller:
         self.margin = Margin(planner, self.guard, settings.margin)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
+        self._lookout = Lookout(planner, self.mission, settings)
         self._ramp: ThrustRamp | None = None
         self._touchdown: Touchdown | None = None
         self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
@@ -151,6 +153,7 @@ class Controller:
         self.setpoint = np.where(self.system.free_axes, wanted, screen.position)
         self.error = math.dist(screen.position, self.setpoint)
         self._nudge(path)
+        self._lookout.review(time)
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
@@ -298,6 +301,7 @@ class Controller:
         state = self._compensator.predicted(state)
         setpoints = self._setpoints(time + self._compensator.lead)
         model = self._compensator.plannable(model)
+        self.planner.surroundings.time = time + self._compensator.lead
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
             if plan.outcome is not Outcome.FAILED:

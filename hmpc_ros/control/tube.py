@@ -46,7 +46,8 @@ def _responses(problem: Problem, pace: float) -> Array:
     acceleration, rest = system.acceleration(state, control), system.rest_state(PLACE_OF_REST)
     setpoint = np.zeros(SETPOINT_SIZE)
     setpoint[POSITION], setpoint[HEADING] = system.locate(rest), system.heading(rest)
-    errors = problem.errors(state, control, acceleration, ca.SX(ca.DM(setpoint)), ca.SX(ca.DM(Restraint(pace))))
+    numbers = np.append(Restraint(pace), problem.first_numbers[len(Restraint()) :])
+    errors = problem.errors(state, control, acceleration, ca.SX(ca.DM(setpoint)), ca.SX(ca.DM(numbers)))
     motion = system.costed_motion(state, acceleration)
     # 1 − cos(tilt) is half the tilt's square, so the Hessian of the cosine measures the tilt.
     sinking = ca.SX(size, 1) if motion.up is None else -ca.gradient(motion.up, state)

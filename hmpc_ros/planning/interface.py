@@ -2,16 +2,22 @@
 
 from abc import ABC, abstractmethod
 from enum import Enum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN
 from hmpc_ros.planning.costs.restraint import Restraint
-from hmpc_ros.planning.limits.surroundings import Surroundings
+from hmpc_ros.planning.limits.breaches import Breach, Breaches
+from hmpc_ros.planning.limits.surroundings import SPEED, Surroundings
+from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.task import flattened
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.schema import Section
 
 _STALLED = 0.05  # of the way to the goal
 _NUDGE = 0.3  # in each velocity's own unit
@@ -39,6 +45,7 @@ class Planner(ABC):
     """Holds the last plan, which warm-starts the next."""
 
     slow_path: str | None = None  # why this planner is not on its tuned path, if it is not
+    walls: Walls  # around the last plan
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -48,6 +55,7 @@ class Planner(ABC):
         self._rest_control = system.rest_control()
         self.restraint = Restraint()
         self.surroundings = Surroundings(horizon + 1)
+        self._numbers, self._last_setpoints = problem.first_numbers.copy(), np.zeros((horizon + 1, AHEAD))
         self._model: Model | None = None
         self._warm = False
 
@@ -61,6 +69,7 @@ class Planner(ABC):
         if not self._warm:
             self._restart(state)
             self._warm, elapsed = True, 0.0
+        self._last_setpoints = setpoints
         outcome = self._improve(state, setpoints, self.problem.period if elapsed is None else elapsed)
         if outcome is Outcome.FAILED:
             self._restart(state)
@@ -79,7 +88,37 @@ class Planner(ABC):
 
     def restrain(self, restraint: Restraint) -> None:
         """Plan with these numbers in the cost from now on."""
-        self.restraint = restraint
+        self.restraint = self._numbers[: len(restraint)] = restraint
+        self._tune(self._numbers)
+
+    def tune(self, parameters: Section) -> None:
+        """Plan with these values of the task's `Parameters` from now on."""
+        values = flattened(parameters)
+        if values.size != self._numbers.size - len(self.restraint) or not np.isfinite(values).all():
+            raise HmpcError("A task's parameters must be finite, and each must keep its length. Send other values.")
+        self._numbers[len(self.restraint) :] = values
+        self._tune(self._numbers)
+
+    def breach(self) -> Breach | None:
+        """The limit that the last plan passes furthest, if it passes any."""
+        if not self._warm:
+            return None
+        given = self._given(self._last_setpoints)
+        return self._breaches.worst(self.states, self.controls, given, self._numbers, self.walls.table)
+
+    @cached_property
+    def _breaches(self) -> Breaches:
+        return Breaches(self.problem, self.surroundings)
+
+    def _given(self, setpoints: Array) -> Array:
+        """(nodes, GIVEN_SIZE)."""
+        given = np.zeros((len(setpoints), GIVEN_SIZE))
+        given[:, :AHEAD], given[:, AHEAD], given[-1, IS_LAST] = setpoints, self.problem.times, 1
+        given[:, SPEED_MARGIN:] = self.surroundings.margins[:, SPEED:]
+        return given
+
+    def _tune(self, numbers: Array) -> None:  # noqa: B027
+        """Copy the values of `problem.tunable` to wherever `_improve` reads them."""
 
     def reset(self) -> None:
         """Forget the last plan."""

@@ -1,20 +1,26 @@
 """The optimal control problem that every planner solves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from types import SimpleNamespace
 
 import casadi as ca
 import numpy as np
 from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.costs.total import CostSettings
+from hmpc_ros.planning.limits.state import StateLimits
+from hmpc_ros.planning.task import Task, flattened, named
 from hmpc_ros.residuals.model import term_matrix
 from hmpc_ros.residuals.network import network_features
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import Errors, Setpoint
+
+_RESTRAINT = len(Restraint())
 
 
 class IpoptSettings(Section):
@@ -58,7 +64,8 @@ class PlannerSettings(Section):
 class Problem:
     """Minimise  Σₖ state_weights[k] ‖errors.of_state‖² + effort_weights[k] ‖errors.of_effort‖²
 
-    over the nodes k = 0 … horizon, with one RK4 step and one constant control for each interval, within the limits.
+    over the nodes k = 0 … horizon, with one RK4 step and one constant control for each interval, within the limits
+    on the controls, `limits`, and the walls of limits/walls.py.
     """
 
     system: System
@@ -66,6 +73,7 @@ class Problem:
     cost: CostSettings
     period: float  # s between states
     inputs: tuple[str, ...]  # the feature groups that a model's network may take
+    task: Task = field(default_factory=Task)
 
     @cached_property
     def intervals(self) -> Array:
@@ -97,9 +105,69 @@ class Problem:
         residual = term_matrix(system, state, control) @ coefficients + network_output
         return ca.vertcat(system.kinematics(state), system.acceleration(state, control) + residual)
 
+    @cached_property
+    def tunable(self) -> ca.SX:
+        """The numbers that may change in flight: a `Restraint`, and then the task's parameters."""
+        return ca.SX.sym("tunable", len(self.first_numbers))
+
+    @cached_property
+    def first_numbers(self) -> Array:
+        return np.concatenate([Restraint(), flattened(self.task.parameters)])
+
+    def named(self, tunable: ca.SX) -> SimpleNamespace:
+        return named(tunable[_RESTRAINT:], self.task.parameters)
+
+    def instant(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, given: ca.SX, tunable: ca.SX) -> Instant:
+        restraint, ahead = Restraint(*ca.vertsplit(tunable[:_RESTRAINT])), given[AHEAD] if given.numel() > AHEAD else 0
+        motion, cost = self.system.costed_motion(state, acceleration), self.cost.restrained(restraint)
+        return Instant(self.system, state, motion, Setpoint.of(given), cost, restraint, control, ahead)
+
     def errors(
-        self, state: ca.SX, control: ca.SX, acceleration: ca.SX, setpoint: ca.SX, restraint: ca.SX | None = None
+        self, state: ca.SX, control: ca.SX, acceleration: ca.SX, given: ca.SX, tunable: ca.SX | None = None
     ) -> Errors:
-        """`restraint` stands for the numbers of a `Restraint`."""
-        cost = self.cost if restraint is None else self.cost.restrained(Restraint(*ca.vertsplit(restraint)))
-        return self.system.errors(state, control, acceleration, Setpoint.of(setpoint), cost)
+        """`given` is a node's setpoint, with or without the rest of what a node is given."""
+        tunable = ca.DM(self.first_numbers) if tunable is None else tunable
+        now = self.instant(state, control, acceleration, given, tunable)
+        usual = self.system.errors(state, control, acceleration, now.goal, now.cost)
+        if (own := self._task_errors) is None:
+            return usual
+        added = own(state, control, acceleration, ca.vertcat(given, ca.DM(GIVEN_SIZE - given.numel(), 1)), tunable)
+        return Errors(*(ca.vertcat(*parts) for parts in zip(usual, added, strict=True)))
+
+    @cached_property
+    def _task_errors(self) -> ca.Function | None:
+        """Those of the state, and those that use the control or the acceleration."""
+        acceleration, given = ca.SX.sym("acceleration", len(self.system.velocities)), ca.SX.sym("given", GIVEN_SIZE)
+        symbols = [*self.system.symbols(), acceleration, given, self.tunable]
+        if (own := self.task.errors(self.instant(*symbols), self.named(self.tunable))) is None:
+            return None
+        parts: list[list[ca.SX]] = [[ca.SX(0, 1)], [ca.SX(0, 1)]]
+        for row in ca.vertsplit(ca.vec(ca.SX(own))):
+            parts[ca.depends_on(row, ca.vertcat(symbols[1], acceleration))].append(row)
+        return ca.Function("task", symbols, [ca.vertcat(*part) for part in parts])
+
+    @cached_property
+    def limits(self) -> StateLimits:
+        return StateLimits(self)
+
+    def has_limit(self, name: str) -> bool:
+        """A system with a cost that is all its own has only those limits of `cost` that somebody has changed."""
+        is_changed = getattr(self.cost, name) != CostSettings.model_fields[name].default
+        return bool(self.cost.limit) and (is_changed or self._survey[1])
+
+    @property
+    def cost_scale(self) -> float:
+        """Roughly what a unit error in every state costs, at rest."""
+        return self._survey[0]
+
+    @cached_property
+    def _survey(self) -> tuple[float, bool]:
+        """The cost's scale, and whether it builds on the usual cost, which alone reads the restraint."""
+        system, (state, control) = self.system, self.system.symbols()
+        acceleration, given = ca.SX.sym("acceleration", len(system.velocities)), ca.SX.zeros(GIVEN_SIZE)
+        errors = ca.vertcat(*self.errors(state, control, acceleration, given, self.tunable))
+        slopes = ca.jacobian(errors, ca.vertcat(state, acceleration))
+        at_rest = system.rest_state((0.0, 0.0, 0.0)), np.mean(system.limits, axis=0), 0, self.first_numbers
+        values = ca.Function("slopes", [state, control, acceleration, self.tunable], [slopes])(*at_rest).full()
+        scale = float(np.sum(values[np.isfinite(values)] ** 2))
+        return scale or 1.0, ca.depends_on(errors, self.tunable[:_RESTRAINT])

@@ -23,10 +23,10 @@ SYSTEMS = ["quadrotor", "quadrotor-rates", "planar", "pendulum1", "pendulum2", "
 both_forms = pytest.mark.parametrize("form", [CompiledRti, NumpyRti])
 
 
-def problem_of(name="quadrotor", **settings):
+def problem_of(name="quadrotor", limit=1000, **settings):
     system = system_class(name)()
     settings = PlannerSettings(**{"horizon": 10, "interval": 0.03, **settings})
-    return Problem(system, settings, CostSettings(), 0.01, system.network_inputs)
+    return Problem(system, settings, CostSettings(limit=limit), 0.01, system.network_inputs)
 
 
 def model_of(problem, hidden=(13, 9)):
@@ -110,7 +110,7 @@ def daqp_controls(dynamics, cost, controls, limits):
 
 
 def test_the_riccati_solver_agrees_with_daqp_on_saturated_problems():
-    problem = problem_of()
+    problem = problem_of(limit=0)
     planner, model, limits = CompiledRti(problem), model_of(problem), problem.system.limits
     sweeps, saturated = [], []
     for seed in range(30):
@@ -126,8 +126,8 @@ def test_the_riccati_solver_agrees_with_daqp_on_saturated_problems():
     assert np.median(sweeps) > 1
 
 
-def test_daqp_takes_over_when_the_active_set_does_not_settle(monkeypatch):
-    problem = problem_of("planar")
+def test_the_dual_method_takes_over_when_the_active_set_does_not_settle(monkeypatch):
+    problem = problem_of("planar", limit=0)
     patient, model = CompiledRti(problem), model_of(problem)
     monkeypatch.setattr(rti, "MAX_SWEEPS", 1)
     impatient = CompiledRti(problem)
@@ -135,7 +135,7 @@ def test_daqp_takes_over_when_the_active_set_does_not_settle(monkeypatch):
         assert planner.plan(*situation(problem, spread=2), model).outcome is Outcome.SOLVED
     assert patient.sweeps > 1
     assert impatient.sweeps == 0
-    assert_same_plan(patient, impatient, share=1e-7)
+    assert_same_plan(patient, impatient, share=1e-6)
 
 
 @both_forms

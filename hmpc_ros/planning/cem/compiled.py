@@ -7,13 +7,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
-from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
 from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 # Samples are many, so unlike the intervals of a horizon they fill the widest registers.
 _WIDEST_LANES = "#ifdef __AVX512F__\n#define LANES 16\n#endif\n"
@@ -41,9 +39,9 @@ class CompiledRollouts(Rollouts):
         library.rollout_points.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 2)
         library.rollout_factor.argtypes = (ctypes.c_int, *[ctypes.c_void_p] * 4)
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
-        self.restrain(self._restraint)
+        self.tune(self._numbers)
         size, width, nodes = system.state_size, len(system.controls), horizon + 1
-        shapes = size, (nodes, SETPOINT_SIZE), (nodes, size), (horizon, width), (horizon, width, size)
+        shapes = size, (nodes, self.node_size), (nodes, size), (horizon, width), (horizon, width, size)
         self._course = [np.zeros(shape, np.float32) for shape in shapes]
         constants = [_floats(array) for array in (self.durations, self.node_weights, *system.limits)]
         self._arrays = (aligned_bytes(library.rollout_memory_size()), *constants, *self._course)
@@ -54,8 +52,8 @@ class CompiledRollouts(Rollouts):
             problem.settings.network_at_every_stage,
         )
 
-    def restrain(self, restraint: Restraint) -> None:
-        self._kernel_model.restrain(restraint)
+    def tune(self, numbers: Array) -> None:
+        self._kernel_model.tune(numbers)
 
     def load(self, model: Model) -> None:
         self._kernel_model.load(model)
@@ -88,12 +86,12 @@ class CompiledRollouts(Rollouts):
     def _generate(self) -> LaneCode:
         system = self.problem.system
         code = LaneCode(
-            self._tunable,
+            self.problem.tunable,
             NX=system.state_size,
             NU=len(system.controls),
             NA=len(system.velocities),
             NZ=self.expressions["features"][1].numel(),
-            NR=SETPOINT_SIZE,
+            NR=self.node_size,
             STATE_ERRORS=self.error_counts[0],
             EFFORT_ERRORS=self.error_counts[1],
             **NETWORK_LIMITS,

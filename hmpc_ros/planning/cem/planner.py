@@ -8,8 +8,8 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.noise_shape import NoiseShape, shape_along
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
-from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
+from hmpc_ros.planning.native.kernel_walls import quickest_walls
 from hmpc_ros.residuals.model import Model
 
 # The moves that are tried after each round, as multiples of the elites' mean and of the best sample.
@@ -26,6 +26,7 @@ class Cem(Planner):
         problem = rollouts.problem
         super().__init__(problem)
         self.rollouts, self._settings = rollouts, problem.settings.cem
+        self.walls = quickest_walls(problem, self.surroundings)
         self._random = np.random.default_rng(seed)
         settings, (horizon, width) = self._settings, self.controls.shape
         self.offsets = np.zeros((horizon, width, settings.samples), np.float32)
@@ -42,9 +43,8 @@ class Cem(Planner):
         self.deviation = _FIRST_DEVIATION
         self.cost = np.inf  # of the plan
 
-    def restrain(self, restraint: Restraint) -> None:
-        super().restrain(restraint)
-        self.rollouts.restrain(restraint)
+    def _tune(self, numbers: Array) -> None:
+        self.rollouts.tune(numbers)
 
     def _load(self, model: Model) -> None:
         self.rollouts.load(model)
@@ -63,6 +63,8 @@ class Cem(Planner):
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
         with np.errstate(all="ignore"):  # a sample that blows up just loses
             self._shift(elapsed)
+            path = np.vstack([state, self.states[1:]])
+            setpoints = self.rollouts.limits.values(path, self._given(setpoints), self._numbers, self.walls)
             try:
                 shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
             except np.linalg.LinAlgError:

@@ -7,19 +7,22 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.planning.limits.packed import PackedLimits
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.goals import excess
 from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
+
+_STIFFNESS = 1.0  # a limit's weight on its squared excess, in units of its price over its scale
+_ROUNDING = 1e-3  # of a limit's scale
 
 
 class Course(NamedTuple):
     """What all samples share. A sample's control is  controls[k] + gains[k] (state − states[k]) + its offset[k]."""
 
     start: Array  # (state size,)
-    setpoints: Array  # (horizon + 1, SETPOINT_SIZE)
+    setpoints: Array  # (horizon + 1, node size): the rows of `PackedLimits.values`, which begin with the setpoint
     states: Array  # (horizon + 1, state size)
     controls: Array  # (horizon, control size)
     gains: Array  # (horizon, control size, state size)
@@ -28,11 +31,14 @@ class Course(NamedTuple):
 class Rollouts(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem, system = problem, problem.system
-        state, control = system.symbols()
-        coefficients, setpoint = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("setpoint", SETPOINT_SIZE)
+        self.limits = limits = PackedLimits(problem)
+        state, control, setpoint = limits.state, limits.control, limits.node
+        coefficients, self.node_size = ca.SX.sym("coefficients", len(system.term_names)), setpoint.numel()
         output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
-        self._tunable, self._restraint = Restraint.symbols(), Restraint()
-        errors = problem.errors(state, control, acceleration, setpoint, self._tunable)
+        self._numbers = problem.first_numbers
+        of_state, of_effort = problem.errors(state, control, acceleration, limits.given, problem.tunable)
+        passed = excess(ca.vertcat(limits.excesses(_ROUNDING), ca.mmax(limits.beyond_walls)), 0)
+        errors = ca.vertcat(ca.sqrt(_STIFFNESS * limits.prices / limits.scales) * passed, of_state), of_effort
         node = {"state": state, "control": control}
         self.expressions = {
             "features": (node, problem.features(state, control)),
@@ -47,8 +53,9 @@ class Rollouts(ABC):
         self.node_weights = np.column_stack([problem.state_weights, problem.effort_weights])
         self.error_weights = np.repeat(self.node_weights, self.error_counts, axis=1)  # (horizon + 1, errors)
 
-    def restrain(self, restraint: Restraint) -> None:
-        self._restraint = restraint
+    def tune(self, numbers: Array) -> None:
+        """Take the values of `problem.tunable`."""
+        self._numbers = numbers
 
     @abstractmethod
     def load(self, model: Model) -> None:
@@ -90,7 +97,7 @@ class ArrayRollouts(Rollouts):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._features, self._rate, self._errors = (
-            Numeric([*inputs.values(), *([self._tunable] if name == "errors" else [])], [output])
+            Numeric([*inputs.values(), *([problem.tunable] if name == "errors" else [])], [output])
             for name, (inputs, output) in self.expressions.items()
         )
 
@@ -99,7 +106,7 @@ class ArrayRollouts(Rollouts):
 
     def advance(self, points: Array) -> Array:
         system = self.problem.system
-        ends = np.cumsum([len(system.controls), system.state_size, SETPOINT_SIZE])
+        ends = np.cumsum([len(system.controls), system.state_size, self.node_size])
         controls, states, setpoints, durations = np.split(points.T.astype(float), ends, axis=1)
         return np.hstack(self._step(states, controls, setpoints, durations)).T
 
@@ -134,4 +141,4 @@ class ArrayRollouts(Rollouts):
 
         change = rk4_step(rate, states, durations) - states
         accelerations = rates[0][:, self.problem.system.velocity_part]
-        return change, self._errors(states, controls, accelerations, setpoints, self._restraint)[0]
+        return change, self._errors(states, controls, accelerations, setpoints, self._numbers)[0]

@@ -1,4 +1,4 @@
-"""What a cost term or a soft limit is given, and what it returns."""
+"""What a cost term or a limit is given, and what it returns."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,10 +7,13 @@ import casadi as ca
 
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.systems.base import Motion, System
-from hmpc_ros.systems.goals import Setpoint
+from hmpc_ros.systems.goals import SETPOINT_SIZE, Setpoint
 
 if TYPE_CHECKING:
     from hmpc_ros.planning.costs.total import CostSettings
+
+# What each node is given: its setpoint, and then these.
+AHEAD, IS_LAST, SPEED_MARGIN, TILT_MARGIN, GIVEN_SIZE = range(SETPOINT_SIZE, SETPOINT_SIZE + 5)
 
 
 class Instant(NamedTuple):
@@ -22,6 +25,8 @@ class Instant(NamedTuple):
     goal: Setpoint
     cost: "CostSettings"
     restraint: Restraint = Restraint()
+    control: ca.SX = None  # a task is given these two
+    ahead: ca.SX = 0.0  # s from the state that is planned from
 
 
 CostTerm = Callable[[Instant], "ca.SX | None"]  # weighted errors, or None for a system that the term does not suit

@@ -16,10 +16,6 @@ class Restraint(NamedTuple):
     pace: Any = 1.0  # of turning, and of the level motion that follows from it
     max_tilt: Any = math.pi  # rad. It counts where it is below cost.max_tilt.
 
-    @classmethod
-    def symbols(cls) -> ca.SX:
-        return ca.SX.sym("restraint", len(cls._fields))
-
     @property
     def paces(self) -> ca.SX:
         """Along the world's x, y and z. The height's loop is of lower order, with twice the delay margin."""

@@ -3,8 +3,7 @@
 import casadi as ca
 from pydantic import PrivateAttr
 
-from hmpc_ros.planning import constraints
-from hmpc_ros.planning.costs import attitude, balance, tracking
+from hmpc_ros.planning.costs import attitude, balance, tracking, trespass
 from hmpc_ros.planning.costs.instant import CostTerm, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.schema import Section, setting
@@ -15,7 +14,9 @@ from hmpc_ros.systems.goals import Errors, Setpoint
 STATE_TERMS: tuple[CostTerm, ...] = (
     tracking.position,
     tracking.velocity,
-    *constraints.SOFT_LIMITS,
+    trespass.speed,
+    trespass.tilt,
+    trespass.height,
     attitude.heading,
     attitude.body_rates,
     balance.upright,
@@ -26,7 +27,7 @@ EFFORT_TERMS: tuple[CostTerm, ...] = (tracking.acceleration, attitude.angular_ac
 
 
 class CostSettings(Section):
-    """Weights on squared errors, and soft limits."""
+    """Weights on squared errors, and limits."""
 
     position: float = setting(400.0, "Weight on the position error.", "1/m²", gt=0, le=1e6)
     velocity: float = setting(8.0, "Weight on the velocity error.", "s²/m²", ge=0, le=1e6)
@@ -37,10 +38,10 @@ class CostSettings(Section):
         0.025, "Weight on angular acceleration. More is gentler, and tolerates more delay.", "s⁴/rad²", gt=0, le=1e6
     )
     terminal: float = setting(4.0, "Factor on the state's weights at the end of the horizon.", ge=0, le=1e4)
-    max_speed: float = setting(6.0, "Soft limit on speed.", "m/s", gt=0, le=100)
-    max_tilt: float = setting(60.0, "Soft limit on tilt.", "deg", gt=0, le=180)
-    min_height: float = setting(0.15, "Soft limit on height. It gives way to a lower reference.", "m")
-    limit: float = setting(1000.0, "Weight on passing a soft limit.", ge=0, le=1e6)
+    max_speed: float = setting(6.0, "Limit on speed.", "m/s", gt=0, le=100)
+    max_tilt: float = setting(60.0, "Limit on tilt.", "deg", gt=0, le=180)
+    min_height: float = setting(0.15, "Limit on height. It gives way to a lower reference.", "m")
+    limit: float = setting(1000.0, "Weight on being outside those three limits. 0 switches them off.", ge=0, le=1e6)
     _restraint: Restraint = PrivateAttr(Restraint())
 
     def restrained(self, restraint: Restraint) -> "CostSettings":

@@ -8,6 +8,8 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.planning.ipopt.program import Program
+from hmpc_ros.planning.limits.packed import TIGHTEST
+from hmpc_ros.planning.native.kernel_walls import quickest_walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
 
@@ -37,6 +39,11 @@ class Ipopt(Planner):
         self._high = -self._low
         self._low[:, :width], self._high[:, :width] = problem.system.limits
         self._low[-1, :width] = self._high[-1, :width] = self._rest_control
+        self.walls = quickest_walls(problem, self.surroundings)
+        prices = self._program.limits.price_table(self.walls)
+        highest = np.where(np.hstack([prices, np.tile(prices[:, -1:], TIGHTEST - 1)]) > 0, 0, np.inf).ravel()
+        gaps, self._slacks = np.zeros(self.states[1:].size), np.zeros(prices.size)
+        self._rows = {"lbg": np.append(gaps, np.full(highest.size, -np.inf)), "ubg": np.append(gaps, highest)}
         self._multipliers: dict[str, ca.DM] = {}
         self.iterations = 0  # in the last solve
 
@@ -45,27 +52,32 @@ class Ipopt(Planner):
         if sizes not in self._solvers:
             self._solvers[sizes] = self._program.solver(sizes, _options(self.problem))
         self._solver = self._solvers[sizes]
-        self._numbers = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
+        self._weights = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
-        self._multipliers = {}
+        self._multipliers, self._slacks[:] = {}, 0
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        goals = np.hstack([setpoints, np.tile(self.restraint, (len(setpoints), 1))])
-        parameters = np.concatenate([goals.ravel(), self._numbers])
-        if not (np.isfinite(state).all() and np.isfinite(parameters).all()):
+        if not all(np.isfinite(array).all() for array in (state, setpoints, self._numbers, self._weights)):
             return Outcome.FAILED
         self._shift(elapsed)
         self.states[0] = self._low[0, self._width :] = self._high[0, self._width :] = state
+        goals = self._program.limits.values(self.states, self._given(setpoints), self._numbers, self.walls)
+        parameters = np.append(np.hstack([goals, np.tile(self._numbers, (len(goals), 1))]), self._weights)
         guess = np.hstack([np.vstack([self.controls, self._rest_control]), self.states])
         found = self._solver(
-            x0=guess.ravel(), p=parameters, lbx=self._low.ravel(), ubx=self._high.ravel(), lbg=0, ubg=0,
+            x0=np.append(guess, self._slacks),
+            p=parameters,
+            lbx=np.append(self._low, np.zeros(self._slacks.size)),
+            ubx=np.append(self._high, np.full(self._slacks.size, np.inf)),
+            **self._rows,
             **self._multipliers,
-        )  # fmt: skip
+        )
         statistics = self._solver.stats()
         self.iterations = statistics["iter_count"]
-        solution = np.clip(found["x"].full().reshape(guess.shape), self._low, self._high)
+        planned, self._slacks = np.split(found["x"].full().ravel(), [guess.size])
+        solution = np.clip(planned.reshape(guess.shape), self._low, self._high)
         self.controls[:], self.states[:] = solution[:-1, : self._width], solution[:, self._width :]
         if statistics["return_status"] in _BROKEN or not np.abs(solution - solution[0]).max() < _MAX_REACH:
             return Outcome.FAILED

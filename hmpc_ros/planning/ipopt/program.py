@@ -4,6 +4,8 @@ Physics is scalar CasADi code, mapped over the nodes. The network stays in matri
 its Jacobian enters the physics as numbers. First derivatives are exact, and the Hessian is Gauss-Newton's.
 
 The unknowns are (control, state) for each node in turn. The last node has a dummy control and no duration.
+Then come each node's slacks: one for each limit and one for its walls, in units of the cost. The constraints are the
+gaps between the nodes, and then each node's limits and walls.
 """
 
 from collections.abc import Sequence
@@ -12,13 +14,13 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.planning.limits.packed import TIGHTEST, PackedLimits
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
-from hmpc_ros.systems.goals import SETPOINT_SIZE
 from hmpc_ros.systems.integration import rk4_step
 
-_GOAL_SIZE = SETPOINT_SIZE + len(Restraint())  # a node's goal is its setpoint, then the restraint
+_ROUNDING = 2e-3  # of a limit's scale
+_LEAST_PRICE = 1e-3
 
 
 class Program:
@@ -26,18 +28,22 @@ class Program:
 
     def __init__(self, problem: Problem) -> None:
         self._system, self._nodes = problem.system, problem.settings.horizon + 1
-        self._node = _Node(problem)
+        self.limits = PackedLimits(problem)
+        self._node, self._inequalities = _Node(problem, self.limits), _Inequalities(problem, self.limits)
+        self._goal_size = self.limits.node.numel() + problem.tunable.numel()  # a goal is the one, then the other
         self._durations = ca.DM(np.append(problem.intervals, 0.0)).T
         self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
     def solver(self, sizes: Sequence[int], options: dict[str, Any]) -> ca.Function:
         """IPOPT, for a network of these sizes or for none. Its parameters: goals, coefficients, then weights."""
         system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
-        unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
-        ends = np.cumsum([0, _GOAL_SIZE * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
+        planned, bounds = (width + system.state_size) * nodes, self._inequalities
+        unknowns = ca.MX.sym("unknowns", planned + self.limits.prices.numel() * nodes)
+        ends = np.cumsum([0, self._goal_size * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
         parameters = ca.MX.sym("parameters", ends[-1])
         goals, coefficients, weights = ca.vertsplit(parameters, ends)
-        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns, -1, nodes)
+        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns[:planned], -1, nodes)
+        slacks = ca.reshape(unknowns[planned:], -1, nodes)
         controls, states = columns[:width, :], columns[width:, :]
         features, outputs = [], []
 
@@ -50,17 +56,25 @@ class Program:
         reached = rk4_step(rate, states, ca.repmat(self._durations, system.state_size, 1))
         gaps = ca.vec(reached[:, :-1] - states[:, 1:])
         cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, goals, self._scales, outputs[0]))
+        cost += ca.sum1(unknowns[planned:])
+        rows = ca.vertcat(gaps, ca.vec(bounds.excess.map(nodes)(columns, slacks, goals)))
 
         tangent = self._tangent(sizes)
         tangents = [tangent(stage, weights) for stage in features]
         slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
         hessians = node.hessian.map(nodes)(columns, coefficients, goals, self._scales, tangents[0])
-        given, factors = [unknowns, parameters], [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", gaps.numel())]
+        given, factors = [unknowns, parameters], [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", rows.numel())]
+        curvatures = bounds.hessian.map(nodes)(columns, goals, ca.reshape(factors[1][gaps.numel() :], -1, nodes))
+        hessian = self._block_diagonal(factors[0] * hessians + curvatures)
+        jacobian = ca.vertcat(
+            ca.horzcat(self._gap_jacobian(slopes), ca.MX(gaps.numel(), slacks.numel())),
+            ca.horzcat(*(self._block_diagonal(part) for part in bounds.slopes.map(nodes)(columns, goals))),
+        )
         derivatives = {
-            "jac_g": ca.Function("jac_g", given, [gaps, self._gap_jacobian(slopes)]),
-            "hess_lag": ca.Function("hess_lag", given + factors, [factors[0] * self._block_diagonal(hessians)]),
+            "jac_g": ca.Function("jac_g", given, [rows, jacobian]),
+            "hess_lag": ca.Function("hess_lag", given + factors, [ca.diagcat(hessian, ca.MX(*[slacks.numel()] * 2))]),
         }
-        return ca.nlpsol("plan", "ipopt", {"x": unknowns, "p": parameters, "f": cost, "g": gaps}, options | derivatives)
+        return ca.nlpsol("plan", "ipopt", {"x": unknowns, "p": parameters, "f": cost, "g": rows}, options | derivatives)
 
     def _tangent(self, sizes: Sequence[int]) -> ca.Function:
         """From every node's features to the network's values, stacked on the rows of its Jacobians."""
@@ -84,15 +98,14 @@ class Program:
 class _Node:
     """The functions of one node. They see the network only as its output, or as its tangent."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, limits: PackedLimits) -> None:
         system = problem.system
         state, control = system.symbols()
         unknowns, coefficients = ca.vertcat(control, state), ca.SX.sym("coefficients", len(system.term_names))
-        output, goal = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("goal", _GOAL_SIZE)
+        output, goal = ca.SX.sym("output", len(system.velocities)), ca.vertcat(limits.node, problem.tunable)
         scales, duration = ca.SX.sym("scales", 2), ca.SX.sym("duration")
         features, rate = problem.features(state, control), problem.state_rate(state, control, coefficients, output)
-        setpoint, restraint = goal[:SETPOINT_SIZE], goal[SETPOINT_SIZE:]
-        of_state, of_effort = problem.errors(state, control, rate[system.velocity_part], setpoint, restraint)
+        of_state, of_effort = problem.errors(state, control, rate[system.velocity_part], limits.given, problem.tunable)
         errors = ca.vertcat(scales[0] * of_state, scales[1] * of_effort)
         self.features = _function("features", [state, control], features)
         self.rate = _function("rate", [state, control, coefficients, output], rate)
@@ -121,6 +134,26 @@ class _Node:
 
         step_slope = rk4_step(joint_rate, ca.horzcat(state, of_state), duration)[:, 1:]
         self.step_slope = _function("step_slope", [unknowns, coefficients, duration, *tangents], step_slope)
+
+
+class _Inequalities:
+    """One node's limits and walls, which are to stay below zero."""
+
+    def __init__(self, problem: Problem, limits: PackedLimits) -> None:
+        unknowns, goal = ca.vertcat(limits.control, limits.state), ca.vertcat(limits.node, problem.tunable)
+        slacks = ca.SX.sym("slacks", limits.prices.numel())
+        given_way = slacks / ca.fmax(limits.prices, _LEAST_PRICE)
+        excess = ca.vertcat(limits.excesses(_ROUNDING), limits.beyond_walls)
+        excess -= ca.vertcat(given_way, ca.repmat(given_way[-1], TIGHTEST - 1))
+        multipliers, hessian = ca.SX.sym("multipliers", excess.numel()), ca.SX(unknowns.numel(), unknowns.numel())
+        for i, each in enumerate(problem.limits.all):
+            if each.is_ball:  # the length's own curvature, as Gauss-Newton takes that of the cost
+                value, length = each.limit.value, each.size(_ROUNDING)
+                slopes, across = ca.jacobian(value, unknowns), ca.SX.eye(value.numel()) - value @ value.T / length**2
+                hessian += ca.fmax(multipliers[i], 0) / length * slopes.T @ across @ slopes
+        self.excess = _function("excess", [unknowns, slacks, goal], excess)
+        self.slopes = ca.Function("slopes", [unknowns, goal], [ca.jacobian(excess, by) for by in (unknowns, slacks)])
+        self.hessian = _function("curvature", [unknowns, goal, multipliers], ca.triu(hessian))
 
 
 def _function(name: str, inputs: list[ca.SX], output: ca.SX) -> ca.Function:

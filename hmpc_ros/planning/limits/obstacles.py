@@ -68,6 +68,11 @@ class Obstacles:
                 distances[:, chosen], normals[:, chosen] = measure(local[:, chosen], self.half_sizes[chosen])
         return distances, np.einsum("nij,mnj->mni", self.rotations, normals)
 
+    def supports(self, normals: Array) -> Array:
+        """(m, n) m: how far each reaches from its centre, along (m, n, 3) unit normals."""
+        x, y, z = np.abs(np.einsum("nji,mnj->imn", self.rotations, normals)) * self.half_sizes.T[:, None]
+        return np.choose(self.shapes, [np.sqrt(x * x + y * y + z * z), np.hypot(x, y) + z, x + y + z])
+
 
 NO_OBSTACLES = Obstacles((), np.zeros(0, int), np.zeros((0, 3)), np.zeros((0, 3, 3)), *np.zeros((2, 0, 3)))
 

@@ -1,22 +1,11 @@
 """What a plan must keep clear of, and by how much. All of it may change from one state to the next."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES, Obstacles
 
 # The columns of `Surroundings.margins`.
 PLACE, SPEED, TILT = slice(0, 3), 3, 4  # m along the world's axes; m/s; rad
-
-
-class Breach(NamedTuple):
-    """A limit that the plan passes, because no plan can keep it."""
-
-    name: str
-    excess: float  # in `unit`
-    unit: str
-    ahead: float  # s
 
 
 class Surroundings:
@@ -26,5 +15,7 @@ class Surroundings:
         self.obstacles: Obstacles = NO_OBSTACLES
         self.time = 0.0  # s of the plan's first node, on the obstacles' clock
         self.radius = 0.0  # m that the tracked point keeps from any obstacle
+        self.room = np.inf  # m: the largest margin to obstacles, so that one does not close a narrow way
+        self.ignore_below = -np.inf  # m; obstacles whose top is no higher are left out, such as what is landed on
         self.fence = np.repeat([[-np.inf], [np.inf]], 3, axis=1)  # m, its lowest and its highest corner
         self.margins = np.zeros((nodes, 5))  # by which each node stays inside the limits, for the model's errors

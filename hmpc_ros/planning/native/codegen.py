@@ -47,10 +47,10 @@ _TEMPLATES = {
 class LaneCode:
     """Collects the generated part of a kernel: sizes, tables and functions."""
 
-    def __init__(self, tunable: ca.SX | None = None, **sizes: int) -> None:
+    def __init__(self, tunable: ca.SX | None = None, **sizes: float) -> None:
         """Any function may use the `tunable` symbols. They are the table's first entries, for its owner to fill."""
         self._tunable = ca.SX(0, 1) if tunable is None else tunable
-        self._lines = [f"#define {name} {size}" for name, size in sizes.items()] + ['#include "lanes.h"']
+        self._lines = [f"#define {name} ({size})" for name, size in sizes.items()] + ['#include "lanes.h"']
         self._numbers: list[float] = [0.0] * self._tunable.numel()
 
     @property

@@ -5,7 +5,6 @@ import ctypes
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network
 
@@ -29,8 +28,8 @@ class KernelModel(ctypes.Structure):
         self._sizes: tuple[int, ...] = ()
         super().__init__(numbers.ctypes.data, self._coefficients.ctypes.data)
 
-    def restrain(self, restraint: Restraint) -> None:
-        self._numbers[: len(restraint)] = restraint
+    def tune(self, numbers: Array) -> None:
+        self._numbers[: len(numbers)] = numbers
 
     def load(self, model: Model) -> None:
         network = model.network

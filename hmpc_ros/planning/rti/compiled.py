@@ -1,35 +1,36 @@
 """The `casadi` planner: a compiled Gauss-Newton real-time iteration on multiple shooting."""
 
 import ctypes
+from itertools import pairwise
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
 from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
+from hmpc_ros.planning.native.kernel_walls import WALL_CONSTANTS, KernelWalls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti import expressions
-from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
-MAX_SWEEPS = 24  # of the Riccati solver, before DAQP takes over
-_ARRAYS = "states controls measured setpoints times state_weights effort_weights low high damping memory"
-_DIVERGED, _UNSETTLED = -1, 0
+MAX_SWEEPS = 24  # of the Riccati solver, before the dual method takes over
+MAX_CUTS, _STEPS_PER_CUT = 2048, 4  # these bound its memory and its time
+_POINTERS = """model scene states controls measured setpoints times state_weights effort_weights low high damping
+    prices scales wall_prices memory"""
+_OUTCOMES = (Outcome.UNFINISHED, Outcome.SOLVED, Outcome.FAILED)  # for 0, 1 and -1
 
 
 class _RtiJob(ctypes.Structure):
     """Mirrors `struct job` of kernels/rti.c."""
 
     _fields_ = (
-        ("model", ctypes.c_void_p),
-        *((name, ctypes.c_void_p) for name in _ARRAYS.split()),
-        ("horizon", ctypes.c_int),
-        ("network_at_every_stage", ctypes.c_int),
+        *((name, ctypes.c_void_p) for name in _POINTERS.split()),
+        *((name, ctypes.c_int) for name in ("horizon", "network_at_every_stage", "sweeps", "binding")),
     )
 
 
@@ -43,27 +44,39 @@ class CompiledRti(Planner):
         self._library = load_kernel("rti", code.source)
         self._library.rti_memory_size.restype = ctypes.c_long
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
-        self.restrain(self.restraint)
+        self._tune(self._numbers)
+        self.walls: KernelWalls = KernelWalls(problem, self.surroundings, self._library)
         self._measured = np.zeros(system.state_size)
         self._setpoints = np.zeros((settings.horizon + 1, SETPOINT_SIZE))
         self._memory = aligned_bytes(self._library.rti_memory_size(settings.horizon))
         self._arrays = (
             *(self.states, self.controls, self._measured, self._setpoints),
             *(problem.times, problem.state_weights, problem.effort_weights),
-            *(*system.limits, expressions.damping(problem), self._memory),
+            *(*system.limits, expressions.damping(problem)),
+            *(problem.limits.prices, problem.limits.scales, self.walls.prices, self._memory),
         )
-        addresses = [ctypes.addressof(self._kernel_model), *(array.ctypes.data for array in self._arrays)]
+        addresses = [
+            ctypes.addressof(self._kernel_model),
+            self.walls.address,
+            *(array.ctypes.data for array in self._arrays),
+        ]
         self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage)
         self._job_address = ctypes.addressof(self._job)
         self._iterate = self._library.rti_iterate
         self._iterate.argtypes = (ctypes.c_void_p, ctypes.c_double)
         self._iterations = range(settings.iterations)
-        self._fallback = CondensedQp(problem)
-        self.sweeps = 0  # Riccati sweeps in the last iteration, or 0 if DAQP had to take over
 
-    def restrain(self, restraint: Restraint) -> None:
-        super().restrain(restraint)
-        self._kernel_model.restrain(restraint)
+    @property
+    def sweeps(self) -> int:
+        """Riccati sweeps in the last iteration, or 0 if the dual method took over."""
+        return int(self._job.sweeps)
+
+    def _tune(self, numbers: Array) -> None:
+        self._kernel_model.tune(numbers)
+
+    def _restart(self, state: Array) -> None:
+        super()._restart(state)
+        self._job.binding = 0
 
     def _load(self, model: Model) -> None:
         self._kernel_model.load(model)
@@ -71,14 +84,12 @@ class CompiledRti(Planner):
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
         self._measured[:] = state
         self._setpoints[:] = setpoints
+        self.walls.refresh()
         for _ in self._iterations:
-            self.sweeps = result = self._iterate(self._job_address, elapsed)
-            if result == _DIVERGED:
-                return Outcome.FAILED
-            if result == _UNSETTLED and not self._fallback.step(*self.linearisation(), self.states, self.controls):
-                return Outcome.FAILED
+            if (result := self._iterate(self._job_address, elapsed)) < 0:
+                break
             elapsed = 0.0
-        return Outcome.SOLVED
+        return _OUTCOMES[result]
 
     def linearisation(self) -> tuple[Array, Array]:
         """The last iteration's QP, as `CondensedQp.step` takes it."""
@@ -87,8 +98,8 @@ class CompiledRti(Planner):
         start, stride, columns = layout
         size = self.states.shape[1]
         unknowns = size + self.controls.shape[1]
-        stages = self._memory.view(float)[start:].reshape(-1, stride)[: len(self.states), : (size + unknowns) * columns]
-        rows = stages.reshape(len(stages), -1, columns)[:, :, : unknowns + 1]
+        stages = np.frombuffer(self._memory, float, len(self.states) * stride, 8 * start).reshape(-1, stride)
+        rows = stages[:, : (size + unknowns) * columns].reshape(len(stages), -1, columns)[:, :, : unknowns + 1]
         cost = np.zeros((len(rows), unknowns + 1, unknowns + 1))
         cost[:, :-1] = np.triu(rows[:, size:])
         return rows[:-1, :size], cost + np.triu(cost, 1).transpose(0, 2, 1)
@@ -103,16 +114,28 @@ def generate(problem: Problem) -> LaneCode:
     even_row = unknowns // 2 * 2 + 2  # the ROW of linearise.h
     outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
     errors, weights = expressions.errors_part(problem, outputs["jacobian"].sparsity())
+    limits = expressions.limits_part(problem)
     code = LaneCode(
-        errors.inputs.pop("restraint"),
+        errors.inputs.pop("tunable"),
         NX=system.state_size,
         NU=controls,
         NA=len(system.velocities),
         NZ=features.outputs["inputs"].numel(),
-        NR=SETPOINT_SIZE,
+        NR=GIVEN_SIZE,
+        NL=len(problem.limits.all),
+        NC=problem.limits.first_rows[-1],
+        AHEAD=AHEAD,
+        IS_LAST=IS_LAST,
+        SPEED_MARGIN=SPEED_MARGIN,
         MAX_CHANGE=int(expressions.MAX_CHANGE),
         MAX_SWEEPS=MAX_SWEEPS,
+        MAX_CUTS=MAX_CUTS,
+        STEPS_PER_CUT=_STEPS_PER_CUT,
+        TOLERANCE=expressions.TOLERANCE,
+        REFINEMENT=expressions.REFINEMENT,
+        REFINING_ROUNDS=expressions.REFINING_ROUNDS,
         **NETWORK_LIMITS,
+        **WALL_CONSTANTS,
     )
     row_starts, states_in_row = jacobian[:, controls:].sparsity().get_crs()
     code.add_table("ROW_STARTS", row_starts)
@@ -124,10 +147,22 @@ def generate(problem: Problem) -> LaneCode:
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
     columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h
     code.add_function("quadratic_cost", errors.inputs, {"cost": _padded(cost, columns)})
-    # Only groups of four entries that can be other than zero are copied into the QP. Damping fills the diagonal.
-    filled = [*zip(*cost.sparsity().get_triplet(), strict=True), *((i, i) for i in range(unknowns))]
-    code.add_table("COST_QUADS", sorted({row * columns + column // 4 * 4 for row, column in filled}))
+    filled = cost + ca.SX.eye(unknowns + 1)[:-1, :]  # by damping, and by the curvature of the balls
+    for first, end in pairwise(problem.limits.first_rows):
+        slopes = ca.sum1(ca.SX(limits.outputs["rows"][first : end - 1, :].sparsity(), 1))
+        filled += ca.triu(slopes.T @ slopes)[:-1, :] if end - first > 2 else ca.SX(*filled.shape)
+    code.add_table("COST_QUADS", _quads(filled, columns))
+    code.add_function("limit_rows", limits.inputs, {"rows": _padded(limits.outputs["rows"], columns)}, shared={"start"})
+    code.add_table("LIMIT_QUADS", _quads(limits.outputs["rows"], columns))
+    code.add_table("FIRST_ROWS", problem.limits.first_rows)
     return code
+
+
+def _quads(matrix: ca.SX, columns: int) -> list[int]:
+    """Only groups of four entries that can be other than zero are copied into the QP."""
+    return sorted(
+        {row * columns + column // 4 * 4 for row, column in zip(*matrix.sparsity().get_triplet(), strict=True)}
+    )
 
 
 def _padded(matrix: ca.SX, columns: int) -> ca.SX:

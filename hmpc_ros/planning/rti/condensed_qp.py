@@ -7,7 +7,37 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.rti.cuts import Cut, Cutter
 from hmpc_ros.planning.rti.expressions import MAX_CHANGE
+
+_CUTS_AT_ONCE = 32  # DAQP has fixed sizes, so there is a solver for each multiple of this
+_SLACK_CURVATURE = 1e-4  # of the price, for a slack of the limit's scale. DAQP needs some.
+
+
+class _Daqp:
+    """Fill `given`, call `solve`, read `found`."""
+
+    def __init__(self, size: int, rows: int) -> None:
+        shapes = {"h": ca.Sparsity.dense(size, size), "a": ca.Sparsity.dense(rows, size)}
+        self._solver = solver = ca.conic("condensed", "daqp", shapes, {"error_on_fail": False})
+        self._buffers, self._solve = solver.buffer()
+        self.given = {
+            name: np.zeros(solver.size_in(name)[::-1]) for name in ("h", "g", "a", "lbx", "ubx", "lba", "uba")
+        }
+        self.found = {name: np.zeros(solver.numel_out(name)) for name in ("x", "lam_a")}
+        for arrays, bind, index in (
+            (self.given, self._buffers.set_arg, solver.index_in),
+            (self.found, self._buffers.set_res, solver.index_out),
+        ):
+            for name, array in arrays.items():
+                if array.size:
+                    bind(index(name), array.data)
+
+    def solve(self) -> bool:
+        if not all(np.isfinite(self.given[name]).all() for name in ("h", "g", "a", "uba")):
+            return False
+        self._solve()
+        return bool(self._buffers.stats()["success"])
 
 
 class CondensedQp:
@@ -28,17 +58,11 @@ class CondensedQp:
             *zip(self._pulls[::-1], work[:0:-1], work[-2::-1, unknowns + 1 :], strict=True),
         ]
 
-        shapes = {"h": ca.Sparsity.dense(size, size), "a": ca.Sparsity(0, size)}
-        self._solver = ca.conic("condensed", "daqp", shapes, {"error_on_fail": False})
-        self._buffers, self._solve = self._solver.buffer()
-        self._given = {"h": np.zeros((size, size)), **{name: np.zeros(size) for name in ("g", "lbx", "ubx")}}
-        for name, array in self._given.items():
-            self._buffers.set_arg(self._solver.index_in(name), array.data)
+        self._solvers: dict[int, _Daqp] = {}
         self._solution = np.ones(size + 1)
-        self._buffers.set_res(self._solver.index_out("x"), self._solution[:-1].data)
-        self._limited = False  # whether a limit bound in the last QP
+        self._limited = False  # whether a control was at a limit in the last QP
 
-    def step(self, dynamics: Array, cost: Array, states: Array, controls: Array) -> bool:
+    def step(self, dynamics: Array, cost: Array, states: Array, controls: Array, cutter: Cutter) -> bool:
         """Add the QP's solution to the plan, whose first state stays. Returns whether the plan is sane.
 
         With w = (du, dx, 1): the next dx is `dynamics[k] @ w`, and a node costs `w @ cost[k] @ w`.
@@ -46,9 +70,12 @@ class CondensedQp:
         total = self._condensed(dynamics, cost)
         hessian, gradient = total[:, :-1], total[:, -1]
         solved = not self._limited and self._solve_freely(hessian, gradient, controls)
-        if not (solved or self._solve_within_limits(hessian, gradient, controls)):
+        multipliers = np.zeros(0) if solved else self._solve_within_limits(total, controls, [])
+        while multipliers is not None and cutter.cut(change := self._response @ self._solution):
+            solved, multipliers = False, self._solve_within_limits(total, controls, cutter.cuts)
+        if multipliers is None:
             return False
-        change = self._response @ self._solution
+        cutter.keep(multipliers)
         states += change[:, controls.shape[1] : -1]
         controls += change[:-1, : controls.shape[1]]
         if not solved:
@@ -73,12 +100,22 @@ class CondensedQp:
             return bool(((self._low <= moved) & (moved <= self._high)).all())
         return False
 
-    def _solve_within_limits(self, hessian: Array, gradient: Array, controls: Array) -> bool:
-        given = self._given
-        given["h"][:], given["g"][:] = hessian, gradient
-        given["lbx"][:], given["ubx"][:] = (self._low - controls).ravel(), (self._high - controls).ravel()
-        self._solution[:-1] = np.nan
-        if all(np.isfinite(array).all() for array in given.values()):
-            self._solve()
-            return bool(self._buffers.stats()["success"])
-        return False
+    def _solve_within_limits(self, total: Array, controls: Array, cuts: list[Cut]) -> Array | None:
+        """Each cut has a slack, in units of its scale. Returns the cuts' multipliers, or None on failure."""
+        size, count = controls.size, len(cuts)
+        rows = -(-count // _CUTS_AT_ONCE) * _CUTS_AT_ONCE
+        daqp = self._solvers.get(rows) or self._solvers.setdefault(rows, _Daqp(size + rows, rows))
+        given, slacks = daqp.given, np.arange(size, size + rows)
+        prices, scales, slopes = np.ones(rows), np.ones(rows), np.zeros((rows, size + 1))
+        for i, cut in enumerate(cuts):
+            prices[i], scales[i] = cut.price * cut.scale / 2, cut.scale  # the QP's cost is half the problem's
+            slopes[i] = cut.slope @ self._response[cut.node] / cut.scale
+        given["h"][:size, :size], given["h"][slacks, slacks] = total[:, :-1], _SLACK_CURVATURE * prices
+        given["g"][0, :size], given["g"][0, size:] = total[:, -1], prices
+        given["lbx"][0, :size], given["ubx"][0, :size] = (self._low - controls).ravel(), (self._high - controls).ravel()
+        given["a"][:size], given["a"][slacks, slacks - size] = slopes[:, :-1].T, -1
+        given["ubx"][0, size:], given["lba"][:], given["uba"][:] = np.inf, -np.inf, -slopes[:, -1]
+        if not daqp.solve():
+            return None
+        self._solution[:-1] = daqp.found["x"][:size]
+        return (daqp.found["lam_a"] / scales)[:count]

@@ -10,11 +10,13 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.planning.costs.instant import GIVEN_SIZE
 from hmpc_ros.planning.problem import Problem
-from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_CHANGE = 1e4  # a plan in which a state moves further than this in one iteration has diverged
+TOLERANCE = 1e-6  # of a limit's scale
+REFINEMENT = 0.01  # of a limit's scale: a step that leaves a ball by more than this, between its cuts, gets another
+REFINING_ROUNDS = 5
 _CONTROL_DAMPING = 1e-3  # over a control's range; it keeps one that has no effect from wandering
 _REVERSE_MODE = {"allow_forward": False}  # a tenth fewer operations than CasADi's own choice
 
@@ -50,17 +52,23 @@ def errors_part(problem: Problem, flow_pattern: ca.Sparsity) -> tuple[Part, ca.S
     state, control = system.symbols()
     unknowns, outputs = ca.vertcat(control, state), len(system.velocities)
     acceleration, slope = ca.SX.sym("acceleration", outputs), ca.SX.sym("slope", flow_pattern.size2() * outputs)
-    setpoint, weights = ca.SX.sym("setpoint", SETPOINT_SIZE), ca.SX.sym("weights", 2)
-    restraint = Restraint.symbols()
-    errors = problem.errors(state, control, acceleration, setpoint, restraint)
+    given, weights = ca.SX.sym("given", GIVEN_SIZE), ca.SX.sym("weights", 2)
+    errors = problem.errors(state, control, acceleration, given, problem.tunable)
     stacked = ca.vertcat(*errors)
     pattern = ca.DM(flow_pattern, 1)[system.velocity_part, :].sparsity()
     acceleration_slope = ca.project(ca.reshape(slope, -1, outputs).T, pattern)[:, : unknowns.numel()]
     jacobian = ca.jacobian(stacked, unknowns) + ca.jacobian(stacked, acceleration) @ acceleration_slope
     row_weights = ca.vertcat(*(ca.repmat(weights[i], ca.SX(part).numel()) for i, part in enumerate(errors)))
-    inputs = {"acceleration": acceleration, "acceleration_slope": slope, "setpoint": setpoint, "weights": weights}
-    inputs = {"state": state, "control": control, **inputs, "restraint": restraint}
+    inputs = {"acceleration": acceleration, "acceleration_slope": slope, "given": given, "weights": weights}
+    inputs = {"state": state, "control": control, **inputs, "tunable": problem.tunable}
     return Part(inputs, {"rows": ca.horzcat(jacobian, stacked)}), row_weights
+
+
+def limits_part(problem: Problem) -> Part:
+    """`StateLimits.rows`, as rows of (Jacobian, value)."""
+    limits = problem.limits
+    jacobian = ca.jacobian(limits.rows, ca.vertcat(limits.inputs["control"], limits.inputs["state"]))
+    return Part(dict(limits.inputs), {"rows": ca.horzcat(jacobian, limits.rows)})
 
 
 def damping(problem: Problem) -> Array:

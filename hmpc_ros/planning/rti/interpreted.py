@@ -11,11 +11,12 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
+from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti import expressions
 from hmpc_ros.planning.rti.condensed_qp import CondensedQp
+from hmpc_ros.planning.rti.cuts import Cutter
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network
 
@@ -73,11 +74,16 @@ class NumpyRti(Planner):
         self._identity = np.tile(np.eye(rows, columns, self.controls.shape[1]), (nodes - 1, 1, 1))
         self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
         self._qp = CondensedQp(problem)
-        self.restrain(self.restraint)
+        self.walls = Walls(problem, self.surroundings)
+        self._cutter = Cutter(problem.limits, self.walls)
+        self._tune(self._numbers)
 
-    def restrain(self, restraint: Restraint) -> None:
-        super().restrain(restraint)
-        self._node.given["restraint"][:] = restraint
+    def _tune(self, numbers: Array) -> None:
+        self._node.given["tunable"][:] = numbers
+
+    def _restart(self, state: Array) -> None:
+        super()._restart(state)
+        self._cutter.forget()
 
     def _load(self, model: Model) -> None:
         self._node.given["coefficients"][:] = model.coefficients
@@ -88,12 +94,16 @@ class NumpyRti(Planner):
             self._node.given["network"][:] = 0
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        self._node.given["setpoint"][:] = setpoints
+        self._node.given["given"][:] = given = self._given(setpoints)
+        self._node.given["start"][:] = np.append(state, given[0])
         with np.errstate(all="ignore"):  # a diverged plan is reported as an outcome
             self._shift(elapsed)
             self.states[0] = state
             for _ in range(self.problem.settings.iterations):
-                if not self._qp.step(*self._linearise(), self.states, self.controls):
+                (dynamics, cost), limits = self._linearise(), self._node.found[0]
+                self.walls.place(limits[:, :3, -1].astype(float), setpoints)
+                self._cutter.begin(limits, cost)
+                if not self._qp.step(dynamics, cost, self.states, self.controls, self._cutter):
                     return Outcome.FAILED
         return Outcome.SOLVED
 
@@ -109,7 +119,7 @@ class NumpyRti(Planner):
         given["state"][:] = states
         given["control"][:-1], given["control"][-1] = self.controls, self.controls[-1]  # the last node has none
         self._evaluate_nodes()
-        rows, increment, *jacobians = self._node.found[:6]
+        rows, increment, *jacobians = self._node.found[1:7]
         slopes = self._slopes  # of each stage's move, with a spare column for the constant
         for stage, jacobian in enumerate(jacobians):
             np.multiply(jacobian[:-1], self._steps[stage], out=slopes[stage])
@@ -124,7 +134,7 @@ class NumpyRti(Planner):
             self._node.run()
         elif self._every_stage:
             # Each pass finds the next stage's state, where the network is linearised in turn.
-            points: list[Array] = [self.states[:, :, None], *self._node.found[6:]]
+            points: list[Array] = [self.states[:, :, None], *self._node.found[7:]]
             for stage, states in enumerate(points):
                 self._linearise_network(states[:, :, 0], stage)
                 self._node.run()
@@ -147,8 +157,8 @@ class NumpyRti(Planner):
 def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
     """The inputs and outputs of one node.
 
-    Outputs: the weighted errors as rows of (Jacobian, value), the step's change of state, the Jacobian at each stage
-    with a column of zeros, and, where the network is linearised at every stage, the later stages' states.
+    Outputs: the limits and the weighted errors as rows of (Jacobian, value), the step's change of state, the Jacobian
+    at each stage with a column of zeros, and, where the network is linearised at every stage, the later stages' states.
     """
     every_stage = problem.settings.network_at_every_stage
     flow = expressions.flow_part(problem)
@@ -166,11 +176,14 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
         rates.append(rate)
         jacobians.append(jacobian)
 
-    of_cost = {name: errors.inputs[name] for name in ("setpoint", "weights", "restraint")}
+    of_cost = {name: errors.inputs[name] for name in ("given", "weights", "tunable")}
     moving = problem.system.velocity_part
     rows = _function(errors)(state, control, rates[0][moving], ca.vec(jacobians[0][moving, :].T), *of_cost.values())
     inputs = {"state": state, "control": control, "coefficients": coefficients, "network": ca.vec(network)}
-    return {**inputs, "duration": duration, **of_cost}, [
+    limits = expressions.limits_part(problem)
+    limits.inputs["tunable"], start = problem.tunable, limits.inputs["start"]
+    return {**inputs, "duration": duration, **of_cost, "start": start}, [
+        _function(limits)(state, control, of_cost["given"], start, problem.tunable),
         ca.diag(row_weights) @ rows,
         duration * (ca.horzcat(*rates) @ _SHARES),
         *(ca.horzcat(jacobian, ca.SX(state.numel(), 1)) for jacobian in jacobians),

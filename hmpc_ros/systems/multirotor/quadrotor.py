@@ -145,6 +145,7 @@ class Quadrotor(Rotorcraft):
     def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
         to_world, velocity, rates = rotation_matrix(state[ATTITUDE]), state[BODY_VELOCITY], state[BODY_RATES]
         linear = acceleration[:3] + ca.cross(rates, velocity)
+        w, x, y, z = ca.vertsplit(state[ATTITUDE])
         return Motion(
             self.position(state),
             to_world @ velocity,
@@ -154,6 +155,9 @@ class Quadrotor(Rotorcraft):
             to_world[2, 2],
             state[ATTITUDE],
             to_world,
+            velocity,
+            ca.vertcat(x, y),
+            ca.vertcat(w * rates[0] - z * rates[1], w * rates[1] + z * rates[0]) / 2,
         )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:

@@ -1,5 +1,6 @@
 /* One RK4 step, its sensitivities and its Gauss-Newton cost, for LANES intervals at once, in single precision.
- * Its NumPy twin is planning/rti/interpreted.py. `features`, `flow` and `quadratic_cost` are generated from planning/rti/expressions.py.
+ * Its NumPy twin is planning/rti/interpreted.py. `features`, `flow`, `quadratic_cost` and `limit_rows` are
+ * generated from planning/rti/expressions.py.
  *
  * Jacobians are row-major, and their columns are those of riccati.h: controls, states, then the constant. */
 #pragma once
@@ -10,9 +11,10 @@
 
 struct block {
   /* in */
-  lanes state[NX], control[NU], midpoint[NX], setpoint[NR], duration, weights[2];
+  lanes state[NX], control[NU], midpoint[NX], given[NR], duration, weights[2];
+  float start[NX + NR];
   /* out: `increment` is the step's change of state in column NW, and its Jacobian before that */
-  lanes increment[NX][COLUMNS] ALIGNED, cost[NW][COLUMNS];
+  lanes increment[NX][COLUMNS] ALIGNED, cost[NW][COLUMNS], limits[NC][COLUMNS];
   /* scratch */
   lanes jacobian[NX][ROW] ALIGNED, stage_slope[2][NX][ROW] ALIGNED, offset[NA], slope[NZ + 1][NA];
   struct network_memory network;
@@ -55,8 +57,9 @@ static void linearise_block(const struct model *model, struct block *block, int 
       for (int i = 0; i < NX; i++) block->increment[i][NW] += share * rate[i];
       continue;
     }
-    quadratic_cost(model->numbers, state, block->control, rate + NX - NA, block->jacobian[NX - NA], block->setpoint,
+    quadratic_cost(model->numbers, state, block->control, rate + NX - NA, block->jacobian[NX - NA], block->given,
                    block->weights, *block->cost);
+    limit_rows(model->numbers, state, block->control, block->given, block->start, *block->limits);
     for (int i = 0; i < NX; i++) {
       UNROLL for (int j = 0; j < ROW_WIDE; j++) {
         const wide entries = ((wide *)block->jacobian[i])[j];

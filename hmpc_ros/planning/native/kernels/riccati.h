@@ -1,5 +1,5 @@
 /* The QP of one iteration, with box limits on the controls: a Riccati sweep inside an active-set loop.
- * Its twin, and its fallback, is planning/rti/condensed_qp.py.
+ * limits.h takes over where that does not settle, or other limits bind. Its twin is planning/rti/condensed_qp.py.
  *
  * A stage's unknowns are the changes w = (du, dx). Every matrix is row-major in double precision, with COLUMNS entries a
  * row: NU for du, NX for dx, one for the constant, then zeros up to a multiple of four. */
@@ -24,8 +24,9 @@ struct stage {
   row dynamics[NX]; /* the next dx is dynamics (w, 1) */
   row cost[NW];     /* Hessian and gradient; only the upper triangle counts */
   row factor[NW];   /* cost plus cost-to-go, with the controls eliminated; its dx block is this stage's cost-to-go */
+  row limits[NC];   /* see limits.h */
   row change;       /* (w, 1) */
-  double low[NU], high[NU], inverse_pivot[NU];
+  double low[NU], high[NU], inverse_pivot[NU], root[NU]; /* `root` is that of the inverse pivot */
   int side[NU]; /* -1 at the low limit, 1 at the high limit, 0 free */
 };
 
@@ -97,6 +98,17 @@ INLINE double dot(const row *a, const row *b) {
   return total;
 }
 
+/* Where a control would go if it were free, given the later ones. That also gives the sign of a held one's multiplier. */
+INLINE double wish_of(const struct stage *stage, int u) {
+  double pull = stage->factor[u].at[NW];
+  UNROLL for (int j = NW - 1; j > u; j--) pull += stage->factor[u].at[j] * stage->change.at[j];
+  return -pull * stage->inverse_pivot[u];
+}
+
+INLINE void pass_on(struct stage *stage) {
+  UNROLL for (int i = 0; i < NX; i++) stage[1].change.at[NU + i] = dot(&stage->dynamics[i], &stage->change);
+}
+
 /* Rolls the solution forward, and moves up to `allowed` controls onto or off their limits.
  * Returns the last stage in which one moved, or -1 if none had to: then the solution is optimal. */
 static int roll_forward(struct stage *stages, int horizon, int allowed) {
@@ -105,10 +117,7 @@ static int roll_forward(struct stage *stages, int horizon, int allowed) {
     struct stage *stage = stages + k;
     double *w = stage->change.at;
     UNROLL for (int u = NU - 1; u >= 0; u--) {
-      double pull = stage->factor[u].at[NW];
-      UNROLL for (int j = NW - 1; j > u; j--) pull += stage->factor[u].at[j] * w[j];
-      /* Where the control would go if it were free. That also gives the sign of a held one's multiplier. */
-      const double wish = -pull * stage->inverse_pivot[u], slack = 1e-9 * (stage->high[u] - stage->low[u]);
+      const double wish = wish_of(stage, u), slack = 1e-9 * (stage->high[u] - stage->low[u]);
       const int was = stage->side[u];
       w[u] = was ? held_value(stage, u) : wish;
       int side = was;
@@ -116,26 +125,43 @@ static int roll_forward(struct stage *stages, int horizon, int allowed) {
       else if (was * (wish - w[u]) < -slack) side = 0;
       if (side != was && allowed-- > 0) stage->side[u] = side, last_moved = k;
     }
-    UNROLL for (int i = 0; i < NX; i++) stage[1].change.at[NU + i] = dot(&stage->dynamics[i], &stage->change);
+    pass_on(stage);
   }
   return last_moved;
+}
+
+/* From stage `last` backward. Later stages keep their factors. */
+static void factorise(struct stage *stages, int last) {
+  for (int k = last; k >= 0; k--) {
+    add_cost_to_go(stages + k, stages + k + 1);
+    eliminate_controls(stages + k);
+  }
+}
+
+static void begin_qp(struct stage *stages, int horizon) {
+  for (int k = 0; k <= horizon; k++) stages[k].change.at[NW] = 1;
+  memcpy(stages[horizon].factor, stages[horizon].cost, sizeof stages->cost);
+  mirror_cost_to_go(stages + horizon);
 }
 
 /* Takes the first dx from stages[0].change, and the first guess of the active set from `side`.
  * Returns the number of sweeps, or 0 if the active set did not settle. */
 static int solve_qp(struct stage *stages, int horizon) {
-  for (int k = 0; k <= horizon; k++) stages[k].change.at[NW] = 1;
-  memcpy(stages[horizon].factor, stages[horizon].cost, sizeof stages->cost);
-  mirror_cost_to_go(stages + horizon);
   int last_moved = horizon - 1;
   for (int sweep = 1; sweep <= MAX_SWEEPS; sweep++) {
-    for (int k = last_moved; k >= 0; k--) { /* later stages keep their factors */
-      add_cost_to_go(stages + k, stages + k + 1);
-      eliminate_controls(stages + k);
-    }
+    factorise(stages, last_moved);
     /* Moving every wrong control at once is fastest, but can cycle. Moving only the earliest few breaks cycles. */
     last_moved = roll_forward(stages, horizon, sweep <= 6 ? horizon * NU : sweep % 3 ? NU : 1);
     if (last_moved < 0) return sweep;
   }
   return 0;
+}
+
+/* Factorises again as far as any control is held, or from `last` if that is later. */
+static void free_controls(struct stage *stages, int horizon, int last) {
+  for (int k = 0; k < horizon; k++) UNROLL for (int u = 0; u < NU; u++) {
+    if (stages[k].side[u] && k > last) last = k;
+    stages[k].side[u] = 0;
+  }
+  factorise(stages, last);
 }

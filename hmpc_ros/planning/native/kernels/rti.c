@@ -1,20 +1,25 @@
 /* One real-time iteration: shift the plan, linearise along it, solve the QP, take the step. planning/rti/compiled.py drives it.
  *
  * Python owns all memory. Its arrays are row-major doubles with a row for each node, and `memory` is rti_memory_size()
- * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, then three spare ones. */
+ * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, three spare ones, each node's limits, and the
+ * dual's arrays. */
 #include "network.h"
 #include "riccati.h"
 #include "linearise.h"
+#include "limits.h"
 
 struct job {
   const struct model *model;
+  const struct scene *scene;
   double *states, *controls;
   const double *measured, *setpoints, *times, *state_weights, *effort_weights, *low, *high, *damping;
+  const double *prices, *scales, *wall_prices;
   struct block *memory;
   int horizon, network_at_every_stage;
+  int sweeps, binding; /* out: Riccati sweeps, or 0 if the dual method took over; how many limits and walls bind */
 };
 
-enum { DIVERGED = -1, UNSETTLED = 0 }; /* otherwise the result is the number of sweeps */
+enum { DIVERGED = -1, UNFINISHED, SOLVED };
 
 static struct stage *stages_of(const struct job *job) { return (struct stage *)(job->memory + 1); }
 
@@ -37,11 +42,14 @@ static void gather(const struct job *job, int first) {
     const double *state = job->states + k * NX, *next = last ? state : state + NX;
     for (int i = 0; i < NX; i++) block->state[i][lane] = state[i], block->midpoint[i][lane] = (state[i] + next[i]) / 2;
     for (int u = 0; u < NU; u++) block->control[u][lane] = job->controls[(k - last) * NU + u];
-    for (int i = 0; i < NR; i++) block->setpoint[i][lane] = job->setpoints[k * NR + i];
+    for (int i = 0; i < AHEAD; i++) block->given[i][lane] = job->setpoints[k * AHEAD + i];
+    block->given[AHEAD][lane] = job->times[k], block->given[IS_LAST][lane] = last;
+    for (int i = 0; i < 2; i++) block->given[SPEED_MARGIN + i][lane] = job->scene->margins[k][3 + i];
     block->duration[lane] = last ? 0 : job->times[k + 1] - job->times[k];
     block->weights[0][lane] = job->state_weights[k];
     block->weights[1][lane] = job->effort_weights[k];
   }
+  if (!first) for (int i = 0; i < NX + NR; i++) block->start[i] = i < NX ? block->state[i][0] : block->given[i - NX][0];
 }
 
 typedef float quad __attribute__((vector_size(16), may_alias));
@@ -70,6 +78,10 @@ static __attribute__((noinline)) void scatter(const struct block *block, int fir
     const int i = COST_QUADS[n] / COLUMNS, j = COST_QUADS[n] % COLUMNS;
     transpose(block->cost[i] + j, first_lane, stage->cost[i].at + j);
   }
+  for (int n = 0; n < (int)(sizeof LIMIT_QUADS / sizeof *LIMIT_QUADS) - 1; n++) {
+    const int i = LIMIT_QUADS[n] / COLUMNS, j = LIMIT_QUADS[n] % COLUMNS;
+    transpose(block->limits[i] + j, first_lane, stage->limits[i].at + j);
+  }
   for (int i = 0; i < NX; i++)
     UNROLL for (int j = 0; j <= NW; j += 4) transpose(block->increment[i] + j, first_lane, stage->dynamics[i].at + j);
 }
@@ -78,6 +90,7 @@ static __attribute__((noinline)) void scatter(const struct block *block, int fir
 static void complete_stage(const struct job *job, int k) {
   struct stage *stage = stages_of(job) + k;
   for (int i = 0; i < NW; i++) stage->cost[i].at[i] += job->damping[i] * job->state_weights[k];
+  for (int i = 0; i < 3; i++) job->scene->points[k][i] = stage->limits[i].at[NW];
   if (k == job->horizon) return;
   const double *state = job->states + k * NX, *control = job->controls + k * NU;
   for (int i = 0; i < NX; i++) {
@@ -111,14 +124,32 @@ static int take_step(const struct job *job) {
   return sane;
 }
 
-long rti_memory_size(int horizon) { return sizeof(struct block) + (horizon + 4) * sizeof(struct stage); }
+/* While no limit binds, the Riccati solver's own active set is the quicker. Returns whether it has the optimum. */
+static int solve(struct job *job, struct limits *limits) {
+  struct stage *stages = limits->stages;
+  if (job->binding) add_curvature(limits);
+  memset(limits->nodes, 0, (job->horizon + 1) * sizeof *limits->nodes);
+  begin_qp(stages, job->horizon);
+  job->sweeps = job->binding ? 0 : solve_qp(stages, job->horizon);
+  if (job->sweeps && !check_all(limits, 0, 0)) return SOLVED;
+  free_controls(stages, job->horizon, job->sweeps ? -1 : job->horizon - 1);
+  const int result = solve_with_limits(limits);
+  job->sweeps = 0, job->binding = keep_solution(limits);
+  return result;
+}
 
-/* Where the QP lies in `memory`, in doubles, for the fallback solver. */
+static long nodes_size(int horizon) { return ((horizon + 1) * sizeof(struct node_limits) / 64 + 1) * 64; }
+
+long rti_memory_size(int horizon) {
+  return sizeof(struct block) + (horizon + 4) * sizeof(struct stage) + nodes_size(horizon) + lay_out_dual(0, 0, horizon);
+}
+
+/* Where the QP lies in `memory`, in doubles, for tests. */
 void rti_layout(long *layout) {
   layout[0] = sizeof(struct block) / 8, layout[1] = sizeof(struct stage) / 8, layout[2] = COLUMNS;
 }
 
-int rti_iterate(const struct job *job, double elapsed) {
+int rti_iterate(struct job *job, double elapsed) {
   const unsigned mode = flush_subnormals();
   if (elapsed > 0) {
     shift(job->states, NX, job->horizon + 1, job->times, elapsed);
@@ -133,8 +164,16 @@ int rti_iterate(const struct job *job, double elapsed) {
       complete_stage(job, first + lane);
     }
   }
-  int result = solve_qp(stages_of(job), job->horizon);
-  if (result != UNSETTLED && !take_step(job)) result = DIVERGED;
+  place_walls(job->scene, job->setpoints, AHEAD);
+  char *rest = (char *)(stages_of(job) + job->horizon + 4);
+  struct limits limits = {job->scene, job->prices, job->scales, job->wall_prices, (struct node_limits *)rest, stages_of(job),
+                          .horizon = job->horizon};
+  lay_out_dual(&limits.dual, rest + nodes_size(job->horizon), job->horizon);
+  int result = solve(job, &limits);
+  if (!take_step(job)) {
+    result = DIVERGED;
+    memset(limits.stages, 0, (job->horizon + 1) * sizeof *limits.stages); /* a NaN may lie where nothing is copied to */
+  }
   restore_subnormals(mode);
   return result;
 }

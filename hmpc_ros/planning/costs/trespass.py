@@ -1,14 +1,14 @@
-"""Limits on the state. They are soft: each is a cost on the excess. The limits on the controls are hard."""
+"""Costs on being outside a limit. They bring a vehicle back that starts there, and leave it alone inside."""
 
 import math
 
 import casadi as ca
 
-from hmpc_ros.planning.costs.instant import CostTerm, Instant
+from hmpc_ros.planning.costs.instant import Instant
 from hmpc_ros.systems.goals import excess, smooth_norm
 
 _BRAKING = 10.0  # a flying body brakes by tilting, so its speed limit weighs this many times less than its tilt limit
-_BELOW_REFERENCE = 0.05  # m
+BELOW_REFERENCE = 0.05  # m
 
 
 def speed(now: Instant) -> ca.SX:
@@ -29,8 +29,5 @@ def height(now: Instant) -> ca.SX | None:
     """The floor gives way to a lower reference, or the vehicle could never land."""
     if now.system.airframe is None:
         return None
-    floor = ca.fmin(now.cost.min_height, now.goal.position[2] - _BELOW_REFERENCE)
+    floor = ca.fmin(now.cost.min_height, now.goal.position[2] - BELOW_REFERENCE)
     return math.sqrt(now.cost.limit) * excess(floor, now.motion.position[2])
-
-
-SOFT_LIMITS: tuple[CostTerm, ...] = (speed, tilt, height)

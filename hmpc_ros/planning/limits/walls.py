@@ -1,0 +1,124 @@
+"""The fence, the floor and the obstacles, as planes around each node of a plan. kernels/walls.h is the tuned twin.
+
+An obstacle is convex, so a node that stays behind one of its supporting planes is clear of it. The planes are placed
+anew along each plan, which lets it slide around.
+"""
+
+import math
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.planning.costs.trespass import BELOW_REFERENCE
+from hmpc_ros.planning.limits.obstacles import Obstacles
+from hmpc_ros.planning.limits.surroundings import PLACE, Surroundings
+from hmpc_ros.planning.limits.timing import Timing
+from hmpc_ros.planning.problem import Problem
+
+FACES, NEAREST = 6, 4  # of the fence, its floor first of each pair; obstacles for each node
+WALLS = FACES + NEAREST
+# A wall's columns. It asks that normal · point ≥ offset. Without margin and leeway, that would be the boundary.
+NORMAL, OFFSET, BOUNDARY, OWNER = slice(0, 3), 3, 4, 5
+FENCE, FLOOR = -1, -2  # owners; an obstacle's is its index
+UNUSED = (0.0, 0.0, 0.0, -1.0, -1.0, FENCE)
+SCALE = 1.0  # m
+NEAR, FAR = 1.0, 100.0  # m beyond which an obstacle, and a face of the fence, get no wall
+SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
+STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
+_TIMING = Timing(0.5, 1.0)
+
+
+class Walls:
+    def __init__(self, problem: Problem, surroundings: Surroundings) -> None:
+        self._surroundings, self._times, times = surroundings, problem.times, ca.DM(problem.times)
+        self._free_axes = problem.system.free_axes.astype(float)
+        has_floor = problem.system.airframe and problem.has_limit("min_height")
+        self._min_height = problem.cost.min_height if has_floor else -math.inf
+        self._recovered = _TIMING.recovered(times).full().ravel()
+        self._least_margins = _TIMING.least_margin(times, SCALE).full().ravel()
+        self.prices = problem.cost_scale * _TIMING.price(times, SCALE).full().ravel()  # (nodes,) for each metre
+        self.table = np.tile(UNUSED, (len(problem.times), WALLS, 1))
+
+    def place(self, points: Array, setpoints: Array) -> None:
+        """Fill `table`, around a plan's (nodes, 3) points."""
+        self.table[:] = UNUSED
+        self._place_faces(points, setpoints[:, 2].min() - BELOW_REFERENCE)
+        around = self._surroundings
+        if len(around.obstacles) and np.isfinite(points).all():
+            reach = around.radius + around.margins[:, PLACE].max() + NEAR
+            ends = around.obstacles.centres_at(around.time + self._times[[0, -1], None])
+            gaps = np.maximum(ends.min(0) - points.max(0), points.min(0) - ends.max(0)) - around.obstacles.extents
+            counts = around.obstacles.centres[:, 2] + around.obstacles.extents[:, 2] > around.ignore_below
+            if len(near := np.flatnonzero((gaps.max(axis=1) < reach) & counts)):
+                self._place_obstacles(points, near, reach)
+
+    def _place_faces(self, points: Array, below_reference: float) -> None:
+        around = self._surroundings
+        for axis in np.flatnonzero(self._free_axes):
+            low, high = around.fence[:, axis]
+            margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), (high - low) / 4)
+            for side, (sign, boundary) in enumerate([(1.0, low), (-1.0, -high)]):
+                owner, kept = FENCE, margins
+                if (axis, side) == (2, 0) and low < self._min_height <= below_reference:
+                    boundary, owner = self._min_height, FLOOR
+                    kept = np.minimum(margins, below_reference - boundary)
+                if (first_excess := boundary - sign * points[0, axis]) > -FAR:
+                    wall = self.table[:, 2 * axis + side]
+                    wall[:, axis], wall[:, BOUNDARY], wall[:, OWNER] = sign, boundary, owner
+                    wall[:, OFFSET] = boundary - self._leeway(first_excess, kept[:, None])[:, 0]
+
+    def _place_obstacles(self, points: Array, near: Array, reach: float) -> None:
+        around = self._surroundings
+        obstacles = around.obstacles[near]
+        centres = obstacles.centres_at(around.time + self._times[:, None])
+        offsets = points[:, None] - centres
+        skew = np.cross([0, 0, 1], offsets[0]) * self._free_axes
+        seen = offsets + SKEW * skew / (np.linalg.norm(skew, axis=1, keepdims=True) + 1e-9)
+        distances, normals = obstacles.distances_of(seen)
+        first_excess = around.radius - (normals[0] * offsets[0]).sum(1) + obstacles.supports(normals[:1])[0]
+        distances, normals = _with_closest_approaches(obstacles, seen, distances, normals)
+        for i in np.flatnonzero((distances < 0).any(axis=0)):
+            self._unblock(obstacles[np.array([i])], seen[:, i], distances[:, i], normals[:, i])
+        boundaries = (normals * centres).sum(2) + obstacles.supports(normals) + around.radius
+        margins = np.minimum(np.linalg.norm(normals * around.margins[:, None, PLACE], axis=2), around.room)
+        leeway = self._leeway(first_excess, np.maximum(margins, self._least_margins[:, None]))
+        walls = np.dstack([normals, boundaries - leeway, boundaries, np.broadcast_to(near, distances.shape)])
+        walls[distances >= reach] = UNUSED
+        nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEAREST, None]
+        self.table[:, FACES : FACES + nearest.shape[1]] = np.take_along_axis(walls, nearest, axis=1)
+
+    def _unblock(self, obstacle: Obstacles, seen: Array, distances: Array, normals: Array) -> None:
+        """The plan runs through it. Go to one side, or stay on this one: whichever moves the plan less."""
+        radius, entry = self._surroundings.radius, int(np.argmax(distances < 0))
+        before, later = max(entry - 1, 0), np.arange(len(seen)) >= entry
+        touching, travel = later & (distances < radius), seen[min(entry + 1, len(seen) - 1)] - seen[before]
+        across = np.cross(travel, obstacle.rotations[0].T)
+        ways = [(normals[before].copy(), later)]
+        for side in np.vstack([across, -across, np.cross(np.cross(travel, seen[entry]), travel)]) * self._free_axes:
+            if entry and (length := np.linalg.norm(side)) > 1e-12 and side[2] > STEEPEST_DODGE * length:
+                ways.append((side / length, touching))
+        depths = [obstacle.supports(way[None, None])[0, 0] - seen[nodes] @ way for way, nodes in ways]
+        best = int(np.argmin([depth.max() for depth in depths]))
+        way, nodes = ways[best]
+        normals[nodes], distances[nodes] = way, -depths[best]
+
+    def _leeway(self, first_excess: Array | float, margins: Array) -> Array:
+        """As `Timing.leeway`."""
+        owed = np.maximum(first_excess + margins, 0)
+        return owed - self._recovered[:, None] * np.minimum(owed, SCALE) - margins
+
+
+def _with_closest_approaches(obstacles: Obstacles, seen: Array, distances: Array, normals: Array) -> list[Array]:
+    """Where the plan comes closest between two nodes, both take that point's plane. The line between is then clear."""
+    steps = np.diff(seen, axis=0)
+    nearing, leaving = -(normals[:-1] * steps).sum(2), (normals[1:] * steps).sum(2)
+    turns = (nearing > 1e-6) & (leaving > 1e-6)
+    rises = distances[:-1] - distances[1:] + leaving  # the two ends' tangents cross at this share of the way
+    shares = np.clip(rises / np.where(turns, nearing + leaving, 1), 0, 1)
+    between, planes = obstacles.distances_of(seen[:-1] + shares[:, :, None] * steps)
+    distances, normals = distances.copy(), normals.copy()
+    for ends in (slice(1, None), slice(None, -1)):
+        closer = turns & (between < distances[ends])
+        distances[ends][closer], normals[ends][closer] = between[closer], planes[closer]
+    return [distances, normals]

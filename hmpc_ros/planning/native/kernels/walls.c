@@ -1,0 +1,2 @@
+/* The walls alone, for the planners that do not have them in their own kernel. */
+#include "walls.h"

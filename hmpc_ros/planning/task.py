@@ -1,0 +1,58 @@
+"""What users add to the problem without touching the system: cost terms and limits, with parameters."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.costs.instant import Instant
+from hmpc_ros.schema import Section, validated
+
+
+class Limit(NamedTuple):
+    """A scalar `value` stays below `bound`. Of a vector, the length does."""
+
+    name: str
+    value: Any
+    bound: Any
+    scale: float = 1.0  # a large excess. The plan keeps 2% of it in hand, and wins that much back in a second.
+    unit: str = ""
+
+
+class Task:
+    """A subclass declares `Parameters`, and writes `errors`, `limits` or both, as CasADi expressions.
+
+    There, each of the `parameters` is a symbol, so that its value can change in flight.
+    """
+
+    class Parameters(Section):
+        """Numbers, and tuples of numbers."""
+
+    def __init__(self, **parameters: Any) -> None:
+        self.parameters: Any = validated(self.Parameters, parameters)
+
+    def errors(self, now: Instant, parameters: Any) -> ca.SX | None:
+        """Weighted errors, whose squares are added to the cost."""
+        return None
+
+    def limits(self, now: Instant, parameters: Any) -> Sequence[Limit]:
+        """They may use the state and the control, but no acceleration."""
+        return ()
+
+
+def flattened(parameters: Section) -> Array:
+    try:
+        return np.concatenate([np.zeros(0), *(np.asarray(value, float).ravel() for _, value in parameters)])
+    except (TypeError, ValueError):
+        name = type(parameters).__qualname__
+        raise HmpcError(f"{name} holds something other than numbers and tuples of numbers. Take it out.") from None
+
+
+def named(symbols: ca.SX, like: Section) -> SimpleNamespace:
+    """The inverse of `flattened`."""
+    ends = np.cumsum([0, *(np.size(value) for _, value in like)]).tolist()
+    return SimpleNamespace(**{name: symbols[ends[i] : ends[i + 1]] for i, (name, _) in enumerate(like)})
