@@ -55,7 +55,7 @@ class Cutter:
             lengths = np.sqrt((moved[:, first : end - 1] ** 2).sum(1)) if is_ball else moved[:, first]
             again = covered[:, limit] + REFINEMENT * scale if is_ball and self._round < REFINING_ROUNDS else np.inf
             is_out = lengths - moved[:, end - 1] > np.where(self._is_cut[:, limit], again, TOLERANCE * scale)
-            for node in np.flatnonzero(is_out & (self._prices[:, limit] > 0)):
+            for node in np.flatnonzero(is_out & (self._prices[:, limit] > 0)).tolist():
                 self._cut_limit(node, limit, moved[node, first : end - 1])
         table = self._walls.table
         is_out = table[:, :, OFFSET] - (table[:, :, NORMAL] @ moved[:, :3, None])[:, :, 0] > TOLERANCE * SCALE
