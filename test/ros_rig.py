@@ -18,6 +18,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import Marker
 
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.settings.arguments import make_settings
@@ -52,6 +53,14 @@ def pose(x, y, z, frame="", w=1.0):
     message = PoseStamped()
     message.header.frame_id, message.pose.orientation.w = frame, w
     message.pose.position.x, message.pose.position.y, message.pose.position.z = float(x), float(y), float(z)
+    return message
+
+
+def marker(number=0, place=(0, 0, 0), size=(1, 1, 1), frame="map", stamp=0, lifetime=0, **fields):
+    message = Marker(**{"id": number, "type": Marker.SPHERE, "pose": pose(*place).pose} | fields)
+    message.header.frame_id, (message.scale.x, message.scale.y, message.scale.z) = frame, map(float, size)
+    for field, seconds in ((message.header.stamp, stamp), (message.lifetime, lifetime)):
+        field.sec, field.nanosec = divmod(round(seconds * 1e9), 10**9)
     return message
 
 

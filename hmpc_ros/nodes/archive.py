@@ -6,8 +6,10 @@ from pathlib import Path
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
+from hmpc_ros.logs.flights.scenery import OBSTACLE_SIZE
 from hmpc_ros.logs.recording.recorder import Recorder
-from hmpc_ros.logs.recording.state_log import StateLogWriter
+from hmpc_ros.logs.recording.state_log import FlightLogWriter
+from hmpc_ros.nodes.drawing.surroundings import View
 
 
 class Archive:
@@ -17,10 +19,10 @@ class Archive:
         self._folder, self._title = folder, title
         self._recorder = Recorder(unused_name(folder / "recording"))
         self._log_path = unused_name(folder / "states.log")
-        self._log: StateLogWriter | None = None
+        self._log: FlightLogWriter | None = None
         self._error = ""
         try:
-            self._log = StateLogWriter(self._log_path)
+            self._log = FlightLogWriter(self._log_path)
             self._log.title(title)
         except (OSError, HmpcError) as error:
             self._give_up_log(error)
@@ -33,11 +35,12 @@ class Archive:
     def add_topic(self, name: str, kind: type, latched: bool) -> None:
         self._recorder.add_topic(name, f"{kind.__module__.partition('.')[0]}/{kind.__name__}", latched)
 
-    def log(self, time: float, pose: Array, setpoint: Array) -> None:
+    def log(self, time: float, pose: Array, setpoint: Array, view: View) -> None:
         if self._log:
             try:
                 self._log.target(setpoint)
                 self._log.state(time, pose)
+                self._log.scenery(time, view.gauges, view.obstacles[:, :OBSTACLE_SIZE], view.route)
             except OSError as error:
                 self._give_up_log(error)
 

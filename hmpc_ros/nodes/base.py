@@ -27,14 +27,16 @@ from rclpy.subscription import Subscription
 from std_srvs.srv import Trigger
 
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.files import read_text
 from hmpc_ros.logs.recording.flight_folder import taking_part
-from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, MODEL_COPY, parameter_values
+from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, LONG_VARIABLE, MODEL_COPY, parameter_values
 from hmpc_ros.nodes.launching.ros_arguments import RosArguments, explain_rcl_error, log_arguments
 from hmpc_ros.nodes.launching.runtime import graph_file
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.names import Layer, last_value
 from hmpc_ros.settings.vehicle import first_model
+from hmpc_ros.yaml_text import MAX_BYTES
 
 try:  # a third of the CPU time of the default executor
     from rclpy.experimental import EventsExecutor as Executor
@@ -63,6 +65,8 @@ class FlightNode(Node):
         # A graph's nodes all get the same arguments, so one of them gives the notes on those.
         with redirect_stderr(io.StringIO() if in_graph and name != "controller" else sys.stderr):
             layers = arguments.layers(name, shared=in_graph)
+            if long_file := os.environ.get(LONG_VARIABLE):
+                layers.append(Layer(list(json.loads(read_text(long_file, MAX_BYTES)).items())))
             copy = graph_file(MODEL_COPY)  # the user's own file may have been renamed or replaced since the start
             kept = [Layer([("model", str(copy))])] if copy and copy.is_file() else []
             self.settings = arguments.settings(name, [*layers, *kept])

@@ -16,6 +16,7 @@ from hmpc_ros.nodes.launching.graph import GHOST_TOPIC
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.transforms import pose_broadcaster
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.onlooker import Onlooker
 
 FRAME_PERIOD = 0.025  # s, at least; with states at 100 Hz that is every third, just over rviz2's 30 frames a second
 _RECORDED_PERIOD = 0.5  # s
@@ -27,6 +28,7 @@ class Display:
         self._node, self._system = node, node.model.system
         settings, system = node.settings, node.model.system
         self._picture, self._states = Picture(settings, system), state_messages(system)
+        self.onlooker = Onlooker(node)
         self._publisher = node.create_publisher(MarkerArray, "markers", 1)
         self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
         # A simulated vehicle is drawn where it will start, before it sends anything.
@@ -70,7 +72,8 @@ class Display:
         status = self._status
         if now - self._status_heard > _SILENT:
             status = status._replace(mode="no controller", reason="it has stopped reporting")
-        frame = self._picture.frame(self.sighting(*self.vehicle), ghost, self.command, self.force, status)
+        view = self.onlooker.view(*self.vehicle, self.command)
+        frame = self._picture.frame(self.sighting(*self.vehicle), ghost, self.command, self.force, status, view)
         self._publisher.publish(frame)
         return frame if to_record else None
 

@@ -3,15 +3,17 @@
 from contextlib import suppress
 
 from diagnostic_msgs.msg import DiagnosticArray
-from std_msgs.msg import Int64
+from std_msgs.msg import Float64MultiArray, Int64
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.mission import Mode
+from hmpc_ros.control.obstacles.bodies import TIME
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, OK, FlightNode
 from hmpc_ros.nodes.launching.graph import GHOST_TOPIC, LAUNCH_TOPIC
 from hmpc_ros.nodes.messages.goals import TrajectoryMessage, read_trajectory
+from hmpc_ros.nodes.messages.outlook import KNOWN_TOPIC, read_known
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.simulation.ghost import ERROR_WINDOW, Ghost
@@ -24,9 +26,11 @@ class GhostNode(FlightNode):
         self._launched: int | None = None  # the stamp at which the plant's time began
         self._reference: TrajectoryMessage | None = None
         self._latest: tuple[int, Array] | None = None
+        self._known = b""
         self._controller = f"{self.get_namespace().rstrip('/')}/controller"
         self.create_subscription(Int64, LAUNCH_TOPIC, self._on_launch, LATCHED)
         self.create_subscription(MultiDOFJointTrajectory, "reference", self._on_reference, LATCHED, raw=True)
+        self.create_subscription(Float64MultiArray, KNOWN_TOPIC, self._on_known, LATCHED, raw=True)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 20)
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(1), raw=True)
         self._publisher = self.create_publisher(self._states.message_type, GHOST_TOPIC, 1)
@@ -34,12 +38,20 @@ class GhostNode(FlightNode):
     def _on_launch(self, message: Int64) -> None:
         self._launched = message.data
         self._ghost.restart()
+        self._on_known(self._known)
         self._follow()
 
     def _on_reference(self, raw: bytes) -> None:
         with suppress(HmpcError):
             self._reference = read_trajectory(raw)
             self._follow()
+
+    def _on_known(self, raw: bytes) -> None:
+        self._known = raw
+        if raw and self._launched is not None:
+            known = read_known(raw)
+            known.rows[:, TIME] -= self._launched / NANOSECONDS
+            self._ghost.avoid(known)
 
     def _follow(self) -> None:
         if self._reference and self._launched is not None:

@@ -47,6 +47,8 @@ class Recovery:
         self._kept: tuple[object, ...] = ()
         self._kept_at, self._error = -math.inf, ""
         self._journal: Journal | None = None
+        self.path: Path | None = None  # of the record
+        self.taken_up: Path | None = None  # that of the last controller, if this may be the same flight
         owner, kind = runtime.graph_owner() or runtime.new_owner(), record_kind(topic)
         try:
             path, orphans = runtime.runtime_folder() / f"{owner}.{kind}", runtime.orphans(owner, kind)
@@ -56,7 +58,7 @@ class Recovery:
         is_respawn = os.path.lexists(path)
         if is_respawn or orphans:
             self._take_up(path if is_respawn else orphans[0], is_respawn)
-        self._journal = Journal(path, self._flight)
+        self._journal, self.path = Journal(path, self._flight), path
         self._orphans = orphans
         self._journal.store(mission.record(), self._stamp)
 
@@ -108,6 +110,7 @@ class Recovery:
             self._journal.close()
 
     def _take_up(self, path: Path, is_respawn: bool) -> None:
+        self.taken_up = path if is_respawn else None
         try:
             entry = read_entry(path)
         except HmpcError as error:
@@ -118,7 +121,7 @@ class Recovery:
         record = entry.record
         self._mission.resume(record, is_adopted=not is_respawn)
         self._stamp, self._early_orders = entry.stamp, None if is_respawn else []
-        self.has_resumed, self.has_adopted = True, not is_respawn
+        self.has_resumed, self.has_adopted, self.taken_up = True, not is_respawn, path
         if self._mission.is_off:
             detail = f" ({record.reason}). Call arm or takeoff to fly again"
         elif record.mode is Mode.LANDING or not record.armed:

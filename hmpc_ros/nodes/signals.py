@@ -33,8 +33,10 @@ class AnyPublisher:
     No one subscription does. That for latched messages waits for such a publisher, since others would warn of it.
     """
 
-    def __init__(self, node: FlightNode, kind: type, topic: str, take: Callable[[bytes], None]) -> None:
-        self._node, self._kind, self._topic, self._take = node, kind, topic, take
+    def __init__(
+        self, node: FlightNode, kind: type, topic: str, take: Callable[[bytes], None], depth: int = _DEPTH
+    ) -> None:
+        self._node, self._kind, self._topic, self._take, self._depth = node, kind, topic, take, depth
         self._name, self._hears_latched = node.resolve_topic_name(topic), False
         self._last, self._last_heard = b"", 0.0
         self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -50,7 +52,7 @@ class AnyPublisher:
                 self._hears_latched = True
 
     def _subscribe(self, **policies: Any) -> None:
-        quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=_DEPTH, **policies)
+        quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=self._depth, **policies)
         self._node.create_subscription(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet, raw=True)
 
     def _on_message(self, raw: bytes) -> None:

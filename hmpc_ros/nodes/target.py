@@ -30,9 +30,12 @@ from hmpc_ros.nodes.flight_time import FlightTime
 from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE
 from hmpc_ros.nodes.messages.autopilot import BATTERY_TOPIC, LANDED_TOPIC
 from hmpc_ros.nodes.messages.goals import DEFAULT, DEFAULT_STAMP, read_trajectory, target_message
+from hmpc_ros.nodes.messages.obstacles import OBSTACLES_TOPIC
+from hmpc_ros.nodes.messages.outlook import HEARD_TOPIC
 from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, programme_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import Reader
+from hmpc_ros.nodes.obstacles import HEARD
 from hmpc_ros.nodes.signals import ENGAGED_TOPIC, RESET_TOPIC, AnyPublisher
 from hmpc_ros.settings.assembly.controller import programme
 from hmpc_ros.systems.goals import HEADING
@@ -70,6 +73,7 @@ class TargetNode(FlightNode):
                 ("target", PoseStamped),
                 ("trajectory", MultiDOFJointTrajectory),
                 ("markers", MarkerArray),
+                (OBSTACLES_TOPIC, MarkerArray),
             ):
                 self._archive.add_topic(self.resolve_topic_name(topic), kind, latched=False)
         self._watch("state", self._states.message_type, self.stream_qos(300), self._on_state)
@@ -80,6 +84,8 @@ class TargetNode(FlightNode):
         if self._archive:
             self._watch("plan", PathMessage, 10, lambda raw: None)
             self._watch("model_version", UInt32, LATCHED, lambda raw: None)
+            heard = partial(self._record, self.resolve_topic_name(OBSTACLES_TOPIC))
+            self.create_subscription(MarkerArray, HEARD_TOPIC, heard, HEARD, raw=True)
             bridged = [(LANDED_TOPIC, Bool), (BATTERY_TOPIC, BatteryState)] if settings.plant == "mavlink" else []
             for topic, kind in [(ENGAGED_TOPIC, Bool), (RESET_TOPIC, Header), *bridged]:
                 self._archive.add_topic(name := self.resolve_topic_name(topic), kind, latched=False)
@@ -111,7 +117,9 @@ class TargetNode(FlightNode):
         flown = self._time.witnessed
         if self._archive and self._display.reference and flown - self._logged > _LOG_PERIOD - 1e-6:
             self._logged = flown
-            self._archive.log(flown, self.model.system.world_pose(state), self._display.sighting(stamp, state).setpoint)
+            display, pose = self._display, self.model.system.world_pose(state)
+            view = display.onlooker.view(stamp, state, display.command)
+            self._archive.log(flown, pose, display.sighting(stamp, state).setpoint, view)
 
     def _on_command(self, raw: bytes) -> None:
         self._display.command = self._commands.read(raw)[1]

@@ -55,7 +55,7 @@ class Estimator:
         is_exact = settings.model_copy(update={"bunch": 1}).model_dump() == EstimatorSettings().model_dump()
         self._airframe = None if is_exact else system.airframe
         self._resets = deque(sorted(settings.resets, key=lambda reset: reset.at))
-        self._frame = FrameShift(0.0, np.zeros(3))  # from the true one
+        self.frame = FrameShift(0.0, np.zeros(3))  # from the true one
         self._velocities: deque[tuple[float, Array]] = deque()  # as measured, back to `velocity_delay` ago
         self._low_pass: tuple[float, Array, Array] | None = None  # its last time, input and output
         self._wander = Tones(np.random.default_rng([seed, 5]), _WANDER_BAND, settings.wander * system.free_axes)
@@ -74,14 +74,14 @@ class Estimator:
 
     def true_position(self, position: Array) -> Array:
         """Where a point of the estimator's present frame physically is."""
-        return self._frame.inverse().moved(position) if self._settings.resets else position
+        return self.frame.inverse().moved(position) if self._settings.resets else position
 
     def in_frame(self, state: Array) -> Array:
         """A true state, in the estimator's present frame."""
         if self._airframe is None or not self._settings.resets:
             return state
         position, attitude, twist = np.split(self._airframe.to_rigid_body(state), [3, 7])
-        return self._airframe.from_rigid_body(np.r_[self._frame.moved(position), self._frame.attitude(attitude), twist])
+        return self._airframe.from_rigid_body(np.r_[self.frame.moved(position), self.frame.attitude(attitude), twist])
 
     def _estimate(self, time: float, measured: Array) -> Report:
         if self._airframe is None:
@@ -97,7 +97,7 @@ class Estimator:
         if settings.wander:
             position = position + self._wander.at(time) - self._wander.at(0.0)
         announced = self._reset(time, position)
-        position, attitude = self._frame.moved(position), self._frame.attitude(attitude)
+        position, attitude = self.frame.moved(position), self.frame.attitude(attitude)
         if settings.twist_frame != "body":
             velocity = rotated(attitude, velocity)
         if settings.twist_frame == "world":
@@ -109,8 +109,8 @@ class Estimator:
         """Apply the resets that are due, and return whether one is announced."""
         announced = False
         while self._resets and self._resets[0].at <= time + 1e-9:
-            reset, here = self._resets.popleft(), self._frame.moved(position)
-            self._frame = self._frame.then(FrameShift.taking(here, here + reset.shift, reset.turn))
+            reset, here = self._resets.popleft(), self.frame.moved(position)
+            self.frame = self.frame.then(FrameShift.taking(here, here + reset.shift, reset.turn))
             announced |= reset.announced
         return announced
 

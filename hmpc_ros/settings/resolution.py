@@ -70,9 +70,10 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
     with about("learner.inputs", "model"):
         if not feature_count(model.system, network_inputs(settings, model)) and settings.residual == "mlp":
             raise HmpcError("learner.inputs leaves the network with nothing to see. Add velocity.")
-    if not _NAMESPACE.fullmatch(settings.namespace):
-        message = f"namespace cannot be {settings.namespace!r}: use letters, digits and _, with no digit first."
-        raise HmpcError(message, settings=["namespace"])
+    for name, namespace in [("namespace", settings.namespace), *(("neighbours", each) for each in settings.neighbours)]:
+        if not _NAMESPACE.fullmatch(namespace):
+            message = f"{name} cannot be {namespace!r}: use letters, digits and _, with no digit first."
+            raise HmpcError(message, settings=[name])
     if settings.plant == "mavlink" and settings.lockstep:
         raise HmpcError(
             "An autopilot does not wait, so plant:=mavlink has no lockstep. Leave it out.", settings=["lockstep"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.obstacles.bodies import Bodies
+from hmpc_ros.control.obstacles.bodies import Bodies, shift_frame
 from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
@@ -77,9 +77,10 @@ class ClosedLoop:
         self._begin(self._settings.model_copy(update={"seed": seed}), model)
 
     def set_obstacles(self, obstacles: Sequence[Any]) -> None:
-        """Replace them all. The entries are as in the setting, with the positions that they have now."""
+        """Replace them all. The entries are as in the setting, with the true positions that they have now."""
         bodies = Bodies.of(read_obstacles(obstacles), self.plant.time)
         self._obstacles = bodies.as_obstacles(self.plant.time)
+        shift_frame(bodies.rows, self.estimator.frame)
         if not self.controller.obstacles.has_begun:
             self.controller.obstacles.advance(self.plant.time)
         self.controller.obstacles.give(bodies)

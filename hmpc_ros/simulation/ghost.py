@@ -9,6 +9,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.mission import Mode
+from hmpc_ros.control.obstacles.bodies import Bodies
 from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.settings import Settings
@@ -31,6 +32,8 @@ class Ghost:
         self._loop.learner = make_learner(plain, nominal)
         self._errors: deque[tuple[float, float, float]] = deque()  # the time, the vehicle's and the ghost's
         self._reference: Reference | None = None
+        self._obstacles: Bodies | None = None
+        self._given: tuple[object, ...] = ()
         self.restart()
 
     @property
@@ -44,6 +47,10 @@ class Ghost:
 
     def follow(self, reference: Reference) -> None:
         self._reference = reference
+
+    def avoid(self, obstacles: Bodies) -> None:
+        """Those that the vehicle knows of, in place of the settings'."""
+        self._obstacles = obstacles
 
     def mirror(self, mode: Mode) -> None:
         """Land, stop and take off again as the vehicle does."""
@@ -68,6 +75,10 @@ class Ghost:
                 loop.controller.mission.follow(self._reference)
         while loop.plant.time < time - loop.period / 2:
             loop.step()
+            known = loop.controller.obstacles
+            if self._obstacles and known.has_begun and self._given != (known, self._obstacles):
+                self._given = known, self._obstacles
+                known.give(self._obstacles)
         self._note_errors(time, vehicle)
         return kept_up
 

@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind too
-INK, FAINT = "#1c2430", "#d5dae1"
+INK, FAINT, OBSTACLE = "#1c2430", "#d5dae1", "#6f7a89"
 
 
 def tidy(axes: Any) -> None:

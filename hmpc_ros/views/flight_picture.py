@@ -1,22 +1,29 @@
-"""The picture of a flight: its path, and its error over time."""
+"""The picture of a flight: its path among the obstacles, its error, and its readings beside their limits."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
+from hmpc_ros.control.obstacles.bodies import CENTRE, are_moving
 from hmpc_ros.files import write_atomically
-from hmpc_ros.logs.flights.track import Track
+from hmpc_ros.logs.flights.scenery import Gauges, ScenicTrack
 from hmpc_ros.logs.recording.state_log import StateLogReader
 from hmpc_ros.simulation.closed_loop import Flight
-from hmpc_ros.views.figures import COLOURS, legend_outside, plain, png
+from hmpc_ros.views.figures import COLOURS, INK, OBSTACLE, legend_outside, plain, png
+from hmpc_ros.views.footprints import fixed_obstacles, footprints, obstacles_at
 
-_OURS, _RIVAL = COLOURS[:2]
+_OURS, _RIVAL, _ROUTE, _MARGIN, _MOVING = COLOURS[:5]
 _UPRIGHT = 0.1  # a flight less wide than this share of its height is drawn from the side
 _FLOOR = 0.01  # cm; the log axis stops here
+_AROUND = 1.5  # m about the path in which obstacles are shown
+_MOMENTS = 40  # at which moving obstacles are marked
 
 
-def read_track(log: Path) -> Track | None:
+def read_track(log: Path) -> ScenicTrack | None:
     reader = StateLogReader(log)
     reader.poll()
     return reader.track()
@@ -33,9 +40,12 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     upright = extent[1] < _UPRIGHT * extent[2]
     across = 2 if upright else 1
 
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    has_gauges = bool(track.scenery.gauges)
+    figure = Figure(figsize=(11, 6.6 if has_gauges else 4.2), layout="constrained")
     figure.suptitle(plain(title))
-    where, error = figure.subplots(1, 2)
+    parts: Any = figure.subfigures(2, height_ratios=(5, 3)) if has_gauges else (figure, None)
+    upper, lower = parts
+    where, error = upper.subplots(1, 2, width_ratios=(2 if track.scenery.obstacles else 1, 1))
     for label, colour, times, positions, setpoints in flights:
         where.plot(positions[:, 0], positions[:, across], color=colour, linewidth=1.3, label=label)
         distances = 100 * np.linalg.norm(positions - setpoints, axis=1)
@@ -44,9 +54,66 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     where.plot(*track.targets[-1, [0, across]], "kx")
     where.set(title="From the side" if upright else "From above", xlabel="x (m)", ylabel=f"{'xyz'[across]} (m)")
     where.set_aspect("equal", adjustable="datalim")
+    _draw_surroundings(where, track, across)
     error.set(title="Distance from the reference", xlabel="time (s)", ylabel="error (cm)")
     error.yaxis.set_major_formatter("{x:g}")
-    for axes in (where, error):
+    if lower:
+        _draw_gauges(lower, np.array(track.scenery.gauges))
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
         axes.grid(alpha=0.3)
-    legend_outside(figure, "lower", *where.get_legend_handles_labels(), ncols=3, frameon=False)
+        entries |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
+    legend_outside(figure, "lower", entries.values(), entries.keys(), ncols=len(entries), frameon=False, fontsize=9)
     write_atomically(path, png(figure))
+
+
+def _draw_surroundings(axes: Any, track: ScenicTrack, across: int) -> None:
+    """A moving obstacle is drawn where it was when the vehicle came nearest to any, on the dots of its way."""
+    scenery, plane = track.scenery, [0, across]
+    if routes := [route[:, plane] for _, route in scenery.routes if len(route)]:
+        axes.add_collection(LineCollection(routes, color=_ROUTE, linewidth=0.8, alpha=0.6, label="route"), False)
+    if not scenery.obstacles:
+        return
+    flown = track.position[:, plane]
+    axes.update_datalim([np.nanmin(flown, axis=0) - _AROUND, np.nanmax(flown, axis=0) + _AROUND])
+    moments = np.linspace(track.time[0], track.time[-1], _MOMENTS)
+    moving = [rows[are_moving(rows)] for rows in (obstacles_at(scenery, time) for time in moments)]
+    places = track.position[[track.row_at(time) for time in moments]]
+    gaps = [
+        np.linalg.norm(rows[:, CENTRE] - at, axis=1).min(initial=np.inf)
+        for rows, at in zip(moving, places, strict=True)
+    ]
+    nearest = int(np.nanargmin(gaps))
+    for rows, colour, label in (
+        (fixed_obstacles(scenery), OBSTACLE, "obstacles"),
+        (moving[nearest], _MOVING, f"moving, at {moments[nearest]:.1f} s"),
+    ):
+        if len(rows):
+            axes.add_collection(
+                PolyCollection(list(footprints(rows, across)), color=colour, alpha=0.6, label=label), False
+            )
+    if len(moving[nearest]):
+        axes.add_artist(Line2D(*np.vstack(moving)[:, CENTRE][:, plane].T, color=_MOVING, marker=".", ms=2, ls=""))
+        axes.plot(*places[nearest, plane], "o", color=_OURS, markersize=4)
+
+
+def _draw_gauges(figure: Any, table: Any) -> None:
+    times, *columns = np.where(np.isfinite(table), table, np.nan).T
+    read: Any = Gauges(*columns)
+    panels = [
+        ("Speed (m/s)", read.speed, read.max_speed),
+        ("Tilt (deg)", read.tilt, read.max_tilt),
+        ("Thrust (%)" if np.isfinite(read.tilt).any() else "Effort (%)", 100 * read.effort, np.full(len(times), 100)),
+        ("Clearance (m)", read.clearance, read.radius),
+        ("Margin (cm)", 100 * read.margin, np.full(len(times), np.nan)),
+    ]
+    panels = [panel for panel in panels if np.nan_to_num(panel[1]).any()] or panels[:1]
+    for axes, (name, values, limits) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        axes.plot(times, values, color=_MARGIN if name.startswith("Margin") else _OURS, linewidth=1.0)
+        if np.isfinite(limits).any():
+            axes.plot(times, limits, ":", color=INK, linewidth=1.3, label="limit")
+        if values is read.clearance:
+            axes.fill_between(times, limits, limits + read.margin, color=_MARGIN, alpha=0.4, lw=0, label="margin")
+            axes.set_ylim(top=min(np.nanmax(values), np.nanmin(values) + _AROUND) + np.nanmax(limits))
+        axes.set(title=name, xlabel="time (s)")
+        axes.set_ylim(bottom=min(np.nan_to_num(values).min(), 0))

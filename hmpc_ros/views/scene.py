@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.logs.flights.scenery import ScenicTrack
 from hmpc_ros.logs.flights.track import Track, caption_at
-from hmpc_ros.views.figures import COLOURS, FAINT, INK, plain, tidy
+from hmpc_ros.views.figures import COLOURS, FAINT, INK, OBSTACLE, plain, tidy
+from hmpc_ros.views.footprints import footprints, obstacles_at
 
 MAX_POINTS = 3000  # in one line
 _ARM = 0.07  # of the picture: vehicles are drawn large enough to be seen, not to scale
@@ -41,6 +43,9 @@ class FlightScene:
         self._axes = self._space(0.52 if has_target else 0.87, centre, span + 3 * self._arm)
         self._chart = self._distance_chart() if has_target else None
         self._lines = [self._lines_of(COLOURS[index % len(COLOURS)]) for index in range(len(tracks))]
+        self._scenery = tracks[0].scenery if isinstance(tracks[0], ScenicTrack) else None
+        self._low, self._high = centre - span / 2 - 1.5 * self._arm, centre + span / 2 + 1.5 * self._arm
+        (self._obstacles,) = self._axes.plot(*[[]] * (2 if self._flat else 3), color=OBSTACLE, linewidth=0.9, zorder=2)
         self._heading = figure.text(0.02, 0.97, "", va="top", color=INK, weight="bold", parse_math=False)
         self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
         self._message = figure.text(0.02, 0.01, "", va="bottom", color=INK, size=8, parse_math=False)
@@ -61,11 +66,22 @@ class FlightScene:
             if "distance" in lines:
                 lines["distance"].set_data(track.time[past], distance[past])
         first = self._tracks[0]
+        self._draw_obstacles(time, first.position[first.row_at(time), 2])
         self._heading.set_text(self._title or caption_at(first.titles, time) or first.label * (len(self._tracks) == 1))
         self._message.set_text(caption_at(first.messages, time))
         self._clock.set_text(f"{time:.1f} s")
         lines_in_order = sorted((line for lines in self._lines for line in lines.values()), key=Artist.get_zorder)
-        return [*lines_in_order, self._heading, self._clock, self._message]
+        return [self._obstacles, *lines_in_order, self._heading, self._clock, self._message]
+
+    def _draw_obstacles(self, time: float, height: float) -> None:
+        """Their outlines: from the side, or from above at the vehicle's height."""
+        if self._scenery and self._scenery.obstacles:
+            outlines = footprints(obstacles_at(self._scenery, time), 2 if self._flat else 1)
+            closed = np.concatenate([outlines, outlines[:, :1], np.nan * outlines[:, :1]], axis=1).reshape(-1, 2)
+            if self._flat:
+                self._obstacles.set_data(*closed.T)
+            else:
+                self._obstacles.set_data_3d(*closed.clip(self._low[:2], self._high[:2]).T, np.full(len(closed), height))
 
     def _space(self, width: float, centre: Array, span: Array) -> Any:
         axes: Any

@@ -1,7 +1,8 @@
 """Obstacles as one table, a row for each, which is quick to merge, to send and to store."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from hmpc_ros.sensing.frames import FrameShift
 # A `Shape`; m; a unit quaternion (w, x, y, z); whole sizes in m; m/s; and the s at which the centre is there.
 SHAPE, CENTRE, ATTITUDE, SIZE, VELOCITY, TIME = 0, slice(1, 4), slice(4, 8), slice(8, 11), slice(11, 14), 14
 COLUMNS = 15
+_NOISE = 0.2  # m/s that a fixed obstacle may seem to have
 
 
-class Bodies(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Bodies:
     names: Sequence[str]
     rows: Array  # (n, COLUMNS)
 
@@ -31,10 +34,18 @@ class Bodies(NamedTuple):
     def centres_at(self, time: float) -> Array:
         return self.rows[:, CENTRE] + (time - self.rows[:, TIME, None]) * self.rows[:, VELOCITY]
 
+    @cached_property
+    def extents(self) -> Array:
+        return self.as_obstacles(0.0).extents
+
     def as_obstacles(self, time: float) -> Obstacles:
         rows = self.rows
         shapes, rotations, velocities = rows[:, SHAPE].astype(int), _matrices(rows[:, ATTITUDE]), rows[:, VELOCITY]
         return Obstacles(self.names, shapes, self.centres_at(time), rotations, rows[:, SIZE] / 2, velocities + 0, time)
+
+
+def are_moving(rows: Array) -> Array:
+    return np.linalg.norm(rows[:, VELOCITY], axis=1) > _NOISE
 
 
 def shift_frame(rows: Array, shift: FrameShift) -> None:

@@ -76,6 +76,8 @@ class Tracks:
         One that moved and is overdue may have gone on or stopped, so it is in both places for a while. The second
         places come last.
         """
+        if not self.names:
+            return Bodies((), self.rows[:, : bodies.COLUMNS]), math.inf
         rows, intervals = self.rows[:, : bodies.COLUMNS].copy(), self.rows[:, _INTERVAL]
         is_moving = rows[:, VELOCITY].any(axis=1)
         overdue = rows[:, TIME] + np.clip(_MISSED * intervals, *_OVERDUE)

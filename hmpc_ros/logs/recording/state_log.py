@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
-from hmpc_ros.logs.flights.track import Caption, Track, planar_poses
+from hmpc_ros.logs.flights.scenery import OBSTACLE_SIZE, Gauges, Scenery, ScenicTrack
+from hmpc_ros.logs.flights.track import Caption, planar_poses
 from hmpc_ros.logs.headers import printable
 
 SIGNATURE = "# hmpc state log"
@@ -18,6 +20,7 @@ MAX_BYTES = 500_000_000
 MAX_SHOWN = 20_000  # states in a track. More are thinned.
 _ROW = 11  # time, position, quaternion, target
 _STATE_SIZES = (3, 6, 7, 13)  # a planar or a spatial pose, with or without its velocities
+_SCENERY_PERIOD = 1.0  # s between two lines of obstacles, or of a route
 
 
 class StateLogWriter:
@@ -63,6 +66,21 @@ class StateLogWriter:
         self._file.write(f"{command} {' '.join(words)}\n")
 
 
+class FlightLogWriter(StateLogWriter):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._last = {"obstacles": (-math.inf, b""), "route": (-math.inf, b"")}
+
+    def scenery(self, time: float, gauges: Gauges, obstacles: Array, route: Array) -> None:
+        """After the state of that time."""
+        self._file.write(f"gauges {' '.join(f'{value:.4g}' for value in gauges)}\n")
+        for command, table in (("obstacles", obstacles), ("route", route)):
+            then, content = self._last[command]
+            if time - then >= _SCENERY_PERIOD and table.tobytes() != content:
+                self._last[command] = time, table.tobytes()
+                self._file.write(f"{command} {' '.join(f'{value:.7g}' for value in table.round(4).ravel().tolist())}\n")
+
+
 def is_state_log(path: Path) -> bool:
     """By its signature, or by a line of state near its beginning."""
     try:
@@ -97,6 +115,7 @@ class StateLogReader:
         self._identity, self._offset, self._last_line, self._lines = identity, 0, b"", 0
         self._rows, self._target = array("d"), [math.nan] * 3
         self._captions: dict[str, list[Caption]] = {"title": [], "message": []}
+        self._scenery = Scenery()
         self._skipped, self._first_skipped = 0, 0
         self._now, self._shift, self._step = -math.inf, 0.0, 0.01
 
@@ -134,7 +153,7 @@ class StateLogReader:
         except OSError as error:
             raise HmpcError(f"{self.part}: cannot be read ({error.strerror}). Check the path.") from None
 
-    def track(self) -> Track | None:
+    def track(self) -> ScenicTrack | None:
         """Everything so far, or None before the first state."""
         rows = np.frombuffer(self._rows).reshape(-1, _ROW)
         if not len(rows):
@@ -144,7 +163,8 @@ class StateLogReader:
         rows = rows[keep]
         rows[-1, 8:] = self._target
         titles, messages = (tuple(self._captions[kind]) for kind in ("title", "message"))
-        return Track(rows[:, 0], rows[:, 1:4], rows[:, 4:8], rows[:, 8:], self.path.stem, titles, messages)
+        columns = rows[:, 0], rows[:, 1:4], rows[:, 4:8], rows[:, 8:]
+        return ScenicTrack(*columns, self.path.stem, titles, messages, self._scenery)
 
     def _obey(self, line: str) -> None:
         if not line or line.startswith("#"):
@@ -159,8 +179,20 @@ class StateLogReader:
             self._target = values if count == 3 else [values[0], 0.0, values[1]]
         elif command == "state" and count - 1 in _STATE_SIZES:
             self._add(values[0], values[1:8] if count > 7 else planar_poses(np.array(values[1:])).tolist())
-        elif not self.finished:
+        elif not (self.finished or (len(values) == len(words) and self._add_scenery(command, values))):
             self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or self._lines
+
+    def _add_scenery(self, command: str, values: list[float]) -> bool:
+        scenery, is_finite = self._scenery, math.isfinite(sum(values) + self._now)
+        if command == "gauges" and len(values) == len(Gauges._fields):
+            scenery.gauges.append((self._now, *values))
+        elif command == "route" and is_finite and len(values) % 3 == 0:
+            scenery.routes.append((self._now, np.reshape(values, (-1, 3))))
+        elif command == "obstacles" and is_finite and len(values) % OBSTACLE_SIZE == 0:
+            scenery.obstacles.append((self._now, np.reshape(values, (-1, OBSTACLE_SIZE))))
+        else:
+            return False
+        return True
 
     def _add(self, time: float, pose: list[float]) -> None:
         step = time + self._shift - self._now

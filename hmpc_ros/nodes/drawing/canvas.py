@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.limits.obstacles import Shape
 
 Numbers = Sequence[float] | Array
 _ADD, _DELETE = 0, 2
@@ -43,6 +44,9 @@ class MarkerType(IntEnum):
     SPHERE_LIST = 7
     TEXT = 9
     TRIANGLE_LIST = 11
+
+
+MARKER_TYPES = {Shape.SPHERE: MarkerType.SPHERE, Shape.CYLINDER: MarkerType.CYLINDER, Shape.BOX: MarkerType.CUBE}
 
 
 class Canvas:

@@ -12,12 +12,17 @@ EFFORT = Colour(0.95, 0.89, 0.3)
 LEARNED = Colour(1.0, 0.55, 0.1)
 GUIDE = Colour(0.62, 0.65, 0.7)
 SHADOW = Colour(0.16, 0.36, 0.32)  # the reference's, on the floor
+OBSTACLE = Colour(0.55, 0.47, 0.38, 0.7)  # clear enough to show a vehicle behind it
+MOVING_OBSTACLE = Colour(0.9, 0.35, 0.6, 0.85)
+MARGIN = PLAN.faded(0.22)
+ROUTE = Colour(0.7, 0.95, 0.6)
+CAUTION = Colour(1.0, 0.72, 0.0)
 MODES = {
     "flying": VEHICLE,
     "waiting": GUIDE,
     "on the ground": GUIDE,
     "taking off": REFERENCE,
     "landing": FLOWN,
-    "degraded": Colour(1.0, 0.72, 0.0),
+    "degraded": CAUTION,
 }
 ALARM = Colour(1.0, 0.3, 0.3)  # stopped, crashed, and no controller

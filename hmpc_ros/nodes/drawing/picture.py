@@ -1,4 +1,4 @@
-"""One frame of a flight: the vehicle, its ghost, their paths, the learned force, a label and a legend."""
+"""One frame of a flight: the vehicle, its ghost, their paths, the learned force, obstacles, a label and a legend."""
 
 import math
 import textwrap
@@ -13,6 +13,7 @@ from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.bodies import body_for
 from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
+from hmpc_ros.nodes.drawing.surroundings import NO_VIEW, View, draw_gauges, draw_surroundings
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
@@ -69,7 +70,15 @@ class Picture:
             path *= self._system.free_axes
             self._path = path[np.diff(path, axis=0, prepend=np.inf).any(axis=1)]
 
-    def frame(self, vehicle: Sighting, ghost: Sighting | None, command: Array, force: Array, status: Status) -> bytes:
+    def frame(
+        self,
+        vehicle: Sighting,
+        ghost: Sighting | None,
+        command: Array,
+        force: Array,
+        status: Status,
+        view: View = NO_VIEW,
+    ) -> bytes:
         """A serialized `MarkerArray`. `force` is the learned one: (3,) N, world frame."""
         canvas, position = self._canvas, self._system.locate(vehicle.state)
         self._body.draw(canvas, vehicle.state, command)
@@ -84,7 +93,9 @@ class Picture:
         if self._system.airframe:
             self._draw_force(position, force / (self._system.airframe.mass * self._system.airframe.gravity))
         self._draw_label(vehicle, status)
-        self._draw_legend(self._legend(vehicle, ghost, force, status))
+        surroundings = draw_surroundings(canvas, view, self._pixel)
+        draw_gauges(canvas, view.gauges, self._camera, "thrust" if self._system.airframe else "effort")
+        self._draw_legend(self._legend(vehicle, ghost, force, status, surroundings))
         return canvas.finish()
 
     def _draw_reference(self, setpoint: Array) -> None:
@@ -128,7 +139,7 @@ class Picture:
         return self._body.error_text(sighting.state, distance) if math.isfinite(distance) else "-"
 
     def _legend(
-        self, vehicle: Sighting, ghost: Sighting | None, force: Array, status: Status
+        self, vehicle: Sighting, ghost: Sighting | None, force: Array, status: Status, more: list[tuple[Colour, str]]
     ) -> list[tuple[Colour, str]]:
         name = "with learning" if self._is_learning else "without learning"
         rows = [(palette.FLOWN, f"{name}: error {self._error(vehicle)}")]
@@ -140,6 +151,7 @@ class Picture:
         rows += [(palette.REFERENCE, "reference"), (palette.PLAN, "plan")]
         if self._body.effort:
             rows.append((palette.EFFORT, self._body.effort))
+        rows += [(colour._replace(alpha=1.0), text) for colour, text in more]
         notes = [f"model {status.model_version}"] if self._is_learning else []
         if self._body.magnification > 1:
             notes.append(f"vehicle drawn at {self._body.magnification} times its size")

@@ -14,7 +14,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, user_path, write_atomically
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
 from hmpc_ros.nodes.launching.ros_arguments import log_arguments
-from hmpc_ros.nodes.launching.runtime import OWNER_VARIABLE, graph_file, new_owner
+from hmpc_ros.nodes.launching.runtime import OWNER_VARIABLE, graph_file, new_owner, runtime_folder
 from hmpc_ros.residuals.model_file import model_path
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
@@ -25,6 +25,8 @@ STATUS_VARIABLE = "HMPC_STATUS_FD"  # a pipe on which the target node tells `hmp
 CLAIMED_VARIABLE = "HMPC_OUT_CLAIMED"  # set for a graph's nodes: whatever is in `out` belongs to this flight
 _AWAITED_VARIABLE = "HMPC_AWAITED"
 MODEL_COPY = "model"  # the kind of the graph's file that holds what model:= held at the start
+LONG_VARIABLE = "HMPC_LONG_SETTINGS"  # a JSON file of the values that are too long for a command line
+_MAX_ARGUMENT = 5000  # letters. Linux allows 128 kB, but a node reads YAML at 10 kB in 0.1 s.
 GHOST_TOPIC = "ghost_state"
 LAUNCH_TOPIC = "_launched"  # the stamp at which the simulated plant's own time began
 WATCHED_TOPIC = "_watched"  # the picture is up, so the simulated plant may begin
@@ -39,6 +41,7 @@ class Process:
     is_node: bool = True
     awaited: tuple[str, ...] = ()
     owner: str = ""  # names the graph's files in the runtime folder
+    long_file: str = ""
 
     @property
     def environment(self) -> dict[str, str]:
@@ -49,6 +52,7 @@ class Process:
         return (
             ONE_THREAD
             | {CLAIMED_VARIABLE: "1", _AWAITED_VARIABLE: " ".join(self.awaited), OWNER_VARIABLE: self.owner}
+            | {LONG_VARIABLE: self.long_file}
             | ({"PYTHONPATH": os.pathsep.join(paths)} if paths else {})
         )
 
@@ -108,10 +112,12 @@ def prepare_graph(settings: Settings) -> list[Process]:
     if settings.model and (copy := graph_file(MODEL_COPY, owner)):
         with suppress(OSError, HmpcError):  # the controller says so if the folder cannot be written
             write_atomically(copy, user_path(model_path(settings.model)).read_bytes())
-    graph = [
-        Process(name, [sys.executable, "-m", "hmpc_ros.nodes", name], namespace, parameters, True, watchers, owner)
-        for name in names
-    ]
+    long_file = ""
+    if long := {name: values[name] for name, text in parameters.items() if len(text) > _MAX_ARGUMENT}:
+        write_atomically(long_file := str(runtime_folder() / f"{owner}.settings"), json.dumps(long))
+        parameters = {name: text for name, text in parameters.items() if name not in long}
+    start = [sys.executable, "-m", "hmpc_ros.nodes"]
+    graph = [Process(name, [*start, name], namespace, parameters, True, watchers, owner, long_file) for name in names]
     if rviz and has_rviz:
         command = [rviz, "-d", str(write_rviz_config(settings, first_model(settings).system)), *log_arguments()]
         graph.append(Process("rviz2", command, namespace, {"use_sim_time": parameters["use_sim_time"]}, is_node=False))

@@ -18,7 +18,7 @@ from hmpc_ros.systems.multirotor.airframe import Airframe
 
 WORLD, BODY = "map", "base_link"
 _Z_DOWN = re.compile(r"(?:(?<![A-Za-z])(?i:ned|frd)(?![A-Z])|(?<=[a-z])(?:NED|FRD|Ned|Frd))(?![a-z])")  # as a word
-_LEAST_QUATERNION = 1e-3  # a shorter one is no rotation
+LEAST_QUATERNION = 1e-3  # a shorter one is no rotation
 
 
 def point(values: Sequence[float] | Array) -> Point:
@@ -64,11 +64,11 @@ class OdometryStates:
         reader.skip_doubles(36)
         twist, length = reader.doubles(6), math.hypot(qw, qx, qy, qz)
         if not self._has_quaternion:  # the conversion would hide what is wrong
-            if length <= _LEAST_QUATERNION:
+            if length <= LEAST_QUATERNION:
                 raise HmpcError("It has a zero quaternion. Fill in pose.orientation; level is w = 1.")
             if not math.isfinite(length + x + y + z + sum(twist)):
                 return reader.stamp, np.full(self._size, math.nan)
-        scale = 1 / length if length > _LEAST_QUATERNION else 0.0
+        scale = 1 / length if length > LEAST_QUATERNION else 0.0
         body = np.array((x, y, z, qw * scale, qx * scale, qy * scale, qz * scale, *twist))
         return reader.stamp, self._airframe.from_rigid_body(body)
 
