@@ -28,6 +28,7 @@ _YAW_FILTERS = np.linspace(0.0, 0.15, 11)  # s, the further lags that are tried
 _OUTLYING = 4.0  # times the usual power of that misfit, at which a stretch counts half
 _RESPONSES = (0.01, 3.0)  # s: the time constants that a rate loop may have
 _CLEAR_THRUST = 0.6  # of the quick changes of lift, which the thrust must explain for its slope to count
+_LEAST_VARIATION = 0.05  # RMS of the thrust's quick changes, over its mean. With less, a lag passes for a bend.
 _STRAIGHT = 0.15  # by which an exponent may differ from 1, and be left to the residual
 _MAX_THRUST_TO_WEIGHT = 4.0  # to which a curve is followed. Flights seldom show more.
 
@@ -131,7 +132,7 @@ def _curve(segments: Sequence[FitSegment], system: Rotorcraft, notes: list[str])
         )
         for each in segments
     ]
-    _, climb, lift = settled(segments, parts).T
+    varying, climb, lift = settled(segments, parts).T
 
     def axis(delay: float, lag: float) -> _Axis:
         thrust = settled(
@@ -140,12 +141,12 @@ def _curve(segments: Sequence[FitSegment], system: Rotorcraft, notes: list[str])
         return _regressed(np.column_stack([thrust, -climb]), lift)
 
     slope, share, _ = axis(*search_timing(lambda delay, lag: np.array(axis(delay, lag).explained)))
-    if share < _CLEAR_THRUST:
+    setpoint = np.concatenate([each.commands[:, 0] for each in segments]).mean()
+    if share < _CLEAR_THRUST or varying.std() < _LEAST_VARIATION * setpoint:
         notes.append(
             "The flights hardly vary the thrust, so it is taken to be linear. Fly some quick climbs and drops."
         )
         return None
-    setpoint = np.concatenate([each.commands[:, 0] for each in segments]).mean()
     mean_lift = np.concatenate([each.specific_force[:, 2] for each in segments]).mean()
     exponent = float(np.clip(slope * setpoint / mean_lift, *EXPONENTS))
     if abs(exponent - 1) < _STRAIGHT:
