@@ -16,11 +16,11 @@ from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
 from hmpc_ros.nodes.health import Health
 from hmpc_ros.nodes.lockstep import Barrier
-from hmpc_ros.nodes.lookout import Lookout
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.obstacles import ObstacleInbox
+from hmpc_ros.nodes.outlook import OutlookPublisher
 from hmpc_ros.nodes.recovery import Recovery
 from hmpc_ros.nodes.signals import Signals
 from hmpc_ros.settings.assembly.controller import make_controller, programme
@@ -44,8 +44,11 @@ class ControllerNode(FlightNode):
             mission.configure(programme(settings))
         self._recovery = Recovery(mission, settings, self.resolve_topic_name("command"), self.get_logger().info)
         self._states, self._commands = state_messages(system), CommandMessages(system)
-        self._obstacles, self._lookout = ObstacleInbox(self, controller, self._recovery), Lookout(self, controller)
-        self._path, self._health = path_template(settings.planner.horizon + 1), Health(self, controller, self._lookout)
+        self._obstacles, self._outlook = (
+            ObstacleInbox(self, controller, self._recovery),
+            OutlookPublisher(self, controller),
+        )
+        self._path, self._health = path_template(settings.planner.horizon + 1), Health(self, controller, self._outlook)
         self._stamp, self._heard = 0, 0.0  # of the last state believed: its stamp in ns, and when it came
         self._believed = self._fetched = 0  # how many states were; the version of the last model
         self._arrived = 0.0  # when any message on `state` last came
@@ -178,7 +181,7 @@ class ControllerNode(FlightNode):
         self._take_weights()
         self._signals.look()
         self._obstacles.update(self._believed > 0)
-        self._lookout.update(self._believed > 0)
+        self._outlook.update(self._believed > 0)
         if self._believed:
             self._announcer.update(self._stamp, self._goals.source, self._goals.as_sent)
         has_reported = self._health.update(self._recovery.trouble)

@@ -12,6 +12,7 @@ _TRANSPORTS_VARIABLE, _RANGE_VARIABLE = "FASTDDS_BUILTIN_TRANSPORTS", "ROS_AUTOM
 _LOCAL_PARTS = {
     "<participant ": """<transport_descriptors><transport_descriptor>
         <transport_id>udp</transport_id><type>UDPv4</type><maxInitialPeersRange>32</maxInitialPeersRange>
+        <receiveBufferSize>4194304</receiveBufferSize>
       </transport_descriptor></transport_descriptors>""",
     "<builtin>": """<userTransports><transport_id>udp</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>""",

@@ -4,6 +4,8 @@
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <participant profile_name="hmpc_ros" is_default_profile="true">
     <rtps>
+      <!-- A thousand markers overflow the default of 208 kB, and the states behind them are lost too. -->
+      <listenSocketBufferSize>4194304</listenSocketBufferSize>
       <builtin>
         <discovery_config>
           <leaseAnnouncement><sec>1</sec><nanosec>0</nanosec></leaseAnnouncement>

@@ -9,7 +9,7 @@ import numpy as np
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
-from hmpc_ros.nodes.lookout import Lookout
+from hmpc_ros.nodes.outlook import OutlookPublisher
 from hmpc_ros.planning.limits.surroundings import PLACE
 
 _LEVELS = {Mode.GROUNDED: OK, Mode.TAKING_OFF: OK, Mode.FLYING: OK, Mode.STOPPED: ERROR, Mode.CRASHED: ERROR}
@@ -17,8 +17,8 @@ _REPORTING, _REMINDING = 0.2, 30.0  # s between reports; and before a lasting tr
 
 
 class Health:
-    def __init__(self, node: FlightNode, controller: Controller, lookout: Lookout) -> None:
-        self._node, self._controller, self._mission, self._lookout = node, controller, controller.mission, lookout
+    def __init__(self, node: FlightNode, controller: Controller, outlook: OutlookPublisher) -> None:
+        self._node, self._controller, self._mission, self._outlook = node, controller, controller.mission, outlook
         self.steps = self.model_version = self.refused_models = 0
         self._step_times: deque[float] = deque(maxlen=500)
         self._missed, self._mode = 0, self._mission.mode
@@ -81,8 +81,8 @@ class Health:
             "thrust_to_weight": float(gentleness.thrust_to_weight),
             "obstacles": len(controller.obstacles),
             "margin_m": float(controller.planner.surroundings.margins[:, PLACE].max()),
-            "clearance_m": self._lookout.clearance,
-            "least_clearance_m": self._lookout.least_clearance,
+            "clearance_m": self._outlook.clearance,
+            "least_clearance_m": self._outlook.least_clearance,
             "state_fault": self._complaint or controller.screen.miswiring or controller.screen.fault,
         }
 

@@ -76,6 +76,8 @@ class ObstacleInbox:
             self._store.close()
 
     def _hear(self, raw: bytes) -> None:
+        if self._queue and raw == self._queue[-1]:
+            return
         self._queue.append(raw)
         self._queued += len(raw)
         while self._queued > _MAX_QUEUED and len(self._queue) > 1:

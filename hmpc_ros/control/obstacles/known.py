@@ -85,5 +85,5 @@ class KnownObstacles:
         (sighted, first), (vehicles, second) = self.sighted.at(self.time), self._neighbours.at(self.time)
         self._valid_until, names = min(first, second), [*vehicles.names, *self.given.names, *sighted.names]
         rows = np.vstack([vehicles.rows, self.given.rows, sighted.rows])
-        self.bodies = Bodies(names[:MAX_OBSTACLES], rows[:MAX_OBSTACLES])
+        self.bodies = Bodies(names, rows)
         self._surroundings.obstacles = self.bodies.as_obstacles(self.time) if names else NO_OBSTACLES

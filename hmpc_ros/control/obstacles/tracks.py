@@ -73,8 +73,7 @@ class Tracks:
     def at(self, now: float) -> tuple[Bodies, float]:
         """The obstacles, and the time until which they hold.
 
-        One that moved and is overdue may have gone on or stopped, so it is in both places for a while. The second
-        places come last.
+        One that moved and is overdue may have gone on or stopped, so it is in both places for a while.
         """
         if not self.names:
             return Bodies((), self.rows[:, : bodies.COLUMNS]), math.inf

@@ -16,11 +16,11 @@ _MEASURING = 0.035  # s on the states' clock; at 5 m/s, the least clearance is t
 _TELLING = 0.1  # s
 
 
-class Lookout:
+class OutlookPublisher:
     def __init__(self, node: FlightNode, controller: Controller) -> None:
         self._node, self._controller = node, controller
         self._known = node.create_publisher(Float64MultiArray, KNOWN_TOPIC, LATCHED)
-        self._outlook = node.create_publisher(Float64MultiArray, OUTLOOK_TOPIC, 1)
+        self._publisher = node.create_publisher(Float64MultiArray, OUTLOOK_TOPIC, 1)
         self._told: Bodies | None = None
         self._measured = -math.inf
         self.clearance = self.least_clearance = math.inf  # m from the centre to the nearest obstacle; and in flight
@@ -36,7 +36,7 @@ class Lookout:
             rows[:, VELOCITY] *= known.has_begun
             self._known.publish(known_message(rows))
         elif has_state and self._node.due("outlook", _TELLING):
-            self._outlook.publish(outlook_message(self._look()))
+            self._publisher.publish(outlook_message(self._look()))
 
     def _look(self) -> Outlook:
         controller, cost, planner = self._controller, self._node.settings.cost, self._controller.planner
