@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from hmpc_ros.autopilot.firmware.base import LONGEST_TIMEOUT, Firmware
-from hmpc_ros.autopilot.phase import Order, Phase
+from hmpc_ros.autopilot.phase import COME_DOWN, Order, Phase
 from hmpc_ros.autopilot.telemetry import Status
 
 STALE = 0.15  # s without a command, which leaves time to be holding by 0.2 s
@@ -46,6 +46,7 @@ class View(NamedTuple):
     is_overturned: bool = False  # and at rest
     outage: float = LONGEST_TIMEOUT  # s without commands, after which its failsafe may have acted
     spool_time: float = 0.0  # s
+    has_touched_down: bool = False  # in its own landing, although it may not say so yet
 
 
 @dataclass
@@ -94,6 +95,8 @@ class Authority:
             _refuse(request, _BUSY)
         elif mismatch := _mismatch(order, status):
             _refuse(request, mismatch)
+        elif order == "arm" and self._view.has_touched_down:
+            _refuse(request, COME_DOWN)
         else:
             self._request, self._from = request, status.mode
             self._enter(Phase.STARTING, "")

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import Literal
 
 Order = Literal["takeoff", "arm", "land"]
+COME_DOWN = "The vehicle has come down. Wait until it is disarmed, and call takeoff."
 
 
 class Phase(Enum):

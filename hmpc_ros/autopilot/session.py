@@ -153,6 +153,7 @@ class Session:
             telemetry.is_overturned,
             outage,
             firmware.spool_time(values),
+            telemetry.has_touched_down,
         )
 
     def _fault(self, now: float, outage: float) -> str:

@@ -18,6 +18,7 @@ _RATE_WINDOW = 1.0  # s
 _REWIND = 0.2e9  # ns by which a state is older than the last one, and more than a network would reorder them by
 _OVERTURNED, _STILL = 0.5, 0.5  # the cosine of the tilt; m/s and rad/s
 _LYING = 0.25  # s; at that tilt a free vehicle is slower than _STILL for half as long at most
+_SUNK, _SINKING = 0.1, 0.7  # m; and s, twice what the slowest landing takes for that
 _TEXTS, _TEXT_CHUNK = 20, 50  # kept; bytes in one message
 _UNKNOWN_VOLTAGE = 0xFFFF
 _POSITION_FLAGS = mavlink.ESTIMATOR_POS_HORIZ_REL | mavlink.ESTIMATOR_POS_HORIZ_ABS
@@ -60,6 +61,7 @@ class Telemetry:
         self._has_radio: bool | None = None
         self._rewinds = -math.inf, -math.inf  # when its clock last went back, and the time before
         self._free = -math.inf  # the last time at which it was upright or moving
+        self._lowest: tuple[float, float] | None = None  # in its Land mode: a height, and when it sank to that
         self._halves: dict[int, Message] = {}
         self._arrivals: deque[float] = deque()
         self._chunks = ""
@@ -86,6 +88,11 @@ class Telemetry:
         return bool(
             self.estimate and self.estimated - self._free > _LYING and math.hypot(*self.estimate.rates) < _STILL
         )
+
+    @property
+    def has_touched_down(self) -> bool:
+        """Whether its Land mode has descended, and no longer does. Its own detector takes seconds to agree."""
+        return bool(self._lowest and self.estimated - self._lowest[1] > _SINKING)
 
     def state_rate(self, now: float) -> float:
         """Hz."""
@@ -135,8 +142,17 @@ class Telemetry:
         ):
             self._free = now
         self.estimate, self.estimated = estimate, now
+        self._follow_landing(estimate.position[2], now)
         self._arrivals.append(now)
         return estimate
+
+    def _follow_landing(self, height: float, now: float) -> None:
+        if not self._heartbeat or self._heartbeat.custom_mode != self._firmware.modes.land:
+            self._lowest = None
+        elif self._lowest is None:
+            self._lowest = height, math.inf
+        elif height < self._lowest[0] - _SUNK:
+            self._lowest = height, now
 
     def _take_system_status(self, message: Message) -> None:
         working = message.onboard_control_sensors_present & message.onboard_control_sensors_health

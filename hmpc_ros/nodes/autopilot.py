@@ -9,7 +9,7 @@ from rclpy.task import Future
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from hmpc_ros.autopilot.phase import Order, Phase
+from hmpc_ros.autopilot.phase import COME_DOWN, Order, Phase
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.mission import Mission, Mode
 from hmpc_ros.errors import HmpcError
@@ -128,7 +128,7 @@ class AutopilotOrders:
         mission, standing = self._mission, self._standing
         is_down = mission.mode is Mode.CRASHED or (mission.is_off and mission.reason == _LANDED)
         if is_down and standing.phase is not Phase.STANDING_BY:  # the autopilot takes seconds to agree
-            raise HmpcError("The vehicle has come down. Wait until it is disarmed, and call takeoff.")
+            raise HmpcError(COME_DOWN)
         if mission.is_aloft or self._is_engaged:
             self._obey(mission.arm)  # the bridge takes over only for a controller that is flying
         self._ask("arm", lambda reply: reply(True, Mode.FLYING.value), reply)

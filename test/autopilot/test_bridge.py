@@ -44,6 +44,15 @@ def test_a_zero_command_is_never_sent_in_the_air_but_the_autopilot_lands_and_onl
     assert not any(each.param2 for each in autopilot.commands(ARMING))
 
 
+@pytest.mark.parametrize(("height", "refusal"), [(10.0, ""), (1.0, "The vehicle has come down")])
+def test_arm_takes_over_from_the_autopilots_landing_only_until_the_touchdown(height, refusal):
+    bench, autopilot = flying("px4")
+    autopilot.state[2], autopilot.detects_landing = height, False
+    bench.ask("land")
+    bench.run(1.5)
+    assert bench.ask("arm").partition(".")[0] == refusal
+
+
 def test_ardupilots_attitude_target_stays_near_a_vehicle_that_cannot_turn():
     bench, autopilot = flying("ardupilot")
     roll, bench.command = 0.0, (0.2, 0.15, 0, 0)

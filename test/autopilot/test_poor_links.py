@@ -114,3 +114,9 @@ def test_a_short_failsafe_does_not_trip_while_its_time_out_is_still_unread():
     autopilot = Autopilot("ardupilot", SYSID_MYGCS=1, FS_GCS_ENABLE=7, FS_GCS_TIMEOUT=0.5)
     Bench(autopilot).run(0.5)
     assert autopilot.count("HEARTBEAT") > 2
+
+
+def test_a_later_ardupilot_is_advised_by_its_own_name_for_the_ground_stations_id():
+    bench = Bench(Autopilot("ardupilot", FS_GCS_ENABLE=0, FS_GCS_TIMEOUT=5.0))
+    bench.run(2)
+    assert "set MAV_GCS_SYSID to 1" in bench.bridge.report().advice[0]

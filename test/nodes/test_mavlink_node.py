@@ -1,10 +1,13 @@
 """The whole graph, over UDP, against a small autopilot in front of our simulator."""
 
+import json
 import mmap
 import os
 import select
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -169,7 +172,12 @@ def test_takeoff_is_refused_in_the_air_and_stop_lands_and_bars_a_handover_even_a
     assert rig.call("arm").success
     autopilot.state[3:7] = 0, 1, 0, 0
     rig.wait_for(lambda: not autopilot.armed)
-    assert rig.call("stop").message == "crashed"
+    client = [sys.executable, "-m", "hmpc_ros.nodes.service_client", rig.namespace]
+    replies = subprocess.run(client, input="sotp\nstop\n", capture_output=True, text=True, check=True).stdout
+    assert [json.loads(line)[1] for line in replies.splitlines()] == [
+        "Write one of takeoff, arm, land, stop.",
+        "crashed",
+    ]
     autopilot.state[3:7] = 1, 0, 0, 0
     hand_over_in_vain(2)
     assert "Traceback" not in rig.output

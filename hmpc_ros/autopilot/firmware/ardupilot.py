@@ -82,11 +82,12 @@ class ArduPilot(Firmware):
 
     def failsafe_advice(self, values: Values, system: int) -> str:
         """GUID_TIMEOUT only levels it. The ground station's failsafe alone can stop it, if that watches us."""
-        if not all(name in values for name in _FAILSAFE) or _failsafe_timeout(values, system) <= _SOON:
+        if "FS_GCS_TIMEOUT" not in values or _failsafe_timeout(values, system) <= _SOON:
             return ""
+        watched = "SYSID_MYGCS" if "SYSID_MYGCS" in values else "MAV_GCS_SYSID"  # as later versions call it
         return (
             "After a dead bridge or a cut link it would coast, and drift with the wind. To have it brake, set "
-            f"SYSID_MYGCS to {system}, FS_GCS_ENABLE to {_BRAKE} and FS_GCS_TIMEOUT to {_SOON:g} or less. "
+            f"{watched} to {system}, FS_GCS_ENABLE to {_BRAKE} and FS_GCS_TIMEOUT to {_SOON:g} or less. "
             "It then no longer watches your ground station, or takes its joystick."
         )
 
@@ -96,5 +97,5 @@ class ArduPilot(Firmware):
 
 def _failsafe_timeout(values: Values, system: int) -> float:
     """s without our heartbeat, after which it acts."""
-    watched, action, timeout = (values.get(name, 0.0) for name in _FAILSAFE)
-    return timeout if action and watched == system else math.inf
+    is_watching = values.get("FS_GCS_ENABLE") and values.get("SYSID_MYGCS", system) == system
+    return values.get("FS_GCS_TIMEOUT", math.inf) if is_watching else math.inf
