@@ -101,7 +101,7 @@ class Session:
         if self.round_trip.time is None and self.tuning and now - self._began > _LASTING:
             found.append("The link's delay is unknown, since TIMESYNC is not answered. Let your router pass it.")
         if now - self._kept_up > _LASTING:
-            found.append("States come more slowly than rate asks for. Use a faster link, or lower rate.")
+            found.append(f"States come more slowly than rate asks for. {self.firmware.more_states}; or lower rate.")
         return found
 
     @property
@@ -183,7 +183,7 @@ class Session:
         if self.tuning is None:
             return "The autopilot's parameters have not been read yet."
         if (rate := self.telemetry.state_rate(now)) < _LEAST_RATE and now - self._kept_up > _RATE_SETTLING:
-            return f"Only {rate:.0f} states come each second. Use a faster link, such as 921600 baud."
+            return f"Only {rate:.0f} states come each second. {self.firmware.more_states}."
         return ""
 
     def _unchecked(self, now: float) -> str:

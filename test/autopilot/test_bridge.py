@@ -402,7 +402,7 @@ def test_too_few_states_block_the_take_off():
     autopilot = Autopilot("px4")
     send = autopilot._send_state
     autopilot._send_state = lambda: round(autopilot.time * 100) % 10 or send()
-    assert "faster link" in ready(autopilot)[0].ask("takeoff")
+    assert "faster link, such as 921600 baud, and raise its MAV_n_RATE" in ready(autopilot)[0].ask("takeoff")
 
 
 def test_a_link_that_works_only_towards_us_is_a_hindrance_all_the_time():

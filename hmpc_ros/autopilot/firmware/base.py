@@ -44,6 +44,7 @@ class Firmware(ABC):
     needs_stream = False  # whether it enters our mode only while commands come, and then also returns to it by itself
     has_bytewise_integers = False  # whether a parameter's float holds an integer's bytes, and not its value
     spool_thrust = 0.0  # if it ignores thrust until its motors have spooled up, a little of which starts that
+    more_states = "Use a faster link, such as 921600 baud"  # how to get them
     rules: tuple[Rule, ...]
     required: tuple[str, ...]  # parameters without which it cannot be flown
     optional: tuple[str, ...]

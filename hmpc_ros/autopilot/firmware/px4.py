@@ -31,6 +31,7 @@ class Px4(Firmware):
     state_messages = (mavlink.MAVLINK_MSG_ID_ODOMETRY,)
     other_messages: ClassVar = {mavlink.MAVLINK_MSG_ID_ESTIMATOR_STATUS: 0.2}  # it would obey us without a position
     needs_stream = has_bytewise_integers = True
+    more_states = f"{Firmware.more_states}, and raise its MAV_n_RATE"  # MAV_0_RATE allows 1200 B/s by default
     timeout_name = "COM_OF_LOSS_T"
     rules = (
         hover_rule("MPC_THR_HOVER"),
