@@ -1,6 +1,6 @@
 """Four nodes fly a figure-eight for 30 s, in gusts and with a wrong model, and the error falls as they learn.
 
-It takes the settings of `hmpc fly`, such as out:=FOLDER.
+It takes the settings of `hmpc fly`, such as out:=FOLDER. With config:=forest it flies through a forest.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import numpy as np
 
 from hmpc_ros.cli.fly import fly_nodes, saved_line, summary_line
 from hmpc_ros.files import dated_folder
+from hmpc_ros.logs.flights.scenery import Gauges
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import parse_assignments, resolve_settings
 
@@ -53,6 +54,9 @@ def _compare(settings: Settings) -> None:
             for times, values in ((plain.times, plain.errors), (track.time, errors))
         )
         print(f"{f'{start:.0f} to {end:.0f} s':<18}{plain_rms:9.1f} cm{rms:11.1f} cm")
+    if settings.obstacles and track.scenery.gauges:
+        least = min(Gauges(*row[1:]).clearance for row in track.scenery.gauges)
+        print(f"{'least clearance':<18}{100 * plain.clearances.min():9.1f} cm{100 * least:11.1f} cm")
     print()
     title = f"{settings.system}, {settings.mismatch}: learning in flight ({settings.residual}) beside plain MPC"
     save_flight_picture(folder / "states.log", folder / "flight.png", title, plain)
