@@ -28,15 +28,12 @@ class Onlooker:
 
     def view(self, stamp: int, state: Array, command: Array) -> View:
         time, position, outlook = stamp / NANOSECONDS, self._system.locate(state), self._outlook
-        rows = self._known.rows.copy()
-        if len(rows):
-            rows[:, CENTRE], rows[:, TIME] = self._known.centres_at(time), time
-        if len(rows) > MAX_SHOWN:
-            away = np.linalg.norm(np.maximum(np.abs(rows[:, CENTRE] - position) - self._known.extents, 0), axis=1)
-            rows = rows[np.sort(np.argpartition(away, MAX_SHOWN)[:MAX_SHOWN])]
+        near = self._known.nearest(position, time, MAX_SHOWN)
+        rows = near.rows.copy()
+        rows[:, CENTRE], rows[:, TIME] = near.centres_at(time), time
         speed, tilt, effort = self._readings(time, state, command)
         limited = speed, outlook.max_speed, tilt, outlook.max_tilt, effort
-        gauges = Gauges(*limited, outlook.clearance, self._radius, outlook.margin)
+        gauges = Gauges(*limited, self._known.clearance(position, time), self._radius, outlook.margin)
         return View(gauges, rows, len(self._known.rows), outlook.tube, outlook.route)
 
     def _readings(self, time: float, state: Array, command: Array) -> tuple[float, float, float]:

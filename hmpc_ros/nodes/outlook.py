@@ -13,7 +13,7 @@ from hmpc_ros.nodes.messages.outlook import KNOWN_TOPIC, OUTLOOK_TOPIC, Outlook,
 from hmpc_ros.planning.limits.surroundings import PLACE
 
 _MEASURING = 0.035  # s on the states' clock; at 5 m/s, the least clearance is then right to a centimetre
-_TELLING = 0.1  # s
+_TELLING = 0.095  # s
 
 
 class OutlookPublisher:
@@ -22,7 +22,7 @@ class OutlookPublisher:
         self._known = node.create_publisher(Float64MultiArray, KNOWN_TOPIC, LATCHED)
         self._publisher = node.create_publisher(Float64MultiArray, OUTLOOK_TOPIC, 1)
         self._told: Bodies | None = None
-        self._measured = -math.inf
+        self._measured = self._looked = -math.inf
         self.clearance = self.least_clearance = math.inf  # m from the centre to the nearest obstacle; and in flight
 
     def update(self, has_state: bool) -> None:
@@ -35,7 +35,8 @@ class OutlookPublisher:
             self._told, rows = known.bodies, known.bodies.rows.copy()
             rows[:, VELOCITY] *= known.has_begun
             self._known.publish(known_message(rows))
-        elif has_state and self._node.due("outlook", _TELLING):
+        elif has_state and abs(known.time - self._looked) > _TELLING:
+            self._looked = known.time
             self._publisher.publish(outlook_message(self._look()))
 
     def _look(self) -> Outlook:
@@ -45,4 +46,4 @@ class OutlookPublisher:
         max_speed, max_tilt = (cost.max_speed, tilt) if cost.limit else (math.inf, math.inf)
         is_planning = controller.obstacles.has_begun and not controller.mission.is_idle
         route = np.zeros((0, 3))
-        return Outlook(max_speed, max_tilt, tube[:, 3:].max(), self.clearance, tube if is_planning else tube[:0], route)
+        return Outlook(max_speed, max_tilt, tube[:, 3:].max(), tube if is_planning else tube[:0], route)

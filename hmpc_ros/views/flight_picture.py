@@ -57,6 +57,7 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     _draw_surroundings(where, track, across)
     error.set(title="Distance from the reference", xlabel="time (s)", ylabel="error (cm)")
     error.yaxis.set_major_formatter("{x:g}")
+    error.yaxis.set_minor_formatter("")
     if lower:
         _draw_gauges(lower, np.array(track.scenery.gauges))
     entries: dict[str, Any] = {}

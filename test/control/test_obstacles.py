@@ -9,10 +9,12 @@ from scipy.spatial.transform import Rotation
 from hmpc_ros import ClosedLoop, HmpcError, make_settings
 from hmpc_ros.control.obstacles.bodies import CENTRE, TIME, VELOCITY, Bodies
 from hmpc_ros.control.obstacles.known import KnownObstacles
+from hmpc_ros.control.obstacles.neighbours import as_sightings
 from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.control.obstacles.store import ObstacleStore
 from hmpc_ros.control.obstacles.tracks import Sightings
 from hmpc_ros.planning.limits.surroundings import Surroundings
+from hmpc_ros.systems.rotations import rotated
 
 BALL = {"shape": "sphere", "position": [3, 0, 1], "radius": 0.5}
 START = 1000.0  # s
@@ -142,3 +144,23 @@ def test_obstacles_stay_where_they_physically_are_when_the_estimator_resets():
         believed = loop.controller.obstacles.clearance(np.array(loop.controller.screen.position))
         assert [clearance, believed] == pytest.approx([expected] * 2, abs=0.02)
         loop.set_obstacles([BALL])
+
+
+@pytest.mark.parametrize(
+    ("system", "way"), [("quadrotor", (2, 0, 0)), ("quadrotor", (0, 0, 1.5)), ("planar", (2, 0, 0))]
+)
+def test_two_vehicles_that_meet_exactly_head_on_pass_each_other(system, way):
+    ends, least = np.array([0, 0, 2.5]) + np.outer([-1, 1], way), np.inf
+    values = {"system": system, "residual": "none", "mismatch": "none", "rate": 50}
+    loops = [ClosedLoop(make_settings(values, goal=goal, sim={"start": start})) for start, goal in (ends, ends[::-1])]
+    for _ in range(100):
+        both = [loop.plant.system.airframe.to_rigid_body(loop.plant.state) for loop in loops]
+        least = min(least, np.linalg.norm(both[0][:3] - both[1][:3]))
+        for loop, own, other in zip(loops, both, both[::-1], strict=True):
+            seen = np.r_[loop.plant.time, other[:3], rotated(other[3:7], other[7:10])][None]
+            loop.controller.obstacles.sight_neighbours(
+                as_sightings(["/b"], seen, 0.3, own[:3], loop.plant.system.free_axes)
+            )
+            loop.run(0.04)
+    assert least > 0.6
+    assert np.array(both)[:, :3] == pytest.approx(ends[::-1], abs=0.1)

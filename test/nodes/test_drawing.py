@@ -10,12 +10,19 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
+from hmpc_ros.control.obstacles.bodies import Bodies
+from hmpc_ros.control.obstacles.settings import read_obstacles
+from hmpc_ros.logs.flights.scenery import Gauges
+from hmpc_ros.logs.recording.state_log import FlightLogWriter
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
+from hmpc_ros.nodes.drawing.surroundings import View
 from hmpc_ros.nodes.messages.states import point, quaternion, vector
 from hmpc_ros.settings.arguments import share_folder
 from hmpc_ros.settings.vehicle import first_model
+from hmpc_ros.views.flight_picture import read_track
+from hmpc_ros.views.footprints import footprints, obstacles_at
 
 FLYING = Status("flying", "", "931")
 SYSTEMS = ["quadrotor", "planar", "pendulum2", "examples.car:Car"]
@@ -201,3 +208,38 @@ def test_rviz_gets_a_copy_of_the_config_and_what_it_saves_there_is_kept(tmp_path
     assert write_rviz_config(settings, system).read_text() == "Panels: []"
     monkeypatch.setenv("HMPC_CACHE", str(path / "unwritable"))
     assert "Orbit" in write_rviz_config(settings, system).read_text()
+
+
+def test_obstacles_the_margin_the_route_and_the_limits_are_drawn_and_logged(tmp_path):
+    entries = [{"shape": "box", "position": [3, 0, 1], "size": [1, 2, 4], "rotation": [0, 0, 90]}]
+    entries.append({"shape": "cylinder", "position": [0, 2, 1], "radius": 0.5, "height": 3, "velocity": [1, 0, 0]})
+    rows, route = Bodies.of(read_obstacles(entries)).rows, np.eye(3)
+    view = View(Gauges(2.5, 2, 10, 30, 0.5, 1, 0.3, 0.1), rows, 2, np.full((4, 6), 0.1), route)
+    still = Still(system="quadrotor")
+    frame = still.picture.frame(Sighting(still.state, still.setpoint), None, still.command, still.force, FLYING, view)
+    box, cylinder = drawn(frame, "obstacles")
+    assert (box.type, cylinder.type, *xyz(box.scale, cylinder.scale).ravel()) == (
+        Marker.CUBE,
+        Marker.CYLINDER,
+        1,
+        2,
+        4,
+        1,
+        1,
+        3,
+    )
+    assert xyz(*drawn(frame, "obstacle_motion")[0].points).tolist() == [[0, 2, 1], [1, 2, 1]]
+    assert xyz(drawn(frame, "margin")[0].scale) == pytest.approx(0.2)
+    assert xyz(*drawn(frame, "route")[0].points) == pytest.approx(route)
+    texts = {marker.text.split("\n")[0]: marker.color.g for marker in drawn(frame, "limits")}
+    assert texts["speed 2.5 of 2.0 m/s"] < texts["tilt 10 of 30 deg"] == texts["thrust 50 of 100%"]
+
+    with FlightLogWriter(tmp_path / "states.log") as log:
+        for time in (0, 0.5):
+            log.state(time, still.state)
+            log.scenery(time, view.gauges, rows[:, :-1], route)
+    scenery = read_track(tmp_path / "states.log").scenery
+    assert (scenery.gauges[1], len(scenery.obstacles), len(scenery.routes)) == ((0.5, *view.gauges), 1, 1)
+    outlines = footprints(obstacles_at(scenery, 0.5), across=1)
+    corners = np.hstack([outlines.min(axis=1), outlines.max(axis=1)])
+    assert corners.ravel() == pytest.approx([2, -0.5, 4, 0.5, 0, 1.5, 1, 2.5], abs=0.01)

@@ -58,7 +58,7 @@ def test_obstacles_from_any_publisher_are_known_drawn_recorded_and_survive_a_res
     vehicle.fly_until(knows(992, 3.5))
     assert float(rig.reports["controller"]["least_clearance_m"]) == pytest.approx(3.5, abs=0.02)
     neighbour, beside = rig.publisher(Odometry, "b/state"), np.r_[2, 0, 1, 1, np.zeros(9)]
-    rig.wait_for(knows(993, 1.45), lambda: (neighbour.publish(odometry(5, beside)), vehicle.step()))
+    rig.wait_for(knows(993, 1.4), lambda: (neighbour.publish(odometry(5, beside)), vehicle.step()))
 
     rig.processes["target"].terminate()
     assert rig.processes["target"].wait() == 0

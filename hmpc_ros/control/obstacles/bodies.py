@@ -1,5 +1,6 @@
 """Obstacles as one table, a row for each, which is quick to merge, to send and to store."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,9 +35,31 @@ class Bodies:
     def centres_at(self, time: float) -> Array:
         return self.rows[:, CENTRE] + (time - self.rows[:, TIME, None]) * self.rows[:, VELOCITY]
 
+    def nearest(self, position: Array, time: float, count: int) -> "Bodies":
+        """By the upright boxes that hold them. They keep their order."""
+        if len(self.rows) <= count:
+            return self
+        chosen = np.sort(np.argpartition(self._gaps(position, time), count)[:count])
+        return Bodies([self.names[i] for i in chosen], self.rows[chosen])
+
+    def clearance(self, position: Array, time: float) -> float:
+        """m from `position` to the nearest one's surface."""
+        if not len(self.rows):
+            return math.inf
+        offsets = position - self.centres_at(time)
+        near = self._gaps(position, time) <= np.linalg.norm(offsets, axis=1).min()
+        return float(self._placed[near].distances_of(offsets[None, near])[0].min(initial=math.inf))
+
+    def _gaps(self, position: Array, time: float) -> Array:
+        return np.linalg.norm(np.maximum(np.abs(self.centres_at(time) - position) - self._extents, 0), axis=1)
+
     @cached_property
-    def extents(self) -> Array:
-        return self.as_obstacles(0.0).extents
+    def _placed(self) -> Obstacles:
+        return self.as_obstacles(0.0)
+
+    @cached_property
+    def _extents(self) -> Array:
+        return self._placed.extents
 
     def as_obstacles(self, time: float) -> Obstacles:
         rows = self.rows

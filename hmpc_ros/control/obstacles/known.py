@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.obstacles.bodies import SIZE, TIME, VELOCITY, Bodies, shift_frame
+from hmpc_ros.control.obstacles.bodies import TIME, VELOCITY, Bodies, shift_frame
 from hmpc_ros.control.obstacles.tracks import Sightings, Tracks
 from hmpc_ros.planning.limits.obstacles import MAX_OBSTACLES, NO_OBSTACLES
 from hmpc_ros.planning.limits.surroundings import Surroundings
@@ -73,12 +73,7 @@ class KnownObstacles:
 
     def clearance(self, position: Array) -> float:
         """m from `position` to the nearest one's surface, now."""
-        obstacles, sizes = self._surroundings.obstacles, self.bodies.rows[:, SIZE]
-        if not len(obstacles):
-            return math.inf
-        apart = np.linalg.norm(obstacles.centres_at(self.time) - position, axis=1)
-        near = obstacles[apart - np.linalg.norm(sizes, axis=1) / 2 <= apart.min()]
-        return float(near.distances(position[None], self.time)[0].min())
+        return self.bodies.clearance(position, self.time)
 
     def _hand_over(self) -> None:
         self.sighted.expire(self.time)

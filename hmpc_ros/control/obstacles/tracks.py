@@ -81,7 +81,7 @@ class Tracks:
         is_moving = rows[:, VELOCITY].any(axis=1)
         overdue = rows[:, TIME] + np.clip(_MISSED * intervals, *_OVERDUE)
         lost = rows[:, TIME] + np.maximum(_MISSED * intervals, _CARRIED)
-        doubled = np.flatnonzero(is_moving & (overdue <= now) & (now < lost))
+        doubled = np.flatnonzero(bodies.are_moving(rows) & (overdue <= now) & (now < lost))
         carried = rows[doubled]
         rows[overdue <= now, VELOCITY] = 0
         changes = np.concatenate([self.rows[:, _EXPIRY], overdue[is_moving], lost[is_moving]])

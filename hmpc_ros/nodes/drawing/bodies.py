@@ -49,12 +49,12 @@ class RotorcraftBody(Body):
     _NOSE = np.array([[0.55, 0, 0.09], [0.1, 0.14, 0.09], [0.1, -0.14, 0.09]])  # in spans, body frame
     _UNLIT = np.array([palette.NOSE] * 3)  # rviz2 does not shade a triangle whose corners have colours
 
-    def __init__(self, system: System, airframe: Airframe, pixel: float) -> None:
+    def __init__(self, system: System, airframe: Airframe, pixel: float, is_to_scale: bool) -> None:
         super().__init__(system, pixel)
         hubs = airframe.hubs
         gaps = np.linalg.norm(hubs[:, None] - hubs, axis=-1)
         disc = 0.75 * gaps[gaps > 0].min()  # m across
-        self.magnification = max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
+        self.magnification = 1 if is_to_scale else max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
         self._hubs: Array = self.magnification * hubs
         self._disc, self._span = float(self.magnification * disc), float(self.magnification * gaps.max())
         self._full_thrust = 0.9 * self._span  # m of line
@@ -142,7 +142,7 @@ class CartPoleBody(Body):
         return cart
 
 
-def body_for(system: System, pixel: float) -> Body:
+def body_for(system: System, pixel: float, is_to_scale: bool = False) -> Body:
     if system.airframe:
-        return RotorcraftBody(system, system.airframe, pixel)
+        return RotorcraftBody(system, system.airframe, pixel, is_to_scale)
     return CartPoleBody(system, system.linkage, pixel) if system.linkage else Body(system, pixel)

@@ -57,7 +57,7 @@ def camera_for(settings: Settings, system: System) -> Camera:
     if not system.free_axes[1]:
         yaw, pitch = -math.pi / 2, 0.22  # a little from above, or the goal tool would find no ground to click on
     else:
-        yaw, pitch = -1.1, 0.45 if system.free_axes[2] else 0.9
+        yaw, pitch = -1.1, 0.45 if system.free_axes[2] and not settings.obstacles else 0.9
     axes = Camera(np.zeros(3), 1.0, yaw, pitch).axes
     seen: Array = points @ axes.T
     middle = (seen.min(axis=0) + seen.max(axis=0)) / 2

@@ -58,6 +58,7 @@ class Picture:
         self._system, self._camera, self._floor = system, camera_for(settings, system), floor_of(settings, system)
         self._pixel = self._camera.pixel
         self._canvas, self._body = Canvas(), body_for(system, self._pixel)
+        self._true_body = body_for(system, self._pixel, is_to_scale=True)
         self._trail = _Trail("trail", palette.FLOWN, self._pixel)
         self._ghost_trail = _Trail("ghost_trail", palette.GHOST, self._pixel)
         self._is_learning = settings.residual != "none"
@@ -81,6 +82,8 @@ class Picture:
     ) -> bytes:
         """A serialized `MarkerArray`. `force` is the learned one: (3,) N, world frame."""
         canvas, position = self._canvas, self._system.locate(vehicle.state)
+        if view.known:  # a vehicle that is larger than life would seem to hit them
+            self._body = self._true_body
         self._body.draw(canvas, vehicle.state, command)
         if ghost:
             self._body.draw_ghost(canvas, ghost.state)
@@ -93,7 +96,7 @@ class Picture:
         if self._system.airframe:
             self._draw_force(position, force / (self._system.airframe.mass * self._system.airframe.gravity))
         self._draw_label(vehicle, status)
-        surroundings = draw_surroundings(canvas, view, self._pixel)
+        surroundings = draw_surroundings(canvas, view, position, self._pixel)
         draw_gauges(canvas, view.gauges, self._camera, "thrust" if self._system.airframe else "effort")
         self._draw_legend(self._legend(vehicle, ghost, force, status, surroundings))
         return canvas.finish()

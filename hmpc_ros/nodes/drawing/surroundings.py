@@ -29,7 +29,7 @@ class View(NamedTuple):
 NO_VIEW = View()
 
 
-def draw_surroundings(canvas: Canvas, view: View, pixel: float) -> list[tuple[Colour, str]]:
+def draw_surroundings(canvas: Canvas, view: View, position: Array, pixel: float) -> list[tuple[Colour, str]]:
     """Returns the legend's rows for what was drawn."""
     rows, legend = view.obstacles, []
     is_moving = are_moving(rows)
@@ -37,6 +37,7 @@ def draw_surroundings(canvas: Canvas, view: View, pixel: float) -> list[tuple[Co
         colour = palette.MOVING_OBSTACLE if moves else palette.OBSTACLE
         canvas.draw("obstacles", MARKER_TYPES[row[SHAPE]], colour, row[SIZE], row[CENTRE], row[ATTITUDE])
     if len(rows):
+        canvas.draw("radius", MarkerType.SPHERE, palette.FLOWN.faded(0.3), [2 * view.gauges.radius] * 3, position)
         shown = f"the nearest {len(rows)} of {view.known} obstacles" if len(rows) < view.known else "obstacles"
         legend.append((palette.OBSTACLE, shown))
     if len(moving := rows[is_moving]):

@@ -17,23 +17,22 @@ class Outlook(NamedTuple):
     max_speed: float  # m/s, or infinity
     max_tilt: float  # deg, or infinity
     margin: float  # m, the widest along the plan
-    clearance: float  # m from the centre to the nearest obstacle, or infinity
     tube: Array  # (nodes, 6) m: the plan's positions, and the margins along the world's axes
     route: Array  # (n, 3) m
 
 
-NO_OUTLOOK = Outlook(np.inf, np.inf, 0.0, np.inf, np.zeros((0, 6)), np.zeros((0, 3)))
+NO_OUTLOOK = Outlook(np.inf, np.inf, 0.0, np.zeros((0, 6)), np.zeros((0, 3)))
 
 
 def outlook_message(outlook: Outlook) -> bytes:
-    return _message(np.concatenate([outlook[:4], [len(outlook.tube)], outlook.tube.ravel(), outlook.route.ravel()]))
+    return _message(np.concatenate([outlook[:3], [len(outlook.tube)], outlook.tube.ravel(), outlook.route.ravel()]))
 
 
 def read_outlook(raw: bytes) -> Outlook:
     numbers = _numbers(raw)
-    (speed, tilt, margin, clearance, nodes), rest = numbers[:5].tolist(), numbers[5:]
+    (speed, tilt, margin, nodes), rest = numbers[:4].tolist(), numbers[4:]
     tube, route = np.split(rest, [6 * int(nodes)])
-    return Outlook(speed, tilt, margin, clearance, tube.reshape(-1, 6), route.reshape(-1, 3))
+    return Outlook(speed, tilt, margin, tube.reshape(-1, 6), route.reshape(-1, 3))
 
 
 def known_message(rows: Array) -> bytes:
