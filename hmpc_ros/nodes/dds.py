@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 _PROFILE, _PROFILE_VARIABLE = Path(__file__).with_name("fastdds.xml"), "FASTRTPS_DEFAULT_PROFILES_FILE"
+_LATER_PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"  # of Fast DDS 3
 _TRANSPORTS_VARIABLE, _RANGE_VARIABLE = "FASTDDS_BUILTIN_TRANSPORTS", "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # What rmw_fastrtps makes of the range LOCALHOST, but for shared memory. The empty locator turns multicast off.
 _LOCAL_PARTS = {
@@ -28,7 +29,7 @@ def configure(is_in_the_loop: bool) -> ExitStack:
     publish. So a node that is between the vehicle's state and its command uses UDP alone.
     """
     files = ExitStack()
-    if {"FASTDDS_DEFAULT_PROFILES_FILE", _PROFILE_VARIABLE} & os.environ.keys():
+    if {_LATER_PROFILE_VARIABLE, _PROFILE_VARIABLE} & os.environ.keys():
         return files
     os.environ[_PROFILE_VARIABLE] = str(_PROFILE)
     if not is_in_the_loop or _TRANSPORTS_VARIABLE in os.environ:
@@ -39,7 +40,8 @@ def configure(is_in_the_loop: bool) -> ExitStack:
         with suppress(OSError, UnicodeError):
             path = Path(files.enter_context(tempfile.TemporaryDirectory()), _PROFILE.name)
             path.write_text(_local_profile())
-            os.environ[_PROFILE_VARIABLE], os.environ[_RANGE_VARIABLE] = str(path), "SYSTEM_DEFAULT"
+            os.environ[_PROFILE_VARIABLE] = os.environ[_LATER_PROFILE_VARIABLE] = str(path)
+            os.environ[_RANGE_VARIABLE] = "SYSTEM_DEFAULT"
     return files
 
 
