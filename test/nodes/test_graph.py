@@ -153,6 +153,7 @@ def test_the_flight_goes_on_when_the_disk_fills(rig, tmp_path):
         text=True,
         timeout=2 * PATIENCE,
         preexec_fn=limit_file_size,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},  # Python would keep the bytecode that was cut short
     )
     assert result.returncode == 0
     assert "recording stopped" in result.stdout
