@@ -1,6 +1,7 @@
 """Fits the planner, which knows no delay, to a model's actuators."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import casadi as ca
 import numpy as np
@@ -16,14 +17,20 @@ from hmpc_ros.systems.history import History
 from hmpc_ros.systems.numeric import Numeric
 
 
+@lru_cache(maxsize=16)
+def _rate_and_features(problem: Problem) -> tuple[ca.Function, Numeric]:
+    system = problem.system
+    state, control = system.symbols()
+    weights = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("network", len(system.velocities))
+    rate = ca.Function("rate", [state, control, ca.vertcat(*weights)], [problem.state_rate(state, control, *weights)])
+    return rate, Numeric([state, control], [problem.features(state, control)])
+
+
 class Compensator(DelayPredictor):
     def __init__(self, problem: Problem) -> None:
         system = problem.system
-        state, control = system.symbols()
-        weights = ca.SX.sym("coefficients", len(system.term_names)), ca.SX.sym("network", len(system.velocities))
-        rate = problem.state_rate(state, control, *weights)
-        super().__init__(system, ca.Function("rate", [state, control, ca.vertcat(*weights)], [rate]))
-        self._features, self._period = Numeric([state, control], [problem.features(state, control)]), problem.period
+        (rate, self._features), self._period = _rate_and_features(problem), problem.period
+        super().__init__(system, rate)
         self._no_network = np.zeros(len(system.velocities))
         self._rest = system.rest_control()
         self._lag = 0.0  # s

@@ -1,6 +1,7 @@
 """By how much each node of the plan stays inside the limits, because the model may be wrong."""
 
 import math
+from functools import lru_cache
 
 import casadi as ca
 import numpy as np
@@ -77,6 +78,7 @@ class Margin:
         return np.fmin(model.uncertainty.bounds(effects), self._unknown)
 
 
+@lru_cache(maxsize=16)
 def _turned(system: System) -> Numeric:
     """From a state and the squared errors there, to those that do the same at rest. Thrust tilts with it."""
     state, _ = system.symbols()

@@ -34,7 +34,7 @@ class Tube:
         return by_lead[0] + late * (by_lead[1] - by_lead[0])
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def tube_of(problem: Problem) -> Tube:
     return Tube(problem)
 

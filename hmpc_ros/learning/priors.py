@@ -1,6 +1,7 @@
 """What is believed before any data: a network that adds nothing, and how far each weight may stray."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,7 @@ _WEIGHT_GAIN, _BIAS_STD = 1.3, 0.4  # of a new hidden layer, so that typical inp
 MAX_LINEAR_WEIGHTS = 1600  # the filter's time grows with the square of this
 
 
+@lru_cache(maxsize=16)
 def feature_scaling(system: System, inputs: tuple[str, ...]) -> tuple[Array, Array]:
     """The centre and the typical size of each network input."""
     state, control = system.symbols()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import casadi as ca
 import numpy as np
@@ -85,6 +86,9 @@ class Sampler:
         """
         targets, effects, features = self._between(states[:-1], states[1:], controls, np.diff(times)[:, None])
         return Samples(targets, effects.reshape(*targets.shape, -1), features)
+
+
+sampler_of = lru_cache(maxsize=16)(Sampler)
 
 
 class CausalLowPass:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.samples import CausalLowPass, Sampler, Samples
+from hmpc_ros.learning.samples import CausalLowPass, Samples, sampler_of
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import USUAL_INTERVAL, TimingEstimator
 from hmpc_ros.residuals.model import Model
@@ -49,7 +49,7 @@ class _Row(NamedTuple):
 class SampleStream:
     def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
         system = self._system = model.system
-        self._settings, self._sampler = settings, Sampler(system, inputs)
+        self._settings, self._sampler = settings, sampler_of(system, inputs)
         self.screen, self.freedom = StateScreen(system, _MAX_JUMP), Freedom(system)
         self.timing = TimingEstimator(model, settings)
         self.coefficients = model.coefficients  # of the admitted model

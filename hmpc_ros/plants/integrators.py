@@ -1,5 +1,6 @@
 """One integration step of a system, with its control and the wind held."""
 
+from functools import lru_cache
 from typing import Literal
 
 import casadi as ca
@@ -9,6 +10,7 @@ from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
 
+@lru_cache(maxsize=16)
 def make_integrator(system: System, method: Literal["rk4", "euler"]) -> Numeric:
     """(state, control, wind, duration) to (next state, acceleration at the start)."""
     state, control = system.symbols()

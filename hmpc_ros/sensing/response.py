@@ -1,5 +1,6 @@
 """What the commands asked of the motion, beside what it did. No learned model enters, so none can mislead it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import casadi as ca
@@ -61,16 +62,22 @@ def channels(system: System, state: ca.SX) -> ca.SX:
     return ca.vertcat(ca.horzcat(thrust.T / ca.norm_2(thrust), ca.SX(1, count - linear)), ca.SX(turning))
 
 
+@lru_cache(maxsize=16)
+def _increments(system: System) -> tuple[Numeric, int]:
+    """What a control asked for between two states, and what was seen; and the number of channels in each."""
+    (first, control), last = system.symbols(), system.symbols()[0]
+    span, middle = ca.SX.sym("span"), (first + last) / 2
+    passive = system.acceleration(middle, ca.DM(system.actuator_model.feedback.T) @ middle)
+    asked, seen = (system.acceleration(middle, control) - passive) * span, (last - first)[system.velocity_part]
+    weights = channels(system, middle)
+    outputs = ca.cse([ca.vertcat(weights @ asked, weights @ (seen - passive * span))])
+    return Numeric([first, last, control, span], outputs), weights.size1()
+
+
 class Response:
     def __init__(self, system: System) -> None:
-        (first, control), last = system.symbols(), system.symbols()[0]
-        span, middle = ca.SX.sym("span"), (first + last) / 2
-        passive = system.acceleration(middle, ca.DM(system.actuator_model.feedback.T) @ middle)
-        asked, seen = (system.acceleration(middle, control) - passive) * span, (last - first)[system.velocity_part]
-        weights = channels(system, middle)
-        outputs = ca.cse([ca.vertcat(weights @ asked, weights @ (seen - passive * span))])
-        self._increments = Numeric([first, last, control, span], outputs)
-        self._count = count = weights.size1()
+        self._increments, count = _increments(system)
+        self._count = count
         self._groups = np.array(
             [[1] + [0] * (count - 1), [0] + [1] * (count - 1)] if system.airframe else [[1] * count]
         )

@@ -3,7 +3,6 @@
 `make_settings` builds both, and leaves them with the settings. They are built again only if their inputs change.
 """
 
-import threading
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -80,8 +79,8 @@ def _kept(settings: Settings) -> Vehicle | None:
 
 
 def _inputs(settings: Settings) -> list[Any]:
-    """All that a vehicle depends on. The thread is among it, since a system's buffers serve only one."""
-    inputs = [threading.get_ident(), chosen_class(settings), *(repr(s) for s in settings if s[0] not in _SAME_VEHICLE)]
+    """All that a vehicle depends on."""
+    inputs = [chosen_class(settings), *(repr(s) for s in settings if s[0] not in _SAME_VEHICLE)]
     with suppress(OSError):  # whoever opens it says what is wrong with it
         if settings.model and (file := user_path(model_path(settings.model)).stat()):
             inputs += [file.st_ino, file.st_size, file.st_mtime_ns]

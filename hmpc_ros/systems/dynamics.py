@@ -76,6 +76,10 @@ class Dynamics(ABC):
 
     def rest_control(self) -> Array:
         """The control that comes nearest to holding the system still."""
+        return self._rest_control.copy()
+
+    @cached_property
+    def _rest_control(self) -> Array:
         low, high = self.limits
         middle = np.clip(0.0, low, high)
         state, control = self.symbols()

@@ -1,6 +1,7 @@
 """CasADi expressions as NumPy functions."""
 
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import Any
 
 import casadi as ca
@@ -14,14 +15,14 @@ _MAX_ROWS = 64  # longer batches go through in pieces, which bounds the buffers 
 class Numeric:
     """Evaluates expressions on one row, or on a batch of rows.
 
-    It goes through CasADi's buffers, which cost a tenth of an ordinary call. One object is for one thread.
+    It goes through CasADi's buffers, which cost a tenth of an ordinary call. Each thread has its own.
     """
 
     def __init__(self, inputs: Sequence[ca.SX], outputs: Sequence[ca.SX]) -> None:
         self._shapes = [out.shape[:1] if out.is_column() else out.shape for out in outputs]
         # CasADi is column-major, so the transposes come out in NumPy's order.
         self._function = ca.Function("numeric", list(inputs), [ca.densify(ca.vec(out.T)) for out in outputs])
-        self._bound: dict[int, tuple[list[Array], list[Array], Callable[[], None], object]] = {}
+        self._bound: dict[tuple[int, int], tuple[list[Array], list[Array], Callable[[], None], object]] = {}
 
     def __call__(self, *arguments: Any) -> list[Array]:
         """The first argument decides whether this is a batch. The others are broadcast against it."""
@@ -39,7 +40,7 @@ class Numeric:
         return results
 
     def _evaluate(self, rows: int, arguments: Sequence[Any]) -> list[Array]:
-        inputs, outputs, evaluate, _ = self._bound.get(rows) or self._bind(rows)
+        inputs, outputs, evaluate, _ = self._bound.get((get_ident(), rows)) or self._bind(rows)
         for buffer, argument in zip(inputs, arguments, strict=True):
             buffer[:] = argument
         evaluate()
@@ -56,5 +57,4 @@ class Numeric:
         for index, array in enumerate(outputs):
             if array.size:
                 buffers.set_res(index, array.data)
-        self._bound[rows] = inputs, outputs, evaluate, (mapped, buffers)
-        return self._bound[rows]
+        return self._bound.setdefault((get_ident(), rows), (inputs, outputs, evaluate, (mapped, buffers)))

@@ -1,9 +1,11 @@
 """Systems by name."""
 
 import inspect
+import json
 import os
 import sys
 from collections.abc import Mapping
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -88,16 +90,27 @@ def _announce(name: str, module_name: str) -> None:
 def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = "") -> System:
     """A checked system. `prefix` is the group that errors name the constants under."""
     try:
-        validated(kind.Constants, dict(constants), prefix)
+        given = validated(kind.Constants, dict(constants), prefix)
     except HmpcError as error:
         error.settings += ("system",)  # they may suit another
         raise
-    system = kind(**constants)
+    if kind.name in BUILT_IN and not kind.is_identified:
+        return _built_in(kind, given.model_dump_json(exclude_unset=True), prefix)
+    return _checked(kind(**constants), prefix)
+
+
+@lru_cache(maxsize=32)
+def _built_in(kind: type[System], constants: str, prefix: str) -> System:
+    """Equal ones are one object, so the next flight finds all that was derived from its equations."""
+    return _checked(kind(**json.loads(constants)), prefix)
+
+
+def _checked(system: System, prefix: str) -> System:
     try:
         _check(system)
     except Exception as error:  # the user's methods may raise anything
         reason = " ".join(str(error).split())[:300]
-        raise HmpcError(f'system "{kind.name}": {reason}', settings=[prefix.rstrip("."), "system"]) from None
+        raise HmpcError(f'system "{system.name}": {reason}', settings=[prefix.rstrip("."), "system"]) from None
     return system
 
 

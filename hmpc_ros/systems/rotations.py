@@ -1,6 +1,7 @@
 """Quaternions, as (w, x, y, z) from body to world."""
 
 import math
+from functools import cache
 from typing import TypeVar
 
 import casadi as ca
@@ -14,15 +15,23 @@ _Part = TypeVar("_Part", float, Array)
 
 def rotation_matrix(quaternion: ca.SX) -> ca.SX:
     """The same for `q` and `-q`, and for any length of `q`."""
+    return _rotation_matrix()(quaternion)
+
+
+@cache
+def _rotation_matrix() -> ca.Function:
+    """A call gives the same expression as writing it out, which takes twenty times as long."""
+    quaternion = ca.SX.sym("quaternion", 4)
     w, x, y, z = ca.vertsplit(quaternion)
     s = 2 / ca.sumsqr(quaternion)
-    return ca.blockcat(
+    matrix = ca.blockcat(
         [
             [1 - s * (y * y + z * z), s * (x * y - w * z), s * (x * z + w * y)],
             [s * (x * y + w * z), 1 - s * (x * x + z * z), s * (y * z - w * x)],
             [s * (x * z - w * y), s * (y * z + w * x), 1 - s * (x * x + y * y)],
         ]
     )
+    return ca.Function("rotation_matrix", [quaternion], [matrix])
 
 
 def quaternion_rate(quaternion: ca.SX, body_rates: ca.SX) -> ca.SX:

@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ros_rig import PATIENCE
@@ -11,6 +10,7 @@ from hmpc_ros import ClosedLoop, HmpcError, Model, System, make_settings, save_m
 from hmpc_ros.nodes.launching.graph import prepare_graph
 from hmpc_ros.residuals import model_file
 from hmpc_ros.settings.vehicle import first_model, true_system
+from hmpc_ros.systems import registry
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
 # A node that says which files it opens, and stops as soon as it is built.
@@ -33,6 +33,7 @@ def stored(tmp_path):
 @pytest.fixture
 def work(stored, monkeypatch):
     """Each read of a model file, and each system that is built."""
+    registry._built_in.cache_clear()
     done, read, build = [], model_file.read_text, System.__init__
     monkeypatch.setattr(model_file, "read_text", lambda *given: done.append("read") or read(*given))
     monkeypatch.setattr(System, "__init__", lambda system, **given: done.append("built") or build(system, **given))
@@ -81,13 +82,11 @@ def test_a_copy_has_the_vehicle_of_its_own_values():
     assert true_system(settings, Model(PlanarQuadrotor(mass=4))).constants.mass == 5
 
 
-def test_settings_pickle_without_their_systems_and_threads_share_none(stored):
+def test_settings_pickle_without_their_systems(stored):
     settings = make_settings(stored)
     ours, sent = first_model(settings), pickle.dumps(settings)
     assert b"PlanarQuadrotor" not in sent and pickle.loads(sent) == settings
     assert first_model(pickle.loads(sent)).system.constants == ours.system.constants
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(first_model, settings).result().system is not ours.system
 
 
 def test_an_error_has_its_setting_and_its_file_as_fields_that_pickle(tmp_path):

@@ -36,3 +36,12 @@ def test_the_campaign_scores_where_the_plant_is_and_not_where_the_controller_bel
     monkeypatch.setattr(cases.SabotagedLoop, "_measure", drifting)
     assert honest.loss == ""
     assert campaign.fly_case(0, "none").loss == "strayed"
+
+
+def test_flights_of_one_vehicle_share_its_equations_and_nothing_else():
+    values = {"reference": "figure8", "sim.delay": 0.02, "learner.delay": 0.02}
+    alone = ClosedLoop(make_settings(values)).run(0.5).states
+    loops = [ClosedLoop(make_settings(values, seed=0, mismatch=mismatch)) for mismatch in ("large", "slight")]
+    assert loops[0].controller.planner.problem is loops[1].controller.planner.problem
+    other, same = np.array([[loop.run(0.05).states for loop in loops] for _ in range(10)]).swapaxes(0, 1)
+    assert (np.vstack(same) == alone).all() and (np.vstack(other) != alone).any()

@@ -1,6 +1,7 @@
 """The `casadi` planner: a compiled Gauss-Newton real-time iteration on multiple shooting."""
 
 import ctypes
+from functools import lru_cache
 from itertools import pairwise
 
 import casadi as ca
@@ -40,7 +41,7 @@ class CompiledRti(Planner):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         system, settings = problem.system, problem.settings
-        code = generate(problem)
+        code = generate(problem, MAX_SWEEPS)
         self._library = load_kernel("rti", code.source)
         self._library.rti_memory_size.restype = ctypes.c_long
         self._kernel_model = KernelModel(code.numbers, len(system.term_names))
@@ -105,7 +106,8 @@ class CompiledRti(Planner):
         return rows[:-1, :size], cost + np.triu(cost, 1).transpose(0, 2, 1)
 
 
-def generate(problem: Problem) -> LaneCode:
+@lru_cache(maxsize=16)
+def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
     """What kernels/linearise.h needs to know about the system and the cost."""
     system = problem.system
     features, flow = expressions.features_part(problem), expressions.flow_part(problem)
@@ -128,7 +130,7 @@ def generate(problem: Problem) -> LaneCode:
         IS_LAST=IS_LAST,
         SPEED_MARGIN=SPEED_MARGIN,
         MAX_CHANGE=int(expressions.MAX_CHANGE),
-        MAX_SWEEPS=MAX_SWEEPS,
+        MAX_SWEEPS=max_sweeps,
         MAX_CUTS=MAX_CUTS,
         STEPS_PER_CUT=_STEPS_PER_CUT,
         TOLERANCE=expressions.TOLERANCE,

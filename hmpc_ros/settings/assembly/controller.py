@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.goal import Programme
 from hmpc_ros.control.mission import Start
@@ -10,13 +12,14 @@ from hmpc_ros.settings import Settings
 from hmpc_ros.settings.vehicle import network_inputs
 
 _CLEAR = 0.05  # m above the simulated ground
+_problem = lru_cache(maxsize=16)(Problem)  # the next flight of the same one finds its expressions built
 
 
 def make_controller(settings: Settings, model: Model, planner: Planner | None = None) -> Controller:
     """Its mission has no programme yet."""
     if planner is None:
         inputs = network_inputs(settings, model)
-        problem = Problem(model.system, settings.planner, settings.cost, 1 / settings.rate, inputs)
+        problem = _problem(model.system, settings.planner, settings.cost, 1 / settings.rate, inputs)
         planner = make_planner(settings.controller, problem, settings.seed)
     controller = Controller(planner, model, settings.safety, _start(settings, model))
     controller.obstacles.give(Bodies.of(settings.obstacles))

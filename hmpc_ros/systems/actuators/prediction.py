@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import casadi as ca
 import numpy as np
@@ -74,6 +75,7 @@ class DelayPredictor:
         return np.clip(command if np.isfinite(command).all() else control, *self._system.limits)
 
 
+@lru_cache(maxsize=16 * _MAX_STEPS)
 def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
     """From a state and what `prepare` found, to the predicted state and the two feedbacks of `_through_loop`."""
     state, control = system.symbols()
