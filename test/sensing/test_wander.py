@@ -21,6 +21,14 @@ def test_a_drift_of_the_position_is_found():
     assert list(drifts(states))[-1] == pytest.approx([0.3, 0, -0.2], abs=0.04)
 
 
+def test_a_slight_drift_that_swings_with_the_pattern_is_foreseen():
+    states = figure_eight(TIMES)
+    states[:, 1] += 0.01 * np.sin(2 * TIMES)
+    coming = 0.01 * (np.sin(2 * (TIMES + 0.4)) - np.sin(2 * TIMES)) / 0.4
+    found = np.array(list(drifts(states))[-100:])[:, 1]
+    assert found == pytest.approx(coming[-100:], abs=0.007)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_and_a_known_jump_are_no_drift(seed):
     states = noisy(figure_eight(TIMES), seed)
