@@ -29,6 +29,7 @@ _MIN_EVIDENCE = 0.15  # s of excited flight
 _FIRST_REACH = 0.045  # s of delay plus lag that can be believed at once
 _REACH_GROWTH = 0.2  # s more for each s of evidence
 _SWITCH, _MARGIN = 0.9, 0.002  # a rival must leave this share of the error in use, less this share of the variance
+_USUAL_LAG, _DOUBTED_LAG = 0.04, 0.12  # s, of a multirotor's motors; and s more for which a guess's error counts double
 _STARTS = tuple(product((0.0, 0.02, 0.05, 0.1, 0.16), (0.0, 0.03, 0.08)))  # s: the delays and lags that a search tries
 _SEARCH_STEP, _DECIMALS = 0.01, 4  # s, of its first simplex; and of its result
 _COLLINEAR = 1e-12  # of a cause's power: with less left of its own, it only repeats the earlier ones
@@ -83,6 +84,9 @@ class TimingEstimator:
         self._chosen = int(np.argmin(abs(self._delays - self.delay) + abs(self._lags - self.lag)))
         self._first_guess = self.delay + self.lag  # s
         self.estimating = len(self._delays) > 1
+        # In a rate loop, a long lag also smooths the gyro's noise, and so seems to fit.
+        further_lags = np.maximum(self._lags - max(self.lag, _USUAL_LAG), 0) * system.actuator_model.has_rate_loop
+        self._handicaps = 1 + further_lags / _DOUBTED_LAG
 
         self.is_confirmed = not self.estimating  # whether the timing in use has explained the flight
         self._axes = system.actuator_model.timing_axes
@@ -135,8 +139,9 @@ class TimingEstimator:
         unexplained = total - explained(self._moments, positive=True).sum(axis=1)
         # Compensating for a delay that is not there is the worse mistake, so a long one needs more evidence.
         believable = self._delays + self._lags < self._first_guess + _FIRST_REACH + _REACH_GROWTH * self._evidence
-        best = int(np.argmin(np.where(believable, unexplained, np.inf)))
-        convincing = unexplained[best] < _SWITCH * unexplained[self._chosen] - _MARGIN * total
+        scores = unexplained * self._handicaps
+        best = int(np.argmin(np.where(believable, scores, np.inf)))
+        convincing = scores[best] < _SWITCH * scores[self._chosen] - _MARGIN * total
         is_changed = bool(convincing and unexplained[best] <= (1 - _MIN_EXPLAINED) * total)
         if is_changed:
             self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])

@@ -6,6 +6,7 @@ Each `update` takes one sample that stands for `duration` seconds, whose targets
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.online.gustiness import Gustiness
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import significant_terms, without_others
@@ -49,13 +50,18 @@ class KalmanFilter:
         self.covariance = np.diag(self.part.prior_stds**2)
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.squared_error = 0.0  # of predicting the last sample, before learning from it
+        self._gustiness = Gustiness()
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         (design,), (target,) = self.part.regression(sample)
         error = target - design @ self.weights
         self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
         noise = self._believable(noise, error, duration)
-        self._widen((self.drift * self.part.drifts) ** 2 * duration)
+        if self.part.gusty_terms:
+            self._gustiness = self._gustiness.after(error[:3], duration)
+        drifts = self.drift * self.part.drifts
+        drifts[self.part.gusty_terms] *= self._gustiness.share
+        self._widen(drifts**2 * duration)
         shared, inverse = self._innovation(design, noise)
         if self._reopen_thrust(design, error, inverse):
             shared, inverse = self._innovation(design, noise)

@@ -22,6 +22,7 @@ _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a we
 _ROUNDING = 0.08  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
 _LEAST_ROOM = 0.2  # of the throttle, that roll and pitch may take at any thrust
 _WEAKENING = 0.8  # s of learning for each factor of e by which a loop may be found slower than it was said to be
+_YAW_DOUBT = 1.0  # of the yaw acceleration that is asked for. Smoothing and slew limits shape what comes of it.
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
@@ -73,6 +74,7 @@ class RateLoop(Actuators):
         """Learned as weakness, that would make us ask for still more.
 
         A loop that is believed slow asks little of the rotors. So its samples count, and can correct that belief.
+        A yaw loop is far from first order. If that were learned as a torque, the heading would ring.
         """
         constants = self._system.constants
         inertia, mixer = np.array(constants.inertia), constants.mixer()
@@ -81,7 +83,9 @@ class RateLoop(Actuators):
         rotors = np.column_stack([controls[:, 0] * self.full_thrust, turning @ inertia]) @ np.linalg.inv(mixer).T
         lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
         linear = np.full(3, lost @ mixer[0] / constants.mass)
-        return np.concatenate([linear, np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost])
+        angular = np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost
+        angular[2] += _YAW_DOUBT * np.abs(turning[:, 2]).max()
+        return np.concatenate([linear, angular])
 
     def overload(self, state: ca.SX, control: ca.SX) -> ca.SX:
         """How far each rotor's throttle is beyond its safe range.

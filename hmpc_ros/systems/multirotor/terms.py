@@ -19,6 +19,7 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
     driven, passive, scale = system.control_effect(control), system.passive_turning(rates), system.acceleration_scale()
     thrust, no_turning = driven[2], ca.SX(3, 1)
     has_rate_loop = system.actuator_model.has_rate_loop
+    linear_drag = 0.4 if has_rate_loop else 0.15  # 1/s. In an autopilot's noise, a narrow prior is slow to yield.
     terms = [
         # One gain on everything stands for a mass that is wrong many times over, with its inertia.
         Term("control_gain", along(2, 6, thrust) if has_rate_loop else driven, 1.0, 0.002),
@@ -35,10 +36,12 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
     ]
     for axis, (direction, turn) in enumerate(zip("xyz", TURNS, strict=True)):
         row = 3 + axis
+        # An autopilot's yaw loop is far from first order. A quick torque would chase that error, and set it ringing.
+        torque_drift = (0.02 if has_rate_loop and turn == "yaw" else 0.15) * scale[row]
         terms += [
             Term(f"force_{direction}", ca.vertcat(to_world[axis, :].T, no_turning), 0.7, 0.3, is_bias=True),
-            Term(f"torque_{direction}", along(row, 6, 1.0), 0.5 * scale[row], 0.15 * scale[row], is_bias=True),
-            Term(f"linear_drag_{direction}", along(axis, 6, velocity[axis]), 0.15, 0.002),
+            Term(f"torque_{direction}", along(row, 6, 1.0), 0.5 * scale[row], torque_drift, is_bias=True),
+            Term(f"linear_drag_{direction}", along(axis, 6, velocity[axis]), linear_drag, 0.002),
             Term(f"{turn}_from_thrust", along(row, 6, thrust), 0.05 * scale[row], 0.002),
             Term(f"{turn}_damping", along(row, 6, rates[axis]), 0.1, 0.001),
         ]

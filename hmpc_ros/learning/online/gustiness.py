@@ -1,0 +1,28 @@
+"""How fast the steady forces are let drift, from whether the filter trails the errors or chases their noise."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+
+_CALM = 0.15  # the least share of the usual drift
+_RECENT = 0.25  # s, about as long as the filter takes to follow a gust
+_ADAPTING = 4.0  # 1/s, so that a gust brings the whole drift back in half a second
+
+
+class Gustiness(NamedTuple):
+    """An autopilot's velocity is an integral of its accelerometer, whose noise reads as forces that come and go.
+
+    A filter that follows those shakes the vehicle. Its errors then point against the recent ones, and in gusts along.
+    """
+
+    share: float = 1.0  # of the usual drift
+    last: Array = np.zeros(3)  # m/s², the error
+    recent: Array = np.zeros(3)  # the mean of those before it. Neighbouring samples share their noise.
+
+    def after(self, error: Array, duration: float) -> "Gustiness":
+        cosine = error @ self.recent / (math.hypot(*error) * math.hypot(*self.recent) or 1.0)
+        share = min(max(self.share * math.exp(_ADAPTING * duration * cosine), _CALM), 1.0)
+        return Gustiness(share, error, self.recent - math.expm1(-duration / _RECENT) * (self.last - self.recent))
