@@ -7,6 +7,7 @@ from hmpc_ros import frames
 from hmpc_ros.autopilot.authority import Authority, Request, View
 from hmpc_ros.autopilot.estimate import Estimate
 from hmpc_ros.autopilot.firmware.base import LONGEST_TIMEOUT, Firmware
+from hmpc_ros.autopilot.gyro_lead import GyroLead
 from hmpc_ros.autopilot.link.packets import Message, mavlink
 from hmpc_ros.autopilot.link.peer import Peer
 from hmpc_ros.autopilot.link.round_trip import RoundTrip
@@ -46,7 +47,7 @@ class Session:
         self.telemetry, self.parameters = Telemetry(firmware), Parameters(peer, firmware)
         self.round_trip, self._streams = RoundTrip(peer), Streams(peer)
         self.authority = Authority(firmware, self, say, was_engaged)
-        self.view = View()
+        self.view, self._gyro_lead = View(), GyroLead()
         self.tuning: Tuning | None = None  # as it was first read
         self._began, self._has_flown = now, was_engaged
         self._kept_up = now  # when the states last came as fast as asked for, or not at all
@@ -68,7 +69,8 @@ class Session:
                 return None
             if message.result not in _NOT_REFUSED and message.command in _REFUSABLE:
                 self.authority.refused("mode" if message.command == mavlink.MAV_CMD_DO_SET_MODE else "arming", now)
-        return self.telemetry.take(message, now)
+        estimate = self.telemetry.take(message, now)
+        return estimate and self._gyro_lead.corrected(estimate, self.firmware.gyro_delay(self.parameters.values))
 
     def ask(self, order: Order, now: float) -> Request:
         if order != "land" and self.authority.phase in (Phase.STANDING_BY, Phase.LANDING):

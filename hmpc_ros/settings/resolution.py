@@ -19,6 +19,8 @@ from hmpc_ros.settings.vehicle import build_vehicle, keep, network_inputs
 from hmpc_ros.systems.base import System
 
 _GUSTY_AIR = {"sim.wind": (1.6, 1.2, 0.0), "sim.gusts": 0.25}
+# An eighth more bandwidth, for which its rate loop leaves room. More would ring under a delay of 80 ms.
+_BEHIND_AUTOPILOT = {"cost.position": 1000.0, "cost.velocity": 16.0}
 _NAMESPACE = re.compile(r"/?|/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*/?", re.ASCII)
 
 
@@ -50,6 +52,7 @@ def _implied(given: Mapping[str, Any], stored: Model | None) -> dict[str, Any]:
     elif given.get("plant") == "mavlink":
         values |= {"reference": "hold", "output": "rates", "safety.wait_for_arm": True}
         values["safety.takeoff_height"] = 2.0  # m, since a height from GPS and a barometer wanders by 1 m
+        values |= _BEHIND_AUTOPILOT
     # A fitted model is simulated as the vehicle that it describes, which may have no thrust to spare for a preset.
     if stored and stored.calibration and given.get("mismatch", "fitted") == "fitted":
         values |= {"mismatch": "fitted", "sim.delay": stored.delay, "sim.lag": stored.lag}

@@ -62,7 +62,7 @@ class ArduPilot(Firmware):
     )
     required = "MOT_THST_HOVER", "GUID_OPTIONS", "ATC_ANGLE_BOOST"
     optional = (
-        *("GUID_TIMEOUT", "MOT_THST_EXPO", "ATC_RATE_FF_ENAB", "PILOT_THR_FILT"),
+        *("GUID_TIMEOUT", "MOT_THST_EXPO", "ATC_RATE_FF_ENAB", "PILOT_THR_FILT", "INS_GYRO_FILTER"),
         *(*_RATE_LIMITS, *_SMOOTHING[1:], *_FAILSAFE),
     )
 
@@ -76,6 +76,11 @@ class ArduPilot(Firmware):
         )
         curve = values.get("MOT_THST_EXPO", 0.0)
         return Tuning(values["MOT_THST_HOVER"], (roll, pitch, yaw), curve, (roll_lag, pitch_lag, yaw_lag))
+
+    def gyro_delay(self, values: Values) -> float:
+        """Of a second-order Butterworth low pass."""
+        cutoff = values.get("INS_GYRO_FILTER", 0.0)  # Hz
+        return math.sqrt(2) / (math.tau * cutoff) if cutoff > 0 else 0.0
 
     def thrust_factor(self, values: Values, uprightness: float) -> float:
         return max(uprightness, _LEAST_UPRIGHTNESS) if values["ATC_ANGLE_BOOST"] else 1.0

@@ -64,6 +64,10 @@ class Firmware(ABC):
         """s, near that of `rate`, at which its states are evenly spaced."""
         return 1 / rate
 
+    def gyro_delay(self, values: Values) -> float:
+        """s by which the rates in its states are behind the attitude."""
+        return 0.0
+
     def spool_time(self, values: Values) -> float:
         """s after arming in which its motors may not follow."""
         return 0.0
