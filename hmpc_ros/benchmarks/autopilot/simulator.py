@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ CONSOLE = "simulator.txt"
 SAMPLE_PERIOD = 0.02  # s, which is as fast as ArduPilot takes motion capture
 _GRACE = 5.0  # s for a simulator to close its log
 _PR_SET_PDEATHSIG = 1  # of Linux's prctl
+_promised_ports: deque[int] = deque(maxlen=16)  # more than one flight takes
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,13 @@ class Truth(NamedTuple):
 
 
 def free_port(kind: socket.SocketKind = socket.SOCK_DGRAM) -> int:
-    with socket.socket(socket.AF_INET, kind) as probe:
-        probe.bind((LOOPBACK, 0))
-        return int(probe.getsockname()[1])
+    """Not one that was lately handed out either, since its user may not have opened it yet."""
+    while True:
+        with socket.socket(socket.AF_INET, kind) as probe:
+            probe.bind((LOOPBACK, 0))
+            if (port := int(probe.getsockname()[1])) not in _promised_ports:
+                _promised_ports.append(port)
+                return port
 
 
 def listening_url(port: int) -> str:
