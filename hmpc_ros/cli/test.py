@@ -1,11 +1,13 @@
-"""Build and test the checkout with colcon, then check lint, types and the direction of imports."""
+"""Build and test the checkout with colcon, and check lint, types and the direction of imports."""
 
 import argparse
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from hmpc_ros.errors import HmpcError
@@ -18,6 +20,7 @@ _TOOLS = {
     "mypy": ["-m", "mypy"],
     "lint-imports": ["-c", "from importlinter.cli import lint_imports_command; lint_imports_command()"],
 }
+_CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 _MODULES = ("colcon_ros", "pytest", "xdist", "ruff", "mypy", "importlinter")
 _RESULTS = Path("build", "hmpc_ros", "pytest.xml")
 
@@ -57,17 +60,24 @@ def run(arguments: argparse.Namespace) -> int:
         ["colcon", "build", "--event-handlers", "status-"],
         ["colcon", "test", *events, "--return-code-on-test-failure", *selection],
         ["colcon", "test-result", "--verbose"],
-        ["ruff", "check"],
-        ["ruff", "format", "--check"],
-        ["mypy"],
-        ["lint-imports"],
     ]
     (clone / _RESULTS).unlink(missing_ok=True)
     failed = []
-    for step in steps:
-        print(f"\n$ {' '.join(step)}", flush=True)
-        if subprocess.run([_python(), *_TOOLS[step[0]], *step[1:]], cwd=clone, check=False).returncode:
+
+    def execute(step: list[str], **streams: Any) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run([_python(), *_TOOLS[step[0]], *step[1:]], cwd=clone, check=False, text=True, **streams)
+        if done.returncode:
             failed.append(" ".join(step[:2]))
+        return done
+
+    # The checks use one core, so they run beside the build and the tests, and are shown after them.
+    with ThreadPoolExecutor(1) as beside:
+        checks = [beside.submit(execute, step, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) for step in _CHECKS]
+        for step in steps:
+            print(f"\n$ {' '.join(step)}", flush=True)
+            execute(step)
+        for step, check in zip(_CHECKS, checks, strict=True):
+            print(f"\n$ {' '.join(step)}\n{check.result().stdout}", end="", flush=True)
     count = count_tests_run(clone / _RESULTS)
     if not count:
         failed.append("no test ran" + (f' that matches -k "{arguments.k}"' if arguments.k else ""))
