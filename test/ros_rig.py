@@ -160,14 +160,14 @@ class Rig:
         self.wait_for(lambda: any(future.done() for future in futures), ask_again)
         return next(future.result() for future in futures if future.done())
 
-    def wait_for(self, condition, meanwhile=None):
-        """`meanwhile` is done again and again while waiting."""
+    def wait_for(self, condition, meanwhile=None, pause=0.0):
+        """`meanwhile` is done again and again while waiting, and a message is awaited for `pause` seconds after it."""
         deadline = time.monotonic() + PATIENCE
         while not condition():
             assert time.monotonic() < deadline, f"gave up waiting; the nodes said:\n{self.output}"
             if meanwhile:
                 meanwhile()
-            self._executor.spin_once(0.0 if meanwhile else 0.02)
+            self._executor.spin_once(pause if meanwhile else 0.02)
 
     def spin(self, timeout):
         self._executor.spin_once(timeout)
@@ -217,12 +217,11 @@ class Vehicle:
             if time.monotonic() - sent[0] > 0.1:  # discovery may not be over, and best-effort may lose it
                 self.send(self.stamp, state)
                 sent[0] = time.monotonic()
-            self._rig.spin(0.02)
 
         def answers():
             return [command for command in self.commands[-5:] if nanoseconds(command.header.stamp) == self.stamp]
 
-        self._rig.wait_for(answers, repeat_state)
+        self._rig.wait_for(answers, repeat_state, pause=0.02)
         effort = np.array(answers()[0].effort)
         low, high = self.plant.system.limits
         assert ((effort >= low) & (effort <= high)).all()

@@ -42,6 +42,7 @@ def recorded(folder, **settings):
     ("kind", "options"),
     [("force", ()), ("speed", ()), ("normalised", ("--command-range", "1000,2000", "--voltage", "battery"))],
 )
+@pytest.mark.usefixtures("no_fit_report")
 def test_timing_layout_and_constants_are_found_from_each_kind_of_command(kind, options, tmp_path):
     training, held_out = (write_flight(tmp_path / f"{seed}.csv", seed, kind) for seed in (0, 1))
     model = fitted(tmp_path, training, "--validate", held_out, *QUICK, *options)
@@ -77,24 +78,20 @@ def test_a_fit_of_a_gusty_recording_starts_better_than_nothing_and_goes_on_learn
     assert not np.array_equal(flight.model.coefficients, model.coefficients)
 
 
-@pytest.mark.parametrize(
-    ("settings", "name"), [({"system": "planar"}, "planar"), ({"output": "rates"}, "quadrotor-rates")]
-)
-def test_recordings_of_the_other_rotorcraft_need_no_options(settings, name, tmp_path):
-    model = fitted(tmp_path, recorded(tmp_path / "flight", **settings), *QUICK)
-    assert model.system.name == name
-    assert model.system.constants.mass == pytest.approx(
-        1.3 / np.mean([1, 0.85] if name == "planar" else [1, 1, 1, 0.85]), rel=0.04
-    )
+def test_a_recording_behind_a_rate_loop_needs_no_options(tmp_path):
+    model = fitted(tmp_path, recorded(tmp_path / "flight", output="rates"), *QUICK)
+    assert model.system.name == "quadrotor-rates"
+    assert model.system.constants.mass == pytest.approx(1.3 / np.mean([1, 1, 1, 0.85]), rel=0.04)
 
 
-def test_fitting_a_flight_of_a_fitted_vehicle_keeps_its_thrust_curve(tmp_path):
+def test_nor_does_a_planar_one_and_a_fitted_vehicle_keeps_its_thrust_curve(tmp_path):
     folder = recorded(tmp_path / "flight", system="planar")
     calibration = load_model(Path(__file__).parents[1] / "fixtures/models/mlp.json").calibration
     save_model(replace(load_model(folder), calibration=calibration), folder / "model.json")
     model = fitted(tmp_path, folder, *QUICK)
     (scores,) = model.validation["flights"]
-    assert model.calibration == calibration
+    assert (model.system.name, model.calibration) == ("planar", calibration)
+    assert model.system.constants.mass == pytest.approx(1.3 / np.mean([1, 0.85]), rel=0.04)
     assert scores["learned"]["linear"] < 0.2 * scores["none"]["linear"]
 
 

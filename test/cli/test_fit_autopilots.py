@@ -75,6 +75,7 @@ def test_a_ulog_of_quadratic_rotors_gives_the_rate_loop_and_the_thrust_to_send(t
     assert sent == pytest.approx([np.sqrt(1.5 * HOVER), 1, 2, 3], rel=0.02)
 
 
+@pytest.mark.usefixtures("no_fit_report")
 def test_an_ardupilot_log_of_our_own_flight_gives_the_response_with_stock_logging(tmp_path):
     time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
     log = write_ardupilot(tmp_path / "1.BIN", time, ardupilot_messages(time, states, commands, True), RATE=10, IMU=4)
@@ -106,6 +107,7 @@ def test_forces_are_not_invented_for_a_flight_without_a_velocity_estimate(tmp_pa
     assert "no estimate of the horizontal velocity" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("no_fit_report")
 def test_logs_of_two_firmwares_are_refused_and_those_of_two_tunings_are_named(tmp_path, capsys):
     def log(seed, expo):
         time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)

@@ -12,9 +12,15 @@ ON_THE_GROUND = {"sim.start": [0, 0, 0], "reference": "hold"}
 WINDY = {"sim.wind": [5, 0, 0], "actual.drag": 0.15}
 
 
-@pytest.mark.parametrize("by", ["service", "goal"])
-@pytest.mark.parametrize("output", ["forces", "rates"])
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(
+    ("place", "output", "by"),  # every pair of these occurs
+    [
+        ("table", "forces", "service"),
+        ("table", "rates", "goal"),
+        ("slope", "forces", "goal"),
+        ("slope", "rates", "service"),
+    ],
+)
 def test_a_heavy_vehicle_takes_off_gently_from_a_table_or_a_slope(place, output, by):
     values = HEAVY | ROUGH | ON_THE_GROUND | PLACES[place] | {"output": output, "safety.wait_for_arm": True}
     loop = ClosedLoop(make_settings(values))

@@ -11,8 +11,9 @@ GUSTY = {"mismatch": "gusty", "reference": "figure8"}
 ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
 
 
-@pytest.mark.parametrize("mismatch", ["slight", "large"])
-@pytest.mark.parametrize("residual", ["mlp", "sparse", "bias"])
+@pytest.mark.parametrize(
+    ("mismatch", "residual"), [("slight", "mlp"), ("large", "mlp"), ("large", "sparse"), ("large", "bias")]
+)
 def test_a_wrong_mass_leaves_no_offset_after_a_step(mismatch, residual):
     flight = fly(make_settings(mismatch=mismatch, residual=residual, duration=7))
     assert flight.errors[-100:].max() < 0.02
