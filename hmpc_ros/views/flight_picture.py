@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter
 
 from hmpc_ros.control.obstacles.bodies import CENTRE, are_moving
 from hmpc_ros.files import write_atomically
@@ -20,6 +21,7 @@ _OURS, _RIVAL, _ROUTE, _MARGIN, _MOVING = COLOURS[:5]
 _UPRIGHT = 0.1  # a flight less wide than this share of its height is drawn from the side
 _FLOOR = 0.01  # cm; the log axis stops here
 _AROUND = 1.5  # m about the path in which obstacles are shown
+_HEADROOM = 1.05
 _MOMENTS = 40  # at which moving obstacles are marked
 
 
@@ -43,9 +45,9 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     has_gauges = bool(track.scenery.gauges)
     figure = Figure(figsize=(11, 6.6 if has_gauges else 4.2), layout="constrained")
     figure.suptitle(plain(title))
-    parts: Any = figure.subfigures(2, height_ratios=(5, 3)) if has_gauges else (figure, None)
-    upper, lower = parts
-    where, error = upper.subplots(1, 2, width_ratios=(2 if track.scenery.obstacles else 1, 1))
+    rows = figure.add_gridspec(1 + has_gauges, height_ratios=(2, 1)[: 1 + has_gauges])
+    upper = rows[0].subgridspec(1, 2, width_ratios=(2 if track.scenery.obstacles else 1, 1))
+    where, error = map(figure.add_subplot, (upper[0], upper[1]))
     for label, colour, times, positions, setpoints in flights:
         where.plot(positions[:, 0], positions[:, across], color=colour, linewidth=1.3, label=label)
         distances = 100 * np.linalg.norm(positions - setpoints, axis=1)
@@ -57,9 +59,9 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     _draw_surroundings(where, track, across)
     error.set(title="Distance from the reference", xlabel="time (s)", ylabel="error (cm)")
     error.yaxis.set_major_formatter("{x:g}")
-    error.yaxis.set_minor_formatter("")
-    if lower:
-        _draw_gauges(lower, np.array(track.scenery.gauges))
+    error.yaxis.set_minor_formatter(LogFormatter())
+    if has_gauges:
+        _draw_gauges(rows[1], np.array(track.scenery.gauges))
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         axes.grid(alpha=0.3)
@@ -98,7 +100,7 @@ def _draw_surroundings(axes: Any, track: ScenicTrack, across: int) -> None:
         axes.plot(*places[nearest, plane], "o", color=_OURS, markersize=4)
 
 
-def _draw_gauges(figure: Any, table: Any) -> None:
+def _draw_gauges(place: Any, table: Any) -> None:
     times, *columns = np.where(np.isfinite(table), table, np.nan).T
     read: Any = Gauges(*columns)
     panels = [
@@ -109,7 +111,9 @@ def _draw_gauges(figure: Any, table: Any) -> None:
         ("Margin (cm)", 100 * read.margin, np.full(len(times), np.nan)),
     ]
     panels = [panel for panel in panels if np.nan_to_num(panel[1]).any()] or panels[:1]
-    for axes, (name, values, limits) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    for axes, (name, values, limits) in zip(
+        place.subgridspec(1, len(panels)).subplots(squeeze=False)[0], panels, strict=True
+    ):
         axes.plot(times, values, color=_MARGIN if name.startswith("Margin") else _OURS, linewidth=1.0)
         if np.isfinite(limits).any():
             axes.plot(times, limits, ":", color=INK, linewidth=1.3, label="limit")
@@ -117,4 +121,4 @@ def _draw_gauges(figure: Any, table: Any) -> None:
             axes.fill_between(times, limits, limits + read.margin, color=_MARGIN, alpha=0.4, lw=0, label="margin")
             axes.set_ylim(top=min(np.nanmax(values), np.nanmin(values) + _AROUND) + np.nanmax(limits))
         axes.set(title=name, xlabel="time (s)")
-        axes.set_ylim(bottom=min(np.nan_to_num(values).min(), 0))
+        axes.set_ylim(min(np.nan_to_num(values).min(), 0), _HEADROOM * axes.get_ylim()[1])

@@ -44,7 +44,6 @@ class FlightScene:
         self._chart = self._distance_chart() if has_target else None
         self._lines = [self._lines_of(COLOURS[index % len(COLOURS)]) for index in range(len(tracks))]
         self._scenery = tracks[0].scenery if isinstance(tracks[0], ScenicTrack) else None
-        self._low, self._high = centre - span / 2 - 1.5 * self._arm, centre + span / 2 + 1.5 * self._arm
         (self._obstacles,) = self._axes.plot(*[[]] * (2 if self._flat else 3), color=OBSTACLE, linewidth=0.9, zorder=2)
         self._heading = figure.text(0.02, 0.97, "", va="top", color=INK, weight="bold", parse_math=False)
         self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
@@ -81,7 +80,8 @@ class FlightScene:
             if self._flat:
                 self._obstacles.set_data(*closed.T)
             else:
-                self._obstacles.set_data_3d(*closed.clip(self._low[:2], self._high[:2]).T, np.full(len(closed), height))
+                inside = closed.clip(*np.transpose([self._axes.get_xlim(), self._axes.get_ylim()]))
+                self._obstacles.set_data_3d(*np.where(inside == closed, closed, np.nan).T, np.full(len(closed), height))
 
     def _space(self, width: float, centre: Array, span: Array) -> Any:
         axes: Any
