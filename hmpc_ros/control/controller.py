@@ -329,4 +329,5 @@ class Controller:
         if self._wander and (drift := self._wander.drift) is not None and self.mission.is_airborne:
             setpoints[:, POSITION] -= (time - self.screen.time + self.planner.problem.times)[:, None] * drift
             setpoints[:, VELOCITY] -= drift
-        return self.gentleness.drawn_in(setpoints, self._aim - self.screen.position)
+        velocity = self._contact.velocity if self._contact else (0.0, 0.0, 0.0)
+        return self.gentleness.drawn_in(self.screen.time, setpoints, self._aim - self.screen.position, velocity)

@@ -1,8 +1,10 @@
 """How hard the controller pulls toward its reference: less, as the delay grows or the thrust margin shrinks."""
 
 import math
+from collections.abc import Sequence
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.governor.governor import Governor
 from hmpc_ros.control.lateness import Lateness
 from hmpc_ros.control.thrust_margin import ThrustMargin
 from hmpc_ros.planning.costs.restraint import Restraint
@@ -17,6 +19,7 @@ _URGENT, _PATIENCE = 0.09, 1.0  # s of unknown delay; s that a shorter one is le
 _SLOWING = 3.5  # 1/s: how the loop's time scale grows with further delay, through which a model's errors grow
 _MIN_PACE = 0.5  # a slower loop yields too far to a torque that is not yet learned
 _PACE_STEP = 0.02  # in one period, so that a passing error in the delay changes little
+_KNOWN_SHARE, _RESOLUTION = 0.25, 0.01  # of a compensated delay, which still costs margin; s that may go unnoticed
 _AMPLE, _SCANT, _LEAST = 2.0, 1.6, 1.1  # thrust-to-weight: restraint begins; is whole; and grows no further
 _CLIMB_RATE = 3.6  # m/s for each metre of error in height, under the default cost
 _MIN_HEIGHT_REACH = 0.3  # m. A shorter one could not pull against a wrong mass.
@@ -34,7 +37,8 @@ class Gentleness:
         system = planner.problem.system
         self._gravity = system.airframe.gravity if system.airframe else 0.0
         self._gauges = (Lateness(system), ThrustMargin(system)) if system.airframe else None
-        self.restraint = Restraint()
+        self._governor = Governor(planner)
+        self.restraint = Restraint(1.0, math.pi, *self._governor.factors(1.0, 1.0))
         self.further_delay = 0.0  # s beyond the model's, which should be compensated too
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
         self._is_new = True
@@ -48,6 +52,7 @@ class Gentleness:
 
         At lift-off, that comes before the learner takes samples.
         """
+        self._governor.review(time, is_free)
         if self._gauges is None or not len(history):
             return
         lateness, margin = self._gauges
@@ -64,9 +69,10 @@ class Gentleness:
             if is_free:
                 margin.update(history)
             self.thrust_to_weight = margin.thrust_to_weight
-            self._restrain(model.delay + self.further_delay)
+            late = unknown + _KNOWN_SHARE * (model.delay + model.lag) + self._planner.problem.period / 2 + _RESOLUTION
+            self._restrain(model.delay + self.further_delay, _TOLERATED / late if is_free else 1.0)
 
-    def _restrain(self, delay: float) -> None:
+    def _restrain(self, delay: float, tolerable_stiffness: float) -> None:
         pace = max(1 / (1 + _SLOWING * max(delay - _TOLERATED, 0.0)), _MIN_PACE)
         if not self._is_new:
             pace = min(max(pace, self.restraint.pace - _PACE_STEP), self.restraint.pace + _PACE_STEP)
@@ -76,19 +82,25 @@ class Gentleness:
         # The plan must be able to stop at the drawn-in reference, from the speed which that reference causes.
         stopping = 2 * (lift - 1) * self._gravity / _CLIMB_RATE**2
         self._height_reach = min(max(stopping, _MIN_HEIGHT_REACH), self._reach)
-        self.restraint = Restraint(pace, math.acos(1 / lift) if self._scarcity else math.pi)
+        factors = self._governor.factors(tolerable_stiffness, pace)
+        self.restraint = Restraint(pace, math.acos(1 / lift) if self._scarcity else math.pi, *factors)
         self._planner.restrain(self.restraint)
 
-    def drawn_in(self, setpoints: Array, error: Array) -> Array:
+    def drawn_in(self, time: float, setpoints: Array, error: Array, velocity: Sequence[float]) -> Array:
+        """`error` leads from the vehicle to where the reference is now. `setpoints` is changed in place."""
+        if (pull := self._pull(error)) is not error:
+            setpoints[:, POSITION] -= error - pull
+        self._governor.govern(time, setpoints, pull, velocity)
+        return setpoints
+
+    def _pull(self, error: Array) -> Array:
         """A far reference is drawn in, so that the speed and the QP's scale do not grow with distance.
 
         With little thrust to spare, height comes first. It is drawn in on its own, and further.
-
-        `error` leads from the vehicle to where the reference is now. `setpoints` is changed in place.
         """
         distance = math.hypot(*error)
         if distance <= (self._height_reach if self._scarcity else self._reach):
-            return setpoints
+            return error
         level = vertical = min(self._reach / distance, 1.0)  # the shares of the error that are kept
         if self._scarcity:
             x, y, z = error.tolist()
@@ -96,5 +108,4 @@ class Gentleness:
             reach = self._reach * (max(height, _MIN_LEVEL_SHARE) if z > 0 else 1.0)
             level += self._scarcity * (reach / max(math.hypot(x, y), reach) - level)
             vertical += self._scarcity * (height - vertical)
-        setpoints[:, POSITION] -= error * (1 - level, 1 - level, 1 - vertical)
-        return setpoints
+        return error * (level, level, vertical)

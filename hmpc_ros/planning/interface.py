@@ -9,10 +9,10 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN
+from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN, TILT_MARGIN
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.limits.breaches import Breach, Breaches
-from hmpc_ros.planning.limits.surroundings import SPEED, Surroundings
+from hmpc_ros.planning.limits.surroundings import SPEED, TILT, Surroundings
 from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.task import flattened
@@ -114,7 +114,10 @@ class Planner(ABC):
         """(nodes, GIVEN_SIZE)."""
         given = np.zeros((len(setpoints), GIVEN_SIZE))
         given[:, :AHEAD], given[:, AHEAD], given[-1, IS_LAST] = setpoints, self.problem.times, 1
-        given[:, SPEED_MARGIN:] = self.surroundings.margins[:, SPEED:]
+        margins = (
+            self.surroundings.margins
+        )  # the tilt nears its bound slowly anyway, so its whole margin counts at once
+        given[:, SPEED_MARGIN], given[:, TILT_MARGIN] = margins[:, SPEED], margins[-1, TILT]
         return given
 
     def _tune(self, numbers: Array) -> None:  # noqa: B027

@@ -153,7 +153,12 @@ class Problem:
     def has_limit(self, name: str) -> bool:
         """A system with a cost that is all its own has only those limits of `cost` that somebody has changed."""
         is_changed = getattr(self.cost, name) != CostSettings.model_fields[name].default
-        return bool(self.cost.limit) and (is_changed or self._survey[1])
+        return bool(self.cost.limit) and (is_changed or self.is_usual_cost)
+
+    @property
+    def is_usual_cost(self) -> bool:
+        """Whether the system's `errors` builds on `cost.errors`."""
+        return self._survey[1]
 
     @property
     def cost_scale(self) -> float:

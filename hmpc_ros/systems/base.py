@@ -31,9 +31,8 @@ class Motion(NamedTuple):
     up: ca.SX = None  # the cosine of an airframe's tilt
     attitude: ca.SX = None  # the quaternion of one that can turn to a heading
     frame: ca.SX = ca.DM.eye(3)  # from whichever frame makes these cheapest, to the world
-    own_velocity: ca.SX = None  # (3,) m/s in `frame`, where that is a part of the state
-    lean: ca.SX = None  # a level vector whose length is the sine of half an airframe's tilt
-    lean_rate: ca.SX = None  # 1/s, without what only turns it about the vertical
+    lean: ca.SX = None  # half the way from the world's up to an airframe's. Its length is the sine of half the tilt.
+    lean_rate: ca.SX = None  # 1/s
 
 
 class System(Dynamics):

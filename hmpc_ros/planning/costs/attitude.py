@@ -27,9 +27,9 @@ def body_rates(now: Instant) -> ca.SX | None:
     thrust = now.goal.acceleration + ca.DM([0, 0, airframe.gravity])
     turn = ca.cross(thrust, now.goal.jerk) / ca.fmax(ca.sumsqr(thrust), _FREE_FALL)
     wanted = now.motion.frame.T @ turn + ca.vertcat(0, 0, now.goal.heading_rate)
-    return math.sqrt(now.cost.rates) / now.restraint.pace * (now.motion.rates - wanted[list(airframe.turning_axes)])
+    return now.root_weight("rates") / now.restraint.pace * (now.motion.rates - wanted[list(airframe.turning_axes)])
 
 
 def angular_acceleration(now: Instant) -> ca.SX:
     factors = ca.DM(1 if now.motion.attitude is None else [1, 1, _YAW_EFFORT])
-    return ca.sqrt(now.cost.angular_acceleration * factors) / now.restraint.pace**2 * now.motion.turning
+    return now.root_weight("angular_acceleration") * ca.sqrt(factors) / now.restraint.pace**2 * now.motion.turning

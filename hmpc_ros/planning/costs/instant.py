@@ -1,5 +1,6 @@
 """What a cost term or a limit is given, and what it returns."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,6 +28,10 @@ class Instant(NamedTuple):
     restraint: Restraint = Restraint()
     control: ca.SX = None  # a task is given these two
     ahead: ca.SX = 0.0  # s from the state that is planned from
+
+    def root_weight(self, name: str) -> ca.SX:
+        """Of one of the cost's weights that a restraint may change."""
+        return math.sqrt(getattr(self.cost, name)) * getattr(self.restraint, name)
 
 
 CostTerm = Callable[[Instant], "ca.SX | None"]  # weighted errors, or None for a system that the term does not suit

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import casadi as ca
 
+WEIGHTS = ("position", "velocity", "acceleration", "rates", "angular_acceleration")  # of the cost, that have a factor
+
 
 class Restraint(NamedTuple):
     """Numbers for a planner, or their symbols for a cost term. The defaults leave the cost as its settings have it.
@@ -15,6 +17,12 @@ class Restraint(NamedTuple):
 
     pace: Any = 1.0  # of turning, and of the level motion that follows from it
     max_tilt: Any = math.pi  # rad. It counts where it is below cost.max_tilt.
+    # Factors on the errors that these weights apply to.
+    position: Any = 1.0
+    velocity: Any = 1.0
+    acceleration: Any = 1.0
+    rates: Any = 1.0
+    angular_acceleration: Any = 1.0
 
     @property
     def paces(self) -> ca.SX:

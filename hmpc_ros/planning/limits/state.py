@@ -16,9 +16,9 @@ from hmpc_ros.planning.task import Limit
 if TYPE_CHECKING:
     from hmpc_ros.planning.problem import Problem
 
-_SPEED, _TILT, _USER = Timing(0.5, 0.6, 0.1), Timing(0.15, 0.3, 10.0), Timing(0.3, 1.0)
-_AT_ONCE = Timing(1e-9, 1e-9, 100.0)  # for a limit on the control, which nothing has decided yet
-_MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
+_SPEED, _TILT, _USER = Timing(0.35, 0.3, 0.1), Timing(0.0, 0.1, 10.0), Timing(0.25, 0.3)
+_AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
+MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.
 _TUMBLING = 0.35  # of lean beyond the limit. From there the constraint has no useful slope, and the cost takes over.
 _MAX_BRAKING_TILT, _BRAKING_SHARE = math.radians(50), 0.8  # of what that tilt gives
@@ -66,13 +66,13 @@ class StateLimits:
     def _built_in(self, problem: "Problem", now: Instant) -> Iterator[Bounded]:
         cost, motion, given = now.cost, now.motion, self.inputs["given"]
         if problem.has_limit("max_speed"):
-            velocity = motion.velocity if motion.own_velocity is None else motion.own_velocity
-            limit = Limit("cost.max_speed", velocity, cost.max_speed, cost.max_speed, "m/s")
-            yield self._bounded(limit, _SPEED, ca.fmin(given[SPEED_MARGIN], _MAX_MARGIN * cost.max_speed))
+            # In the body frame the length would be simpler, but turning would then look like a way to slow down.
+            limit = Limit("cost.max_speed", motion.velocity, cost.max_speed, cost.max_speed, "m/s")
+            yield self._bounded(limit, _SPEED, ca.fmin(given[SPEED_MARGIN], MAX_MARGIN * cost.max_speed))
         if problem.has_limit("max_tilt") and motion.lean is not None and cost.max_tilt < 180:
             half = math.radians(cost.max_tilt) / 2
             lean, most = motion.lean + _LEAN_AHEAD * motion.lean_rate, math.sin(half)
-            margin = most - ca.sin(half - ca.fmin(given[TILT_MARGIN] / 2, _MAX_MARGIN * half))
+            margin = most - ca.sin(half - ca.fmin(given[TILT_MARGIN] / 2, MAX_MARGIN * half))
             tilt = self._bounded(Limit("cost.max_tilt", lean, most, most, "deg"), _TILT, margin)
             is_tumbling = self._at_start(tilt.size()) > min(most + _TUMBLING, (1 + most) / 2 + 0.1)
             yield tilt._replace(bound=tilt.bound + 10 * is_tumbling, told=_degrees_between)

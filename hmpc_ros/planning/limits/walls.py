@@ -24,9 +24,10 @@ FENCE, FLOOR = -1, -2  # owners; an obstacle's is its index
 UNUSED = (0.0, 0.0, 0.0, -1.0, -1.0, FENCE)
 SCALE = 1.0  # m
 NEAR, FAR = 1.0, 100.0  # m beyond which an obstacle, and a face of the fence, get no wall
+WIDEST_SHARE = 0.25  # of the fence's width, that a margin may take
 SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
 STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
-_TIMING = Timing(0.5, 1.0)
+_TIMING = Timing(0.6, 0.4)
 
 
 class Walls:
@@ -39,6 +40,12 @@ class Walls:
         self._least_margins = _TIMING.least_margin(times, SCALE).full().ravel()
         self.prices = problem.cost_scale * _TIMING.price(times, SCALE).full().ravel()  # (nodes,) for each metre
         self.table = np.tile(UNUSED, (len(problem.times), WALLS, 1))
+
+    def is_enclosed(self) -> bool:
+        """Whether there is any wall but the floor."""
+        table = self.table
+        is_fence = (table[0, :FACES, OWNER] == FENCE) & table[0, :FACES, NORMAL].any(axis=1)
+        return bool(is_fence.any() or table[:, FACES, OWNER].max() >= 0)
 
     def place(self, points: Array, setpoints: Array) -> None:
         """Fill `table`, around a plan's (nodes, 3) points."""
@@ -57,7 +64,7 @@ class Walls:
         around = self._surroundings
         for axis in np.flatnonzero(self._free_axes):
             low, high = around.fence[:, axis]
-            margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), (high - low) / 4)
+            margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), WIDEST_SHARE * (high - low))
             for side, (sign, boundary) in enumerate([(1.0, low), (-1.0, -high)]):
                 owner, kept = FENCE, margins
                 if (axis, side) == (2, 0) and low < self._min_height <= below_reference:

@@ -97,8 +97,9 @@ class PlanarQuadrotor(Rotorcraft):
     def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
         # θ turns from x toward z, which is the negative sense about y.
         motion = super().costed_motion(state, acceleration)
-        lean, rate = (ca.vertcat(entry, 0) for entry in (ca.sin(state[2] / 2), ca.cos(state[2] / 2) * state[5] / 2))
-        return motion._replace(turning=acceleration[2], rates=-state[5], up=ca.cos(state[2]), lean=lean, lean_rate=rate)
+        up, across = ca.cos(state[2]), ca.sin(state[2])
+        lean, rate = ca.vertcat(across, up - 1) / 2, ca.vertcat(up, -across) * state[5] / 2
+        return motion._replace(turning=acceleration[2], rates=-state[5], up=up, lean=lean, lean_rate=rate)
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
         return super().features(state, control) | {"velocity": state[3:5], "rates": state[5], "height": state[1]}

@@ -145,7 +145,6 @@ class Quadrotor(Rotorcraft):
     def costed_motion(self, state: ca.SX, acceleration: ca.SX) -> Motion:
         to_world, velocity, rates = rotation_matrix(state[ATTITUDE]), state[BODY_VELOCITY], state[BODY_RATES]
         linear = acceleration[:3] + ca.cross(rates, velocity)
-        w, x, y, z = ca.vertsplit(state[ATTITUDE])
         return Motion(
             self.position(state),
             to_world @ velocity,
@@ -155,9 +154,8 @@ class Quadrotor(Rotorcraft):
             to_world[2, 2],
             state[ATTITUDE],
             to_world,
-            velocity,
-            ca.vertcat(x, y),
-            ca.vertcat(w * rates[0] - z * rates[1], w * rates[1] + z * rates[0]) / 2,
+            (to_world[:, 2] - ca.DM([0, 0, 1])) / 2,
+            (to_world[:, 0] * rates[1] - to_world[:, 1] * rates[0]) / 2,
         )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:

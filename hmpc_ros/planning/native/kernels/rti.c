@@ -44,7 +44,8 @@ static void gather(const struct job *job, int first) {
     for (int u = 0; u < NU; u++) block->control[u][lane] = job->controls[(k - last) * NU + u];
     for (int i = 0; i < AHEAD; i++) block->given[i][lane] = job->setpoints[k * AHEAD + i];
     block->given[AHEAD][lane] = job->times[k], block->given[IS_LAST][lane] = last;
-    for (int i = 0; i < 2; i++) block->given[SPEED_MARGIN + i][lane] = job->scene->margins[k][3 + i];
+    block->given[SPEED_MARGIN][lane] = job->scene->margins[k][3];
+    block->given[SPEED_MARGIN + 1][lane] = job->scene->margins[job->horizon][4];
     block->duration[lane] = last ? 0 : job->times[k + 1] - job->times[k];
     block->weights[0][lane] = job->state_weights[k];
     block->weights[1][lane] = job->effort_weights[k];

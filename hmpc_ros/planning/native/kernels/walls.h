@@ -40,7 +40,7 @@ static void place_faces(const struct scene *scene, double below_reference) {
     const double low = scene->fence[0][axis], high = scene->fence[1][axis], sign = face % 2 ? -1 : 1;
     const int is_floor = face == 4 && low < scene->min_height && scene->min_height <= below_reference;
     const double boundary = is_floor ? scene->min_height : face % 2 ? -high : low;
-    const double room = smaller((high - low) / 4, is_floor ? below_reference - boundary : INFINITY);
+    const double room = smaller(WIDEST_SHARE * (high - low), is_floor ? below_reference - boundary : INFINITY);
     const double first_excess = boundary - sign * scene->points[0][axis];
     if (!scene->free_axes[axis] || !(first_excess > -FAR)) {
       for (int k = 0; k < scene->nodes && scene->walls[k][face].normal[axis]; k++)

@@ -1,0 +1,50 @@
+"""Moves the setpoints to this side of the fence and the obstacles."""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.limits.surroundings import PLACE
+from hmpc_ros.planning.limits.timing import IN_HAND
+from hmpc_ros.planning.limits.walls import BOUNDARY, FENCE, FLOOR, NORMAL, OWNER, SCALE, WIDEST_SHARE
+from hmpc_ros.systems.goals import POSITION, VELOCITY
+
+_PROJECTIONS = 3  # for a corner
+_NOTHING = 1e-4  # m
+
+
+class Standoff:
+    """The floor is left out, since it gives way to the reference."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, times = planner, planner.problem.times
+        self._differences = np.gradient(np.eye(len(times)), times, axis=0)
+        self._planes: tuple[Array, Array] | None = None
+
+    def review(self) -> None:
+        """Take the last plan's walls, each with the whole margin."""
+        table, around = self._planner.walls.table, self._planner.surroundings
+        self._planes = None
+        if not self._planner.walls.is_enclosed():
+            return
+        normals, owners = table[:, :, NORMAL] * (table[:, :, OWNER, None] != FLOOR), table[:, :, OWNER]
+        widths = np.minimum(around.fence[1] - around.fence[0], 1e9)
+        room = np.where(owners == FENCE, WIDEST_SHARE * np.abs(normals) @ widths, around.room)
+        margins = np.minimum(np.sqrt(normals**2 @ around.margins[-1, PLACE] ** 2), room)
+        offsets = table[:, :, BOUNDARY] + np.maximum(margins, IN_HAND * SCALE)
+        self._planes = normals, np.where(owners == FLOOR, -1.0, offsets)
+
+    def keep_clear(self, setpoints: Array) -> None:
+        if self._planes is None:
+            return
+        (normals, offsets), points = self._planes, setpoints[:, POSITION]
+        moved = points
+        for _ in range(_PROJECTIONS):
+            beyond = offsets - (normals @ moved[:, :, None])[:, :, 0]
+            if beyond.max() < _NOTHING:
+                break
+            worst = np.arange(len(points)), beyond.argmax(axis=1)
+            moved = moved + np.maximum(beyond[worst], 0)[:, None] * normals[worst]
+        if moved is not points:
+            setpoints[:, VELOCITY] += self._differences @ (moved - points)
+            setpoints[:, POSITION] = moved
