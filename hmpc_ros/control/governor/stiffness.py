@@ -27,7 +27,7 @@ class Answer(NamedTuple):
 
 
 class Stiffness:
-    """A loop's stiffness is its gain on its highest rate, over that under the default cost. Delay margin is its inverse."""
+    """A loop's gain on its highest rate, over that under the default cost. The delay margin falls in proportion."""
 
     def __init__(self, cost: CostSettings, gravity: float) -> None:
         given, usual = (np.array([getattr(each, name) for name in WEIGHTS]) for each in (cost, CostSettings()))
