@@ -2,6 +2,7 @@
 
   speed      step time beside IPOPT, fatrop, do-mpc and acados, and how it scales; writes speed.csv
   accuracy   tracking error of each residual across the mismatch presets
+  band       the share of the prediction errors that the 95% band holds, and the margin
   identify   equation discovery under noise, beside PySINDy
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   latency    from a state being published to its command arriving, across processes
@@ -20,6 +21,7 @@ from hmpc_ros.files import claim_folder, dated_folder
 KINDS = {
     "speed": "speed.run",
     "accuracy": "accuracy.tracking",
+    "band": "accuracy.band",
     "identify": "accuracy.discovery",
     "faults": "faults.campaign",
     "latency": "speed.latency",

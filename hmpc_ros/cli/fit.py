@@ -38,7 +38,7 @@ from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.vehicle import first_model
-from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, score_rows, write_fit_report
+from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, coverage_sentence, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all
 _WORTH_A_NOTE = 0.2  # s left out of a flight; the ends of its segments always are
@@ -209,5 +209,6 @@ def _show(result: FitResult) -> None:
             table.add_row(*row)
         console.print(Text(f"\nRMS errors on {validation.flight.name}"), soft_wrap=True)
         console.print(table)
+        print(coverage_sentence(validation))
     for note in result.notes:
         print(f"warning: {note}", file=sys.stderr)

@@ -161,6 +161,8 @@ class Controller:
         network = model.network
         if network and network.inputs != self.planner.problem.inputs:
             return "its network has other inputs than learner.inputs"
+        if self.guard.restate(model):
+            return None
         if refusal := self.guard.offer(model):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal

@@ -11,15 +11,17 @@ from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.tube import tube_of
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.limits.surroundings import PLACE
-from hmpc_ros.residuals.model import Model, term_effects
+from hmpc_ros.residuals.model import term_effects
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
 _PERIOD = 0.05  # s between updates
 _WIDENING, _NARROWING = 0.15, 0.6  # s, the time constants. A step in a hard constraint would jolt the vehicle.
 _UNKNOWN = 2.0  # in units of the acceleration scale: the most that is allowed for an error which has not been seen
+_ABSURD = 20.0  # in the same units: a larger error is an impact, and would take long to fade
 _ACQUAINTANCE = 1.0  # s of flight for each factor of e by which the record replaces that, if the model has no band
 _HEADROOM, _MEMORY = 1.2, 1.5  # on the largest recent error, which is then about a 95% bound; s in which it fades
+_STEADY, _SUDDEN = 0.3, 0.6  # s of a low pass that takes out the sensors' noise; the share that counts without it
 _WIDEST = np.array([0.5, 0.5, 0.5, 1.0, math.radians(15)])  # m, m/s and rad, before the factor
 
 
@@ -38,6 +40,7 @@ class Margin:
         # The heading is free, so these axes share one margin.
         self._alike = system.free_axes & (True, True, not system.airframe)
         self._record, self._unknown = np.zeros(len(system.velocities)), _UNKNOWN * system.error_scale
+        self._steady = np.zeros(len(system.velocities))
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
         planner.surroundings.margins[:] = 0.0
 
@@ -53,11 +56,10 @@ class Margin:
             return
         self._updated, elapsed = time, min(elapsed, 2 * _PERIOD)
         if is_flying and (missed := self._guard.missed) is not None:
-            self._watched += elapsed
-            self._record = np.fmax(self._record * math.exp(-elapsed / _MEMORY), _HEADROOM * np.abs(missed))
+            self._add_to_record(missed, elapsed)
         planner = self._planner
         with np.errstate(all="ignore"):  # the plan may have diverged
-            squares = np.fmax(self._stated(self._guard.model), self._record) ** 2
+            squares = np.fmax(self._stated(), self._record) ** 2
             squares = self._so_far @ self._turned(planner.states, squares)[0]
             responses = self._tube.responses(planner.restraint.pace, lead)
             wanted = np.sqrt(responses**2 @ squares[:, :, None])[:, :, 0]
@@ -69,13 +71,21 @@ class Margin:
         change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - margins
         margins -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
 
-    def _stated(self, model: Model) -> Array:
+    def _add_to_record(self, missed: Array, elapsed: float) -> None:
+        if np.isfinite(missed).all():
+            self._watched += elapsed
+            missed = missed.clip(-_ABSURD * self._system.error_scale, _ABSURD * self._system.error_scale)
+            self._steady -= math.expm1(-elapsed / _STEADY) * (missed - self._steady)
+            largest = np.maximum(_HEADROOM * np.abs(self._steady), _SUDDEN * np.abs(missed))
+            self._record = np.maximum(self._record * math.exp(-elapsed / _MEMORY), largest)
+
+    def _stated(self) -> Array:
         """(nodes, accelerations): the model's own bound on its errors."""
         states, controls = self._planner.states, self._planner.controls
-        if model.uncertainty is None:
+        if (uncertainty := self._guard.uncertainty) is None:
             return np.tile(self._unknown * math.exp(-self._watched / _ACQUAINTANCE), (len(states), 1))
         effects = term_effects(self._system, states, np.vstack([controls, controls[-1:]]))
-        return np.fmin(model.uncertainty.bounds(effects), self._unknown)
+        return np.fmin(uncertainty.bounds(effects), self._unknown)
 
 
 @lru_cache(maxsize=16)

@@ -9,6 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
 
@@ -48,6 +49,21 @@ class ModelGuard:
     def missed(self) -> Array | None:
         """The mean error of each acceleration of `model`, in the last window that there was."""
         return None if self._means is None else np.array([1 - self._trust, self._trust]) @ self._means
+
+    @property
+    def uncertainty(self) -> Uncertainty | None:
+        return self._trusted.uncertainty
+
+    def restate(self, model: Model) -> bool:
+        """Take its uncertainty, if that is all that is new in it, and say so."""
+        old = self._trusted
+        if (model.delay, model.lag) != (old.delay, old.lag) or not np.array_equal(model.coefficients, old.coefficients):
+            return False
+        networks = [each.network.parameters if each.network else () for each in (model, old)]
+        if model.uncertainty is None or not np.array_equal(*networks) or model.defect():
+            return False
+        self._trusted = replace(old, uncertainty=model.uncertainty)
+        return True
 
     def offer(self, model: Model) -> str | None:
         """Take `model`, or say why not."""

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.band import LEAST_NOISE, shrunk_prior
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
-from hmpc_ros.learning.sparse import significant_terms, without_others
+from hmpc_ros.learning.sparse import given_the_rest, significant_terms, without_others
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
+from hmpc_ros.residuals.uncertainty import Uncertainty
 
 _MIN_NOISE = 0.02  # in units of the acceleration scale
 _REWEIGHTINGS = 6
@@ -22,6 +24,7 @@ def fit_terms(
     """Bayesian regression about `model`, with the online learner's priors. Outliers count for less.
 
     `regularisation` is how many samples count as one independent one, so more keeps the weights nearer to the prior.
+    The scale of its uncertainty is not yet calibrated.
     """
     part = LinearPart(replace(model, residual=kind), with_network=kind == "mlp")
     design, targets = part.regression(samples)
@@ -38,10 +41,13 @@ def fit_terms(
         errors = left - scaled @ change
     weights = part.start.copy()
     weights[free] += change * part.prior_stds[free]
+    covariance = covariance * np.outer(part.prior_stds[free], part.prior_stds[free])
     if kind == "sparse":
-        covariance = covariance * np.outer(part.prior_stds, part.prior_stds)
         weights = without_others(weights, covariance, significant_terms(weights, covariance, np.zeros_like(free)))
-    return part.model_with(weights)
+    noise = np.sqrt(np.mean((targets - design @ weights) ** 2, axis=0)) + LEAST_NOISE * model.system.error_scale
+    if kind == "bias":
+        covariance = shrunk_prior(model.system, samples.effects, noise)
+    return replace(part.model_with(weights), uncertainty=Uncertainty(given_the_rest(covariance, part.terms), noise))
 
 
 def fit_network(terms: Model, blank: Network, samples: Samples, steps: int, seed: int) -> Network:

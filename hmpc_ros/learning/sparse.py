@@ -31,3 +31,12 @@ def without_others(mean: Array, covariance: Array, kept: Array) -> Array:
     dropped = ~kept
     shift = covariance[:, dropped] @ np.linalg.solve(covariance[np.ix_(dropped, dropped)], mean[dropped])
     return np.where(kept, mean - shift, 0.0)
+
+
+def given_the_rest(covariance: Array, count: int) -> Array:
+    """That of the first `count` weights, if the others are known. A network can undo what a term does, so the terms'
+    own block would be wide even where their sum is certain.
+    """
+    own, shared, rest = covariance[:count, :count], covariance[count:, :count], covariance[count:, count:]
+    left = own - shared.T @ np.linalg.solve(rest, shared)
+    return (left + left.T) / 2 - np.diag(np.minimum(left.diagonal(), 0.0))  # rounding may leave a variance below zero

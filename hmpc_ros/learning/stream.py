@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.prediction import Passage
 from hmpc_ros.learning.samples import CausalLowPass, Samples, sampler_of
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.timing import USUAL_INTERVAL, TimingEstimator
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.sensing.freedom import Freedom
 from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.systems.actuators.direct import Past
@@ -145,6 +147,21 @@ class SampleStream:
                 if stretch := self._stretch(start, end):
                     yield stretch
                 start = end
+
+    @property
+    def now(self) -> float:
+        """s: the time of the last state that was used."""
+        return self._now
+
+    def passage(self, start: float) -> Passage | None:
+        """From the state of that time to the one nearest HORIZON later, if that was all free flight."""
+        later = self._history.since(start)[0][1:]
+        if not (len(later) and self._began <= start < self._now):
+            return None
+        end = later[np.abs(later - start - HORIZON).argmin()]
+        (stamps, states, commands), times, _ = self._window(start, end)
+        passage = Passage((stamps, states.copy(), commands.copy()), len(stamps) - len(times))
+        return passage if self._is_sound(start, end) else None
 
     def _window(self, start: float, end: float) -> tuple[Past, Array, Array]:
         """The history that bears on an interval; and its own times and states. Times count from `end`."""

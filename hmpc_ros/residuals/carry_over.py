@@ -1,7 +1,6 @@
 """A quadrotor's rotor-level model, as one that takes a thrust and body rates."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +42,4 @@ def flown_as(kind: type[System], model: Model, nominal: Mapping[str, Any]) -> Mo
     )
     coefficients = np.array([terms.get(name, 0.0) for name in system.term_names])
     calibration = model.calibration and model.calibration.model_copy(update={"thrust_curve": None})
-    return replace(
-        model, system=system, coefficients=coefficients, network=None, validation={}, calibration=calibration
-    )
+    return Model(system, model.residual, coefficients, delay=model.delay, lag=model.lag, calibration=calibration)

@@ -16,13 +16,14 @@ from hmpc_ros.files import read_text, user_path, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
+from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
 from hmpc_ros.schema import Section, validated
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
-MAX_VALUES = 100_000  # besides the network's numbers. pydantic would keep an error for each bad one
+MAX_VALUES = 100_000  # besides the network's numbers and the covariance. pydantic would keep an error for each bad one
 _TOO_MANY = f"holds more than {MAX_VALUES:,} values besides its weights. Is it the right file?"
 
 
@@ -47,6 +48,12 @@ class _StoredResidual(Section):
     network: _StoredNetwork | None
 
 
+class _StoredUncertainty(Section):
+    scale: float
+    noise: list[float]
+    covariance: dict[str, Any]  # a row for each term, in the order of the rows
+
+
 class _StoredModel(Section):
     format_version: int
     system: _StoredSystem
@@ -56,6 +63,7 @@ class _StoredModel(Section):
     validation: dict[str, Any]
     calibration: Calibration | None = None
     with_rates: dict[str, Any] | None = None
+    uncertainty: _StoredUncertainty | None = None
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -68,7 +76,7 @@ def save_model(model: Model, path: str | Path) -> None:
 def _content_of(model: Model) -> dict[str, Any]:
     system, network = model.system, model.network
     terms = zip(system.term_names, model.coefficients.tolist(), strict=True)
-    return {
+    content = {
         "format_version": FORMAT_VERSION,
         "system": {"name": system.name, "constants": system.constants.model_dump(mode="json")},
         "delay": float(model.delay),
@@ -84,7 +92,11 @@ def _content_of(model: Model) -> dict[str, Any]:
                 "layers": [{"weights": w.tolist(), "biases": b.tolist()} for w, b in network.layers],
             },
         },
-    } | ({"with_rates": _content_of(model.with_rates)} if model.with_rates else {})
+    }
+    if uncertainty := model.uncertainty:
+        rows = dict(zip(system.term_names, uncertainty.covariance.tolist(), strict=True))
+        content["uncertainty"] = {"scale": uncertainty.scale, "noise": uncertainty.noise.tolist(), "covariance": rows}
+    return content | ({"with_rates": _content_of(model.with_rates)} if model.with_rates else {})
 
 
 def model_path(path: str | Path) -> str | Path:
@@ -120,10 +132,10 @@ def _damaged(how: str) -> HmpcError:
 
 
 def _leaves(value: Any, place: tuple[str, ...] = ()) -> Iterator[Any]:
-    """Every single value but the network's numbers."""
+    """Every single value but the network's numbers and the covariance."""
     if isinstance(value, dict):
         for key, entry in value.items():
-            if place[-3:] != ("residual", "network", "layers"):
+            if place[-3:] != ("residual", "network", "layers") and place[-2:] != ("uncertainty", "covariance"):
                 yield from _leaves(entry, (*place, key))
     elif isinstance(value, list):
         for entry in value:
@@ -151,17 +163,30 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
     if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants)):
         raise HmpcError(f"lacks system.constants.{missing[0]}, and a default would be another vehicle. Add it.")
-    if unknown := sorted(set(stored.residual.terms) - set(system.term_names)):
+    named = {*stored.residual.terms, *(stored.uncertainty.covariance if stored.uncertainty else ())}
+    if unknown := sorted(named - set(system.term_names)):
         raise HmpcError(f"has the term {unknown[0]!r}, which {system.name} lacks. Upgrade hmpc_ros, or fit it again.")
     coefficients = np.array([stored.residual.terms.get(name, 0.0) for name in system.term_names])
     network = _network_of(stored.residual.network) if stored.residual.network else None
     rest = {name: getattr(stored, name) for name in ("delay", "lag", "validation", "calibration")}
+    rest["uncertainty"] = stored.uncertainty and _uncertainty_of(stored.uncertainty, system)
     model = Model(system, stored.residual.kind, coefficients, network, with_rates=_with_rates(stored), **rest)
     if defect := model.defect():
         raise _damaged(defect)
     if _booleans(content) != _booleans(_content_of(model)):  # pydantic takes true for 1, and 0 for false
         raise HmpcError("has true or false where a number belongs, or the reverse. Correct it, or fit it again.")
     return model
+
+
+def _uncertainty_of(stored: _StoredUncertainty, system: System) -> Uncertainty:
+    """A term that the file does not know has its prior."""
+    rows = [_numbers(row, "covariance") for row in stored.covariance.values()]
+    if any(len(row) != len(rows) for row in rows):
+        raise _damaged("its covariance is not square")
+    covariance = prior_uncertainty(system).covariance.copy()
+    known = np.array([system.term_names.index(name) for name in stored.covariance], int)
+    covariance[np.ix_(known, known)] = np.reshape(rows, (len(rows), len(rows)))
+    return Uncertainty(covariance, np.array(stored.noise), stored.scale)
 
 
 def _with_rates(stored: _StoredModel) -> Model | None:
@@ -198,10 +223,10 @@ def _network_of(stored: _StoredNetwork) -> Network:
     return Network.of_layers(stored.inputs, layers)
 
 
-def _numbers(row: Any) -> Array:
+def _numbers(row: Any, part: str = "network") -> Array:
     if not isinstance(row, list):
-        raise _damaged(f"its network has {row!r:.20} where a list belongs")
+        raise _damaged(f"its {part} has {row!r:.20} where a list belongs")
     for value in row:
         if type(value) not in (int, float) or abs(value) > sys.float_info.max:
-            raise _damaged(f"its network has {value!r:.20} where a number belongs")
+            raise _damaged(f"its {part} has {value!r:.20} where a number belongs")
     return np.array(row, float)

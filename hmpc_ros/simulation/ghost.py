@@ -28,7 +28,7 @@ class Ghost:
         self._loop, self._seed, self._mode = ClosedLoop(plain), settings.seed, Mode.FLYING
         # What a model file had learned is left out too. Its constants, delay and lag stay.
         model = self._loop.learner.admitted_model()
-        nominal = replace(model, residual="none", coefficients=0 * model.coefficients, network=None)
+        nominal = replace(model, residual="none", coefficients=0 * model.coefficients, network=None, uncertainty=None)
         self._loop.learner = make_learner(plain, nominal)
         self._errors: deque[tuple[float, float, float]] = deque()  # the time, the vehicle's and the ghost's
         self._reference: Reference | None = None

@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hmpc_ros.learning.fitting.pipeline import MAX_REPLAY, FitResult, Validation
-from hmpc_ros.learning.fitting.scoring import HORIZON
 from hmpc_ros.learning.fitting.segments import BAND, angular_axes, duration
+from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.figures import legend_outside
@@ -49,6 +49,7 @@ def _part(fit: FitResult) -> dict[str, Any]:
             "name": each.flight.name,
             "seconds": duration(each.flight.segments),
             "rows": score_rows(each),
+            "coverage": coverage_sentence(each),
             "bars": embedded(score_figure(each)),
             "traces": embedded(trace_figure(each, model.system), dpi=80),
         }
@@ -70,6 +71,14 @@ def score_rows(validation: Validation) -> list[list[str]]:
         [_MODELS[name][0], *("–" if value is None else f"{value:#.3g}".rstrip(".") for value in vars(score).values())]
         for name, score in validation.scores.items()
     ]
+
+
+def coverage_sentence(validation: Validation) -> str:
+    held = (
+        f"{coverage.share:.1%} at a median of {100 * coverage.band:.3g} cm ({_MODELS[name][0]})"
+        for name, coverage in validation.bands.items()
+    )
+    return f"Of the errors after {HORIZON:g} s, the 95% band holds {', and '.join(held)}."
 
 
 def constant_rows(fit: FitResult) -> list[tuple[str, str, str, str]]:

@@ -6,18 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.band import LEAST_NOISE, calibrated, relative_error, shrunk_prior
 from hmpc_ros.learning.gate import admissible
 from hmpc_ros.learning.learner import Learner
+from hmpc_ros.learning.prediction import Passage
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.regression import fit_network, fit_terms
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.uncertainty import HORIZON, Uncertainty
 
 MAX_SAMPLES = 5000  # in one fit; past this, the samples are thinned evenly
 _BLOCK, _HOLD_OUT_EVERY = 5, 5  # neighbouring samples are alike, so whole blocks are held out: one in five
 _TRAINING_STEPS = 300
 _CHECKED_PLACES = 10  # of an episode, at which a candidate must be flyable
+_SPACING, _MAX_PASSAGES = 0.1, 200  # s between the predictions that calibrate the band; it grows to keep to so many
 _BETTER = 0.9  # a candidate must leave at most this share of the held-out RMS error of the model that it replaces
 
 
@@ -30,6 +34,12 @@ class EpisodicLearner(Learner):
         self._held_out: list[Samples] = []
         self._visited: list[tuple[Array, Array]] = []  # this episode's states and commands
         self._marks: list[tuple[float, int, int]] = []  # in this episode: a time, and how many samples preceded it
+        self._begin_passages()
+
+    def _begin_passages(self) -> None:
+        self._passages: list[tuple[float, Passage]] = []  # of this episode, each with its start
+        self._starts: list[float] = []  # s, of those that have not ended
+        self._spacing, self._started = _SPACING, -np.inf
 
     def observe(self, time: float, state: Array, command: Array | None) -> None:
         if self._residual != "none":
@@ -47,14 +57,36 @@ class EpisodicLearner(Learner):
                     errors = (held_out.mean_square(each) ** 0.5 for each in (Model(candidate.system), candidate))
                     self._admit(candidate, "a fifth of the samples, held out", *errors)
                     break
+            self._calibrate(held_out)
+        self._begin_passages()
         self._stream, self._visited, self._marks = SampleStream(self._model, self._inputs, self._settings), [], []
+
+    def _calibrate(self, held_out: Samples) -> None:
+        """On the last episode, which is the most like the next."""
+        model, system = self._model, self._model.system
+        noise = np.sqrt(np.mean(held_out.errors(model) ** 2, axis=0)) + LEAST_NOISE * system.error_scale
+        uncertainty = model.uncertainty or Uncertainty(shrunk_prior(system, held_out.effects, noise), noise)
+        model = replace(model, uncertainty=uncertainty)
+        errors = [relative_error(model, passage) for _, passage in self._passages]
+        self._model = calibrated(model, uncertainty, errors, self._spacing)
+
+    def _keep_passages(self, now: float) -> None:
+        while self._starts and not 0 <= now - self._starts[0] < HORIZON:
+            if passage := self._stream.passage(start := self._starts.pop(0)):
+                self._passages.append((start, passage))
+        if len(self._passages) > _MAX_PASSAGES:
+            self._passages, self._spacing = self._passages[::2], 2 * self._spacing
+        if abs(now - self._started) >= self._spacing:
+            self._starts, self._started = [*self._starts, now], now
 
     def _learn(self, stretch: Stretch) -> None:
         self._marks.append((self._stream.screen.time, len(self._training), len(self._held_out)))
         self._keep(stretch.sample)
         self._visited.append(self._stream.place)
+        self._keep_passages(self._stream.now)
 
     def _go_back(self, time: float) -> None:
+        self._passages = [each for each in self._passages if each[0] + HORIZON <= time]
         while self._marks and self._marks[-1][0] > time:
             _, training, held_out = self._marks.pop()
             del self._training[training:], self._held_out[held_out:], self._visited[-1]

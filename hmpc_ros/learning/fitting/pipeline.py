@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.fitting import scoring
+from hmpc_ros.learning.fitting.coverage import Coverage, fixed_trials, logged_trials
 from hmpc_ros.learning.fitting.rate_loop import fit_rate_loop
 from hmpc_ros.learning.fitting.residual import Choices, fit_residual
 from hmpc_ros.learning.fitting.scoring import Score
@@ -17,6 +18,7 @@ from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.uncertainty import HORIZON
 
 MIN_FLIGHT = 8.0  # s in all
 MAX_REPLAY = 120.0  # s of each held-out flight
@@ -41,6 +43,7 @@ class Validation(NamedTuple):
     flight: FitFlight
     scores: dict[str, Score]  # by the name of the model
     traces: dict[str, Array]  # the accelerations that each model predicts for the first segment
+    bands: dict[str, Coverage]  # of the learned model, and of the online learner
 
 
 class FitResult(NamedTuple):
@@ -70,9 +73,11 @@ def fit(start: Start, training: Sequence[FitFlight], held_out: Sequence[FitFligh
     validations = [_validate(scored, flight, options) for flight in held_out]
     summary = {
         "method": f"{method} RMS errors: linear in m/s² and angular in rad/s², below {BAND:g} Hz; "
-        f"position in m and attitude in rad, after {scoring.HORIZON:g} s.",
+        f"position in m and attitude in rad, after {HORIZON:g} s.",
         "flights": [
-            {"log": each.flight.name} | {name: asdict(score) for name, score in each.scores.items()}
+            {"log": each.flight.name}
+            | {name: asdict(score) for name, score in each.scores.items()}
+            | {"band": {name: coverage._asdict() for name, coverage in each.bands.items()}}
             for each in validations
         ],
     }
@@ -123,13 +128,15 @@ def _validate(models: dict[str, Model], flight: FitFlight, options: FitOptions) 
     scores = {"none": scoring.score_accelerations(system, segments, [segment.hovering for segment in segments])}
     scores |= {name: scoring.score(model, segments) for name, model in models.items()}
     traces = {name: scoring.predicted(model, segments[0]) for name, model in models.items()}
+    bands = {"learned": Coverage.of(fixed_trials(models["learned"], segments))}
     if options.replay and all(each.response_band for each in segments):  # in flight, it never gets so few commands
         inputs = options.learner.inputs or system.network_inputs
         learner = OnlineLearner(models["learned"], options.residual, inputs, options.learner, options.seed)
         start = between(segments, 0, min(MAX_REPLAY / duration(segments), 1))
-        predictions = [scoring.replayed(learner, segment) for segment in start]
+        predictions, admitted = zip(*(scoring.replayed(learner, segment) for segment in start), strict=True)
+        bands["online"] = Coverage.of(logged_trials(start, admitted))
         scores["online"], traces["online"] = scoring.score_accelerations(system, start, predictions), predictions[0]
-    return Validation(flight, scores, traces)
+    return Validation(flight, scores, traces, bands)
 
 
 def _doubts(choices: Choices, validations: Sequence[Validation], lacks_an_axis: bool) -> list[str]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.band import calibrated
+from hmpc_ros.learning.fitting.coverage import fixed_trials, spacing_for
 from hmpc_ros.learning.fitting.segments import BAND, FitSegment, angular_axes, between, duration
 from hmpc_ros.learning.gate import flyable
 from hmpc_ros.learning.regression import fit_network, fit_terms
@@ -44,7 +46,8 @@ def fit_residual(
     Nothing is learned about the turning axes that are `unknown`.
     """
     system = nominal.system
-    samples, turning, folds = _sampled(nominal, flights, blank.inputs)
+    groups = _groups(flights)
+    samples, turning, folds = _sampled(nominal, groups, blank.inputs)
     samples.targets[:, [axis - 3 for axis in unknown]] = 0.0
     may_hedge = len(flights) > 1 and not system.actuator_model.has_rate_loop  # which takes out the trim itself
     regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge)
@@ -55,34 +58,48 @@ def fit_residual(
     while not flyable(model := fit_terms(nominal, hedged, kind, regularisation, _OUTLIER), places):
         regularisation *= _HELD_BACK
     shares: Array = np.zeros(len(system.velocities))
+    unaware = [fit_terms(nominal, hedged[~held], kind, regularisation, _OUTLIER) for held in folds]  # each of its fold
     if kind == "mlp":
         # For each output, the factor that makes the network most useful on flight that it has not seen.
         shared, power = np.zeros((2, len(shares)))
-        for held in folds:
-            terms = fit_terms(nominal, hedged[~held], kind, regularisation, _OUTLIER)
-            predicted = fit_network(terms, blank, hedged[~held], _STEPS, seed)(samples.features[held])
+        networks = []
+        for terms, held in zip(unaware, folds, strict=True):
+            networks.append(fit_network(terms, blank, hedged[~held], _STEPS, seed))
+            predicted = networks[-1](samples.features[held])
             shared += (predicted * samples[held].errors(terms)).sum(axis=0)
             power += (predicted**2).sum(axis=0)
         shares = np.clip(shared / (power + 1e-30), 0.0, 1.0)
         network = fit_network(model, blank, hedged, _STEPS, seed) if shares.any() else blank
         while not flyable(model := replace(model, network=network.scaled(shares)), places):
             shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
+        unaware = [replace(terms, network=own.scaled(shares)) for terms, own in zip(unaware, networks, strict=True)]
+    model = _with_band(model, unaware, groups)
     bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
     return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
 
 
-def _sampled(
-    model: Model, flights: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...]
-) -> tuple[Samples, Array, list[Array]]:
-    """The samples; their measured accelerations, with zero for the linear ones; and a mask of the rows of each fold.
+def _with_band(model: Model, unaware: Sequence[Model], groups: Sequence[Sequence[FitSegment]]) -> Model:
+    """Calibrated on each fold, by the residual that was fitted without it."""
+    assert model.uncertainty
+    trials = [trial for pair in zip(unaware, groups, strict=True) for trial in fixed_trials(*pair)]
+    errors = [trial.error / trial.band for trial in trials]
+    return calibrated(model, model.uncertainty, errors, min(map(spacing_for, groups)))
 
-    Folds are groups of whole flights, or the thirds of a single one.
-    """
+
+def _groups(flights: Sequence[Sequence[FitSegment]]) -> list[list[FitSegment]]:
+    """The folds: groups of whole flights, or the thirds of a single one."""
     if len(flights) == 1:
         groups = [between(flights[0], index / _FOLDS, (index + 1) / _FOLDS) for index in range(_FOLDS)]
     else:
         groups = [[segment for flight in flights[index::_FOLDS] for segment in flight] for index in range(_FOLDS)]
-    sampler, spacing = Sampler(model.system, inputs), max(_MIN_SPACING, sum(map(duration, flights)) / _MAX_SAMPLES)
+    return [group for group in groups if group]
+
+
+def _sampled(
+    model: Model, groups: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...]
+) -> tuple[Samples, Array, list[Array]]:
+    """The samples; their measured accelerations, with zero for the linear ones; and a mask of the rows of each fold."""
+    sampler, spacing = Sampler(model.system, inputs), max(_MIN_SPACING, sum(map(duration, groups)) / _MAX_SAMPLES)
     samples, turning, labels = [], [], []
     for label, group in enumerate(groups):
         for segment in group:

@@ -11,11 +11,11 @@ from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.actuators.timing import delivered_evenly
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
-HORIZON = 0.5  # s
 _MAX_PREDICTIONS, _MAX_OVERLAP = 300, 5  # evenly over a flight, and under way at one time
 _DIVERGED = 1e6  # in SI units
 
@@ -34,13 +34,16 @@ def predicted(model: Model, segment: FitSegment) -> Array:
     return model.acceleration(segment.states, segment.controls(model))
 
 
-def replayed(learner: OnlineLearner, segment: FitSegment) -> Array:
-    """Each sample as the online learner predicts it, knowing only the states before those that it is measured from."""
-    model = learner.admitted_model()
+def replayed(learner: OnlineLearner, segment: FitSegment) -> tuple[Array, list[Model]]:
+    """Each sample as the online learner predicts it, knowing only the states before those that it is measured from;
+    and its model after each state.
+    """
+    model, models = learner.admitted_model(), []
     sent, accelerations = model.controls_of(segment.commands, segment.volts), np.empty_like(segment.measured)
     timing, controls, done = (model.delay, model.lag), segment.controls(model), 0
     for row in range(len(segment)):
         learner.observe(segment.time[row], segment.states[row], sent[row])
+        models.append(learner.admitted_model())
         if learner.admitted_model() is model and row < len(segment) - 1:
             continue
         # The next row's central difference starts from this state, so it still falls to the old model.
@@ -49,7 +52,7 @@ def replayed(learner: OnlineLearner, segment: FitSegment) -> Array:
         model = learner.admitted_model()
         if timing != (model.delay, model.lag):
             timing, controls = (model.delay, model.lag), segment.controls(model)
-    return accelerations
+    return accelerations, models
 
 
 def score_accelerations(system: System, segments: Sequence[FitSegment], predictions: Sequence[Array]) -> Score:
@@ -72,7 +75,7 @@ def score(model: Model, segments: Sequence[FitSegment]) -> Score:
         firsts.append(segment.states[starts])
         lasts.append(segment.states[starts + steps])
         controls.append(output[starts[:, None] + np.arange(steps)])
-    ends, truth = _rolled_out(model, np.vstack(firsts), np.vstack(controls), period), np.vstack(lasts)
+    ends, truth = rolled_out(model, np.vstack(firsts), np.vstack(controls), period), np.vstack(lasts)
     if not (np.abs(ends) < _DIVERGED).all():
         return result
     one, other = (rotation_of(np.array([system.world_pose(state)[3:] for state in states])) for states in (ends, truth))
@@ -80,7 +83,7 @@ def score(model: Model, segments: Sequence[FitSegment]) -> Score:
     return replace(result, position=_rms(system.locate(ends) - system.locate(truth)), attitude=_rms(angles))
 
 
-def _rolled_out(model: Model, states: Array, controls: Array, period: float) -> Array:
+def rolled_out(model: Model, states: Array, controls: Array, period: float) -> Array:
     """By the midpoint rule. `controls` is (states, steps, controls)."""
     symbol, _ = model.system.symbols()
     kinematics = Numeric([symbol], [model.system.kinematics(symbol)])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hmpc_ros.learning.online.band import OnlineBand
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.timing import TimingEstimator
 from hmpc_ros.residuals.model import Model
@@ -33,6 +34,7 @@ class Checkpoint(NamedTuple):
     estimator: Any
     timing: TimingEstimator
     model: Model  # the admitted one
+    band: OnlineBand
     flown: float  # s that had been learned from
 
 

@@ -9,7 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.online.gustiness import Gustiness
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
-from hmpc_ros.learning.sparse import significant_terms, without_others
+from hmpc_ros.learning.sparse import given_the_rest, significant_terms, without_others
 from hmpc_ros.residuals.model import Model
 
 BIAS_RCOND = 1e-3  # a mix of the biases that has less than this share of the largest effect is left alone
@@ -78,6 +78,9 @@ class KalmanFilter:
 
     def model(self) -> Model:
         return self.part.model_with(self.weights)
+
+    def term_covariance(self) -> Array:
+        return given_the_rest(self.covariance, self.part.terms)
 
     def _reopen_thrust(self, design: Array, error: Array, inverse: Array) -> bool:
         """If the error looks like a payload. A bias would take its weight, and misjudge every tilt for seconds."""

@@ -5,18 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.band import shrunk_prior
 from hmpc_ros.learning.gate import admissible
 from hmpc_ros.learning.learner import Learner
+from hmpc_ros.learning.online.band import FadingMean, OnlineBand
 from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.uncertainty import Uncertainty
 
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one
 _RELEARN_WITHIN = 5.0  # s of flight within which a new delay or lag means learning everything again
 _REPORTING = 2.0  # s that the reported errors are averaged over
+_RESTATING = 0.4  # s after which the admitted model gets a new band, if no other has replaced it
+_COVARIANCE_AGE, _EARLY_SHARE = 0.4, 0.25  # s for which the terms' is kept; or at first, this share of the flight
 _METHOD = "each sample before learning from it"
 
 Estimator = TwoSpeedNetwork | SparseFilter | BiasObserver
@@ -30,15 +36,15 @@ class OnlineLearner(Learner):
     may_train = True  # clear this to put off training the hidden layers, and with it importing torch
 
     def _begin(self) -> None:
-        self._start, self._nominal = self._first_model, Model(self._first_model.system)
+        self._start = self._first_model
         self._start_learning()
-        self._mean_squares, self._weight = np.zeros(2), 0.0
+        self._mean_squares = FadingMean(_REPORTING)
         self.refusals = self.rollbacks = 0
 
     @property
     def errors(self) -> list[float]:
         """The recent RMS error of the nominal model and of the admitted one, in units of the acceleration scale."""
-        return np.sqrt(self._mean_squares).tolist()
+        return np.sqrt(self._mean_squares.value * np.ones(2)).tolist()
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
@@ -50,20 +56,23 @@ class OnlineLearner(Learner):
 
     def _start_learning(self) -> None:
         self._estimator, self._flown = self._new_estimator(), 0.0  # s that have been learned from
+        self._band, self._stated = OnlineBand(self._start.system), 0.0  # s of flight since the model got its band
+        self._covariance: tuple[float, Array] | None = None  # of the terms, and at what `_flown`
         self._checkpoints = Checkpoints(self._checkpoint(-math.inf))
 
     def _checkpoint(self, time: float) -> Checkpoint:
-        return Checkpoint(time, _copy_of(self._estimator), copied(self._stream.timing), self._model, self._flown)
+        estimator, timing = _copy_of(self._estimator), copied(self._stream.timing)
+        return Checkpoint(time, estimator, timing, self._model, self._band.checkpoint(), self._flown)
 
     def _go_back(self, time: float) -> None:
         checkpoint = self._checkpoints.back_to(time)
         if checkpoint.flown == self._flown or self._residual == "none":
             return
         self._estimator, self._flown = _copy_of(checkpoint.estimator), checkpoint.flown
-        self._stream.timing = copied(checkpoint.timing)
+        self._stream.timing, self._band = copied(checkpoint.timing), checkpoint.band.checkpoint()
         if isinstance(self._estimator, TwoSpeedNetwork):
             self._estimator.forget_later_samples()
-        self.rollbacks, self._weight = self.rollbacks + 1, 0.0  # the reported errors begin again too
+        self.rollbacks, self._mean_squares.weight = self.rollbacks + 1, 0.0  # the reported errors begin again too
         if checkpoint.model is not self._model:
             self._admit(checkpoint.model, _METHOD, *self.errors)
 
@@ -74,9 +83,18 @@ class OnlineLearner(Learner):
                 self._estimator.update(*earlier)
 
     def _learn(self, stretch: Stretch) -> None:
-        to_beat, time = self._score(stretch), self._stream.screen.time
-        if self._residual == "none":
-            return
+        to_beat = self._score(stretch)
+        self._band.score(self._stream)
+        self._stated += stretch.duration
+        if self._residual != "none":
+            self._improve(stretch, to_beat)
+        if self._stated > _RESTATING and not self._stream.freedom.is_doubted:
+            self._model = self._with_band(self._model, stretch)
+            self.version += self._residual != "none"  # where nothing is learned, nothing is announced
+        self._band.predict(self._stream.now, self._model)
+
+    def _improve(self, stretch: Stretch, to_beat: float) -> None:
+        time = self._stream.screen.time
         if earlier := self._checkpoints.winner(time, stretch.sample, stretch.duration, to_beat):
             self._go_back(earlier.time)
             return
@@ -96,10 +114,22 @@ class OnlineLearner(Learner):
     def _score(self, stretch: Stretch) -> float:
         """Record, and return, the admitted model's squared error."""
         sample, duration, _ = stretch
-        squares = [sample.mean_square(self._nominal), sample.mean_square(self._model)]
-        self._weight = self._weight * math.exp(-duration / _REPORTING) + duration
-        self._mean_squares += (squares - self._mean_squares) * duration / self._weight
-        return squares[1]
+        errors = np.vstack([sample.targets, sample.errors(self._model)])
+        squares = np.square(errors / self._model.system.error_scale).sum(axis=1)
+        self._mean_squares.add(squares, duration)
+        self._band.add_errors(errors[1], duration)
+        return float(squares[1])
+
+    def _with_band(self, model: Model, stretch: Stretch) -> Model:
+        noise, self._stated = self._band.noise, 0.0
+        if isinstance(self._estimator, BiasObserver):
+            covariance = shrunk_prior(model.system, stretch.sample.effects, noise)
+        else:
+            lifetime = min(_COVARIANCE_AGE, _EARLY_SHARE * self._flown)
+            if self._covariance is None or abs(self._flown - self._covariance[0]) > lifetime:
+                self._covariance = self._flown, self._estimator.term_covariance()
+            covariance = self._covariance[1]
+        return replace(model, uncertainty=Uncertainty(covariance, noise, self._band.scale))
 
     def _consider(self, stretch: Stretch, to_beat: float) -> None:
         if self._stream.freedom.is_doubted:
@@ -111,12 +141,12 @@ class OnlineLearner(Learner):
                 candidate, coefficients=actuators.believable(candidate.coefficients, first, self._flown)
             )
         if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
-            self._admit(candidate, _METHOD, *self.errors)
+            self._admit(self._with_band(candidate, stretch), _METHOD, *self.errors)
         else:
             self.refusals += 1
 
     def _new_estimator(self) -> Estimator:
-        model, settings = self._start, self._settings
+        model, settings = replace(self._start, uncertainty=None), self._settings
         if model.network is None and self._residual != "none":
             model = replace(model, residual=self._residual)
         if self._residual == "mlp":

@@ -55,6 +55,9 @@ class TwoSpeedNetwork:
     def model(self) -> Model:
         return self._filter.model()
 
+    def term_covariance(self) -> Array:
+        return self._filter.term_covariance()
+
     def checkpoint(self) -> "TwoSpeedNetwork":
         """It shares the buffer, and has no training or trial under way."""
         twin = copy(self)

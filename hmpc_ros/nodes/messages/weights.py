@@ -15,6 +15,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
+from hmpc_ros.residuals.uncertainty import Uncertainty
 
 # In the order of a reply that was asked for no names. Each is a ParameterValue's type and the field that holds it.
 _LAYOUT = {
@@ -27,7 +28,11 @@ _LAYOUT = {
     "network_parameters": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
     "delay": (ParameterType.PARAMETER_DOUBLE, "double_value"),
     "lag": (ParameterType.PARAMETER_DOUBLE, "double_value"),
+    "uncertainty_covariance": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
+    "uncertainty_noise": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
+    "uncertainty_scale": (ParameterType.PARAMETER_DOUBLE, "double_value"),
 }
+_WITHOUT_UNCERTAINTY = 9  # values in the reply of a learner that was written for release 0.1
 _PATIENCE = 0.5  # s before an unanswered request is made again
 _MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
 
@@ -35,6 +40,7 @@ _MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still
 def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list[ParameterValue]:
     """As with ROS parameters, an unknown name gets a value that is not set."""
     network = model.network or Network((), (), np.zeros(0))
+    uncertainty = model.uncertainty or Uncertainty(np.zeros(0), np.zeros(0), 0.0)
     values: dict[str, Any] = {
         "version": version,
         "system": model.system.name,
@@ -45,6 +51,9 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
         "network_parameters": array("d", network.parameters.tobytes()),
         "delay": float(model.delay),
         "lag": float(model.lag),
+        "uncertainty_covariance": array("d", uncertainty.covariance.tobytes()),
+        "uncertainty_noise": array("d", uncertainty.noise.tobytes()),
+        "uncertainty_scale": float(uncertainty.scale),
     }
     return [
         ParameterValue(type=_LAYOUT[name][0], **{_LAYOUT[name][1]: values[name]})
@@ -56,17 +65,27 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
 
 def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Model]:
     """The version and the model. Whether its numbers are sound is for the controller to judge."""
-    if [value.type for value in reply] != [kind for kind, _ in _LAYOUT.values()]:
+    kinds = [kind for kind, _ in _LAYOUT.values()]
+    if [value.type for value in reply] not in (kinds, kinds[:_WITHOUT_UNCERTAINTY]):
         raise HmpcError(f"the reply does not hold {', '.join(_LAYOUT)}")
-    values = (getattr(value, field) for value, (_, field) in zip(reply, _LAYOUT.values(), strict=True))
-    version, system, residual, coefficients, inputs, sizes, parameters, delay, lag = values
+    values = (getattr(value, field) for value, (_, field) in zip(reply, _LAYOUT.values(), strict=False))
+    version, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *band = values
     if system != like.system.name or residual not in get_args(ResidualKind):
         raise HmpcError(f"it is a {residual!r:.20} model of {system!r:.60}, and this is {like.system.name}")
     if len(coefficients) != len(like.coefficients):
         raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
     network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
-    coefficients = np.frombuffer(coefficients)
-    return version, replace(like, residual=residual, coefficients=coefficients, network=network, delay=delay, lag=lag)
+    weights = {"coefficients": np.frombuffer(coefficients), "network": network}
+    uncertainty = _uncertainty_of(len(coefficients), *band) if band else None
+    return version, replace(like, residual=residual, delay=delay, lag=lag, uncertainty=uncertainty, **weights)
+
+
+def _uncertainty_of(terms: int, covariance: array, noise: array, scale: float) -> Uncertainty | None:
+    if not (covariance or noise):
+        return None
+    if len(covariance) != terms**2:
+        raise HmpcError(f"its covariance has {len(covariance)} values for {terms} terms")
+    return Uncertainty(np.frombuffer(covariance).reshape(terms, terms), np.frombuffer(noise), scale)
 
 
 class WeightsClient:
