@@ -59,8 +59,8 @@ class ModelGuard:
         old = self._trusted
         if (model.delay, model.lag) != (old.delay, old.lag) or not np.array_equal(model.coefficients, old.coefficients):
             return False
-        networks = [each.network.parameters if each.network else () for each in (model, old)]
-        if model.uncertainty is None or not np.array_equal(*networks) or model.defect():
+        one, other = (each.network.parameters if each.network else () for each in (model, old))
+        if model.uncertainty is None or not np.array_equal(one, other) or model.defect():
             return False
         self._trusted = replace(old, uncertainty=model.uncertainty)
         return True

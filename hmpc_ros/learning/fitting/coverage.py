@@ -41,7 +41,7 @@ def trials_of(flight: Past, models: Sequence[Model], spacing: float = SPACING) -
     """`models` has the one to predict with from each state. It stays as it is for that whole prediction."""
     times, states, commands = flight
     firsts = np.unique(times.searchsorted(np.arange(times[0] + _SETTLING, times[-1] - HORIZON, spacing) - 1e-6))
-    trials = []
+    trials: list[Trial] = []
     for model, group in groupby(firsts[times[firsts] + HORIZON <= times[-1]], key=models.__getitem__):
         rows, system = list(group), model.system
         controls = np.array([_controls(model, flight, times[row]) for row in rows])

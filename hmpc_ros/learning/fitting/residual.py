@@ -23,6 +23,7 @@ _REGULARISATIONS, _HELD_BACK = (2.0, 10.0, 50.0, 250.0), 5  # those that are tri
 _MIN_TURNING_SHARE, _NEARLY_ALL = 0.3, 0.9
 _MIN_NETWORK_SHARE = 0.1  # an output that is unsafe even at this share is dropped
 _STEPS = 500
+_ANOTHER_FLIGHT = 1.5  # factor on a band from one flight, whose thirds share a trim. A Crazyflie needed 1.4 and 1.7.
 _OUTLIER = 8.0  # times the noise. Real errors have long tails, which the model is scored on; only glitches are spared.
 
 
@@ -73,16 +74,16 @@ def fit_residual(
         while not flyable(model := replace(model, network=network.scaled(shares)), places):
             shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
         unaware = [replace(terms, network=own.scaled(shares)) for terms, own in zip(unaware, networks, strict=True)]
-    model = _with_band(model, unaware, groups)
+    model = _with_band(model, unaware, groups, _ANOTHER_FLIGHT if len(flights) == 1 else 1.0)
     bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
     return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
 
 
-def _with_band(model: Model, unaware: Sequence[Model], groups: Sequence[Sequence[FitSegment]]) -> Model:
+def _with_band(model: Model, unaware: Sequence[Model], groups: Sequence[Sequence[FitSegment]], factor: float) -> Model:
     """Calibrated on each fold, by the residual that was fitted without it."""
     assert model.uncertainty
     trials = [trial for pair in zip(unaware, groups, strict=True) for trial in fixed_trials(*pair)]
-    errors = [trial.error / trial.band for trial in trials]
+    errors = [factor * trial.error / trial.band for trial in trials]
     return calibrated(model, model.uncertainty, errors, min(map(spacing_for, groups)))
 
 

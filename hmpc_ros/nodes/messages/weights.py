@@ -75,9 +75,9 @@ def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Mod
     if len(coefficients) != len(like.coefficients):
         raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
     network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
-    weights = {"coefficients": np.frombuffer(coefficients), "network": network}
+    model = replace(like, residual=residual, coefficients=np.frombuffer(coefficients), network=network)
     uncertainty = _uncertainty_of(len(coefficients), *band) if band else None
-    return version, replace(like, residual=residual, delay=delay, lag=lag, uncertainty=uncertainty, **weights)
+    return version, replace(model, delay=delay, lag=lag, uncertainty=uncertainty)
 
 
 def _uncertainty_of(terms: int, covariance: array, noise: array, scale: float) -> Uncertainty | None:
