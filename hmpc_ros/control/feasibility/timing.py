@@ -18,7 +18,8 @@ from hmpc_ros.errors import HmpcError
 
 SPACING = 0.05  # s between the samples of the result
 # The shares of each limit that a path takes. The rest is the controller's, for errors and gusts.
-_SPEED_SHARE, _TILT_SHARE, _THRUST_SHARE, _FALL_SHARE, _RATE_SHARE = 0.95, 0.9, 0.8, 0.6, 0.8
+_SPEED_SHARE, _TILT_SHARE, _THRUST_SHARE, _FALL_SHARE = 0.95, 0.9, 0.8, 0.6
+_RATE_SHARE, _TURNING_SHARE = 0.9, 0.6
 _MAX_TILT = math.radians(55)  # beyond this, to tilt over takes longer than the harder turn saves
 _LEAST_LIFT = 1.1  # times the weight. A model that has less is taken to be wrong, since the vehicle flies.
 _TURN_SHARE = 0.95  # of the acceleration, that a turn takes: a third is then left for changing speed
@@ -54,10 +55,10 @@ def quickest(
         positions, turned, passings = _averaged(aims, headings, start, usable, box, width, window)
         misses = points - _between(positions, passings)
         misses[[0, -1]] = 0
-        haste = _peak_rate(positions, usable) / usable.rate
-        if not passes_left or (haste <= 1 / _RATE_SHARE and lengths(misses).max() <= tolerance):
+        haste = _haste(positions, usable)
+        if not passes_left or (haste <= 1 and lengths(misses).max() <= tolerance):
             break
-        grown = max(window, round(window * min(haste * _RATE_SHARE**0.5, 2)))
+        grown = max(window, math.ceil(window * min(haste, 2)))
         aims, window = points + (aims - points + misses) * (grown / window) ** 2, grown
     return Waypoints(
         np.arange(len(positions) - 2) * SPACING,
@@ -84,6 +85,7 @@ def _with_reserve(envelope: Envelope) -> Envelope:
         least_thrust=gravity - _FALL_SHARE * (gravity - min(envelope.least_thrust, gravity / _LEAST_LIFT)),
         tilt=min(_TILT_SHARE * envelope.tilt, _MAX_TILT),
         rate=_RATE_SHARE * envelope.rate,
+        turning=max(_TURNING_SHARE * envelope.turning, envelope.rate),  # a model that cannot hover has none
         yaw_rate=_RATE_SHARE * envelope.yaw_rate,
     )
 
@@ -95,21 +97,21 @@ def _level(envelope: Envelope) -> float:
 
 
 def _window(envelope: Envelope) -> int:
-    """Samples in which the vehicle can tilt from one side right over to the other."""
+    """Samples in which the vehicle can go from level to its full tilt. A path that swings right over needs more."""
     if not envelope.gravity:
         return round(_WINDOW / SPACING)
-    swing = 2 * _level(envelope) / envelope.gravity
-    turning = max(_RATE_SHARE * envelope.turning, envelope.rate)  # a model that cannot hover has none
-    return math.ceil(max(swing / envelope.rate, 2 * math.sqrt(swing / turning)) / SPACING)
+    swing = _level(envelope) / envelope.gravity
+    return math.ceil(max(swing / envelope.rate, 2 * math.sqrt(swing / envelope.turning)) / SPACING)
 
 
-def _peak_rate(positions: Array, envelope: Envelope) -> float:
-    """rad/s at which the thrust's axis turns."""
+def _haste(positions: Array, envelope: Envelope) -> float:
+    """How many times too quickly the thrust's axis turns, or begins to."""
     if not envelope.gravity:
         return 0.0
     forces = np.diff(positions, 2, axis=0) / SPACING**2 + (0, 0, envelope.gravity)
-    axes = forces / (lengths(forces)[:, None] + _TINY)
-    return float(lengths(axes[1:] - axes[:-1]).max(initial=0)) / SPACING
+    rates = np.diff(forces / (lengths(forces)[:, None] + _TINY), axis=0) / SPACING
+    turning = lengths(rates[1:] - rates[:-1]).max(initial=0) / SPACING
+    return float(max(lengths(rates).max(initial=0) / envelope.rate, math.sqrt(turning / envelope.turning)))
 
 
 def _between(samples: Array, places: Array) -> Array:
