@@ -30,6 +30,7 @@ _HOMES = {
     "Target": "control.references",
     "Trajectory": "control.references",
     "Waypoints": "control.references",
+    "Course": "control.course",
     "make_settings": "settings.arguments",
     "fly": "simulation.closed_loop",
     "Flight": "simulation.closed_loop",

@@ -7,6 +7,8 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
+from hmpc_ros.control.feasibility.pacer import Pacer
+from hmpc_ros.control.feasibility.warner import Warner
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
@@ -57,6 +59,8 @@ class Controller:
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
         self.margin = Margin(planner, self.guard, settings.margin)
+        self._pacer = Pacer(planner.problem, settings, self.mission, self.guard, self._history)
+        self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
         self._lookout = Lookout(planner, self.mission, settings)
@@ -154,6 +158,8 @@ class Controller:
         self.error = math.dist(screen.position, self.setpoint)
         self._nudge(path)
         self._lookout.review(time)
+        self._pacer.review(time)
+        self.warner.review(time, screen.position, self.guard.model)
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""

@@ -1,12 +1,15 @@
 """A mission's goal: where it came from, and the pattern that renews it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hmpc_ros.control.course import Course
+from hmpc_ros.control.feasibility.check import where_and_when
+from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.manoeuvres import Hold, moved
 from hmpc_ros.control.patterns import Pattern, PatternSettings
 from hmpc_ros.control.references import Reference, Target, Trajectory
@@ -18,6 +21,7 @@ from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 _ABOVE = 0.05  # m; a goal that is no higher than this is no reason to take off
+_GRAZE = 0.01  # m by which a curve may pass the fence between two points, as one that is sampled along it does
 _SOON = np.array([0.0, 0.5])  # s from now
 
 
@@ -51,16 +55,36 @@ class Goal:
         self.pattern: Pattern | None = None
         self._declined = -math.inf  # m
         self.refusals: list[str] = []  # for the caller to take, and tell the user
+        self._refused: Pattern | None = None
+        self.count = 0  # of the goals so far. It stays as a pattern goes on, a course is timed or the frame moves.
+        # A controller replaces these two.
+        self.envelope = Envelope()
+        self.pace: Callable[[Course], Reference] = lambda course: course
 
     @property
     def is_unasked(self) -> bool:
         return self.source in (Source.FIRST_HOLD, Source.PROGRAMME)
 
     def check(self, reference: Reference) -> None:
-        if not self._settings.fences_in(reference.points):
-            raise HmpcError("That leaves the geofence. Stay within safety.fence_min and safety.fence_max.")
+        """Refuses one that leaves the fence, at a point or between two."""
+        if reference is self.reference:
+            return
+        points, low, high = reference.points, np.array(self._settings.fence_min), np.array(self._settings.fence_max)
+        if not self._settings.fences_in(points):
+            given = reference.waypoints
+            index = ((given.positions < low) | (given.positions > high)).any(axis=1).argmax()
+            place, time = given.positions[index], given.times[index] if np.any(given.times[1:]) else None
+        else:
+            time = reference.first_exit(low - _GRAZE, high + _GRAZE) if isinstance(reference, Trajectory) else None
+            if time is None:
+                return
+            place = reference.at(np.array([reference.start + time]))[0, :3]
+        where = where_and_when(place, time)
+        raise HmpcError(f"That leaves the geofence {where}. Stay within safety.fence_min and safety.fence_max.")
 
     def replace(self, reference: Reference | None, source: Source) -> None:
+        reference = self.pace(reference) if isinstance(reference, Course) else reference
+        self.count += reference is not self.reference
         if not (reference and abs(reference.points[0, 2] - self._declined) < _ABOVE):  # the same may be sent again
             self._declined = -math.inf
         self.reference, self.source, self.pattern = reference, source, None
@@ -85,7 +109,13 @@ class Goal:
             )
 
     def renew(self, time: float) -> None:
-        """Go on to the pattern's next piece, or stop at the end of a stream."""
+        """Go on to the pattern's next piece, set out on a course, or stop at the end of a stream."""
+        if isinstance(course := self.reference, Course):
+            try:
+                self.reference = self.pace(course)
+            except HmpcError as error:
+                self.reference = Target(course.points[0])
+                self.refusals.append(f"The vehicle stays at the first waypoint. {error}")
         if isinstance(self.reference, MovingPoint) and self.reference.has_expired(time):
             self.reference = Target(self.reference.points[0], self.reference.heading)
         if self.pattern and (piece := self.pattern.piece_due(time)):
@@ -93,7 +123,9 @@ class Goal:
                 self.check(trajectory := Trajectory(*piece))
                 self.reference = trajectory
             except HmpcError as error:
-                self.refusals.append(refusal("trajectory", error))
+                if self._refused is not self.pattern:
+                    self._refused = self.pattern
+                    self.refusals.append(refusal("trajectory", error))
 
     def is_above(self, height: float, time: float) -> bool:
         """Whether somebody wants the vehicle higher. A hold never does: on the ground, only the estimate moves."""
@@ -117,7 +149,10 @@ class Goal:
 
     def shift(self, shift: FrameShift) -> None:
         self._declined += shift.offset[2]
-        self.reference = self.reference and moved(self.reference, shift)
+        if isinstance(course := self.reference, Course):
+            self.reference = course.moved(shift)
+        else:
+            self.reference = self.reference and moved(self.reference, shift)
         if self.pattern:
             self.pattern.origin, self.pattern.heading = (
                 shift.moved(self.pattern.origin),

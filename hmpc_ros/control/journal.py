@@ -16,11 +16,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hmpc_ros.control.course import reference_through
 from hmpc_ros.control.goal import Programme, Source
 from hmpc_ros.control.manoeuvres import Hold
 from hmpc_ros.control.mission import MissionRecord, Mode
 from hmpc_ros.control.patterns import PatternSettings
-from hmpc_ros.control.references import Reference, Trajectory, Waypoints
+from hmpc_ros.control.references import Reference, Waypoints
 from hmpc_ros.errors import HmpcError, in_file
 from hmpc_ros.files import read_text
 from hmpc_ros.schema import Section, Vector3, validated
@@ -109,12 +110,12 @@ def read_entry(path: Path) -> Entry:
     return Entry(record, stored.flight, stored.stamp, stored.written)
 
 
-def _read_trajectory(path: Path, start: float) -> Trajectory:
+def _read_trajectory(path: Path, start: float) -> Reference:
     try:
         with path.open("rb") as file:
             table = np.lib.format.read_array(file, allow_pickle=False)
         names = table.dtype.names or ()
-        return Trajectory(Waypoints(**{name: table[name].astype(float) for name in names}), start)
+        return reference_through(Waypoints(**{name: table[name].astype(float) for name in names}), start)
     except Exception:  # NumPy has half a dozen kinds of error for a damaged file
         raise HmpcError(f"its trajectory {path.name} is missing or damaged.") from None
 

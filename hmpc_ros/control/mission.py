@@ -82,6 +82,11 @@ class Mission:
         return self.reference and self._approach.path(self.reference)
 
     @property
+    def is_approaching(self) -> bool:
+        """Whether it is still on the gentle way to its goal."""
+        return not self._approach.is_over(self._now.time)
+
+    @property
     def in_flight(self) -> bool:
         return self.mode in (Mode.FLYING, Mode.DEGRADED)
 

@@ -71,7 +71,7 @@ class ModelGuard:
         if defect := model.defect():
             return defect
         times, states, commands = self._history.since(np.inf)
-        near = (states[0], commands[0]) if len(times) else (system.rest_state((0, 0, 1)), system.rest_control())
+        near = (states[0], commands[0]) if len(times) else (system.steady_state((0, 0, 1)), system.rest_control())
         if reason := implausibility(model, *near):
             return reason
         if len(times) and (errors := self._errors(times[0], model)):

@@ -43,7 +43,7 @@ def _responses(problem: Problem, pace: float) -> Array:
     """With no lead, and with _LONG_LEAD."""
     system, size = problem.system, problem.system.state_size
     state, control = system.symbols()
-    acceleration, rest = system.acceleration(state, control), system.rest_state(PLACE_OF_REST)
+    acceleration, rest = system.acceleration(state, control), system.steady_state(PLACE_OF_REST)
     setpoint = np.zeros(SETPOINT_SIZE)
     setpoint[POSITION], setpoint[HEADING] = system.locate(rest), system.heading(rest)
     numbers = np.append(Restraint(pace), problem.first_numbers[len(Restraint()) :])

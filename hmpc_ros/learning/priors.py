@@ -26,7 +26,7 @@ def feature_scaling(system: System, inputs: tuple[str, ...]) -> tuple[Array, Arr
     state, control = system.symbols()
     groups = system.features(state, control)
     (centre,) = Numeric([state, control], [network_features(system, inputs, state, control)])(
-        system.rest_state((0.0, 0.0, 0.0)), system.rest_control()
+        system.steady_state((0.0, 0.0, 0.0)), system.rest_control()
     )
     low, high = system.limits
     sizes = [

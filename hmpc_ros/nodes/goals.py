@@ -9,6 +9,7 @@ from rcl_interfaces.msg import ParameterEvent
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.controller import Controller
+from hmpc_ros.control.course import Course, reference_through
 from hmpc_ros.control.goal import Programme, Source, refusal
 from hmpc_ros.control.manoeuvres import Hold
 from hmpc_ros.control.references import Reference, Target, Trajectory
@@ -38,6 +39,7 @@ class GoalInbox:
         self.offered: Programme | None = None  # by the target node
         self._stamp: int | None = None  # of the latest state
         self._accepted: Reference | None = None
+        self._count = -1  # of the goal that it became
         self._is_default = False  # whether that was marked so
         self._sent: tuple[Reference | None, bytes] = None, b""  # the last trajectory that was taken, and its message
         self._early = self._last_trajectory = b""
@@ -54,7 +56,7 @@ class GoalInbox:
     @property
     def source(self) -> Source:
         """Where the goal in force came from, to those who listen."""
-        is_default = self._is_default and self._mission.reference is self._accepted
+        is_default = self._is_default and self._mission.goal.count == self._count
         return Source.PROGRAMME if is_default else self._mission.goal.source
 
     @property
@@ -124,18 +126,15 @@ class GoalInbox:
         if is_default and (self._early or not self._takes_default()):
             return
         now, before, following = time.monotonic(), self._last_trajectory_time, self._mission.reference
-        under_way = (
-            following is self._accepted
-            and isinstance(following, Trajectory)
-            and self._controller.screen.time < following.end
-        )
+        is_unfinished = isinstance(following, Trajectory) and self._controller.screen.time < following.end
+        under_way = self._mission.goal.count == self._count and (is_unfinished or isinstance(following, Course))
         if raw == self._last_trajectory and (under_way or now - before < _REPEAT):
             self._last_trajectory_time = now
             return
         message = messages.read_trajectory(raw)
         start = message.stamp
         if self._stamp is None:
-            Trajectory(message.waypoints)  # so that a bad one is refused now
+            reference_through(message.waypoints)  # so that a bad one is refused now
             self._early = raw
             return
         if start == 0:
@@ -154,8 +153,8 @@ class GoalInbox:
         may_be_streamed = len(waypoints.times) == 1 and waypoints.velocities is not None
         if may_be_streamed and (point := self._stream.add(waypoints, start, now)):
             return point
-        return Trajectory(waypoints, start)
+        return reference_through(waypoints, start)
 
     def _follow(self, reference: Reference, is_default: bool) -> None:
         self._recovery.order(partial(self._mission.follow, reference))
-        self._accepted, self._is_default = reference, is_default
+        self._accepted, self._count, self._is_default = reference, self._mission.goal.count, is_default

@@ -43,6 +43,9 @@ class Health:
         node, mission, mode = self._node, self._mission, self._mission.mode
         while mission.goal.refusals:
             node.warn("pattern", mission.goal.refusals.pop(0))
+        warner = self._controller.warner
+        while warner.warnings:
+            node.get_logger().warning(warner.warnings.pop(0))
         changed, self._mode = mode is not self._mode, mode
         if not (changed or node.due("report", _REPORTING)):
             return False
@@ -54,7 +57,7 @@ class Health:
         if changed and (mode is not Mode.DEGRADED or node.due("degraded", 2.0)):
             node.get_logger().info(_sentence(message))
         level = _LEVELS.get(mode, WARN)
-        node.report(max(level, WARN) if self._complaint else level, message, self._values())
+        node.report(max(level, WARN) if self._complaint or warner.trouble else level, message, self._values())
         return True
 
     def _values(self) -> dict[str, Any]:
@@ -83,6 +86,7 @@ class Health:
             "margin_m": float(controller.planner.surroundings.margins[:, PLACE].max()),
             "clearance_m": self._outlook.clearance,
             "least_clearance_m": self._outlook.least_clearance,
+            "reference_fault": controller.warner.trouble,
             "state_fault": self._complaint or controller.screen.miswiring or controller.screen.fault,
         }
 

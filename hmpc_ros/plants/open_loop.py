@@ -62,7 +62,7 @@ def simulate(
         )
     random = np.random.default_rng([seed, 0])
     if start is None:
-        start = system.rest_state((0.0, 0.0, 0.0))
+        start = system.steady_state((0.0, 0.0, 0.0))
         for name in system.angles if drive == "none" else ():
             start[system.coordinates.index(name)] = random.uniform(*FREE_START)
     if drive == "walk":

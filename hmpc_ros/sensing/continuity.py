@@ -64,7 +64,7 @@ class Continuity:
         if not self._commands:
             return 0.0
         commands = np.array([command for _, command in self._commands])
-        rest = np.tile(system.rest_state((0.0, 0.0, 0.0)), (len(commands), 1))
+        rest = np.tile(system.steady_state((0.0, 0.0, 0.0)), (len(commands), 1))
         linear = system.nominal_acceleration(rest, commands)[:, : -len(system.airframe.turning_axes)]
         return _THRUST_ERROR * float(np.ptp(linear, axis=0).max())
 

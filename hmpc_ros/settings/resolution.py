@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from hmpc_ros.errors import HmpcError, about, nearest
+from hmpc_ros.errors import HmpcError, about, nearest, note
 from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
 from hmpc_ros.residuals.carry_over import flown_as
@@ -93,12 +93,28 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
     if sim.start_state is not None and len(sim.start_state) != system.state_size:
         message = f"sim.start_state needs {system.state_size} values: {system.coordinates + system.velocities}."
         raise HmpcError(message, settings=["sim.start_state"])
+    _check_start(settings, system)
     if any(event.actuator > len(system.controls) for event in sim.events):
         message = f"sim.events: {system.name} has {len(system.controls)} actuators. Count them from 1."
         raise HmpcError(message, settings=["sim.events"])
     if settings.reference == "goal" and not settings.safety.fences_in(system.locate(system.rest_state(settings.goal))):
         message = "goal is outside the geofence. Move it, or safety.fence_min and safety.fence_max."
         raise HmpcError(message, settings=["safety.fence_min", "safety.fence_max", "goal"])
+
+
+def _check_start(settings: Settings, system: System) -> None:
+    """A real vehicle may never be in the state that is tried, so that is only noted."""
+    if type(system).__module__.startswith("hmpc_ros."):
+        return
+    is_simulated = settings.plant == "sim"
+    state = settings.sim.first_state(system) if is_simulated else system.steady_state(settings.sim.start)
+    if lack := system.singularity(state):
+        where = f"at the state ({', '.join(f'{value:g}' for value in state)})"
+        message = f'system "{system.name}": {lack} {where}, so no plan can be made from there.'
+        if is_simulated:
+            fix = "Start elsewhere with sim.start_state, or keep each divisor, root and logarithm away from zero."
+            raise HmpcError(f"{message} {fix}", settings=["system", "sim.start_state"])
+        note(message)
 
 
 def with_constants_read(settings: Settings, kind: type[System]) -> Settings:

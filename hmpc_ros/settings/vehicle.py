@@ -119,7 +119,7 @@ def _flyable(model: Model, settings: Settings, kind: type[System]) -> Model:
                     f"holds its own equations, so {name} has no effect. For the plant, write actual.{name}."
                 )
             model = _with_system(model, stand_in.adopted(model.system))
-        if reason := implausibility(model, model.system.rest_state(settings.sim.start), model.system.rest_control()):
+        if reason := implausibility(model, model.system.steady_state(settings.sim.start), model.system.rest_control()):
             remedy = "Identify it again" if stand_in else "Fit it again, on livelier flight"
             raise HmpcError(f"is not safe to fly, because {reason}. {remedy}.")
     return model

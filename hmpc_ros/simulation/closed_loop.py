@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,7 @@ class ClosedLoop:
         self.learner: OnlineLearner | EpisodicLearner = make_learner(settings, model)
         self.period = 1 / settings.rate
         self.exploration: Callable[[float], Array] | None = None  # from the time to what is added to the command
+        self.warn: Callable[[str], object] = partial(warnings.warn, stacklevel=2)
         self._settings, self._reference = settings, reference
         self._begin(settings, model)
 
@@ -105,8 +106,9 @@ class ClosedLoop:
             command = self._answer(report)
         if not reports and controller.is_stale(age := plant.time - controller.screen.stamp):
             command = controller.coast(age)
-        while controller.mission.goal.refusals:
-            warnings.warn(controller.mission.goal.refusals.pop(), stacklevel=2)
+        for said in (controller.mission.goal.refusals, controller.warner.warnings):
+            while said:
+                self.warn(said.pop(0))
         self._hand_over_model()
         self._send(command)
 

@@ -26,6 +26,7 @@ class Ghost:
     def __init__(self, settings: Settings) -> None:
         plain = settings.model_copy(update={"residual": "none", "reference": "hold"})
         self._loop, self._seed, self._mode = ClosedLoop(plain), settings.seed, Mode.FLYING
+        self._loop.warn = lambda _: None  # the real controller has said it
         # What a model file had learned is left out too. Its constants, delay and lag stay.
         model = self._loop.learner.admitted_model()
         nominal = replace(model, residual="none", coefficients=0 * model.coefficients, network=None, uncertainty=None)

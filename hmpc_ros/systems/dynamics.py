@@ -1,5 +1,6 @@
 """The equations of motion, written once. The simulator, the planners and the learner all derive from them."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -12,6 +13,12 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, validated
 from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.smoothing import smoothed
+
+_DIFFERENTIATED = ("acceleration", "acceleration_in_wind", "kinematics", "position", "errors", "terms", "features")
+_CRUISING = 2.0 ** np.arange(0, 8, 0.5)  # the velocities that are tried, of a system that cannot be at rest
+_SINGULAR = 1e5  # in SI units: an acceleration at rest beyond this comes of a division by nearly nothing
+_STEADY = 0.1  # and one under this is as good as none
 
 
 class Dynamics(ABC):
@@ -34,6 +41,10 @@ class Dynamics(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = f"{cls.__module__}:{cls.__qualname__}"
+        if not cls.__module__.startswith("hmpc_ros."):
+            for name in _DIFFERENTIATED:
+                if inspect.isfunction(method := vars(cls).get(name)):
+                    setattr(cls, name, smoothed(method))
 
     name: ClassVar[str]  # as `system:=` and model files spell it
 
@@ -75,18 +86,8 @@ class Dynamics(ABC):
         return state
 
     def rest_control(self) -> Array:
-        """The control that comes nearest to holding the system still."""
-        return self._rest_control.copy()
-
-    @cached_property
-    def _rest_control(self) -> Array:
-        low, high = self.limits
-        middle = np.clip(0.0, low, high)
-        state, control = self.symbols()
-        acceleration = self.acceleration(state, control)
-        evaluate = Numeric([state, control], [acceleration, ca.jacobian(acceleration, control)])
-        value, slope = evaluate(self.rest_state((0.0, 0.0, 0.0)), middle)
-        return np.clip(middle - np.linalg.lstsq(slope.reshape(len(value), -1), value, rcond=None)[0], low, high)
+        """The control that comes nearest to holding the system still, or steady if it cannot be still."""
+        return self._trim[1].copy()
 
     def aligned(self, state: Array, previous: Array) -> Array:
         """The same physical state, written as near to `previous` as it can be."""
@@ -102,6 +103,22 @@ class Dynamics(ABC):
     def symbols(self) -> tuple[ca.SX, ca.SX]:
         """A fresh symbolic state and control."""
         return ca.SX.sym("state", self.state_size), ca.SX.sym("control", len(self.controls))
+
+    def steady_state(self, position: Sequence[float] | Array) -> Array:
+        """Where to linearise: at rest; or cruising, for one such as a wing whose equations divide by its speed."""
+        return self.rest_state(position) + self._trim[0]
+
+    def singularity(self, state: Array) -> str:
+        """What the equations lack at `state`, which no planner can do without. Empty if nothing."""
+        symbols, names = self.symbols(), self.coordinates + self.velocities
+        rates = ca.vertcat(self.kinematics(symbols[0]), self.acceleration(*symbols))
+        values, slopes = Numeric(symbols, [rates, ca.jacobian(rates, ca.vertcat(*symbols))])(state, self.rest_control())
+        if len(rows := np.flatnonzero(~np.isfinite(values))):
+            return f"the rate of {names[rows[0]]} is {values[rows[0]]}"
+        if len(entries := np.argwhere(~np.isfinite(slopes.reshape(len(names), -1)))):
+            row, column = entries[0]
+            return f"the rate of {names[row]} has no finite derivative by {(names + self.controls)[column]}"
+        return ""
 
     def locate(self, states: Array) -> Array:
         """`position`, of one state or of a batch."""
@@ -129,6 +146,32 @@ class Dynamics(ABC):
         """Which of the world's x, y and z the system can move along."""
         state, _ = self.symbols()
         return np.array([ca.depends_on(entry, state) for entry in ca.vertsplit(self.position(state))])
+
+    @cached_property
+    def _trim(self) -> tuple[Array, Array]:
+        """What `steady_state` adds to the state of rest; and the control that leaves the least acceleration there."""
+        low, high = self.limits
+        middle, rest = np.clip(0.0, low, high), self.rest_state((0.0, 0.0, 0.0))
+        state, control = self.symbols()
+        acceleration = self.acceleration(state, control)
+        evaluate = Numeric([state, control], [acceleration, ca.jacobian(acceleration, control)])
+
+        def trimmed(motion: Array, steps: int) -> tuple[float, Array, Array]:
+            """The acceleration that is left, too."""
+            held = middle
+            for _ in range(steps):
+                value, slope = evaluate(rest + motion, held)
+                if not (np.abs(value).max() < _SINGULAR and np.isfinite(slope).all()):  # a NaN can hang LAPACK
+                    return math.inf, motion, middle
+                held = np.clip(held - np.linalg.lstsq(slope.reshape(len(value), -1), value, rcond=None)[0], low, high)
+            return float(np.nan_to_num(np.abs(evaluate(rest + motion, held)[0]).max(), nan=_SINGULAR)), motion, held
+
+        if (still := trimmed(0 * rest, 1))[0] < math.inf:
+            return still[1:]
+        ways = np.eye(self.state_size)[self.velocity_part]
+        tried = [still, *(trimmed(speed * way, 3) for way in (*ways, ways.sum(axis=0)) for speed in _CRUISING)]
+        steady = [each for each in tried if each[0] < _STEADY]
+        return (steady[len(steady) // 2] if steady else min(tried, key=lambda each: each[0]))[1:]
 
     @cached_property
     def _is_angle(self) -> Array:

@@ -15,7 +15,7 @@ def slopes_at_rest(system: System, state: ca.SX, control: ca.SX, *expressions: c
     """Each one's Jacobian by the state and then the control. A slope that does not exist there is zero."""
     variables = ca.vertcat(state, control)
     slopes = Numeric([state, control], [ca.jacobian(each, variables) for each in expressions])
-    values = slopes(system.rest_state(PLACE_OF_REST), system.rest_control())
+    values = slopes(system.steady_state(PLACE_OF_REST), system.rest_control())
     return [np.where(np.isfinite(value), value, 0.0).reshape(-1, variables.numel()) for value in values]
 
 

@@ -69,3 +69,19 @@ def test_a_pattern_starts_at_rest_reaches_its_speed_and_its_pieces_agree(shape, 
     assert first.at(times) == pytest.approx(second.at(times), abs=1e-4)
     assert np.linalg.norm(first.at(times)[:, 3:6], axis=1).max() == pytest.approx(3, abs=0.01)
     assert first.points[:, 2].min() > 0.99
+
+
+def test_between_waypoints_no_coordinate_overshoots_however_uneven_they_are():
+    random = np.random.default_rng(0)
+    times = np.cumsum(random.choice([0.6, 1, 5, 20], 600))
+    points = np.cumsum(random.normal(size=(600, 3)) * random.choice([0, 0.02, 2], (600, 3)), axis=0)
+    between = times[:-1, None] + np.diff(times)[:, None] * np.linspace(0, 1, 30)
+    path = Trajectory(Waypoints(times, points)).at(between.ravel())[:, :3].reshape(599, 30, 3)
+    assert path[:, 0] == pytest.approx(points[:-1])
+    assert (path.max(axis=1) <= np.maximum(points[:-1], points[1:]) + 1e-9).all()
+    assert (path.min(axis=1) >= np.minimum(points[:-1], points[1:]) - 1e-9).all()
+
+
+def test_coarse_samples_of_a_curve_keep_its_bulge():
+    knots, times = np.arange(0, 8, 0.4), np.linspace(1, 6, 200)
+    assert Trajectory(Waypoints(knots, helix(knots, 0))).at(times)[:, :3] == pytest.approx(helix(times, 0), abs=0.015)

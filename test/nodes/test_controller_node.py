@@ -77,6 +77,22 @@ def test_a_repeated_trajectory_does_not_start_again_and_the_latest_goal_wins(rig
     vehicle.fly_to([2, 0, 1])
 
 
+def test_waypoints_without_times_are_flown_once_and_a_hasty_trajectory_is_told_of(rig, vehicle):
+    announced = rig.listen(MultiDOFJointTrajectory, "reference", LATCHED)
+    corners = [[1.5, 0, 1], [1.5, 1.5, 1.5]]
+    points = [MultiDOFJointTrajectoryPoint(transforms=[Transform(translation=vector(each))]) for each in corners]
+    vehicle.fly(0.1)
+    rig.publish("trajectory", MultiDOFJointTrajectory(points=points))
+    vehicle.fly_until(lambda: np.linalg.norm(vehicle.position - corners[0]) < 0.08)
+    rig.publish("trajectory", MultiDOFJointTrajectory(points=points))
+    vehicle.fly_to(corners[1])
+    assert sum(len(message.points) > 1 for message in announced) == 1
+    assert not rig.reports["controller"]["reference_fault"]
+    rig.publish("trajectory", line(speed=7.0, seconds=3))
+    vehicle.fly_until(lambda: "needs 7.0 m/s" in rig.reports["controller"]["reference_fault"])
+    rig.wait_for(lambda: "The trajectory needs 7.0 m/s, where cost.max_speed is 6" in rig.output)
+
+
 def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, vehicle):
     def circle(time):
         return np.array([np.sin(1.5 * time), 1 - np.cos(1.5 * time), 1])

@@ -24,9 +24,9 @@ _MAX_TILT = math.radians(55)  # beyond this, to tilt over takes longer than the 
 _LEAST_LIFT = 1.1  # times the weight. A model that has less is taken to be wrong, since the vehicle flies.
 _TURN_SHARE = 0.95  # of the acceleration, that a turn takes: a third is then left for changing speed
 _WINDOW = 0.4  # s of the moving average, for what does not tilt
-_OVERRUN = 1.3  # times the allowed acceleration, up to which a fast start goes on, and does not stop and come back
+_OVERRUN = 1.15  # times the allowed acceleration, up to which a fast start goes on, and does not stop and come back
 _AT_REST = 0.05  # m/s
-_PASSES = 5
+_PASSES = 6
 _SAME = 1e-4  # m between points that are one
 _TINY = 1e-9
 
@@ -182,7 +182,7 @@ def _flown(
     distance = float(lengths(onward))
     turn = onward / (distance + _TINY) - way
     ways = np.array([turn / (lengths(turn) + _TINY), -way])
-    turning, braking = envelope.reach(np.zeros((2, 3)), ways) * _TURN_SHARE
+    turning, braking = (envelope.reach(np.zeros((2, 3)), ways) * _TURN_SHARE).tolist()
     swinging, stopping = speed**2 * float(lengths(turn)) / (2 * turning), speed**2 / (2 * braking)
     # It turns toward the first point at once, if that leaves it able to make the rest. Or else it swings wide.
     for lead in (min(swinging, distance / 2), min(1.5 * swinging, 2 * stopping), 0.0):
@@ -213,13 +213,14 @@ def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> 
     wanted = np.minimum(envelope.yaw_rate * (steps + _TINY) / (np.abs(np.diff(headings)) + _TINY**2), envelope.speed)
     wanted = np.minimum(np.append(wanted, 0.0), np.append(wanted[0], wanted)) ** 2
     ways = np.vstack([chords, -chords]) / (np.tile(steps, 2)[:, None] + _TINY)
-    squares = np.zeros(len(limits))
+    squares, pushes = np.zeros(len(limits)), np.full(len(ways), np.inf)
     # First with all the acceleration, which gives too much. Then with what the turns leave of it at that speed.
     for _ in range(2):
         turns = nodes.curvatures * np.minimum(squares, limits)[:, None]
         turns = np.tile((turns[1:] + turns[:-1]) / 2, (2, 1))
         gains = np.zeros((2, len(limits)))
-        np.cumsum(2 * steps * envelope.reach(turns, ways).reshape(2, -1), axis=1, out=gains[:, 1:])
+        pushes = np.minimum(pushes, envelope.reach(turns, ways))  # which then holds at any lower speed too
+        np.cumsum(2 * steps * pushes.reshape(2, -1), axis=1, out=gains[:, 1:])
         rising, falling = gains
         caps = np.minimum(limits, np.maximum(wanted, first**2 - falling))
         stoppable = np.minimum.accumulate((caps + falling)[::-1])[::-1] - falling

@@ -53,7 +53,7 @@ def fit_residual(
     may_hedge = len(flights) > 1 and not system.actuator_model.has_rate_loop  # which takes out the trim itself
     regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge)
     hedged = replace(samples, targets=samples.targets - (1 - share) * turning)
-    places = [(system.rest_state((0.0, 0.0, 1.0)), system.rest_control())]
+    places = [(system.steady_state((0.0, 0.0, 1.0)), system.rest_control())]
     places += [(first.states[len(first) // 2], first.controls(nominal)[len(first) // 2]) for first, *_ in flights]
     # Where the terms would make a control too weak or turn it around, they are held back until they do not.
     while not flyable(model := fit_terms(nominal, hedged, kind, regularisation, _OUTLIER), places):

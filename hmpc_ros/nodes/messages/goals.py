@@ -10,7 +10,8 @@ from rclpy.serialization import serialize_message
 from std_msgs.msg import Header
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints
+from hmpc_ros.control.course import reference_through
+from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Waypoints
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
@@ -38,7 +39,11 @@ class TrajectoryMessage(NamedTuple):
     def as_reference(self, safety: SafetySettings, origin: int = 0) -> Reference:
         """What the controller announced, on a clock that starts at the stamp `origin`."""
         start = (self.stamp - origin) / NANOSECONDS
-        return MovingPoint(self.waypoints, start, safety) if self.mark == MOVING else Trajectory(self.waypoints, start)
+        return (
+            MovingPoint(self.waypoints, start, safety)
+            if self.mark == MOVING
+            else reference_through(self.waypoints, start)
+        )
 
 
 def _check_frame(frame: str) -> None:
