@@ -172,7 +172,7 @@ class Problem:
         acceleration, given = ca.SX.sym("acceleration", len(system.velocities)), ca.SX.zeros(GIVEN_SIZE)
         errors = ca.vertcat(*self.errors(state, control, acceleration, given, self.tunable))
         slopes = ca.jacobian(errors, ca.vertcat(state, acceleration))
-        at_rest = system.rest_state((0.0, 0.0, 0.0)), np.mean(system.limits, axis=0), 0, self.first_numbers
+        at_rest = system.steady_state((0.0, 0.0, 0.0)), np.mean(system.limits, axis=0), 0, self.first_numbers
         values = ca.Function("slopes", [state, control, acceleration, self.tunable], [slopes])(*at_rest).full()
         scale = float(np.sum(values[np.isfinite(values)] ** 2))
         return scale or 1.0, ca.depends_on(errors, self.tunable[:_RESTRAINT])

@@ -42,12 +42,14 @@ class Envelope(NamedTuple):
         """By the settings, and by what `model` can do from rest. By default, that is the nominal model."""
         system, cost, model = problem.system, problem.cost, model or Model(problem.system)
         fenced = cls(low=np.array(safety.fence_min), high=np.array(safety.fence_max))
-        if cost.limit:
+        if problem.has_limit("max_speed"):
             fenced = fenced._replace(speed=cost.max_speed)
         if system.airframe is None:
             return fenced._replace(thrust=_BALANCED if system.linkage else _authority(model))
-        if cost.limit:
-            fenced = fenced._replace(tilt=math.radians(cost.max_tilt), floor=cost.min_height)
+        if problem.has_limit("max_tilt"):
+            fenced = fenced._replace(tilt=math.radians(cost.max_tilt))
+        if problem.has_limit("min_height"):
+            fenced = fenced._replace(floor=cost.min_height)
         (least, most), turning = _lift_and_turning(model)
         *rates, yaw_rate = system.constants.max_rates if system.actuator_model.has_rate_loop else (_RATE, _YAW_RATE)
         return fenced._replace(

@@ -19,6 +19,7 @@ class Nodes(NamedTuple):
     positions: Array  # (n, 3) m
     tangents: Array  # (n, 3), of unit length or none
     curvatures: Array  # (n, 3) 1/m, toward the inside of the turn
+    sharpness: Array  # the same; but beside a parabola's point, its whole acceleration for each (m/s)²
     at_points: Array  # the index of each point's node
 
 
@@ -59,16 +60,19 @@ def _sampled(corners: Array, spans: Array, ways: Array, blends: Array, run_up: f
     along, half_turns, size = _ALONG[:, None], (after - before) / 2, blends[:, None, None]
     slopes = before + (1 + along) * half_turns
     paces = np.maximum(lengths(slopes), _TINY)[..., None]
-    nodes = np.zeros((3, len(corners), len(_ALONG) + len(_ON_LINE), 3))
+    nodes = np.zeros((4, len(corners), len(_ALONG) + len(_ON_LINE), 3))
     bends, lines = nodes[:, :, : len(_ALONG)], nodes[:, :-1, len(_ALONG) :]
     bends[0] = corners[:, None] + size * (along * before + (1 + along) ** 2 / 2 * half_turns)
     bends[1] = tangents = slopes / paces
     across = half_turns - np.einsum("...i,...i->...", half_turns, tangents)[..., None] * tangents
-    bends[2] = across / (np.maximum(size, _TINY) * paces**2)
+    squares = np.maximum(size, _TINY) * paces**2
+    bends[2], bends[3] = across / squares, np.where(np.abs(along) < 0.5, half_turns, across) / squares
     # A long line has its nodes near its ends, where the speed changes.
     straight = np.maximum(spans - blends[1:] - blends[:-1], 0)[:, None]
     ends = np.minimum(straight / 2, run_up)
     offsets = blends[:-1, None] + ends * _RUN_UPS + straight * _ON_LINE
     lines[0], lines[1] = corners[:-1, None] + offsets[..., None] * ways[:, None], ways[:, None]
-    positions, tangents, curvatures = nodes.reshape(3, -1, 3)[:, : -len(_ON_LINE)]
-    return Nodes(positions, tangents, curvatures, np.arange(len(corners)) * nodes.shape[2] + len(_ALONG) // 2)
+    positions, tangents, curvatures, sharpness = nodes.reshape(4, -1, 3)[:, : -len(_ON_LINE)]
+    return Nodes(
+        positions, tangents, curvatures, sharpness, np.arange(len(corners)) * nodes.shape[2] + len(_ALONG) // 2
+    )

@@ -139,10 +139,10 @@ def _averaged(
     position, velocity, push = start
     position, velocity = position + lag * velocity + (lag**2 - variance) / 2 * push, velocity + lag * push
     nodes, speeds, turned = _flown(np.vstack([position, points[1:]]), headings, velocity, envelope, box, width)
-    steps = lengths(np.diff(nodes.positions, axis=0))
+    steps, velocities = lengths(np.diff(nodes.positions, axis=0)), speeds[:, None] * nodes.tangents
     spans = np.where(
         steps > _SAME / 100,
-        2 * steps / (speeds[1:] + speeds[:-1] + _TINY),
+        2 * steps / (lengths(velocities[1:] + velocities[:-1]) + _TINY),
         np.abs(np.diff(turned)) / envelope.yaw_rate,
     )
     times = np.concatenate([[0.0], np.cumsum(spans)])
@@ -152,7 +152,7 @@ def _averaged(
             "be timed at once. Send them in pieces, or give them times."
         )
     now = np.arange(-len(kernel), int(count)) * SPACING
-    raw, past = _hermite(times, nodes.positions, speeds[:, None] * nodes.tangents, now), now[: len(kernel), None]
+    raw, past = _hermite(times, nodes.positions, velocities, now), now[: len(kernel), None]
     raw[: len(kernel)] = position + past * velocity + past**2 / 2 * push
     columns = [np.convolve(column, kernel, "valid") for column in (*raw.T, np.interp(now, times, turned))]
     return np.column_stack(columns[:3]), columns[3], (times[nodes.at_points] + lag) / SPACING + 1
@@ -188,7 +188,7 @@ def _flown(
     for lead in (min(swinging, distance / 2), min(1.5 * swinging, 2 * stopping), 0.0):
         corner = (points[0] + max(lead or stopping, _SAME) * way).clip(*box)
         corners = np.vstack([points[0], corner, points[1:]])
-        nodes = rounded(corners, width, run_up, box, min(max(lead, _TINY), lengths(corner - points[0]) + _TINY))
+        nodes = rounded(corners, width, run_up, box, min(max(lead, _TINY), float(lengths(corner - points[0])) + _TINY))
         nodes = nodes._replace(at_points=np.delete(nodes.at_points, 1))
         turned = _headings(nodes, headings)
         speeds, overrun = _speeds(nodes, turned, speed, envelope)
@@ -206,9 +206,9 @@ def _headings(nodes: Nodes, headings: Array) -> Array:
 def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> tuple[Array, float]:
     """m/s at each node; and how many times the allowed acceleration it takes, to start at the speed `first`."""
     chords = np.diff(nodes.positions, axis=0)
-    steps, bends = lengths(chords), lengths(nodes.curvatures) + _TINY
+    steps, bends = lengths(chords), lengths(nodes.sharpness) + _TINY
     # All speeds are squared from here on, since a constant acceleration makes that linear in the distance.
-    limits = _TURN_SHARE * envelope.reach(np.zeros(nodes.positions.shape), nodes.curvatures / bends[:, None]) / bends
+    limits = _TURN_SHARE * envelope.reach(np.zeros(nodes.positions.shape), nodes.sharpness / bends[:, None]) / bends
     limits[[0, -1]] = first**2 * _OVERRUN, 0.0
     wanted = np.minimum(envelope.yaw_rate * (steps + _TINY) / (np.abs(np.diff(headings)) + _TINY**2), envelope.speed)
     wanted = np.minimum(np.append(wanted, 0.0), np.append(wanted[0], wanted)) ** 2
