@@ -20,7 +20,7 @@ from hmpc_ros.nodes.signals import AnyPublisher
 from hmpc_ros.planning.limits.obstacles import MAX_OBSTACLES
 
 HEARD = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)  # for a recorder that is found late
-_SHARE = 0.2  # of a period that reading may take after each state
+_SHARE, _REST = 0.2, 0.6  # of a period: that reading may take after a state; and from one such start to the next
 _MAX_QUEUED = 2_000_000  # bytes: ten messages of a thousand markers
 _STORING = 0.2  # s between two writes
 _NO_CLOCK = -1e9  # s; time counts from here until the first state, which is then evidently on another clock
@@ -33,7 +33,7 @@ class ObstacleInbox:
         self._node, self._controller, self._recovery, self._known = node, controller, recovery, controller.obstacles
         self._queue: deque[bytes] = deque()
         self._queued, self._started = 0, time.monotonic()  # bytes; s
-        self._work: Iterator[None] = iter(())
+        self._work: Iterator[None] | None = None
         self._store = recovery.path and ObstacleStore(self._known, recovery.path.with_suffix(".obstacles"))
         self._stored = b""  # by the last controller, until the first state shows whether this is the same flight
         if self._store and recovery.taken_up:
@@ -62,9 +62,11 @@ class ObstacleInbox:
             return
         now = self._controller.screen.time if has_state else _NO_CLOCK + time.monotonic() - self._started
         self._known.advance(now)
-        deadline = time.perf_counter() + _SHARE / node.settings.rate
-        while self._read_on() and (node.settings.lockstep or time.perf_counter() < deadline):
-            pass
+        # States that have piled up are answered first, or reading would keep the controller behind.
+        if self._is_reading and (node.settings.lockstep or node.due("read obstacles", _REST / node.settings.rate)):
+            deadline = time.perf_counter() + _SHARE / node.settings.rate
+            while self._is_reading and (node.settings.lockstep or time.perf_counter() < deadline):
+                self._read_on()
         if has_state:
             self._neighbours.update()
         self._known.advance(now)
@@ -84,15 +86,19 @@ class ObstacleInbox:
             self._queued -= len(self._queue.popleft())
             self._node.warn("flood", "Obstacles come faster than they are read, so some are lost. Send fewer.")
 
-    def _read_on(self) -> bool:
-        """One short piece of work, if there is any."""
-        for _ in self._work:
-            return True
-        if not self._queue:
-            return False
-        self._queued -= len(self._queue[0])
-        self._work = self._take(self._queue.popleft())
-        return True
+    @property
+    def _is_reading(self) -> bool:
+        return bool(self._work or self._queue)
+
+    def _read_on(self) -> None:
+        """One short piece of work."""
+        if self._work is None:
+            self._queued -= len(self._queue[0])
+            self._work = self._take(self._queue.popleft())
+        try:
+            next(self._work)
+        except StopIteration:
+            self._work = None
 
     def _take(self, raw: bytes) -> Iterator[None]:
         node, known = self._node, self._known
