@@ -10,7 +10,6 @@ from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
 from hmpc_ros.nodes.outlook import OutlookPublisher
-from hmpc_ros.planning.limits.surroundings import PLACE
 
 _LEVELS = {Mode.GROUNDED: OK, Mode.TAKING_OFF: OK, Mode.FLYING: OK, Mode.STOPPED: ERROR, Mode.CRASHED: ERROR}
 _REPORTING, _REMINDING = 0.2, 30.0  # s between reports; and before a lasting trouble is logged again
@@ -83,7 +82,7 @@ class Health:
             "further_delay_s": float(gentleness.further_delay),
             "thrust_to_weight": float(gentleness.thrust_to_weight),
             "obstacles": len(controller.obstacles),
-            "margin_m": float(controller.planner.surroundings.margins[:, PLACE].max()),
+            "margin_m": float(controller.margin.size),
             "clearance_m": self._outlook.clearance,
             "least_clearance_m": self._outlook.least_clearance,
             "reference_fault": controller.warner.trouble,

@@ -51,6 +51,7 @@ class ObstacleInbox:
             try:
                 if self._recovery.has_resumed or not self._recovery.has_adopted:
                     self._store.restore(stored)
+                    self._node.get_logger().info(f"Kept the last controller's {len(self._known)} obstacles.")
             except HmpcError as error:
                 self._node.warn("stored obstacles", str(error))
 

@@ -46,4 +46,4 @@ class OutlookPublisher:
         max_speed, max_tilt = (cost.max_speed, tilt) if cost.limit else (math.inf, math.inf)
         is_planning = controller.obstacles.has_begun and not controller.mission.is_idle
         route = np.zeros((0, 3))
-        return Outlook(max_speed, max_tilt, tube[:, 3:].max(), tube if is_planning else tube[:0], route)
+        return Outlook(max_speed, max_tilt, controller.margin.size, tube if is_planning else tube[:0], route)

@@ -39,8 +39,8 @@ class AnyPublisher:
         self._node, self._kind, self._topic, self._take, self._depth = node, kind, topic, take, depth
         self._name, self._hears_latched = node.resolve_topic_name(topic), False
         self._last, self._last_heard = b"", 0.0
+        self._subscribe(reliability=ReliabilityPolicy.RELIABLE)  # first, for one that waits for a single subscriber
         self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._subscribe(reliability=ReliabilityPolicy.RELIABLE)
 
     def look(self) -> None:
         node = self._node

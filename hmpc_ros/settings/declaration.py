@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hmpc_ros.autopilot.settings import MavlinkSettings
-from hmpc_ros.control.obstacles.neighbours import MAX_NEIGHBOURS
-from hmpc_ros.control.obstacles.settings import ObstacleList
+from hmpc_ros.control.obstacles.settings import Namespaces, ObstacleList
 from hmpc_ros.control.patterns import PatternSettings
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
@@ -58,10 +57,8 @@ class Settings(Section):
     obstacles: ObstacleList = setting(
         (), "What to keep clear of, as a list such as [{shape: sphere, position: [2, 0, 1], radius: 0.5}]."
     )
-    neighbours: tuple[str, ...] = setting(
-        (),
-        "The namespaces of vehicles to keep clear of, such as [uav1, uav2]. Its own is skipped.",
-        max_length=MAX_NEIGHBOURS,
+    neighbours: Namespaces = setting(
+        (), "The namespaces of vehicles to keep clear of, such as [uav1, uav2]. Its own is skipped."
     )
     output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)

@@ -7,7 +7,6 @@ from hmpc_ros.control.obstacles.bodies import ATTITUDE, CENTRE, COLUMNS, SHAPE, 
 from hmpc_ros.control.obstacles.tracks import Sightings
 from hmpc_ros.planning.limits.obstacles import Shape
 
-MAX_NEIGHBOURS = 20
 # It does not keep its velocity as other obstacles do, so it is drawn larger: the more, the longer it has to stray.
 _STRAY = 0.5  # of the gap between the two
 _LEAST, _AT_REST, _PER_SPEED, _MOST = 0.1, 0.3, 0.1, 1.0  # m; at most, m and m more for each m/s; m

@@ -1,4 +1,4 @@
-"""An entry of the setting `obstacles`."""
+"""The settings `obstacles` and `neighbours`."""
 
 from typing import Annotated, Any, Literal
 
@@ -10,6 +10,7 @@ from hmpc_ros.schema import Section, Vector3, setting, validated
 
 MAX_LENGTH = 1e6  # m; rviz2 draws nothing beyond this, and distances to it would lose their precision
 MAX_SPEED = 100.0  # m/s
+_MAX_NEIGHBOURS = 20  # each one's states cost the controller a callback
 _EXAMPLE = "[{shape: sphere, position: [2, 0, 1], radius: 0.5}]"
 _MEASURES = {"sphere": ["radius"], "cylinder": ["radius", "height"], "box": ["size"]}
 _Length = Annotated[float, Field(gt=0, le=MAX_LENGTH)]
@@ -59,3 +60,8 @@ def _read(entry: Any, name: str) -> Obstacle:
 
 
 ObstacleList = Annotated[tuple[Obstacle, ...], BeforeValidator(read_obstacles)]
+Namespaces = Annotated[
+    tuple[str, ...],
+    Field(max_length=_MAX_NEIGHBOURS),
+    BeforeValidator(lambda names: names.replace(",", " ").split() if isinstance(names, str) else names or ()),
+]
