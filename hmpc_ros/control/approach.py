@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from hmpc_ros.control.manoeuvres import Hold, Join
-from hmpc_ros.control.references import Path, Reference, Target
+from hmpc_ros.control.references import Path, Target
 from hmpc_ros.control.situation import Situation
 
 _LEASH = 0.25  # m that a vehicle which does not answer may be from its anchor
 _YIELDING = np.array([0.4, 0.4, 2.0])  # s in which the anchor follows it, along x, y and z
 _BRAKING = 0.15  # s of its velocity that a point lies ahead, at which the planner brakes gently
+_JUST_BEGUN = 0.1  # s
 _SAG = 0.05  # m
 _FIRST_MODEL = 1.0  # s after a handover, within which the learner's first model comes
 
@@ -21,7 +22,7 @@ class Approach:
         self._join: Join | None = None
         self._taken_over = -math.inf
 
-    def path(self, goal: Reference) -> Path:
+    def path(self, goal: Path) -> Path:
         if self._join:
             self._join.goal = goal
         return self.anchor or self._join or goal
@@ -49,9 +50,16 @@ class Approach:
         below = (now.position[2] - self.anchor.points[0, 2]) * math.exp(-now.elapsed / _YIELDING[2])
         self.wait_at(Hold(np.subtract(now.position, (0, 0, below)), now.heading))
 
-    def set_out(self, origin: Target, goal: Reference, time: float) -> None:
+    def set_out(self, origin: Target, goal: Path, time: float) -> None:
         self._taken_over = time if origin is self.anchor else -math.inf
         self.anchor, self._join = None, Join(origin, goal, time)
+
+    def divert(self, path: Path, time: float) -> None:
+        """The way to the goal is blocked. `path` starts from the present motion, so only a lift-off is still eased."""
+        if self._join and 0 <= time - self._join.start < _JUST_BEGUN:
+            self._join = Join(self._join.origin, path, time)
+        else:
+            self._join = None
 
     def let_slide(self, now: Situation) -> None:
         """Until it is clear of the ground, a vehicle cannot correct a level error, and would only store up a swing."""

@@ -51,7 +51,8 @@ class Controller:
         self.planner, self.system, self._settings = planner, planner.problem.system, settings
         system = self.system
         self.screen, self.freedom = StateScreen(system, settings.max_jump), Freedom(system)
-        self.mission = self.supervisor = Mission(system, settings, start)  # release 0.1 has the second name
+        self.mission = Mission(system, settings, start, planner.surroundings)
+        self.supervisor = self.mission  # its name in release 0.1
         self.obstacles = KnownObstacles(planner.surroundings)
         self._contact = Contact(system.airframe) if system.airframe else None
         self._probe = Probe(system) if system.airframe else None

@@ -7,7 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.easing import eased, smooth_step
-from hmpc_ros.control.references import Reference, Target, Waypoints
+from hmpc_ros.control.references import Path, Reference, Target, Waypoints
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, POSITION, VELOCITY
 
@@ -71,13 +71,13 @@ class Join:
     The height has its own pace, so that a take-off toward a far goal does not skim the ground.
     """
 
-    def __init__(self, origin: Target, goal: Reference, start: float) -> None:
-        self.goal, self._origin = goal, Hold(origin.points[0], origin.heading)
+    def __init__(self, origin: Target, goal: Path, start: float) -> None:
+        self.goal, self.origin, self.start = goal, Hold(origin.points[0], origin.heading), start
         self._level, self._upward = self._pace(start, slice(0, 2)), self._pace(start, slice(2, 3))
 
     def postpone_level(self, place: Array, time: float) -> None:
         """The level motion begins only now, and from `place`."""
-        self._origin.points[0, :2] = place[:2]
+        self.origin.points[0, :2] = place[:2]
         self._level = self._pace(time, slice(0, 2))
 
     def is_over(self, time: float) -> bool:
@@ -85,12 +85,12 @@ class Join:
 
     def _pace(self, start: float, axes: slice) -> tuple[float, float]:
         """The start, and the duration."""
-        away = self.goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - self._origin.points
+        away = self.goal.at(start + np.array([0, _LONGEST_JOIN / 2]))[:, POSITION] - self.origin.points
         duration = math.sqrt(_PEAK * np.linalg.norm(away[:, axes], axis=1).max() / _JOINING_ACCELERATION)
         return start, min(max(duration, _SHORTEST_JOIN), _LONGEST_JOIN)
 
     def at(self, times: Array) -> Array:
-        setpoints, origin = self.goal.at(times), self._origin
+        setpoints, origin = self.goal.at(times), self.origin
         level, upward = (smooth_step(times - start, duration) for start, duration in (self._level, self._upward))
         shares = np.stack([level, level, upward], axis=2)
         away = np.array([setpoints[:, part] for part in _VECTORS])

@@ -12,9 +12,11 @@ from hmpc_ros.control.goal import Goal, Programme, Source
 from hmpc_ros.control.ground import Ground, Sinking
 from hmpc_ros.control.manoeuvres import Descent, Hold
 from hmpc_ros.control.references import Path, Reference, Target
+from hmpc_ros.control.routing.navigator import Navigator
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.limits.surroundings import Surroundings
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
@@ -27,6 +29,7 @@ _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to sho
 _UNDOUBTED = 1.2  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _OVERSPEED = 1.25  # times safety.landing_speed, up to which an impact is the landing that was asked for
 _MAX_TAKEOFF_TILT = math.radians(30)
+_LEAST_CLIMB = 0.1  # m under an obstacle, without which a take-off is refused
 
 Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
 
@@ -58,9 +61,17 @@ class MissionRecord(NamedTuple):
 class Mission:
     """Times are those of the states. Call `begin` with a state while `awaits_state`, and `review` after every one."""
 
-    def __init__(self, system: System, settings: SafetySettings, start: Start = "unknown") -> None:
+    def __init__(
+        self,
+        system: System,
+        settings: SafetySettings,
+        start: Start = "unknown",
+        surroundings: Surroundings | None = None,
+    ) -> None:
         self._settings, self._flies, self._start = settings, system.airframe is not None, start
         self.goal = Goal(system, settings)
+        self.navigator = Navigator(system, settings, surroundings or Surroundings(1))
+        self._news = self._trouble = ""  # the navigator's, as last told
         self.armed, self.awaits_state = not settings.wait_for_arm, True
         self.mode, self.reason = Mode.WAITING, "waiting for the first state"
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
@@ -78,8 +89,8 @@ class Mission:
 
     @property
     def path(self) -> Path | None:
-        """What to plan along: the goal, or the gentle way to it."""
-        return self.reference and self._approach.path(self.reference)
+        """What to plan along: the goal, the gentle way to it, or the way round what lies between."""
+        return self.reference and self._approach.path(self.navigator.path(self.reference))
 
     @property
     def is_approaching(self) -> bool:
@@ -161,6 +172,11 @@ class Mission:
             raise HmpcError(f"The vehicle is {self.mode.value}, and not on the ground. Send it a target, or call arm.")
         if now.tilt > _MAX_TAKEOFF_TILT:
             raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
+        roof = (
+            None if self.awaits_state and not now.time else self.navigator.headroom(now, self._settings.takeoff_height)
+        )
+        if roof and roof.distance < _LEAST_CLIMB:
+            raise HmpcError(f'There is no room to climb under "{roof.name}". Move the vehicle, or lower safety.radius.')
 
     def land(self, reason: str) -> None:
         if self.is_off or self.mode is Mode.LANDING:
@@ -211,6 +227,9 @@ class Mission:
         if goal.source is Source.CLIMB and goal.reference is None:
             x, y, z = now.position
             top = min(z + self._settings.takeoff_height, max(self._settings.nearest_inside((x, y, math.inf))[2], z))
+            if roof := self.navigator.headroom(now, top - z):
+                top = z + roof.distance
+                goal.refusals.append(f'The take-off climbs by only {top - z:.2f} m, since "{roof.name}" is above.')
             goal.reference = Hold((x, y, top), now.heading)
         elif goal.pattern:
             goal.renew(now.time)
@@ -237,18 +256,9 @@ class Mission:
         self._now = now
         if self.is_off and self._ground.is_disproved(now):
             self._fly_on()
-        if self.awaits_state or self.is_off:
-            return
-        if now.crash and not now.is_disengaged:
-            self._review_crash()
-        elif self.mode is Mode.LANDING:
-            self._review_landing()
-        else:
-            self.goal.renew(now.time)
-            if self.mode is Mode.GROUNDED or self.ramp:
-                self._review_ground()
-            else:
-                self._review_flight(planned)
+        if not (self.awaits_state or self.is_off):
+            self._review_mode(planned)
+        self._navigate()
 
     def lift_off(self, lead: float) -> None:
         """The ramp has set the vehicle moving. A reference that is `lead` m above it keeps that thrust."""
@@ -269,6 +279,7 @@ class Mission:
         self._now, self._ground.height = now, self._ground.height + float(shift.offset[2])
         self._ground.settle()
         self.goal.shift(shift)
+        self.navigator.pause(now)
         if self.mode is Mode.LANDING:
             self._descend()
         elif self.path:
@@ -299,6 +310,43 @@ class Mission:
         self._wait(record.mode, record.reason)
         self.awaits_state = not self.is_off
         self._start = "unknown" if self._start == "airborne" and record.mode is not Mode.WAITING else self._start
+
+    def _review_mode(self, planned: bool) -> None:
+        now = self._now
+        if now.crash and not now.is_disengaged:
+            self._review_crash()
+        elif self.mode is Mode.LANDING:
+            self._review_landing()
+        else:
+            self.goal.renew(now.time)
+            if self.mode is Mode.GROUNDED or self.ramp:
+                self._review_ground()
+            else:
+                self._review_flight(planned)
+
+    def _navigate(self) -> None:
+        now, navigator, approach = self._now, self.navigator, self._approach
+        if self.reference is None or self.awaits_state or self.is_idle or approach.anchor:
+            navigator.pause(now, self._ground.height if self.is_idle or self.ramp else None)
+        else:
+            was_under_way, was_diverting = navigator.is_under_way, navigator.is_diverting
+            navigator.review(
+                now, self.reference, self.goal.envelope, self._ground.height, not approach.is_over(now.time)
+            )
+            if navigator.is_under_way and not was_under_way:
+                approach.divert(navigator.path(self.reference), now.time)
+            if self.mode is Mode.LANDING and was_diverting != navigator.is_diverting:
+                self._sinking = Sinking()
+                if was_diverting:
+                    self._descend()
+        if (trouble := navigator.trouble) and trouble != self._trouble:
+            self.goal.refusals.append(f"{trouble[0].upper()}{trouble[1:]}.")
+        self._trouble, news = trouble, navigator.news
+        if self.mode in (Mode.FLYING, Mode.TAKING_OFF) and self.reason in ("", self._news):
+            self.reason = news
+        elif self.mode is Mode.LANDING and news != self._news:
+            self.reason = "; ".join(filter(None, (self.reason.removesuffix(f"; {self._news}"), news)))
+        self._news = news
 
     def _enter(self, mode: Mode, reason: str, anchor: Hold | None = None) -> None:
         self.mode, self.reason, self.ramp = mode, reason, None
@@ -414,7 +462,8 @@ class Mission:
         self.mode = Mode.FLYING if self.mode is Mode.TAKING_OFF else self.mode
         if self.goal.source is Source.CLIMB and isinstance(top := self.reference, Target):
             self.goal.start_programme(top.points[0].tolist(), top.heading, self._now.time)
-            if self.reference and self.goal.source is Source.PROGRAMME and not self.goal.pattern:
+            is_there = not self.navigator.is_under_way
+            if self.reference and self.goal.source is Source.PROGRAMME and not self.goal.pattern and is_there:
                 self._approach.set_out(top, self.reference, self._now.time)
 
     def _descend(self) -> None:
@@ -435,6 +484,8 @@ class Mission:
             return self._approach.wait_at(now.here)
         if self._approach.anchor or now.time < descent.start:  # it is ours again, or the clock has gone back
             return self._descend()
+        if self.navigator.is_diverting:
+            return None
         height, top = now.position[2], descent.top
         self._sinking.add(now, descent)
         # One that has not sunk at all may be in the air, under another controller.

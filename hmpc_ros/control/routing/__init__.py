@@ -1,0 +1,1 @@
+"""The way round obstacles: its search, its shape and its pace."""
