@@ -5,6 +5,7 @@
   band       the share of the prediction errors that the 95% band holds, and the margin
   identify   equation discovery under noise, beside PySINDy
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
+  forest     collisions and arrivals in random forests with moving obstacles, beside plain MPC
   latency    from a state being published to its command arriving, across processes
   autopilot  flights behind PX4 or ArduPilot in its simulator, beside its own position controller
 
@@ -24,6 +25,7 @@ KINDS = {
     "band": "accuracy.band",
     "identify": "accuracy.discovery",
     "faults": "faults.campaign",
+    "forest": "forest.campaign",
     "latency": "speed.latency",
     "autopilot": "autopilot.run",
 }

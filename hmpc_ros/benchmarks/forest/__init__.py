@@ -1,0 +1,1 @@
+"""Flights through random forests, with obstacles that move."""
