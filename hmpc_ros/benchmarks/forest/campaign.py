@@ -71,7 +71,8 @@ def cross(task: tuple[int, str]) -> Crossing:
     loop = ForestLoop(forest, RESIDUALS[controller])
     plant, reached = loop.plant, False
     positions = [plant.system.locate(plant.state)]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
         while len(positions) <= TIME_LIMIT * RATE and not (reached or plant.touched_floor):
             loop.step()
             positions.append(plant.system.locate(plant.state))
@@ -96,8 +97,8 @@ def closest_call(forest: Forest, path: Array) -> tuple[float, str, int]:
 def summary(controller: str, rows: list[Crossing]) -> Summary:
     rows = [row for row in rows if row.controller == controller]
     counts = len(rows), sum(row.collided for row in rows), sum(row.reached and not row.collided for row in rows)
-    medians = np.median([(row.seconds, row.top_speed) for row in rows], axis=0).tolist()
-    return Summary(controller, *counts, *medians, min(row.clearance for row in rows))
+    seconds, speed = np.median([(row.seconds, row.top_speed) for row in rows], axis=0).tolist()
+    return Summary(controller, *counts, seconds, speed, min(row.clearance for row in rows))
 
 
 def run(out: Path, quick: bool) -> None:

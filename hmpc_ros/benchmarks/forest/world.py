@@ -100,7 +100,7 @@ def random_forest(seed: int) -> Forest:
 
 
 def _mover(random: np.random.Generator, index: int) -> tuple[dict[str, Any], Array]:
-    """It crosses the straight line about when a vehicle would be there. It circles and weaves, and yields to nothing."""
+    """It crosses the straight line about when a vehicle would be there. It circles, weaves, and yields to nothing."""
     uniform, times = random.uniform, np.arange(round(TIME_LIMIT * RATE) + 1) / RATE
     shapes: list[dict[str, Any]] = [
         {"shape": "cylinder", "radius": uniform(0.2, 0.35), "height": 3 * CEILING},

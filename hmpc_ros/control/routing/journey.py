@@ -42,8 +42,8 @@ class Journey:
 
     def __init__(self, now: Situation, envelope: Envelope) -> None:
         self.now, self.envelope = now, envelope
-        self.route, self.leg = self._as_it_moves(), None
-        self.leg: legs.Leg | None
+        self.route = self._as_it_moves()
+        self.leg: legs.Leg | None = None
         self.outcome, self.obstacle = Outcome.SOUGHT, ""
         self.target = self.end = np.array(now.position)  # m; what was asked for, and where the way ends
         self.points = np.zeros((0, 3))  # m, of the whole way
@@ -88,7 +88,8 @@ class Journey:
         if self.is_astray:
             self.route, self.leg, free = self._as_it_moves(), None, 0.0
         self.route.halt(time, free, _PATIENCE)
-        self._joint, self._ahead = min(self.route.last_progress, self.route.progress(time) + free), self._ahead[:0]
+        self._joint = min(self.route.last_progress, float(self.route.progress(time)) + free)
+        self._ahead = self._ahead[:0]
 
     def wait_at(self, place: Array) -> None:
         self.route = Route.straight_on(place, np.zeros(3), self.now.time, legs.braking(self.envelope))

@@ -9,7 +9,7 @@ from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.manoeuvres import Descent, Hold
 from hmpc_ros.control.references import Path, Reference, Target
 from hmpc_ros.control.routing import legs, pacing
-from hmpc_ros.control.routing.journey import Journey, Outcome
+from hmpc_ros.control.routing.journey import Journey
 from hmpc_ros.control.routing.scenery import parted
 from hmpc_ros.control.routing.space import Blockage, Space
 from hmpc_ros.control.routing.vertical import FURTHEST_SITE, landing_site
@@ -268,7 +268,7 @@ class Navigator:
         """Whether it makes no headway beside an obstacle. A mover may do that, or a margin that closes a gap."""
         now, journey, obstacles = self._now, self._journey, self._surroundings.obstacles
         is_there = math.dist(now.position, journey.end if journey else target) < self._margin + _CLOSE
-        is_waiting = journey and (journey.route.is_halted or journey.is_short and journey.is_over)
+        is_waiting = journey and (journey.route.is_halted or (journey.is_short and journey.is_over))
         headway = min(_HEADWAY, self._envelope.speed * _STUCK / 8)
         if math.dist(now.position, self._headway.position) > headway or is_there:
             self._headway, self._hindrance = now, ""

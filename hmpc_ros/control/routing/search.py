@@ -82,7 +82,7 @@ class _Tree:
         self._region = held.min(axis=0) - spare, held.max(axis=0) + spare  # no way needs to leave it
         across = np.cross((0.0, 0.0, 1.0), goal - start)
         self._left = _KEEP_RIGHT * across / max(float(np.linalg.norm(across)), 1e-9)
-        self._points: list[list[float]] = [start.tolist()]
+        self._coordinates: list[float] = start.tolist()  # flat, so that the garbage collector has little to visit
         self._parents, self._costs = [-1], [0.0]
         self._open: list[tuple[float, int, Cell]] = [(0.0, 0, ())]
         self._cheapest: dict[Cell, float] = {}  # -inf once a cell is closed
@@ -99,7 +99,7 @@ class _Tree:
         space, goal = self._space, self._ends[1]
         if not (batch := self._batch()):
             return None
-        points = np.array([self._points[index] for index in batch])
+        points = np.array([self._point(index) for index in batch])
         to_ends = np.linalg.norm(points[:, None] - self._ends, axis=2)
         bounds = yield from space.bounds(points)
         features = np.hstack([bounds, space.from_faces(points), np.maximum(to_ends, _END_SIZE)])
@@ -137,7 +137,8 @@ class _Tree:
         return None
 
     def _batch(self) -> list[int]:
-        size, batch = _BATCHES[self.places - self._gained > 2 * _BATCHES[1]], []
+        size = _BATCHES[self.places - self._gained > 2 * _BATCHES[1]]
+        batch: list[int] = []
         while self._open and len(batch) < size:
             _, index, cell = heapq.heappop(self._open)
             if self._cheapest.get(cell) != -math.inf:
@@ -168,15 +169,18 @@ class _Tree:
         for point, parent, cost, rank, cell in zip(*rows, strict=True):
             if cost < self._cheapest.get(cell, math.inf):
                 self._cheapest[cell] = cost
-                heapq.heappush(self._open, (rank, len(self._points), cell))
-                self._points.append(point)
+                heapq.heappush(self._open, (rank, len(self._costs), cell))
+                self._coordinates += point
                 self._parents.append(parent)
                 self._costs.append(cost)
+
+    def _point(self, index: int) -> list[float]:
+        return self._coordinates[3 * index : 3 * index + 3]
 
     def _corners(self, index: int) -> Array:
         corners = [self._ends[1].tolist()]
         while index >= 0:
-            corners.append(self._points[index])
+            corners.append(self._point(index))
             index = self._parents[index]
         return np.array(corners[::-1])
 

@@ -1,6 +1,7 @@
 """Long work in slices. It is counted and not timed, so that a flight repeats under any load."""
 
 from collections.abc import Generator
+from itertools import accumulate
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -20,7 +21,4 @@ def finished(work: Work[Result]) -> Result:
 
 def advance(work: Work[None], allowance: float) -> bool:
     """Do `allowance` seconds of it, and return whether any is left."""
-    for cost in work:
-        if (allowance := allowance - cost) <= 0:
-            return True
-    return False
+    return any(spent >= allowance for spent in accumulate(work))
