@@ -45,5 +45,5 @@ class OutlookPublisher:
         tilt = min(cost.max_tilt, math.degrees(planner.restraint.max_tilt))
         max_speed, max_tilt = (cost.max_speed, tilt) if cost.limit else (math.inf, math.inf)
         is_planning = controller.obstacles.has_begun and not controller.mission.is_idle
-        route = np.zeros((0, 3))
+        route = controller.mission.navigator.points
         return Outlook(max_speed, max_tilt, controller.margin.size, tube if is_planning else tube[:0], route)

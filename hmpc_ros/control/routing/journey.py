@@ -48,7 +48,7 @@ class Journey:
         self.target = self.end = np.array(now.position)  # m; what was asked for, and where the way ends
         self.points = np.zeros((0, 3))  # m, of the whole way
         self.found_at = -math.inf  # s
-        self._searched, self._radius = NO_OBSTACLES, 0.0
+        self._searched = NO_OBSTACLES
         self._ahead = np.zeros((0, 3))  # m: corners that have no leg yet
         self._joint = 0.0  # s of the route's progress, from where they go on
 
@@ -79,8 +79,8 @@ class Journey:
         return bool(len(self._ahead) and is_due)
 
     def knows(self, space: Space) -> bool:
-        """Whether the last search was in the same space."""
-        return space.radius == self._radius and is_same(space.obstacles, self._searched)
+        """Whether the last search was among the same obstacles."""
+        return is_same(space.obstacles, self._searched)
 
     def halt(self, free: float = math.inf) -> None:
         """Come to rest on the route, which is clear for `free` s of progress."""
@@ -97,7 +97,7 @@ class Journey:
 
     def find(self, space: Space, target: Array, is_retry: bool = False) -> Work[None]:
         """From where the route halts. A retry that ends at the same place changes nothing."""
-        self.target, self._searched, self._radius = target, space.obstacles, space.radius
+        self.target, self._searched = target, space.obstacles
         self.outcome = self.outcome if is_retry else Outcome.SOUGHT
         stop = self.route.places(np.array([self._joint]))[0]
         stop, target = np.where(space.axes, stop, self.now.position), np.where(space.axes, target, self.now.position)

@@ -117,20 +117,26 @@ class Navigator:
             self._take(reference)
         if journey := self._journey:
             journey.now, journey.envelope = self._now, legs.gentled(envelope)
-        allowance = _SLICE * min(now.elapsed, _LONGEST_PERIOD) or CALL
+        allowance = _SLICE * min(now.elapsed, last.elapsed, _LONGEST_PERIOD) or CALL
         if self._watching is None and abs(now.time - self._watched) >= _WATCH:
             self._watched, self._watching = now.time, self._watch()
         if self._watching:
             self._watching = self._watching if advance(self._watching, allowance) else None
             allowance /= 2
         elif journey and journey.leg and not journey.route.is_halted and abs(now.time - self._paced) >= _PACING:
-            wanted = self._settings.radius + self._room
-            journey.route.set_pace(
-                pacing.pace(journey.leg, now.time, np.array(now.position), self._movers, wanted), now.time
-            )
-            self._paced, allowance = now.time, allowance / 2
+            self._pace(journey.leg)
+            allowance /= 2
         if self._planning and not advance(self._planning, allowance):
             self._planning = None
+        if self._journey is None:
+            self._surroundings.room = math.inf
+
+    def _pace(self, leg: legs.Leg) -> None:
+        now, radius = self._now, self._settings.radius
+        leg.route.set_pace(
+            pacing.pace(leg, now.time, np.array(now.position), self._movers, radius + self._room), now.time
+        )
+        self._surroundings.room, self._paced = pacing.room(leg, now.time, radius), now.time
 
     def _take(self, reference: Reference) -> None:
         old, self._reference = self._reference, reference
@@ -147,6 +153,7 @@ class Navigator:
     def _drop(self) -> None:
         self._journey = self._watching = self._planning = self._site = None
         self._hindrance, self._watched, self._hindered = "", -math.inf, math.inf
+        self._surroundings.room = math.inf
 
     # Where the vehicle may go.
 
@@ -171,8 +178,7 @@ class Navigator:
             floor = self._envelope.floor if self._envelope.floor > -math.inf else self._ground + _UNDERFOOT
             box[0, 2] = max(box[0, 2], min(floor, target[2], now.position[2]))
         box = np.array([np.minimum(box[0], now.position), np.maximum(box[1], now.position)])
-        extra = round(self._margin, 1) if is_wary else 0.0
-        return Space(scenery, box, self._system.free_axes, settings.radius + extra, self._room)
+        return Space(scenery, box, self._system.free_axes, settings.radius, self._room)
 
     def _underfoot(self) -> float:
         """The height up to which obstacles are what the vehicle stands on, or is to stand on."""
@@ -265,7 +271,7 @@ class Navigator:
             self._hindrance = f'"{blockage.name}" is below, so the vehicle lands beside it'
 
     def _is_stuck(self, target: Array) -> Work[bool]:
-        """Whether it makes no headway beside an obstacle. A mover may do that, or a margin that closes a gap."""
+        """Whether it makes no headway beside an obstacle. A mover may do that, or a gust that took it the wrong side."""
         now, journey, obstacles = self._now, self._journey, self._surroundings.obstacles
         is_there = math.dist(now.position, journey.end if journey else target) < self._margin + _CLOSE
         is_waiting = journey and (journey.route.is_halted or (journey.is_short and journey.is_over))

@@ -15,6 +15,14 @@ _DOUBT = 0.3  # m/s by which a mover's velocity may be wrong
 _DOUBTED = 1.2  # s, beyond which there is time to think again
 _HASTE = 0.15  # m of clearance that the full pace is worth, where no pace is clear
 _MOVERS = 6  # the nearest
+_PLANNED = -0.3, 1.5  # s of progress, between which the planner's horizon lies
+_MARGIN_SHARE = 0.8  # of the room that a route has. The planner needs the rest to steer in.
+
+
+def room(leg: Leg, time: float, radius: float) -> float:
+    """The widest margin that leaves the way open, in m."""
+    first, last = leg.progress.searchsorted(leg.route.progress(time) + np.array(_PLANNED))
+    return _MARGIN_SHARE * max(leg.clearances[max(first - 1, 0) : last + 1].min() - radius, 0.0)
 
 
 def pace(leg: Leg, time: float, position: Array, movers: Obstacles, wanted: float) -> float:

@@ -1,6 +1,7 @@
 """From the corners that a search finds to a short curve that bends little."""
 
 import numpy as np
+from numpy import fft
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.routing.space import Planes, Space
@@ -42,7 +43,7 @@ def _cut(space: Space, corners: Array) -> Work[Array]:
         own = np.append(own, (yield from space.line_clearances(some[:-1], some[1:])))
     own = np.minimum(own, space.wanted - _CONCESSION * space.room)
     while (here := kept[-1]) < last:
-        ahead = np.unique(np.minimum(here + _SKIPS, last))
+        ahead = np.append(here + _SKIPS[here + _SKIPS < last], last)
         clearances = yield from space.line_clearances(np.tile(corners[here], (len(ahead), 1)), corners[ahead])
         is_good = clearances >= np.minimum.accumulate(own[here:])[ahead - here - 1] - 1e-6
         kept.append(ahead[is_good].max(initial=here + 1))
@@ -69,7 +70,7 @@ def smoothed(space: Space, corners: Array) -> Work[Array]:
         slack = Planes(planes.distances - np.minimum(planes.after(relief), space.wanted), planes.normals)
         for _ in range(_ITERATIONS):
             bulge = free - pushes - line
-            odd = np.fft.irfft(gains * np.fft.rfft(np.vstack([bulge[:-1], -bulge[:0:-1]]), axis=0), axis=0)
+            odd = fft.irfft(gains * fft.rfft(np.vstack([bulge[:-1], -bulge[:0:-1]]), axis=0), axis=0)
             wanted = line + odd[: count + 1] + pushes
             free = origin + _projected(wanted - origin, slack, relief)
             free[[0, -1]] = corners[[0, -1]]

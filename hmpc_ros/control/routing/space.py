@@ -14,7 +14,7 @@ _PAIRS_AT_ONCE, _POINTS_AT_ONCE = 2500, 24
 _SAMPLES = np.linspace(0, 1, 7)[:, None]  # along a line. Two rounds of them place its nearest point within a twentieth.
 _OPPOSED = -0.1  # the cosine between two normals, under which to leave one is to near the other
 _MIN_SLOPE = 0.2  # of a distance along the vehicle's axes. With less, the obstacle is beside its plane.
-_GRAZING = 0.1  # m beyond the radius, within which an obstacle is in the way of a straight flight
+_GRAZING = 0.5  # of the room, within which an obstacle is in the way of a straight flight
 _SLACK = 0.01  # m
 _TINY = 1e-9
 
@@ -88,7 +88,7 @@ class Space:
     def directions(self) -> Array:
         """To the neighbours in a lattice, over its faces and edges."""
         steps = np.array(list(itertools.product(*([-1.0, 0.0, 1.0] if free else [0.0] for free in self.axes))))
-        return steps[np.isin(np.abs(steps).sum(axis=1), (1, 2))]
+        return steps[np.abs(steps).sum(axis=1) % 3 > 0]
 
     def from_faces(self, points: Array) -> Array:
         return points @ self._inward.T + self._face_offsets
@@ -158,12 +158,12 @@ class Space:
 
     def blockage(self, start: Array, end: Array) -> Work[Blockage | None]:
         """The first obstacle in the way of a straight flight. One that the flight only leaves is not."""
-        sweep = yield from self.sweep(start[None], end[None])
-        if not (sweep.clearances < self.radius + _GRAZING).any():
+        sweep, grazing = (yield from self.sweep(start[None], end[None])), self.radius + _GRAZING * self.room
+        if not (sweep.clearances < grazing).any():
             return None
         ends = np.repeat([[start], [end]], len(sweep.obstacles), axis=1)
         at_start, at_end = (yield from self._measured(ends, sweep.obstacles))[0]
-        allowed = np.minimum(at_start, at_end.clip(self.radius, self.radius + _GRAZING)) - _SLACK
+        allowed = np.minimum(at_start, at_end.clip(self.radius, grazing)) - _SLACK
         if not (is_blocking := (sweep.clearances < allowed) | (at_end < self.radius - _SLACK)).any():
             return None
         first = np.where(is_blocking, sweep.entries, np.inf).argmin()
