@@ -24,7 +24,8 @@ _MIN_STEP = 0.1  # m
 _END_SIZE = 1.2  # m, the feature size at the start and at the goal
 _LONGEST = 1.5  # steps: a diagonal one, and a little more
 _BATCHES = 2, 8  # places that are looked at together: while the search gains ground, and while it floods
-_HEAD_START = 200  # places, after which a second search sets out from the goal, in case that is shut in
+_HEAD_START = 200  # places that gain no ground, after which a search counts as held up
+_COARSE = 0.4  # of the distance from the nearer end: the least feature size of a coarse search
 _CHILD = 2e-6  # s to file a new place
 _RINGS = 1.5 ** np.arange(-5.0, 14.0)  # m from a place that is not free, out to 200 m
 _HOMEWARD = 0.3  # the weight on the distance from the vehicle, among free places near a target
@@ -38,13 +39,22 @@ class Found(NamedTuple):
 
 
 def search(space: Space, start: Array, goal: Array) -> Work[Found]:
-    """Both ends are free."""
+    """Both ends are free.
+
+    When the search is held up, two more join it. One sets out from the goal, in case that is shut in. The other
+    takes long strides far from both ends, so it misses doors there, but soon gets round a long wall.
+    """
     forward, backward = _Tree(space, start, goal), _Tree(space, goal, start)
-    while forward.places + backward.places < MAX_PLACES:
-        tree = backward if 2 * backward.places < forward.places - _HEAD_START else forward
+    coarse = _Tree(space, start, goal, _COARSE)
+    while forward.places + backward.places + coarse.places < MAX_PLACES:
+        tree, lead = forward, forward.places_in_vain - _HEAD_START
+        if coarse.places < lead and not coarse.is_exhausted:
+            tree = coarse
+        elif 2 * backward.places < lead:
+            tree = backward
         if (corners := (yield from tree.grow())) is not None:
-            return Found(corners if tree is forward else corners[::-1])
-        if tree.is_exhausted:
+            return Found(corners[::-1] if tree is backward else corners)
+        if forward.is_exhausted or backward.is_exhausted:
             return Found(None)
     return Found(None, is_certain=False)
 
@@ -74,7 +84,8 @@ def nearest_free(space: Space, point: Array, toward: Array) -> Work[Array | None
 
 
 class _Tree:
-    def __init__(self, space: Space, start: Array, goal: Array) -> None:
+    def __init__(self, space: Space, start: Array, goal: Array, coarseness: float = 0.0) -> None:
+        self._coarseness = coarseness
         self._space, self._ends, self._directions = space, np.array([start, goal]), space.directions
         self._least_step = 2.0 ** math.floor(math.log2(max(space.radius, _MIN_STEP)))
         held = np.vstack([*space.corners, start, goal])
@@ -88,7 +99,7 @@ class _Tree:
         self._cheapest: dict[Cell, float] = {}  # -inf once a cell is closed
         self._nearest, self._gained = math.inf, 0  # m from the goal; and at which count of places
         self._goal_clearance: float | None = None
-        self.places = 0
+        self.places = self.places_in_vain = 0
 
     @property
     def is_exhausted(self) -> bool:
@@ -104,6 +115,7 @@ class _Tree:
         bounds = yield from space.bounds(points)
         features = np.hstack([bounds, space.from_faces(points), np.maximum(to_ends, _END_SIZE)])
         sizes = np.minimum(np.partition(features, 1, axis=1)[:, 1], np.maximum(to_ends.min(axis=1), _END_SIZE))
+        sizes = np.maximum(sizes, self._coarseness * to_ends.min(axis=1))
         levels = np.floor(np.log2(np.maximum(_STRIDE * sizes, self._least_step)))
         steps = 2.0**levels
         reaches = _LONGEST * steps + space.room
@@ -137,14 +149,15 @@ class _Tree:
         return None
 
     def _batch(self) -> list[int]:
-        size = _BATCHES[self.places - self._gained > 2 * _BATCHES[1]]
+        is_flooding = self.places - self._gained > 2 * _BATCHES[1]
         batch: list[int] = []
-        while self._open and len(batch) < size:
+        while self._open and len(batch) < _BATCHES[is_flooding]:
             _, index, cell = heapq.heappop(self._open)
             if self._cheapest.get(cell) != -math.inf:
                 self._cheapest[cell] = -math.inf
                 batch.append(index)
         self.places += len(batch)
+        self.places_in_vain += is_flooding * len(batch)
         return batch
 
     def _sees_goal(self, points: Array, distances: Array, steps: Array, clearances: Array) -> Work[int | None]:
