@@ -271,7 +271,7 @@ class Navigator:
             self._hindrance = f'"{blockage.name}" is below, so the vehicle lands beside it'
 
     def _is_stuck(self, target: Array) -> Work[bool]:
-        """Whether it makes no headway beside an obstacle. A mover may do that, or a gust that took it the wrong side."""
+        """Whether it makes no headway beside an obstacle. A mover may have driven it to the wrong side of one."""
         now, journey, obstacles = self._now, self._journey, self._surroundings.obstacles
         is_there = math.dist(now.position, journey.end if journey else target) < self._margin + _CLOSE
         is_waiting = journey and (journey.route.is_halted or (journey.is_short and journey.is_over))
