@@ -141,6 +141,7 @@ class Controller:
             mission.fault(screen.miswiring)
         if mission.is_idle:
             self.planner.reset()
+            self.margin.reset()
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
         self.gentleness.review(

@@ -39,10 +39,14 @@ class Margin:
         self._so_far = spans / spans.sum(axis=1, keepdims=True)  # a mean over the time up to each node
         # The heading is free, so these axes share one margin.
         self._alike = system.free_axes & (True, True, not system.airframe)
-        self._record, self._unknown = np.zeros(len(system.velocities)), _UNKNOWN * system.error_scale
-        self._steady = np.zeros(len(system.velocities))
+        self._unknown = _UNKNOWN * system.error_scale
+        self.reset()
+
+    def reset(self) -> None:
+        """There is no plan. What the ground did at the end of a flight says nothing of the next."""
+        self._record, self._steady = np.zeros((2, len(self._unknown)))
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
-        planner.surroundings.margins[:] = 0.0
+        self._planner.surroundings.margins[:] = 0.0
 
     @property
     def size(self) -> float:
@@ -55,6 +59,7 @@ class Margin:
         if self._tube is None or elapsed < _PERIOD - 1e-6:
             return
         self._updated, elapsed = time, min(elapsed, 2 * _PERIOD)
+        self._record *= math.exp(-elapsed / _MEMORY)
         if is_flying and (missed := self._guard.missed) is not None:
             self._add_to_record(missed, elapsed)
         planner = self._planner
@@ -77,7 +82,7 @@ class Margin:
             missed = missed.clip(-_ABSURD * self._system.error_scale, _ABSURD * self._system.error_scale)
             self._steady -= math.expm1(-elapsed / _STEADY) * (missed - self._steady)
             largest = np.maximum(_HEADROOM * np.abs(self._steady), _SUDDEN * np.abs(missed))
-            self._record = np.maximum(self._record * math.exp(-elapsed / _MEMORY), largest)
+            self._record = np.maximum(self._record, largest)
 
     def _stated(self) -> Array:
         """(nodes, accelerations): the model's own bound on its errors."""

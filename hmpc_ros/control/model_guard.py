@@ -47,7 +47,7 @@ class ModelGuard:
 
     @property
     def missed(self) -> Array | None:
-        """The mean error of each acceleration of `model`, in the last window that there was."""
+        """The mean error of each acceleration of `model`, in the last window, if there was one."""
         return None if self._means is None else np.array([1 - self._trust, self._trust]) @ self._means
 
     @property
@@ -90,7 +90,10 @@ class ModelGuard:
 
     def review(self, time: float) -> None:
         """Fade the residual out while it predicts worse than none, and back in when it recovers."""
-        if abs(time - self._checked) < _CHECK_PERIOD or not (errors := self._errors(time, self._trusted)):
+        if abs(time - self._checked) < _CHECK_PERIOD:
+            return
+        if not (errors := self._errors(time, self._trusted)):
+            self._means = None
             return
         self._checked, (self.nominal_error, self.error, self._means) = time, errors
         if not self.error <= _WORSE * self.nominal_error + _MARGIN:

@@ -70,6 +70,7 @@ def test_a_fit_of_a_gusty_recording_starts_better_than_nothing_and_goes_on_learn
     assert "the end of one was held out" in (tmp_path / "fit" / "report.html").read_text()
     (scores,) = model.validation["flights"]
     assert scores["online"]["linear"] < scores["learned"]["linear"] < scores["nominal"]["linear"]
+    assert scores["band"]["learned"]["share"] > 0.8 and scores["band"]["learned"]["band"] < 0.3
 
     settings = make_settings(model=tmp_path / "fit", duration=3, seed=1, **GUSTY)
     assert ClosedLoop(settings).plant.system.constants.mass == pytest.approx(1.3)
@@ -143,6 +144,7 @@ def test_the_crazyflie_is_predicted_on_flights_that_it_was_not_fitted_to(tmp_pat
     lissajous, trefoil = json.loads((tmp_path / "fit" / "model.json").read_text())["validation"]["flights"]
     assert lissajous["learned"]["linear"] < 0.23 and lissajous["learned"]["angular"] < 5.4
     assert trefoil["learned"]["linear"] < 0.50 and trefoil["learned"]["angular"] < 13.3
+    assert all(0.9 <= flight["band"]["online"]["share"] <= 0.99 for flight in (lissajous, trefoil))
     assert trefoil["online"]["linear"] < trefoil["learned"]["linear"]
     assert trefoil["online"]["angular"] < trefoil["none"]["angular"]
     assert fly(make_settings(model=tmp_path / "fit", duration=5)).errors[-1] < 0.02

@@ -20,6 +20,7 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
 from hmpc_ros.nodes.messages.weights import read_weights, weights_reply
+from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum2
@@ -154,3 +155,16 @@ def test_weights_survive_the_service():
     assert (read.acceleration(state, [1] * 4) == model.acceleration(state, [1] * 4)).all()
     with pytest.raises(HmpcError, match="and this is planar"):
         read_weights(weights_reply(model, 7), Model(PlanarQuadrotor()))
+
+
+def test_the_uncertainty_survives_the_service_and_an_older_learner_may_leave_it_out():
+    system, random = PlanarQuadrotor(), np.random.default_rng(0)
+    root = random.normal(size=(len(system.term_names),) * 2)
+    model = Model(system, uncertainty=Uncertainty(root @ root.T, random.random(3), 1.7))
+    reply, place = weights_reply(model, 1), (random.normal(size=6), [4, 5])
+    assert read_weights(reply, Model(system))[1].band(*place) == model.band(*place)
+    assert read_weights(reply[:9], model)[1].uncertainty is None
+    assert read_weights(weights_reply(Model(system), 1), model)[1].uncertainty is None
+    reply[9].double_array_value.pop()
+    with pytest.raises(HmpcError, match="covariance"):
+        read_weights(reply, model)

@@ -129,3 +129,32 @@ def test_a_newer_format_says_to_upgrade(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(content))
     with pytest.raises(HmpcError, match="Upgrade"):
         load_model(tmp_path)
+
+
+def test_a_stored_uncertainty_keeps_its_meaning_and_a_term_that_it_lacks_has_its_prior(tmp_path):
+    model = load_model(FIXTURES / "uncertain.json")
+    names, uncertainty = model.system.term_names, model.uncertainty
+    drag, force, gain = map(names.index, ("drag", "force_x", "control_gain"))
+    assert uncertainty.covariance[[force, force, drag, gain], [force, drag, drag, gain]].tolist() == [4, 0.5, 0.25, 1]
+    assert (uncertainty.noise.tolist(), uncertainty.scale) == ([0.1, 0.2, 0.3], 1.5)
+    save_model(model, tmp_path / "model.json")
+    assert load_model(tmp_path).band(STATE, CONTROL) == model.band(STATE, CONTROL)
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "complaint"),
+    [
+        (["scale"], -1, "negative"),
+        (["scale"], True, "true or false"),
+        (["noise"], [0.1], "3 accelerations"),
+        (["covariance", "drag"], [1], "not square"),
+        (["covariance", "drag"], [0, -1], "negative"),
+        (["covariance", "drag"], [0, "1"], "where a number belongs"),
+        (["covariance", "lift"], [0, 0], "lacks"),
+    ],
+)
+def test_a_damaged_uncertainty_is_refused(place, value, complaint, tmp_path):
+    content = changed((FIXTURES / "uncertain.json").read_text(), ["uncertainty", *place], value)
+    (tmp_path / "model.json").write_text(json.dumps(content))
+    with pytest.raises(HmpcError, match=complaint):
+        load_model(tmp_path)

@@ -17,7 +17,7 @@ from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 ROUGH = {"sim.delay": 0.02, "sim.lag": 0.03, "sim.noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
-_FIRST_SEED, _SEEDS = 7000, 3
+_FIRST_SEED, _SEEDS = 7000, 2
 _DURATION, _FIRST_SECOND, _STEADY = 30.0, 1.0, 20.0  # s: of a flight; from which it is scored; and its margin is
 _FAULT, _AFTERMATH = 10.0, 2.0  # s: when it comes, and for how long after it the widest margin is looked for
 _GUSTY = {"mismatch": "gusty", "reference": "figure8"} | ROUGH

@@ -18,7 +18,7 @@ _MEAN_TIME, _DEVIATION_TIME = 2.0, 4.0  # s that the scores are averaged over
 _OUTLIER = 3.0  # times the mean score: the most that one counts for
 _FURTHEST = 1e3  # factor by which a score may differ from 1, even in an exact simulation or a crash
 _FIRST_DEVIATION, _FIRST_WEIGHT = 0.4, 0.5  # as a share of the mean; and the s of flight that this guess is worth
-_DEVIATIONS, _FEWEST, _MOST = 2.4, 1.0, 8.0  # above the mean score, at which the band ends: at first; and its range
+_DEVIATIONS, _FEWEST, _MOST = 2.7, 1.0, 8.0  # above the mean score, at which the band ends: at first; and its range
 _ADAPTATION = 0.7  # 1/s, on the logarithm of that number, for a miss
 
 
