@@ -9,14 +9,14 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.governor.stiffness import Answer
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.limits.state import MAX_MARGIN
-from hmpc_ros.planning.limits.surroundings import SPEED, TILT
+from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
 from hmpc_ros.planning.limits.timing import IN_HAND
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, VELOCITY
 
 _FORESIGHT = 0.1, 0.4  # s ahead, where the reference's acceleration and velocity are what the vehicle now prepares
 _CLIMB_SHARE = 0.7  # of the speed limit, that the height may take before the level motion gets any
 _ANY_ACCELERATION = 85.0  # deg of tilt
-_SETTLING, _MAX_OFFSET = 0.5, 0.4  # s and m
+_SETTLING, _MAX_OFFSET = 0.5, 0.3  # s and m
 _MOTION = slice(POSITION.start, JERK.stop)
 
 
@@ -47,11 +47,15 @@ class Demand:
         self._allow()
         first, answer, share = setpoints[0].tolist(), self.answer, min(elapsed / _SETTLING, 1.0)
         gains = [(answer.level, answer.level_braking)] * 2 + [(answer.vertical, answer.vertical_braking)]
+        # What the limits hold back looks the same, so it is no more than the model's errors can account for.
+        largest = [
+            min(margin or math.inf, _MAX_OFFSET) * (is_free and elapsed > 0) for margin in self._margins[PLACE].tolist()
+        ]
         for i, (closing, braking) in enumerate(gains):
             unmet = share * first[ACCELERATION][i] - (velocity[i] - self._velocity[i]) / _SETTLING
             lacking = (share * (first[VELOCITY][i] - velocity[i]) + unmet / braking) / closing
             offset = self._offset[i] + share * (first[i] - position[i] - self._offset[i]) + lacking
-            self._offset[i] = min(max(offset, -_MAX_OFFSET), _MAX_OFFSET) if is_free and elapsed else 0.0
+            self._offset[i] = min(max(offset, -largest[i]), largest[i])
         self._velocity = list(velocity)
 
     def _allow(self) -> None:

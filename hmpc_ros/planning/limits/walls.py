@@ -27,7 +27,7 @@ NEAR, FAR = 1.0, 100.0  # m beyond which an obstacle, and a face of the fence, g
 WIDEST_SHARE = 0.25  # of the fence's width, that a margin may take
 SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
 STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
-_TIMING = Timing(0.6, 0.4)
+_TIMING = Timing(0.3, 0.4)
 
 
 class Walls:
