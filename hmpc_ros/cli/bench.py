@@ -6,6 +6,7 @@
   identify   equation discovery under noise, beside PySINDy
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   forest     collisions and arrivals in random forests with moving obstacles, beside plain MPC
+  limits     how far random flights pass their limits, under random cost weights
   latency    from a state being published to its command arriving, across processes
   autopilot  flights behind PX4 or ArduPilot in its simulator, beside its own position controller
 
@@ -26,6 +27,7 @@ KINDS = {
     "identify": "accuracy.discovery",
     "faults": "faults.campaign",
     "forest": "forest.campaign",
+    "limits": "limits",
     "latency": "speed.latency",
     "autopilot": "autopilot.run",
 }

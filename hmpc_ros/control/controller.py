@@ -327,6 +327,7 @@ class Controller:
         values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
         self._sampled = path, time, setpoints, (later - setpoints) / _SAMPLING_STEP
+        self.planner.surroundings.lowest_reference = min(setpoints[:, 2].tolist())
         self._aim = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:

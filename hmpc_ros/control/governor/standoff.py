@@ -6,10 +6,11 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.limits.surroundings import PLACE
 from hmpc_ros.planning.limits.timing import IN_HAND
-from hmpc_ros.planning.limits.walls import BOUNDARY, FENCE, FLOOR, NORMAL, OWNER, SCALE, WIDEST_SHARE
+from hmpc_ros.planning.limits.walls import BOUNDARY, FENCE, FLOOR, NORMAL, OFFSET, OWNER, SCALE, STRAYING, WIDEST_SHARE
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 
 _PROJECTIONS = 3  # for a corner
+_FURTHEST = 0.5  # m ahead of the plan's own way back, for a vehicle that starts far outside
 _NOTHING = 1e-4  # m
 
 
@@ -31,7 +32,8 @@ class Standoff:
         widths = np.minimum(around.fence[1] - around.fence[0], 1e9)
         room = np.where(owners == FENCE, WIDEST_SHARE * np.abs(normals) @ widths, around.room)
         margins = np.minimum(np.sqrt(normals**2 @ around.margins[-1, PLACE] ** 2), room)
-        offsets = table[:, :, BOUNDARY] + np.maximum(margins, IN_HAND * SCALE)
+        offsets = table[:, :, BOUNDARY] + np.maximum(margins, IN_HAND * SCALE) + table[:, :, STRAYING]
+        offsets = np.minimum(offsets, table[:, :, OFFSET] + _FURTHEST)
         self._planes = normals, np.where(owners == FLOOR, -1.0, offsets)
 
     def keep_clear(self, setpoints: Array) -> None:

@@ -19,12 +19,14 @@ from hmpc_ros.planning.problem import Problem
 FACES, NEAREST = 6, 4  # of the fence, its floor first of each pair; obstacles for each node
 WALLS = FACES + NEAREST
 # A wall's columns. It asks that normal · point ≥ offset. Without margin and leeway, that would be the boundary.
-NORMAL, OFFSET, BOUNDARY, OWNER = slice(0, 3), 3, 4, 5
+# `STRAYING` is the part of the margin for an obstacle that leaves its course.
+NORMAL, OFFSET, BOUNDARY, OWNER, STRAYING = slice(0, 3), 3, 4, 5, 6
 FENCE, FLOOR = -1, -2  # owners; an obstacle's is its index
-UNUSED = (0.0, 0.0, 0.0, -1.0, -1.0, FENCE)
+UNUSED = (0.0, 0.0, 0.0, -1.0, -1.0, FENCE, 0.0)
 SCALE = 1.0  # m
 NEAR, FAR = 1.0, 100.0  # m beyond which an obstacle, and a face of the fence, get no wall
 WIDEST_SHARE = 0.25  # of the fence's width, that a margin may take
+STRAY_SHARE, STRAY_SPEED = 0.25, 2.0  # of its way, by which an obstacle may leave its course; m/s that count at most
 SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
 STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
 _TIMING = Timing(0.3, 0.4)
@@ -50,8 +52,8 @@ class Walls:
     def place(self, points: Array, setpoints: Array) -> None:
         """Fill `table`, around a plan's (nodes, 3) points."""
         self.table[:] = UNUSED
-        self._place_faces(points, setpoints[:, 2].min() - BELOW_REFERENCE)
         around = self._surroundings
+        self._place_faces(points, max(setpoints[:, 2].min(), around.lowest_reference) - BELOW_REFERENCE)
         if len(around.obstacles) and np.isfinite(points).all():
             reach = around.radius + around.margins[:, PLACE].max() + NEAR
             ends = around.obstacles.centres_at(around.time + self._times[[0, -1], None])
@@ -89,8 +91,10 @@ class Walls:
             self._unblock(obstacles[np.array([i])], seen[:, i], distances[:, i], normals[:, i])
         boundaries = (normals * centres).sum(2) + obstacles.supports(normals) + around.radius
         margins = np.minimum(np.linalg.norm(normals * around.margins[:, None, PLACE], axis=2), around.room)
-        leeway = self._leeway(first_excess, np.maximum(margins, self._least_margins[:, None]))
-        walls = np.dstack([normals, boundaries - leeway, boundaries, np.broadcast_to(near, distances.shape)])
+        speeds = np.minimum(np.linalg.norm(obstacles.velocities, axis=1), STRAY_SPEED)
+        straying = STRAY_SHARE * np.outer(self._times, speeds)
+        leeway = self._leeway(first_excess, np.maximum(margins, self._least_margins[:, None]) + straying)
+        walls = np.dstack([normals, boundaries - leeway, boundaries, np.broadcast_to(near, distances.shape), straying])
         walls[distances >= reach] = UNUSED
         nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEAREST, None]
         self.table[:, FACES : FACES + nearest.shape[1]] = np.take_along_axis(walls, nearest, axis=1)

@@ -13,7 +13,7 @@ from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
 from hmpc_ros.planning.problem import Problem
 
-_SHARED = "FACES NEAREST FENCE FLOOR NEAR FAR WIDEST_SHARE SKEW STEEPEST_DODGE"
+_SHARED = "FACES NEAREST FENCE FLOOR NEAR FAR WIDEST_SHARE STRAY_SHARE STRAY_SPEED SKEW STEEPEST_DODGE"
 WALL_CONSTANTS = {
     **{name: getattr(walls, name) for name in _SHARED.split()},
     "WALL_SCALE": walls.SCALE,
@@ -29,7 +29,10 @@ class _Scene(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
-        *((name, ctypes.c_double) for name in ("age", "radius", "room", "ignore_below", "min_height")),
+        *(
+            (name, ctypes.c_double)
+            for name in ("age", "radius", "room", "ignore_below", "lowest_reference", "min_height")
+        ),
         *((name, ctypes.c_int) for name in ("obstacles", "nodes")),
     )
 
@@ -59,6 +62,7 @@ class KernelWalls(walls.Walls):
             scene.obstacles = len(obstacles)
         scene.age, scene.radius = around.time - obstacles.time, around.radius
         scene.room, scene.ignore_below = around.room, around.ignore_below
+        scene.lowest_reference = around.lowest_reference
 
     def place(self, points: Array, setpoints: Array) -> None:
         self.refresh()

@@ -6,7 +6,7 @@
 #define WALLS (FACES + NEAREST)
 
 struct wall {
-  double normal[3], offset, boundary, owner;
+  double normal[3], offset, boundary, owner, straying;
 };
 
 struct sweep { /* all that is read of an obstacle which is far away */
@@ -25,7 +25,7 @@ struct scene {
   struct wall (*walls)[WALLS];
   struct sight *sights;
   double (*distances)[NEAREST];
-  double age, radius, room, ignore_below, min_height; /* `age` is the seconds from the obstacles' time to the first node's */
+  double age, radius, room, ignore_below, lowest_reference, min_height; /* `age`: s from the obstacles' time to the plan's */
   int obstacles, nodes;
 };
 
@@ -120,8 +120,9 @@ static void keep_nearest(const struct scene *scene, int obstacle, int k, double 
   }
   distances[slot] = sight->distance, walls[slot].owner = obstacle;
   walls[slot].boundary = dot3(sight->normal, centre) + support_of(scene->bodies + obstacle, sight->normal) + scene->radius;
+  walls[slot].straying = STRAY_SHARE * scene->times[k] * smaller(sqrt(dot3(sweep->velocity, sweep->velocity)), STRAY_SPEED);
   const double kept = larger(smaller(sqrt(dot3(margin, margin)), scene->room), scene->least_margins[k]);
-  walls[slot].offset = walls[slot].boundary - leeway(scene, k, first_excess, kept);
+  walls[slot].offset = walls[slot].boundary - leeway(scene, k, first_excess, kept + walls[slot].straying);
 }
 
 static void place_obstacle(const struct scene *scene, int obstacle) {
@@ -155,7 +156,7 @@ void place_walls(const struct scene *scene, const double *setpoints, int stride)
     for (struct wall *wall = scene->walls[k] + FACES; wall < scene->walls[k] + WALLS && wall->owner >= 0; wall++)
       *wall = (struct wall){{0}, -1, -1, FENCE};
   }
-  place_faces(scene, lowest - BELOW_REFERENCE);
+  place_faces(scene, larger(lowest, scene->lowest_reference) - BELOW_REFERENCE);
   if (!scene->obstacles) return;
   for (int k = 0; k < scene->nodes; k++) UNROLL for (int i = 0; i < 3; i++) {
     low[i] = smaller(low[i], scene->points[k][i]), high[i] = larger(high[i], scene->points[k][i]);
