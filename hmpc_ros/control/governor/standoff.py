@@ -6,7 +6,18 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.limits.surroundings import PLACE
 from hmpc_ros.planning.limits.timing import IN_HAND
-from hmpc_ros.planning.limits.walls import BOUNDARY, FENCE, FLOOR, NORMAL, OFFSET, OWNER, SCALE, STRAYING, WIDEST_SHARE
+from hmpc_ros.planning.limits.walls import (
+    BOUNDARY,
+    FENCE,
+    FLOOR,
+    FLOOR_FACE,
+    NORMAL,
+    OFFSET,
+    OWNER,
+    SCALE,
+    STRAYING,
+    WIDEST_SHARE,
+)
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 
 _PROJECTIONS = 3  # for a corner
@@ -15,17 +26,17 @@ _NOTHING = 1e-4  # m
 
 
 class Standoff:
-    """The floor is left out, since it gives way to the reference."""
-
     def __init__(self, planner: Planner) -> None:
         self._planner, times = planner, planner.problem.times
         self._differences = np.gradient(np.eye(len(times)), times, axis=0)
         self._planes: tuple[Array, Array] | None = None
+        self._floor = -np.inf  # m. It is apart from the planes, which are dearer and mostly absent.
 
     def review(self) -> None:
         """Take the last plan's walls, each with the whole margin."""
         table, around = self._planner.walls.table, self._planner.surroundings
-        self._planes = None
+        self._planes, lowest = None, table[-1, FLOOR_FACE].tolist()
+        self._floor = lowest[OFFSET] if lowest[OWNER] == FLOOR else -np.inf
         if not self._planner.walls.is_enclosed():
             return
         normals, owners = table[:, :, NORMAL] * (table[:, :, OWNER, None] != FLOOR), table[:, :, OWNER]
@@ -37,6 +48,7 @@ class Standoff:
         self._planes = normals, np.where(owners == FLOOR, -1.0, offsets)
 
     def keep_clear(self, setpoints: Array) -> None:
+        np.maximum(setpoints[:, 2], self._floor, out=setpoints[:, 2])
         if self._planes is None:
             return
         (normals, offsets), points = self._planes, setpoints[:, POSITION]

@@ -45,7 +45,7 @@ class Breaches:
         if column < walls.WALLS:
             return Breach(self._owner(int(table[node, column, walls.OWNER])), float(beyond[node, column]), "m", ahead)
         each, place = self._limits.all[column - walls.WALLS], (node, column - walls.WALLS)
-        return Breach(each.limit.name, each.told(sizes[place], bounds[place]), each.limit.unit, ahead)
+        return Breach(each.limit.name, each.told(float(sizes[place]), float(bounds[place])), each.limit.unit, ahead)
 
     def _owner(self, owner: int) -> str:
         if owner < 0:

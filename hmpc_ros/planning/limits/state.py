@@ -16,7 +16,8 @@ from hmpc_ros.planning.task import Limit
 if TYPE_CHECKING:
     from hmpc_ros.planning.problem import Problem
 
-_SPEED, _TILT, _USER = Timing(0.25, 0.3, 0.1), Timing(0.0, 0.1, 10.0), Timing(0.25, 0.3)
+# Where not all can be kept, the tilt comes first, then the speed, then the walls and a task's limits.
+_SPEED, _TILT, _USER = Timing(0.5, 0.3, 10.0), Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
 _AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
 MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.

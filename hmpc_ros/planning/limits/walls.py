@@ -16,8 +16,8 @@ from hmpc_ros.planning.limits.surroundings import PLACE, Surroundings
 from hmpc_ros.planning.limits.timing import Timing
 from hmpc_ros.planning.problem import Problem
 
-FACES, NEAREST = 6, 4  # of the fence, its floor first of each pair; obstacles for each node
-WALLS = FACES + NEAREST
+FACES, NEAREST = 6, 4  # of the fence, the low one first on each axis; obstacles for each node
+WALLS, FLOOR_FACE = FACES + NEAREST, 4
 # A wall's columns. It asks that normal · point ≥ offset. Without margin and leeway, that would be the boundary.
 # `STRAYING` is the part of the margin for an obstacle that leaves its course.
 NORMAL, OFFSET, BOUNDARY, OWNER, STRAYING = slice(0, 3), 3, 4, 5, 6
@@ -69,7 +69,7 @@ class Walls:
             margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), WIDEST_SHARE * (high - low))
             for side, (sign, boundary) in enumerate([(1.0, low), (-1.0, -high)]):
                 owner, kept = FENCE, margins
-                if (axis, side) == (2, 0) and low < self._min_height <= below_reference:
+                if 2 * axis + side == FLOOR_FACE and low < self._min_height <= below_reference:
                     boundary, owner = self._min_height, FLOOR
                     kept = np.minimum(margins, below_reference - boundary)
                 if (first_excess := boundary - sign * points[0, axis]) > -FAR:

@@ -38,7 +38,7 @@ static void place_faces(const struct scene *scene, double below_reference) {
   for (int face = 0; face < FACES; face++) {
     const int axis = face / 2;
     const double low = scene->fence[0][axis], high = scene->fence[1][axis], sign = face % 2 ? -1 : 1;
-    const int is_floor = face == 4 && low < scene->min_height && scene->min_height <= below_reference;
+    const int is_floor = face == FLOOR_FACE && low < scene->min_height && scene->min_height <= below_reference;
     const double boundary = is_floor ? scene->min_height : face % 2 ? -high : low;
     const double room = smaller(WIDEST_SHARE * (high - low), is_floor ? below_reference - boundary : INFINITY);
     const double first_excess = boundary - sign * scene->points[0][axis];

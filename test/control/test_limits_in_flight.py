@@ -1,0 +1,70 @@
+"""The limits hold on a wrong model, with a delay that nobody has declared, and with noise."""
+
+import numpy as np
+import pytest
+
+import hmpc_ros
+from hmpc_ros.control.governor.stiffness import Stiffness
+from hmpc_ros.planning.costs.restraint import WEIGHTS
+from hmpc_ros.planning.costs.total import CostSettings
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the references pass the limits on purpose
+ROUGH = {"delay": 0.02, "lag": 0.03, "noise": {"position": 0.002, "attitude": 0.002, "velocity": 0.02, "rates": 0.02}}
+
+
+def loop_of(reference=None, sim=ROUGH, **settings):
+    return hmpc_ros.ClosedLoop(hmpc_ros.make_settings(sim=sim, **settings), reference)
+
+
+def fastest(flight):
+    return np.linalg.norm(flight.states[:, 7:10], axis=1).max()
+
+
+def steepest(flight):
+    return np.degrees(2 * np.arcsin(np.hypot(flight.states[:, 4], flight.states[:, 5]))).max()
+
+
+@pytest.mark.parametrize(("residual", "output"), [("mlp", "forces"), ("none", "forces"), ("none", "rates")])
+def test_a_figure_eight_that_is_too_quick_is_flown_at_the_speed_limit(residual, output):
+    settings = {"residual": residual, "output": output, "mismatch": "gusty", "cost": {"max_speed": 1}}
+    flight = hmpc_ros.ClosedLoop(hmpc_ros.make_settings(settings, sim=ROUGH, reference="figure8")).run(4)
+    assert 0.8 < fastest(flight) < 1.1
+    assert flight.positions[:, 2].min() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("cost", "limit"), [({"max_tilt": 15}, 15), ({"position": 40000}, 60), ({"position": 1e6}, 60)]
+)
+def test_a_step_keeps_the_tilt_limit_and_arrives(cost, limit):
+    flight = loop_of(cost=cost).run(4)
+    assert steepest(flight) < limit + 3
+    assert flight.errors[-1] < 0.03 and not flight.touched_floor
+
+
+def test_the_floor_holds_under_a_sagging_vehicle_whose_target_is_far_away():
+    flight = loop_of(hmpc_ros.Target([20, 0, 1]), residual="none", mismatch="gusty", cost={"min_height": 0.8}).run(3)
+    assert flight.positions[:, 2].min() > 0.77
+
+
+def test_a_vehicle_that_brakes_poorly_stops_at_a_wall_which_its_reference_goes_through():
+    path = hmpc_ros.Waypoints(np.array([0.0, 8.0]), np.array([[0, 0, 1.0], [24, 0, 1]]))
+    wall = {"shape": "box", "position": [14, 0, 1], "size": [0.1, 60, 60]}
+    flight = loop_of(hmpc_ros.Trajectory(path), residual="bias", cost={"max_tilt": 15}, obstacles=[wall]).run(7.5)
+    assert fastest(flight) > 3.5 and steepest(flight) < 18
+    assert 0.28 < flight.clearances.min() < 0.5
+
+
+def test_a_start_far_outside_the_fence_is_reported_and_comes_back_gently():
+    loop = loop_of(residual="none", sim={"start": [9, 0, 1]}, goal=[0, 0, 1], safety={"fence_max": [2, 2, 3]})
+    flight = loop.run(4)
+    assert steepest(flight) < 60 and fastest(flight) < 4
+    assert flight.positions[-1, 0] < 2
+
+
+def test_only_weights_that_stiffen_a_loop_are_drawn_back():
+    scaled = {name: 50 * getattr(CostSettings(), name) for name in WEIGHTS}
+    assert Stiffness(CostSettings(**scaled), 9.81).factors(1.0) == [1] * 5
+    assert Stiffness(CostSettings(position=4), 9.81).factors(1.0) == [1] * 5
+    stiff = Stiffness(CostSettings(position=40000), 9.81)
+    assert stiff.factors(1.0) == pytest.approx([0.1, 1, 1, 1, 1], abs=0.01)
+    assert 0.1 < stiff.factors(1.3)[0] < stiff.factors(stiff.asked)[0] == 1
