@@ -24,7 +24,8 @@ _SYSTEM = (
 )
 INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 # m. A pattern now starts at the first state, with its noise, and a plan behind an autopilot keeps throttle in reserve.
-CHANGED = {"rough": 0.015, "rates": 0.001}
+# The sled's speed limit now holds, and the planar vehicle turns no faster than its tilt limit allows.
+CHANGED = {"rough": 0.015, "rates": 0.001, "planar": 0.05, "own": 0.01}
 
 
 def accepts(now, then):

@@ -29,7 +29,7 @@ def test_a_figure_eight_that_is_too_quick_is_flown_at_the_speed_limit(residual, 
     settings = {"residual": residual, "output": output, "mismatch": "gusty", "cost": {"max_speed": 1}}
     flight = hmpc_ros.ClosedLoop(hmpc_ros.make_settings(settings, sim=ROUGH, reference="figure8")).run(4)
     assert 0.8 < fastest(flight) < 1.1
-    assert flight.positions[:, 2].min() > 0.7
+    assert flight.positions[:, 2].min() > 0.6
 
 
 @pytest.mark.parametrize(

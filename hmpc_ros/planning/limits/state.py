@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hmpc_ros.planning.problem import Problem
 
 # Where not all can be kept, the tilt comes first, then the speed, then the walls and a task's limits.
-_SPEED, _TILT, _USER = Timing(0.5, 0.3, 10.0), Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
+_SPEED, _TILT, _USER = Timing(0.4, 0.3, 5.0), Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
 _AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
 MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.

@@ -15,7 +15,7 @@ from hmpc_ros.planning.native.compiler import load_kernel
 from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
 from hmpc_ros.planning.native.kernel_walls import WALL_CONSTANTS, KernelWalls
 from hmpc_ros.planning.problem import Problem
-from hmpc_ros.planning.rti import expressions
+from hmpc_ros.planning.rti import expressions, step_length
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import SETPOINT_SIZE
 
@@ -32,6 +32,7 @@ class _RtiJob(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
         *((name, ctypes.c_int) for name in ("horizon", "network_at_every_stage", "sweeps", "binding")),
+        ("share", ctypes.c_double),
     )
 
 
@@ -77,7 +78,7 @@ class CompiledRti(Planner):
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
-        self._job.binding = 0
+        self._job.binding = self._job.share = 0
 
     def _load(self, model: Model) -> None:
         self._kernel_model.load(model)
@@ -133,6 +134,10 @@ def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
         MAX_SWEEPS=max_sweeps,
         MAX_CUTS=MAX_CUTS,
         STEPS_PER_CUT=_STEPS_PER_CUT,
+        QUATERNION=step_length.quaternion_at(system),
+        LONG_STEP=step_length.LONG_STEP,
+        LEAST_SHARE=step_length.LEAST_SHARE,
+        REGROWTH=step_length.REGROWTH,
         TOLERANCE=expressions.TOLERANCE,
         REFINEMENT=expressions.REFINEMENT,
         REFINING_ROUNDS=expressions.REFINING_ROUNDS,

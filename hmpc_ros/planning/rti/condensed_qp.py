@@ -9,6 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti.cuts import Cut, Cutter
 from hmpc_ros.planning.rti.expressions import MAX_CHANGE
+from hmpc_ros.planning.rti.step_length import StepLength, quaternion_at
 
 _CUTS_AT_ONCE = 32  # DAQP has fixed sizes, so there is a solver for each multiple of this
 _SLACK_CURVATURE = 1e-4  # of the price, for a slack of the limit's scale. DAQP needs some.
@@ -58,6 +59,8 @@ class CondensedQp:
             *zip(self._pulls[::-1], work[:0:-1], work[-2::-1, unknowns + 1 :], strict=True),
         ]
 
+        self.step_length = StepLength(self._high[0] - self._low[0])
+        self._quaternion = quaternion_at(problem.system)
         self._solvers: dict[int, _Daqp] = {}
         self._solution = np.ones(size + 1)
         self._limited = False  # whether a control was at a limit in the last QP
@@ -76,12 +79,18 @@ class CondensedQp:
         if multipliers is None:
             return False
         cutter.keep(multipliers)
+        is_sane = bool(np.abs(change).max() < MAX_CHANGE)
+        is_bound = bool((multipliers > 0).any())
+        change *= self.step_length.share(change[:-1, : controls.shape[1]], is_bound)
         states += change[:, controls.shape[1] : -1]
         controls += change[:-1, : controls.shape[1]]
+        if is_bound and self._quaternion >= 0:
+            quaternions = states[:, self._quaternion : self._quaternion + 4]
+            quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
         if not solved:
             self._limited = bool(((controls < self._low + 1e-9) | (controls > self._high - 1e-9)).any())
             np.clip(controls, self._low, self._high, out=controls)
-        return bool(np.abs(change).max() < MAX_CHANGE)
+        return is_sane
 
     def _condensed(self, dynamics: Array, cost: Array) -> Array:
         """Rows of (Hessian, gradient), by a forward recursion and a backward one."""

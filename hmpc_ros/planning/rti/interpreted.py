@@ -84,6 +84,7 @@ class NumpyRti(Planner):
     def _restart(self, state: Array) -> None:
         super()._restart(state)
         self._cutter.forget()
+        self._qp.step_length.forget()
 
     def _load(self, model: Model) -> None:
         self._node.given["coefficients"][:] = model.coefficients

@@ -160,7 +160,9 @@ static int solve_with_limits(struct limits *limits) {
   for (int k = 0; k < limits->horizon; k++)
     UNROLL for (int u = 0; u < NU; u++) limits->stages[k].root[u] = sqrt(limits->stages[k].inverse_pivot[u]);
   roll_out(limits);
-  for (int round = 0; budget > 0 && !limits->is_full && check_all(limits, 1, round < REFINING_ROUNDS); round++) {
+  const int ample = budget - limits->dual.capacity; /* after so many steps, time matters more than a ball's roundness */
+  for (int round = 0; budget > 0 && !limits->is_full; round++) {
+    if (!check_all(limits, 1, round < REFINING_ROUNDS && budget > ample)) break;
     budget = solve_dual(&limits->dual, budget);
     roll_out(limits);
   }

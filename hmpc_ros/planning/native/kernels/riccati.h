@@ -27,6 +27,7 @@ struct stage {
   row limits[NC];   /* see limits.h */
   row change;       /* (w, 1) */
   double low[NU], high[NU], inverse_pivot[NU], root[NU]; /* `root` is that of the inverse pivot */
+  double last_move[NU];
   int side[NU]; /* -1 at the low limit, 1 at the high limit, 0 free */
 };
 

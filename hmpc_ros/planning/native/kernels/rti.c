@@ -17,6 +17,7 @@ struct job {
   struct block *memory;
   int horizon, network_at_every_stage;
   int sweeps, binding; /* out: Riccati sweeps, or 0 if the dual method took over; how many limits and walls bind */
+  double share;        /* of the last step, that was taken; 0 if no limit bound */
 };
 
 enum { DIVERGED = -1, UNFINISHED, SOLVED };
@@ -106,18 +107,35 @@ static void complete_stage(const struct job *job, int k) {
   }
 }
 
+/* While limits bind, a long step that undoes the last is shortened. planning/rti/step_length.py gives the reason. */
+static void choose_share(struct job *job) {
+  double along = 0, square = 0;
+  for (struct stage *stage = stages_of(job); job->binding && stage < stages_of(job) + job->horizon; stage++)
+    UNROLL for (int u = 0; u < NU; u++) {
+      const double move = stage->change.at[u] / larger(job->high[u] - job->low[u], 1e-6);
+      along += move * stage->last_move[u], square += move * move, stage->last_move[u] = move;
+    }
+  const int undoes = job->share && along < 0 && square > LONG_STEP * LONG_STEP * job->horizon * NU;
+  job->share = !job->binding ? 0 : undoes ? larger(job->share / 2, LEAST_SHARE) : job->share ? smaller(REGROWTH * job->share, 1) : 1;
+}
+
 /* Returns whether the new plan is still of a sane size. */
 static int take_step(const struct job *job) {
+  const double share = job->share ? job->share : 1;
   int sane = 1;
   for (int k = 0; k <= job->horizon; k++) {
     const struct stage *stage = stages_of(job) + k;
     for (int i = 0; i < NX; i++) {
-      job->states[k * NX + i] += stage->change.at[NU + i];
+      job->states[k * NX + i] += share * stage->change.at[NU + i];
       sane &= fabs(stage->change.at[NU + i]) < MAX_CHANGE;
     }
+    if (job->binding && QUATERNION >= 0) {
+      double *q = job->states + k * NX + QUATERNION, inverse = 1 / sqrt(q[0] * q[0] + dot3(q + 1, q + 1));
+      for (int i = 0; i < 4; i++) q[i] *= inverse;
+    }
     for (int u = 0; u < NU && k < job->horizon; u++) {
-      const double moved = job->controls[k * NU + u] + stage->change.at[u];
-      const int side = stage->side[u] ? stage->side[u] : moved < job->low[u] ? -1 : moved > job->high[u];
+      const double moved = job->controls[k * NU + u] + share * stage->change.at[u];
+      const int side = stage->side[u] && share == 1 ? stage->side[u] : moved < job->low[u] ? -1 : moved > job->high[u];
       job->controls[k * NU + u] = side < 0 ? job->low[u] : side ? job->high[u] : moved;
       sane &= moved == moved;
     }
@@ -171,6 +189,7 @@ int rti_iterate(struct job *job, double elapsed) {
                           .horizon = job->horizon};
   lay_out_dual(&limits.dual, rest + nodes_size(job->horizon), job->horizon);
   int result = solve(job, &limits);
+  choose_share(job);
   if (!take_step(job)) {
     result = DIVERGED;
     memset(limits.stages, 0, (job->horizon + 1) * sizeof *limits.stages); /* a NaN may lie where nothing is copied to */
