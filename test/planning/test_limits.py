@@ -63,7 +63,7 @@ def test_the_dual_method_agrees_with_daqp_where_limits_and_walls_bind(name):
         for _ in range(6):  # a long step may meet a ball's cuts in another order, so the last and short one counts
             twin.states[:], twin.controls[:] = kernel.states, kernel.controls
             assert {planner.plan(state, setpoints, model).outcome for planner in (kernel, twin)} == {Outcome.SOLVED}
-        assert_same_plan(kernel, twin)
+        assert_same_plan(kernel, twin, share=4e-3)
         bound += not kernel.sweeps
     assert bound >= 4
 
@@ -97,7 +97,7 @@ def test_margins_tighten_the_limits_by_their_size():
 def test_a_wall_that_cannot_be_missed_is_named_and_the_tilt_limit_still_holds():
     planner = CompiledRti(problem_of(max_tilt=20))
     planner.surroundings.obstacles = one(Shape.BOX, (2, 0, 1), (1, 9, 9))
-    states = converged(planner, (0, 0, 1), velocity=(3, 0, 0))
+    states = converged(planner, (0, 0, 1), velocity=(4, 0, 0))
     assert 18 < tilts(states).max() < 20.5
     assert "safety.radius from it" in str(planner.breach())
 

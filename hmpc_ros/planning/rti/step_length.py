@@ -1,6 +1,6 @@
 """How much of its QP's solution an iteration takes. `choose_share` in kernels/rti.c is the tuned twin.
 
-Large multipliers weigh a curvature of the dynamics that Gauss-Newton leaves out. Whole steps would then jump to and fro.
+Large multipliers weigh a curvature of the dynamics that Gauss-Newton leaves out. Whole steps then jump to and fro.
 """
 
 import casadi as ca
