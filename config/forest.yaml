@@ -2,7 +2,7 @@
 mismatch: gusty
 reference: goal
 goal: [24, 0, 1.5]
-duration: 14
+duration: 15
 sim.start: [0, 0, 1.5]
 cost.max_speed: 4
 safety: {fence_min: [-3, -5, -1], fence_max: [27, 5, 3.5]}  # no way over the forest, or round it
@@ -37,3 +37,7 @@ obstacles:
   - {shape: sphere, position: [15.9, 0.5, 2.3], radius: 0.6}
   - {shape: sphere, position: [14.0, -4.1, 2.5], radius: 0.7}
   - {shape: sphere, position: [18.6, 1.2, 0.7], radius: 0.5}
+  - {shape: cylinder, position: [10.0, -1.7, 2], radius: 0.40, height: 4}
+  - {shape: cylinder, position: [9.6, -3.3, 2], radius: 0.30, height: 4}
+  - {shape: cylinder, position: [16.6, -1.4, 2], radius: 0.35, height: 4}
+  - {shape: cylinder, position: [11.8, 3.2, 2], radius: 0.25, height: 4}

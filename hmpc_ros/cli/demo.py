@@ -47,16 +47,20 @@ def _compare(settings: Settings) -> None:
     print("Flying the same again with plain MPC, in simulated time, to compare.")
     plain = fly(settings.model_copy(update={"residual": "none", "duration": max(flown, 1.0)}))
     errors = np.linalg.norm(track.position - track.targets, axis=1)
-    print(f"\n{'RMS error':<18}{'plain MPC':>12}{'this flight':>14}")
-    for start, end in ((0, flown / 10), (flown / 10, flown * 2 / 3), (flown * 2 / 3, flown)):
-        plain_rms, rms = (
-            100 * np.sqrt(np.nanmean(values[(times >= start) & (times <= end)] ** 2))
-            for times, values in ((plain.times, plain.errors), (track.time, errors))
-        )
-        print(f"{f'{start:.0f} to {end:.0f} s':<18}{plain_rms:9.1f} cm{rms:11.1f} cm")
-    if settings.obstacles and track.scenery.gauges:
+    if is_among_obstacles := bool(settings.obstacles and track.scenery.gauges):
         least = min(Gauges(*row[1:]).clearance for row in track.scenery.gauges)
-        print(f"{'least clearance':<18}{100 * plain.clearances.min():9.1f} cm{100 * least:11.1f} cm")
+        rows = {"least clearance": (plain.clearances.min(), least), "last error": (plain.errors[-1], errors[-1])}
+    else:
+        rows = {}
+        for start, end in ((0, flown / 10), (flown / 10, flown * 2 / 3), (flown * 2 / 3, flown)):
+            plain_rms, rms = (
+                np.sqrt(np.nanmean(values[(times >= start) & (times <= end)] ** 2))
+                for times, values in ((plain.times, plain.errors), (track.time, errors))
+            )
+            rows[f"{start:.0f} to {end:.0f} s"] = plain_rms, rms
+    print(f"\n{'' if is_among_obstacles else 'RMS error':<18}{'plain MPC':>12}{'this flight':>14}")
+    for name, (theirs, ours) in rows.items():
+        print(f"{name:<18}{100 * theirs:9.1f} cm{100 * ours:11.1f} cm")
     print()
     title = f"{settings.system}, {settings.mismatch}: learning in flight ({settings.residual}) beside plain MPC"
     save_flight_picture(folder / "states.log", folder / "flight.png", title, plain)
