@@ -146,7 +146,7 @@ def test_obstacles_stay_where_they_physically_are_when_the_estimator_resets():
         loop.set_obstacles([BALL])
 
 
-@pytest.mark.filterwarnings("ignore:The target is inside")  # at first, it is
+@pytest.mark.filterwarnings("ignore:The target")  # at first, the other vehicle is on it
 @pytest.mark.parametrize(
     ("system", "way"), [("quadrotor", (2, 0, 0)), ("quadrotor", (0, 0, 1.5)), ("planar", (2, 0, 0))]
 )
