@@ -12,11 +12,12 @@ from hmpc_ros.control.routing import legs, pacing
 from hmpc_ros.control.routing.journey import Journey
 from hmpc_ros.control.routing.scenery import parted
 from hmpc_ros.control.routing.space import Blockage, Space
+from hmpc_ros.control.routing.traffic import Traffic
 from hmpc_ros.control.routing.vertical import FURTHEST_SITE, landing_site
 from hmpc_ros.control.routing.work import CALL, Work, advance, finished
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
-from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES
+from hmpc_ros.planning.limits.obstacles import Obstacles
 from hmpc_ros.planning.limits.surroundings import PLACE, Surroundings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
@@ -48,7 +49,8 @@ class Navigator:
         self._watching: Work[None] | None = None
         self._planning: Work[None] | None = None
         self._reference: Reference | None = None
-        self._movers = NO_OBSTACLES
+        self._pacing: Work[None] | None = None
+        self._traffic = Traffic()
         self._watched = self._paced = self._wary_until = -math.inf  # s
         self._headway = self._now  # when and where it last made any
         self._hindered = math.inf  # s, since when
@@ -120,23 +122,32 @@ class Navigator:
         allowance = _SLICE * min(now.elapsed, last.elapsed, _LONGEST_PERIOD) or CALL
         if self._watching is None and abs(now.time - self._watched) >= _WATCH:
             self._watched, self._watching = now.time, self._watch()
-        if self._watching:
-            self._watching = self._watching if advance(self._watching, allowance) else None
+        if journey and self._pacing is None and abs(now.time - self._paced) >= _PACING:
+            self._paced, self._pacing = now.time, self._pace(journey)
+        if self._pacing:
+            self._pacing = self._pacing if advance(self._pacing, allowance) else None
             allowance /= 2
-        elif journey and journey.leg and not journey.route.is_halted and abs(now.time - self._paced) >= _PACING:
-            self._pace(journey.leg)
+        elif self._watching:
+            self._watching = self._watching if advance(self._watching, allowance) else None
             allowance /= 2
         if self._planning and not advance(self._planning, allowance):
             self._planning = None
         if self._journey is None:
             self._surroundings.room = math.inf
 
-    def _pace(self, leg: legs.Leg) -> None:
-        now, radius = self._now, self._settings.radius
-        leg.route.set_pace(
-            pacing.pace(leg, now.time, np.array(now.position), self._movers, radius + self._room), now.time
-        )
-        self._surroundings.room, self._paced = pacing.room(leg, now.time, radius), now.time
+    def _pace(self, journey: Journey) -> Work[None]:
+        now, route, most = self._now, journey.route, None
+        if journey.leg:
+            self._surroundings.room = pacing.room(journey.leg, now.time, self._settings.radius)
+            most = None if route.is_halted else pacing.pace(journey.leg, now.time, np.array(now.position))
+        if self._surroundings.obstacles.velocities.any():
+            space, movers = self._parted(journey.target, None)
+            yield 2 * CALL + CALL / 200 * len(self._surroundings.obstacles)
+            most, swerve = yield from self._traffic.give_way(route, now.time, most, space, movers)
+            route.swerves += [swerve] if swerve else []
+        route.swerves = [each for each in route.swerves if each.end > now.time]
+        if most is not None and not route.is_halted:
+            route.set_pace(most, self._now.time)
 
     def _take(self, reference: Reference) -> None:
         old, self._reference = self._reference, reference
@@ -151,7 +162,7 @@ class Navigator:
                 self._diversions, self._onto = 0, -math.inf
 
     def _drop(self) -> None:
-        self._journey = self._watching = self._planning = self._site = None
+        self._journey = self._watching = self._planning = self._pacing = self._site = None
         self._hindrance, self._watched, self._hindered = "", -math.inf, math.inf
         self._surroundings.room = math.inf
 
@@ -171,14 +182,19 @@ class Navigator:
         if is_wary or isinstance(self._reference, Descent):
             gaps = np.abs(obstacles.centres_at(now.time) - now.position) - obstacles.extents
             stopped = gaps.max(axis=1, initial=-np.inf) < settings.radius + _AROUND
+        return self._parted(target, stopped)[0]
+
+    def _parted(self, target: Array, stopped: Array | None) -> tuple[Space, Obstacles]:
+        """The space among the scenery; and the movers."""
+        now, settings = self._now, self._settings
         self._surroundings.ignore_below = above = self._underfoot()
-        scenery, self._movers = parted(obstacles, now.time, above, stopped)
+        scenery, movers = parted(self._surroundings.obstacles, now.time, above, stopped)
         box = np.array([settings.fence_min, settings.fence_max])
         if self._system.airframe:  # the floor gives way to a lower target
             floor = self._envelope.floor if self._envelope.floor > -math.inf else self._ground + _UNDERFOOT
             box[0, 2] = max(box[0, 2], min(floor, target[2], now.position[2]))
         box = np.array([np.minimum(box[0], now.position), np.maximum(box[1], now.position)])
-        return Space(scenery, box, self._system.free_axes, settings.radius, self._room)
+        return Space(scenery, box, self._system.free_axes, settings.radius, self._room), movers
 
     def _underfoot(self) -> float:
         """The height up to which obstacles are what the vehicle stands on, or is to stand on."""

@@ -101,16 +101,20 @@ class Space:
         yield CALL / 2 + _BOUND * boxed.size
         return np.maximum(boxed, rounded)
 
+    def around(self, points: Array, reach: float, most: int) -> Array:
+        """The `most` nearest to a box that holds the points, and all others that are within `reach` of it."""
+        gaps = np.maximum(self.corners[0] - points.max(axis=0), points.min(axis=0) - self.corners[1]).max(axis=1)
+        return np.argsort(gaps, kind="stable")[: max(np.count_nonzero(gaps < reach), most)]
+
     def nearest(self, points: Array, reach: float, most: int) -> Work[Array]:
         """(points, at most `most`) indices, which begin with the obstacles within `reach`. The points are in a row."""
         near = np.zeros((len(points), min(most, len(self.obstacles))), int)
         for first in range(0, len(points), _POINTS_AT_ONCE):
             some = points[first : first + _POINTS_AT_ONCE]
-            gaps = np.maximum(self.corners[0] - some.max(axis=0), some.min(axis=0) - self.corners[1]).max(axis=1)
-            chosen = np.argsort(gaps, kind="stable")[: max(np.count_nonzero(gaps < reach), most)]
+            chosen = self.around(some, reach, most)
             bounds = yield from self.bounds(some, chosen)
             near[first : first + _POINTS_AT_ONCE] = chosen[np.argsort(bounds, axis=1)[:, :most]]
-            yield CALL / 2 + 2 * _BOUND * (gaps.size + bounds.size)
+            yield CALL / 2 + 2 * _BOUND * (len(self.obstacles) + bounds.size)
         return near
 
     def planes(self, points: Array, near: Array) -> Work[Planes]:
