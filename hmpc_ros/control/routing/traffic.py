@@ -30,7 +30,7 @@ _SHORTLIST = 24  # choices that are tried against the scenery at once
 _DANGER, _SWERVING = 40.0, 0.5  # the cost of a square metre of lacking clearance, and of a metre aside. To stand is 1.
 _SOLID = 6.0  # times as much for the scenery, whose place is certain
 _SPARED = 0.7  # of the room beside the scenery, that a swerve should leave
-_MOVERS = 4  # the nearest
+_MOVERS = 8  # those that could be met soonest
 _LOOKS = 5  # over which a rate of turn is taken
 _MAX_TURN, _STALE = 1.5, 0.25  # rad/s; s by which a velocity that comes from positions is late
 
@@ -67,12 +67,14 @@ class Traffic:
         swerve, share = divmod((yield from _best(space, on_route, choices, costs)), len(shares))
         return None if most is None else most * float(shares[share]), swerves[swerve]
 
-    def _near(self, movers: Obstacles, places: Array, radius: float) -> Obstacles:
+    @staticmethod
+    def _near(movers: Obstacles, places: Array, radius: float) -> Obstacles:
         """Those that could reach the places, whichever way they turn."""
-        gaps = (np.abs(places[::4, None] - movers.centres) - movers.extents).max(axis=2, initial=-np.inf)
-        gaps -= np.outer(np.tile(_AHEAD, 2)[::4], np.linalg.norm(movers.velocities, axis=1))
-        gaps = gaps.min(axis=0)
-        return movers[np.argsort(gaps)[: min(np.count_nonzero(gaps < radius + _CLEAR[-1]), _MOVERS)]]
+        gaps = (np.abs(places[:, None] - movers.centres) - movers.extents).max(axis=2, initial=-np.inf)
+        ahead = np.tile(_AHEAD, 2)[:, None]
+        could = gaps - ahead * np.linalg.norm(movers.velocities, axis=1) < radius + _CLEAR[-1]
+        soonest = np.where(could, ahead, np.inf).min(axis=0)
+        return movers[np.argsort(soonest, kind="stable")[: min(np.count_nonzero(soonest < np.inf), _MOVERS)]]
 
     def _travels(self, movers: Obstacles) -> Array:
         """(movers, 2, times, 3) m from where each is: straight on, and in its present turn about the vertical."""
