@@ -17,7 +17,7 @@ from hmpc_ros.control.routing.work import CALL, Work
 
 MAX_PLACES = 30_000  # that one search looks at
 _GREED = 1.6  # the weight on the distance to go, and so the most by which a way can be longer than the best
-_CRAMPED = 2.0  # further metres that each one counts for, where there is no room at all
+_CRAMPED, _SQUEEZED = 1.0, 40.0  # further metres that each counts for with no room: by the lack, and its fourth power
 _KEEP_RIGHT = 0.02  # of the way off the straight line. Two vehicles that meet then choose opposite sides.
 _STRIDE = 0.9  # of the local feature size
 _MIN_STEP = 0.1  # m
@@ -140,7 +140,8 @@ class _Tree:
         is_good = (clearances >= np.minimum(own, space.radius) - 1e-6) & (lengths <= reaches)
         is_good &= ((children > self._region[0]) & (children < self._region[1])).all(axis=2)
         way, parent = np.nonzero(is_good)
-        cramped = 1 + _CRAMPED * (space.wanted - clearances[is_good]) / space.room
+        lacks = np.minimum((space.wanted - clearances[is_good]) / space.room, 1)
+        cramped = 1 + _CRAMPED * lacks + _SQUEEZED * lacks**4
         costs = np.array([self._costs[index] for index in batch])[parent] + cramped * lengths[is_good]
         sides = _sides(distances[1:][way, parent], normals[1:][way, parent], steps[parent])
         cells = np.column_stack([np.rint(children[is_good] / steps[parent, None]), levels[parent], sides])
