@@ -18,7 +18,7 @@ from hmpc_ros.systems.goals import POSITION
 
 _AHEAD = np.arange(1, 23) / 10  # s
 _URGENCY = np.exp(-_AHEAD / 1.2)  # of a lack of clearance, since a late one leaves time to think again
-_CLEAR = 0.3 + 0.4 * np.minimum(_AHEAD, 1.2)  # m beyond the radius, which grow with the doubt about a mover's place
+_CLEAR = 0.35 + 0.5 * np.minimum(_AHEAD, 1.2)  # m beyond the radius, which grow with the doubt about a mover's place
 _PACES = np.array([1.0, 0.7, 0.45, 0.2, 0.0])  # as shares of the most
 _WAYS = np.array(
     [[0, 1, 0], [0, -1, 0], [0, 0, 1], [0, 0, -1], [-1, 0, 0], [-0.7, 0.7, 0], [-0.7, -0.7, 0]]
@@ -27,8 +27,8 @@ _SIZES, _HOLDS = (0.55, 1.1), (0.2, 1.2)  # m and s of a swerve
 _SWING = 4.0  # m; a swerve's time is the root of this over the route's braking
 _BETWEEN = 0.25  # s from one swerve to the next, so that their accelerations do not pile up
 _SHORTLIST = 24  # choices that are tried against the scenery at once
-_DANGER, _SWERVING = 40.0, 0.5  # the cost of a square metre of lacking clearance, and of a metre aside. To stand is 1.
-_SOLID = 6.0  # times as much for the scenery, whose place is certain
+_DANGER, _SWERVING = 80.0, 0.8  # the cost of a square metre of lacking clearance, and of a metre aside. To stand is 1.
+_SOLID = 8.0  # times as much for the scenery, whose place is certain
 _SPARED = 0.7  # of the room beside the scenery, that a swerve should leave
 _MOVERS = 8  # those that could be met soonest
 _LOOKS = 5  # over which a rate of turn is taken
