@@ -44,9 +44,9 @@ def test_online_it_holds_the_errors_narrows_and_widens_after_a_payload():
     faster = state + 15 * np.eye(13)[7]
     assert 0.9 <= Coverage.of(loop.trials()).share <= 0.99
     assert model.band(faster, control) > 2 * model.band(state, control)
-    assert loop.widest_margin(20) < 0.05 < loop.widest_margin(0, 1) / 2
+    assert max(loop.margins_in(20)) < 0.05 < max(loop.margins_in(0, 1)) / 2
     assert loop.run(0.7).model.band(state, control) > 2 * model.band(state, control)
-    assert loop.widest_margin(21) > 1.5 * loop.widest_margin(20, 21)
+    assert max(loop.margins_in(21)) > 1.5 * max(loop.margins_in(20, 21))
 
 
 def test_a_model_that_learns_nothing_gets_a_band_and_is_not_announced():

@@ -44,7 +44,8 @@ class BandRow(NamedTuple):
     least_percent: float  # of one flight
     most_percent: float
     band_cm: float  # the median
-    margin_cm: float  # the widest from _STEADY on
+    margin_cm: float  # the median from _STEADY on
+    widest_cm: float
     at_fault_cm: float  # the widest in the _AFTERMATH of _FAULT, whether or not there is one
 
 
@@ -55,26 +56,26 @@ class WatchedLoop(ClosedLoop):
         super().__init__(settings)
         self._seen: list[tuple[float, Array, Array]] = []
         self._models: list[Model] = []
-        self.margins: list[tuple[float, float]] = []  # s and m
+        self._margins: list[tuple[float, float]] = []  # s and m
 
     def _learn(self, report: Report, command: Array | None) -> None:
         super()._learn(report, command)
         self._seen.append((report.stamp, report.state.copy(), self.controller.last_command.copy()))
         self._models.append(self.learner.admitted_model())
-        self.margins.append((report.stamp, self.controller.margin.size))
+        self._margins.append((report.stamp, self.controller.margin.size))
 
     def trials(self) -> list[Trial]:
         times, states, commands = map(np.array, zip(*self._seen, strict=True))
         return [trial for trial in trials_of((times, states, commands), self._models) if trial.time >= _FIRST_SECOND]
 
-    def widest_margin(self, start: float, end: float = np.inf) -> float:
-        return max(size for time, size in self.margins if start <= time < end)
+    def margins_in(self, start: float, end: float = np.inf) -> list[float]:
+        return [size for time, size in self._margins if start <= time < end]
 
 
-def measure(values: dict[str, Any]) -> tuple[list[Trial], float, float]:
+def measure(values: dict[str, Any]) -> tuple[list[Trial], list[float], float]:
     loop = WatchedLoop(make_settings(**values))
     loop.run(_DURATION)
-    return loop.trials(), loop.widest_margin(_STEADY), loop.widest_margin(_FAULT, _FAULT + _AFTERMATH)
+    return loop.trials(), loop.margins_in(_STEADY), max(loop.margins_in(_FAULT, _FAULT + _AFTERMATH))
 
 
 def run(out: Path, quick: bool) -> None:
@@ -82,9 +83,11 @@ def run(out: Path, quick: bool) -> None:
     flights = [_CASES[name] | {"seed": _FIRST_SEED + seed} for name in names for seed in range(seeds)]
     results, rows = in_parallel(measure, flights, "Flying"), []
     for index, name in enumerate(names):
-        trials, steady, at_fault = zip(*results[index * seeds : (index + 1) * seeds], strict=True)
+        trials, late, at_fault = zip(*results[index * seeds : (index + 1) * seeds], strict=True)
         pooled, shares = Coverage.of([*chain(*trials)]), [Coverage.of(each).share for each in trials]
-        figures = pooled.share, min(shares), max(shares), pooled.band, max(steady), float(np.median(at_fault))
+        steady = np.concatenate(late)
+        margins = float(np.median(steady)), float(steady.max()), float(np.median(at_fault))
+        figures = pooled.share, min(shares), max(shares), pooled.band, *margins
         rows.append(BandRow(name, *(100 * figure for figure in figures)))
     write_table(out / "band.csv", rows)
     print_table(f"The 95% band from {_FIRST_SECOND:g} to {_DURATION:g} s, over {seeds} seeds", rows, style=".1f")
