@@ -20,6 +20,7 @@ from hmpc_ros.control.references import Path
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
+from hmpc_ros.control.task_parameters import TaskParameters
 from hmpc_ros.control.touchdown import Touchdown
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
@@ -60,6 +61,7 @@ class Controller:
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
         self.margin = Margin(planner, self.guard, settings.margin)
+        self.task_parameters = TaskParameters(planner)
         self._pacer = Pacer(planner.problem, settings, self.mission, self.guard, self._history)
         self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))

@@ -23,6 +23,7 @@ from hmpc_ros.schema import validated
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.names import flattened, nested
 from hmpc_ros.settings.resolution import with_constants_read
+from hmpc_ros.settings.task import task_class
 from hmpc_ros.settings.vehicle import chosen_class
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, system_class
@@ -76,6 +77,9 @@ def _described(case: Case) -> dict[str, Any]:
     if settings.system not in BUILT_IN:
         with suppress(OSError, TypeError):
             values[_SOURCE] = _digest(inspect.getsource(system_class(settings.system)).encode())
+    if settings.task:
+        with suppress(OSError, TypeError):
+            values["task"] += f" {_digest(inspect.getsource(task_class(settings.task)).encode())}"
     return json.loads(json.dumps({"case": case.label} | values, default=str))
 
 

@@ -156,6 +156,7 @@ def _check_flyable(settings: Settings) -> None:
     if settings.safety.wait_for_arm:
         message = "safety.wait_for_arm: nothing would arm the vehicle in an experiment. Leave it out."
         raise HmpcError(message, settings=["safety.wait_for_arm"])
-    if settings.system.startswith("__main__:"):
-        message = "system: runs fly in other processes, which must import it. Move the class to a module."
-        raise HmpcError(message, settings=["system"])
+    for name in ("system", "task"):
+        if getattr(settings, name).startswith("__main__:"):
+            message = f"{name}: runs fly in other processes, which must import it. Move the class to a module."
+            raise HmpcError(message, settings=[name])

@@ -177,17 +177,19 @@ class FlightNode(Node):
     def _declare_settings(self, as_given: dict[str, Any]) -> None:
         fields = dict(declared(Settings))
         for name, value in (parameter_values(self.settings) | as_given).items():
-            if not self.has_parameter(name):  # rclpy declares use_sim_time
+            # rclpy declares use_sim_time. A task's parameters are the controller's alone, since they change.
+            if not (self.has_parameter(name) or name.startswith("task_parameters.")):
                 description = fields[name].description if name in fields else "A constant of the system."
                 descriptor = ParameterDescriptor(description=description or "", read_only=True)
-                self.declare_parameter(name, value if _is_native(value) else json.dumps(value), descriptor)
+                self.declare_parameter(name, as_parameter(value), descriptor)
 
 
-def _is_native(value: Any) -> bool:
+def as_parameter(value: Any) -> Any:
     """ROS has no nulls, no nested or mixed lists and no integers past 64 bits, so those stay text."""
     entries = value if isinstance(value, list) else [value]
     types = {type(entry) for entry in entries}
-    return types in ({bool}, {float}, {str}) or (types == {int} and max(map(abs, entries)) < 2**63)
+    is_native = types in ({bool}, {float}, {str}) or (types == {int} and max(map(abs, entries)) < 2**63)
+    return value if is_native else json.dumps(value)
 
 
 def _start_ros() -> None:

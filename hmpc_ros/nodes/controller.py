@@ -23,6 +23,7 @@ from hmpc_ros.nodes.obstacles import ObstacleInbox
 from hmpc_ros.nodes.outlook import OutlookPublisher
 from hmpc_ros.nodes.recovery import Recovery
 from hmpc_ros.nodes.signals import Signals
+from hmpc_ros.nodes.task_parameters import TaskInbox
 from hmpc_ros.settings.assembly.controller import make_controller, programme
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
@@ -43,6 +44,7 @@ class ControllerNode(FlightNode):
         if self.has_own_programme:
             mission.configure(programme(settings))
         self._recovery = Recovery(mission, settings, self.resolve_topic_name("command"), self.get_logger().info)
+        self._task = TaskInbox(self, controller.task_parameters, self._recovery)
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._obstacles, self._outlook = (
             ObstacleInbox(self, controller, self._recovery),
@@ -178,6 +180,7 @@ class ControllerNode(FlightNode):
     def _do_chores(self) -> None:
         controller, mission = self._controller, self._mission
         self._recovery.keep()
+        self._task.update()
         self._take_weights()
         self._signals.look()
         self._obstacles.update(self._believed > 0)

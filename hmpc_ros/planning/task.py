@@ -1,16 +1,19 @@
 """What users add to the problem without touching the system: cost terms and limits, with parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.errors import HmpcError
+from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.planning.costs.instant import Instant
 from hmpc_ros.schema import Section, validated
+from hmpc_ros.systems.smoothing import smooth_methods
+
+GROUP = "task_parameters"  # of settings
 
 
 class Limit(NamedTuple):
@@ -32,8 +35,14 @@ class Task:
     class Parameters(Section):
         """Numbers, and tuples of numbers."""
 
+    name: ClassVar[str] = ""  # as `task:=` spells it
+
     def __init__(self, **parameters: Any) -> None:
-        self.parameters: Any = validated(self.Parameters, parameters)
+        self.parameters: Any = checked_parameters(self.Parameters, parameters)  # those that a flight starts with
+
+    def __init_subclass__(cls) -> None:
+        cls.name = f"{cls.__module__}:{cls.__qualname__}"
+        smooth_methods(cls, ("errors", "limits"))
 
     def errors(self, now: Instant, parameters: Any) -> ca.SX | None:
         """Weighted errors, whose squares are added to the cost."""
@@ -42,6 +51,14 @@ class Task:
     def limits(self, now: Instant, parameters: Any) -> Sequence[Limit]:
         """They may use the state and the control, but no acceleration."""
         return ()
+
+
+def checked_parameters(kind: type[Section], values: Mapping[str, Any]) -> Section:
+    if unknown := next((name for name in values if name not in kind.model_fields), ""):
+        known = f"It has: {', '.join(kind.model_fields) or 'none'}.{did_you_mean(unknown, kind.model_fields)}"
+        raise HmpcError(f'The task has no parameter "{unknown}". {known}', settings=[f"{GROUP}.{unknown}"])
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in values.items()}
+    return validated(kind, plain, f"{GROUP}.")
 
 
 def flattened(parameters: Section) -> Array:

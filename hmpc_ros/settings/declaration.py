@@ -60,6 +60,10 @@ class Settings(Section):
     neighbours: Namespaces = setting(
         (), "The namespaces of vehicles to keep clear of, such as [uav1, uav2]. Its own is skipped."
     )
+    task: str = setting("", "Your own cost terms and limits: a subclass of hmpc_ros.Task, as module:Class.")
+    task_parameters: dict[str, Any] = setting(
+        {}, "Its parameters, such as task_parameters.point. They may change in flight."
+    )
     output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
     lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")

@@ -18,12 +18,14 @@ _FIELDS = dict(declared(Settings))
 _ROS_OWN = ("start_type_description_service", "qos_overrides")
 _NEAR_LEAF = 0.8  # difflib's ratio, from which a name in one of our groups is taken for a slip
 _CONSTANT_GROUPS = ("nominal", "actual")
-_GROUPS = {*_CONSTANT_GROUPS, *(name[: dot.start()] for name in _FIELDS for dot in re.finditer(r"\.", name))}
+_OPEN_GROUPS = (*_CONSTANT_GROUPS, "task_parameters")  # whose names a user's own class declares
+_GROUPS = {*_OPEN_GROUPS, *(name[: dot.start()] for name in _FIELDS for dot in re.finditer(r"\.", name))}
 # Words in their own right, though a single letter from one of our names.
 _ORDINARY = {
     *("mode", "modes", "models", "modal", "speed", "feed", "need", "date", "gate", "rates", "goals", "host", "plan"),
     *("plane", "plans", "pass", "mask", "maps", "arms", "alarm", "outputs", "inputs", "systems", "configs", "rviz2"),
     *("controllers", "namespaces", "references", "durations", "layouts", "length", "lengths", "inertial", "preference"),
+    *("tasks", "tank", "talk", "tack", "ask"),
 }
 # Without its group a name is usually anyone's, such as timeout. These are not.
 _TELLING = {"horizon", "waitforarm", "fencemin", "fencemax"}
@@ -137,6 +139,8 @@ def nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_ours(name: str, value: Any, constants: Collection[str]) -> bool:
     """Whether a name in a file that other nodes share is one of our settings, or a slip for one."""
+    if name == "task":  # a common word
+        return ":" in str(value) or not value
     if name in _FIELDS or name in constants:
         return True
     if name in _GROUPS:
@@ -144,7 +148,7 @@ def is_ours(name: str, value: Any, constants: Collection[str]) -> bool:
     (group, dot, rest), leaf = name.partition("."), name.rpartition(".")[2]
     if group in _GROUPS:
         leaves = [field.rpartition(".")[2] for field in _FIELDS]
-        return group in _CONSTANT_GROUPS or bool(get_close_matches(leaf.lower(), leaves, cutoff=_NEAR_LEAF))
+        return group in _OPEN_GROUPS or bool(get_close_matches(leaf.lower(), leaves, cutoff=_NEAR_LEAF))
     if dot and rest in constants:
         return any(_one_slip_apart(_folded(group), known) for known in _CONSTANT_GROUPS)
     slip, ours = _folded(name), {_folded(known) for known in (*_FIELDS, *constants, *_TELLING)}

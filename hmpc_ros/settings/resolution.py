@@ -15,6 +15,7 @@ from hmpc_ros.residuals.model_file import load_model
 from hmpc_ros.schema import no_such_setting, validated
 from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.settings.names import bare_constants, nested
+from hmpc_ros.settings.task import with_task_checked
 from hmpc_ros.settings.vehicle import build_vehicle, keep, network_inputs
 from hmpc_ros.systems.base import System
 
@@ -39,7 +40,7 @@ def resolved(given: Mapping[str, Any], kind: type[System]) -> Settings:
         raise
     vehicle = build_vehicle(settings, stored)
     _check_together(settings, *vehicle)
-    settings = with_constants_read(settings, kind)
+    settings = with_task_checked(with_constants_read(settings, kind), vehicle[0].system)
     keep(settings, vehicle)
     return settings
 

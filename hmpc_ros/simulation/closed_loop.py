@@ -86,6 +86,10 @@ class ClosedLoop:
             self.controller.obstacles.advance(self.plant.time)
         self.controller.obstacles.give(bodies)
 
+    def set_task_parameters(self, **values: Any) -> None:
+        """Change some of them, from the next step on."""
+        self.controller.task_parameters.change(values)
+
     def _begin(self, settings: Settings, model: Model) -> None:
         self.plant = make_plant(settings, model)
         self.estimator = Estimator(self.plant.system, settings.sim.estimator, settings.seed)

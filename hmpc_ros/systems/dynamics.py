@@ -1,6 +1,5 @@
 """The equations of motion, written once. The simulator, the planners and the learner all derive from them."""
 
-import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section, validated
 from hmpc_ros.systems.numeric import Numeric
-from hmpc_ros.systems.smoothing import smoothed
+from hmpc_ros.systems.smoothing import smooth_methods
 
 _DIFFERENTIATED = ("acceleration", "acceleration_in_wind", "kinematics", "position", "errors", "terms", "features")
 _CRUISING = 2.0 ** np.arange(0, 8, 0.5)  # the velocities that are tried, of a system that cannot be at rest
@@ -41,10 +40,7 @@ class Dynamics(ABC):
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = f"{cls.__module__}:{cls.__qualname__}"
-        if not cls.__module__.startswith("hmpc_ros."):
-            for name in _DIFFERENTIATED:
-                if inspect.isfunction(method := vars(cls).get(name)):
-                    setattr(cls, name, smoothed(method))
+        smooth_methods(cls, _DIFFERENTIATED)
 
     name: ClassVar[str]  # as `system:=` and model files spell it
 

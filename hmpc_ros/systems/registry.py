@@ -2,21 +2,18 @@
 
 import inspect
 import json
-import os
-import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import casadi as ca
 import numpy as np
 
-from hmpc_ros.errors import HmpcError, about, did_you_mean, note
+from hmpc_ros.errors import HmpcError, about, did_you_mean
 from hmpc_ros.schema import validated
 from hmpc_ros.systems.base import System
+from hmpc_ros.systems.user_code import is_class_name, user_class
 
 BUILT_IN = {
     "quadrotor": "hmpc_ros.systems.multirotor.quadrotor:Quadrotor",
@@ -32,7 +29,6 @@ DEFAULT = "quadrotor"
 _WITH_RATES = "quadrotor-rates"  # what output:=rates makes of it
 _IMPLIED = (_WITH_RATES, "identified", "identified-pendulum")  # by another setting, or by a model file
 CHOICES = ", ".join(name for name in BUILT_IN if name not in _IMPLIED) + ", or module:Class"
-_ANNOUNCED_VARIABLE = "HMPC_ANNOUNCED"  # modules that the user was told of; nodes and workers inherit it
 
 
 def flown_class(name: str, output: str) -> type[System]:
@@ -53,38 +49,15 @@ def argument_for(system: System) -> str:
 @about("system")
 def system_class(name: str) -> type[System]:
     """A built-in name, or `module:Class` for a module on the Python path or in the working directory."""
-    module_name, _, class_name = BUILT_IN.get(name, name).partition(":")
-    if not (class_name and all(part.isidentifier() for part in module_name.split("."))):
+    if name in BUILT_IN:
+        module_name, _, class_name = BUILT_IN[name].partition(":")
+        return getattr(import_module(module_name), class_name)
+    if not is_class_name(name):
         raise HmpcError(f'There is no system "{name}".{did_you_mean(name, BUILT_IN)} Use {CHOICES} for your own.')
-    if name not in BUILT_IN and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        if name not in BUILT_IN and module_name not in sys.modules:
-            _announce(name, module_name)
-        module = import_module(module_name)
-    except (Exception, SystemExit) as error:  # the user's module may raise anything
-        reason = " ".join(str(error).split())
-        raise HmpcError(
-            f'system "{name}": importing {module_name} failed ({reason}). Correct it, or put its folder on PYTHONPATH.'
-        ) from None
-    found = getattr(module, class_name, None)
-    if not (inspect.isclass(found) and issubclass(found, System)):
-        raise HmpcError(
-            f'system "{name}": {module_name} has no subclass of hmpc_ros.System called "{class_name}".'
-            f"{did_you_mean(class_name, set(vars(module)) - {class_name})}"
-        )
+    found: type[System] = user_class(name, System)
     if inspect.isabstract(found):
         raise HmpcError(f'system "{name}" lacks a method. Write {" and ".join(sorted(found.__abstractmethods__))}.')
     return found
-
-
-def _announce(name: str, module_name: str) -> None:
-    """The name may come from somebody else's config. Looking up the top package alone runs nothing."""
-    announced = os.environ.get(_ANNOUNCED_VARIABLE, "").split()
-    if module_name not in announced and (spec := find_spec(module_name.partition(".")[0])):
-        place = next(iter(spec.submodule_search_locations or ()), spec.origin)
-        note(f"system {name}: importing {module_name} from {place}, which runs its code.")
-        os.environ[_ANNOUNCED_VARIABLE] = " ".join([*announced, module_name])
 
 
 def make_system(kind: type[System], constants: Mapping[str, Any], prefix: str = "") -> System:

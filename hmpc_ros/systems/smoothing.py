@@ -4,7 +4,8 @@ The chain rule meets 0 × ∞ there, and one NaN stops a planner. So each root a
 millionth.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass, replace
 from functools import wraps
 from typing import Any
@@ -12,6 +13,14 @@ from typing import Any
 import casadi as ca
 
 _ROUNDING = 1e-6
+
+
+def smooth_methods(kind: type, names: Iterable[str]) -> None:
+    """Those that a user's class has written itself. Ours round off what they need to."""
+    if not kind.__module__.startswith("hmpc_ros."):
+        for name in names:
+            if inspect.isfunction(method := vars(kind).get(name)):
+                setattr(kind, name, smoothed(method))
 
 
 def smoothed(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,6 +36,7 @@ def smoothed(method: Callable[..., Any]) -> Callable[..., Any]:
 
         _each_expression([*arguments, *named.values()], note)
         result = method(*arguments, **named)
+        result = list(result) if isinstance(result, Iterator) else result
         return _each_expression(result, lambda expression: _rounded(expression, done))
 
     return smooth

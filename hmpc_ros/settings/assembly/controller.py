@@ -9,6 +9,7 @@ from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.settings import Settings
+from hmpc_ros.settings.task import make_task
 from hmpc_ros.settings.vehicle import network_inputs
 
 _CLEAR = 0.05  # m above the simulated ground
@@ -19,7 +20,9 @@ def make_controller(settings: Settings, model: Model, planner: Planner | None = 
     """Its mission has no programme yet."""
     if planner is None:
         inputs = network_inputs(settings, model)
-        problem = _problem(model.system, settings.planner, settings.cost, 1 / settings.rate, inputs)
+        problem = _problem(
+            model.system, settings.planner, settings.cost, 1 / settings.rate, inputs, make_task(settings)
+        )
         planner = make_planner(settings.controller, problem, settings.seed)
     controller = Controller(planner, model, settings.safety, _start(settings, model))
     controller.obstacles.give(Bodies.of(settings.obstacles))
