@@ -62,7 +62,7 @@ class Controller:
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
         self.margin = Margin(planner, self.guard, settings.margin)
         self.task_parameters = TaskParameters(planner)
-        self._pacer = Pacer(planner.problem, settings, self.mission, self.guard, self._history)
+        self._pacer = Pacer(planner, settings, self.mission, self.guard, self._history)
         self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)

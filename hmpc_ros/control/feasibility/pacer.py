@@ -9,12 +9,13 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.course import Course
 from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.feasibility.rounding import lengths
-from hmpc_ros.control.feasibility.timing import quickest
+from hmpc_ros.control.feasibility.timing import quickest, within_margins
 from hmpc_ros.control.mission import Mission, Mode
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.references import Reference, Trajectory
 from hmpc_ros.control.safety import SafetySettings
-from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.interface import Planner
+from hmpc_ros.planning.limits.surroundings import SPEED, TILT
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.goals import ACCELERATION, POSITION, VELOCITY
 from hmpc_ros.systems.history import History
@@ -31,11 +32,11 @@ class Pacer:
     """It also keeps the goal's envelope up with the learned model."""
 
     def __init__(
-        self, problem: Problem, safety: SafetySettings, mission: Mission, guard: ModelGuard, history: History
+        self, planner: Planner, safety: SafetySettings, mission: Mission, guard: ModelGuard, history: History
     ) -> None:
-        self._problem, self._safety, self._mission = problem, safety, mission
-        self._guard, self._history = guard, history
-        system = problem.system
+        self._problem, self._safety, self._mission = planner.problem, safety, mission
+        self._guard, self._history, self._margins = guard, history, planner.surroundings.margins[-1]
+        system = planner.problem.system
         state, _ = system.symbols()
         self._velocity = Numeric([state], [system.path_motion(state, ca.SX.zeros(len(system.velocities)))[0]])
         self._model: Model | None = None
@@ -69,7 +70,8 @@ class Pacer:
             points[1] = points[0]
         if not system.airframe or 2 not in system.airframe.turning_axes:
             headings[:] = heading
-        return Trajectory(quickest(points, mission.goal.envelope, start[1], start[2], headings), times[-1])
+        envelope = within_margins(mission.goal.envelope, self._margins[SPEED], self._margins[TILT])
+        return Trajectory(quickest(points, envelope, start[1], start[2], headings), times[-1])
 
     def _motion(self, times: Array, states: Array, position: Array) -> Array:
         """Position, velocity and acceleration. The path's own have no noise, and leave its errors to be corrected."""

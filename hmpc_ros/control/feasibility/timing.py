@@ -15,6 +15,7 @@ from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.feasibility.rounding import Nodes, lengths, rounded
 from hmpc_ros.control.references import MAX_POINTS, Waypoints
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.limits.state import MAX_MARGIN
 
 SPACING = 0.05  # s between the samples of the result
 # The shares of each limit that a path takes. The rest is the controller's, for errors and gusts.
@@ -66,6 +67,14 @@ def quickest(
         (positions[2:] - positions[:-2]) / (2 * SPACING),
         np.diff(positions, 2, axis=0) / SPACING**2,
         turned[1:-1],
+    )
+
+
+def within_margins(envelope: Envelope, speed: float, tilt: float) -> Envelope:
+    """For `quickest`, where the planner's margins in m/s and rad are wider than the reserve that a path leaves."""
+    return envelope._replace(
+        speed=min(envelope.speed, max(envelope.speed - speed, (1 - MAX_MARGIN) * envelope.speed) / _SPEED_SHARE),
+        tilt=min(envelope.tilt, max(envelope.tilt - tilt, (1 - MAX_MARGIN) * envelope.tilt) / _TILT_SHARE),
     )
 
 
