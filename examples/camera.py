@@ -40,7 +40,7 @@ def widest_angle(**settings):
     """In degrees, while the vehicle dashes one way and the point walks the other."""
     loop = hmpc_ros.ClosedLoop(hmpc_ros.make_settings(goal=[-1, -4, 1], residual="sparse", **settings))
     angles = []
-    for _ in range(500):
+    for _ in range(400):
         phase = 0.3 * loop.plant.time
         point = np.array([4 * math.cos(phase), 4 * math.sin(phase), 1])
         if settings.get("task"):

@@ -20,7 +20,7 @@ class Rail(hmpc_ros.Task):
 
 if __name__ == "__main__":
     for label, task in (("Without the task", ""), ("With it", Rail.name)):
-        settings = hmpc_ros.make_settings(system="pendulum1", task=task, goal=[0, 0, 0], residual="sparse", duration=8)
+        settings = hmpc_ros.make_settings(system="pendulum1", task=task, goal=[0, 0, 0], residual="sparse", duration=5)
         flight = hmpc_ros.fly(settings)
         reach, lean = np.abs(flight.positions[:, 0]).max(), np.degrees(np.arccos(-np.cos(flight.states[-1, 1])))
         print(f"{label}, the cart goes {reach:.2f} m out as it swings up, and ends {lean:.0f}° from upright.")

@@ -11,10 +11,12 @@ import hmpc_ros
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The numbers that an example prints, and how near they must be.
 EXPECTED = {
+    "camera.py": (r"(?s)up to [7-9]\d\.\d°.*up to (\S+)°", 24, 1.5),  # the limit is 25°
     "car.py": (r"stopped (\S+) cm", 0, 1),
     "closed_loop.py": (r"weighs (\S+) kg", 1.5, 0.03),
     "experiment.py": (r"sparse: the episodes end \[\S+ +([\d.]+)", 0, 0.005),
     "fly.py": (r"sparse: (\S+) cm", 0, 3),
+    "rail.py": (r"(?s)goes 0\.[6-9]\d m.*goes (\S+) m .* ends 0°", 0.38, 0.025),  # the rail ends at 0.4 m
 }
 
 

@@ -156,13 +156,14 @@ class Controller:
             self._compensator.clear()
         if not mission.is_idle:
             self.margin.review(time, self._compensator.lead, mission.is_airborne and self.freedom.is_free)
+        if self._pacer.review(time):
+            path = mission.path or path
         self._sample(path, time + self._period + self._compensator.lead)
         wanted = self._aim if path is mission.reference else mission.reference.at(np.array([time]))[0, POSITION]
         self.setpoint = np.where(self.system.free_axes, wanted, screen.position)
         self.error = math.dist(screen.position, self.setpoint)
         self._nudge(path)
         self._lookout.review(time)
-        self._pacer.review(time)
         self.warner.review(time, screen.position, self.guard.model)
 
     def offer(self, model: Model) -> str | None:

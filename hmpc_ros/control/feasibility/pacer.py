@@ -42,16 +42,27 @@ class Pacer:
         self._model: Model | None = None
         self._renewed = -math.inf
         mission.goal.pace = self._paced
-        self.review(-_RENEWAL)
+        self._has_margins = False
+        self._renew(-_RENEWAL)
 
-    def review(self, time: float) -> None:
+    def review(self, time: float) -> bool:
+        """After the margins are written. Returns whether the goal has changed."""
+        self._renew(time)
+        if self._has_margins:
+            return False
+        self._has_margins, goal = True, self._mission.goal
+        if is_course := isinstance(goal.reference, Course):
+            goal.renew(time)
+        return is_course
+
+    def _renew(self, time: float) -> None:
         if abs(time - self._renewed) >= _RENEWAL and (model := self._guard.model) is not self._model:
             self._model, self._renewed = model, time
             self._mission.goal.envelope = Envelope.of(self._problem, self._safety, model)
 
     def _paced(self, course: Course) -> Reference:
         mission, system = self._mission, self._problem.system
-        if not len(self._history):
+        if not (len(self._history) and self._has_margins):
             return course
         times, states, _ = self._history.since(self._history.since(math.inf)[0][0] - _BASELINE)
         position = system.locate(states[-1])

@@ -9,7 +9,9 @@ from hmpc_ros.control.course import Course
 from hmpc_ros.control.feasibility.check import Check, sample_times
 from hmpc_ros.control.goal import Goal, Source
 from hmpc_ros.control.references import Reference
+from hmpc_ros.control.routing.navigator import is_place
 from hmpc_ros.control.streaming import MovingPoint
+from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES
 from hmpc_ros.planning.limits.surroundings import Surroundings
 from hmpc_ros.residuals.model import Model
 
@@ -60,7 +62,8 @@ class Warner:
 
     def _examine(self, reference: Reference, time: float, position: Sequence[float], model: Model) -> Iterator[None]:
         goal = self._goal
-        self._check = check = Check(goal.envelope, model, self._surroundings.obstacles, self._radius)
+        obstacles = NO_OBSTACLES if is_place(reference) else self._surroundings.obstacles  # the navigator tells of those
+        self._check = check = Check(goal.envelope, model, obstacles, self._radius)
         if len(reference.points) == 1:
             self._subject = "streamed point" if isinstance(reference, MovingPoint) else "target", None
         else:

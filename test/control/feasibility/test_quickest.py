@@ -74,7 +74,7 @@ def test_a_course_that_comes_in_mid_flight_is_flown_through(output):
     loop = loop_of(Target([-6, 0, 1]), output=output)
     loop.run(0.8)
     loop.controller.mission.follow(Course(SQUARE[1:]))
-    flight = loop.run(7)
+    flight = loop.run(5.5)
     assert flight.errors.max() < 0.15
     assert misses(flight.positions, SQUARE[1:]).max() < 0.1
 
@@ -113,9 +113,9 @@ def test_a_bad_course_is_refused(points, headings, complaint):
         Course(points, headings)
 
 
-def test_a_course_that_would_take_hours_is_refused_and_the_old_goal_stays():
-    loop = loop_of(goal=[0, 0, 1], **{"cost.max_speed": 0.5})
+def test_a_course_that_would_take_an_hour_is_refused_and_the_old_goal_stays():
+    loop = loop_of(goal=[0, 0, 1])
     loop.run(0.1)
     with pytest.raises(HmpcError, match="in pieces"):
-        loop.controller.mission.follow(Course([[5000, 0, 1]]))
+        loop.controller.mission.follow(Course([[9000, 0, 1], [-9000, 0, 1]]))
     assert loop.controller.mission.reference.points == pytest.approx(np.array([[0, 0, 1]]))

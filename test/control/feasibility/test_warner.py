@@ -4,6 +4,14 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Trajectory, Waypoints, make_settings
+from hmpc_ros.control.feasibility.envelope import Envelope
+from hmpc_ros.control.feasibility.warner import Warner
+from hmpc_ros.control.goal import Goal, Source
+from hmpc_ros.control.obstacles.bodies import Bodies
+from hmpc_ros.planning.limits.surroundings import Surroundings
+from hmpc_ros.planning.problem import Problem
+from hmpc_ros.settings.assembly.controller import programme
+from hmpc_ros.settings.vehicle import first_model
 
 PILLAR = {"shape": "cylinder", "position": [5, 0.6, 1], "radius": 0.5, "height": 4, "name": "pillar"}
 
@@ -12,6 +20,22 @@ def listening(reference=None, settings=None):
     loop, said = ClosedLoop(make_settings({"mismatch": "none", "residual": "none", **(settings or {})}), reference), []
     loop.warn = said.append
     return loop, said
+
+
+def warned(reference, values):
+    """Without a flight, whose planner would have to be compiled for each of these settings."""
+    settings = make_settings(values)
+    model, surroundings = first_model(settings), Surroundings(1)
+    surroundings.obstacles, goal = Bodies.of(settings.obstacles).as_obstacles(0.0), Goal(model.system, settings.safety)
+    goal.envelope = Envelope.of(Problem(model.system, settings.planner, settings.cost, 0.01, ()), settings.safety)
+    goal.programme = programme(settings)
+    goal.start_programme((0, 0, 1), 0.0, 0.0)
+    if reference:
+        goal.replace(reference, Source.USER)
+    warner = Warner(goal, surroundings, settings.safety.radius)
+    for step in range(30):
+        warner.review(step / 100, (0, 0, 1), model)
+    return warner
 
 
 def line(speed, duration=10.0, height=lambda times: 1 + 0 * times):
@@ -24,7 +48,7 @@ def numbers(text):
 
 
 def test_a_circle_that_is_too_fast_is_told_of_once_with_what_it_needs():
-    loop, said = listening(settings={"reference": "circle", "pattern.speed": 12, "pattern.size": 4, "rate": 50})
+    loop, said = listening(settings={"reference": "circle", "pattern.speed": 12, "pattern.size": 4})
     loop.run(0.6)
     loop.plant.time += 20  # to the next piece
     loop.run(3.2)
@@ -50,7 +74,8 @@ def test_gates_that_need_8_g_are_flown_with_a_warning():
     ("reference", "settings", "expected"),
     [
         (line(1), {"obstacles": [PILLAR]}, r"within 0.10 m of the obstacle pillar.*\(5.00, 0.00, 1.00\) m, 5.00 s"),
-        (Target([5, 0.5, 1]), {"obstacles": [PILLAR]}, "target enters the obstacle pillar"),
+        (line(1), {"obstacles": [{**PILLAR, "radius": 0.8}]}, "trajectory enters the obstacle pillar"),
+        (Target([1, 0, 0.05]), {}, "target goes down to 0.05 m"),
         (line(1, 10, lambda times: 0.05 + (times - 4) ** 2 / 16), {}, r"down to 0.05 m.*\(4.00, 0.00, 0.05\) m"),
         (line(5), {"nominal.drag": 1.3, "cost.max_tilt": 90}, r"needs 3.46 g"),
         (line(7), {"system": "examples.car:Car"}, "needs 7.0 m/s"),
@@ -59,11 +84,10 @@ def test_gates_that_need_8_g_are_flown_with_a_warning():
     ],
 )
 def test_each_kind_of_fault_is_named_with_its_place_and_time(reference, settings, expected):
-    loop, said = listening(reference, settings)
-    loop.run(0.15)
-    (text,) = said
+    warner = warned(reference, settings)
+    (text,) = warner.warnings
     assert re.search(expected, text)
-    assert loop.controller.warner.trouble[4:] in text
+    assert warner.trouble[4:] in text
 
 
 @pytest.mark.parametrize(
@@ -77,20 +101,17 @@ def test_each_kind_of_fault_is_named_with_its_place_and_time(reference, settings
     ],
 )
 def test_what_can_be_flown_gets_no_warning(reference, settings):
-    loop, said = listening(reference, settings)
-    loop.run(0.3)
-    assert not said
+    assert not warned(reference, settings).warnings
 
 
 def test_a_payload_that_is_learned_in_flight_is_found_to_leave_too_little_thrust():
-    times = np.arange(0, 14, 0.02)
-    phase = np.clip(times - 10, 0, None) * np.pi
-    bounce = Trajectory(Waypoints(times, np.column_stack([0 * times, 0 * times, 1.55 - 0.55 * np.cos(phase)])))
-    loop, said = listening(bounce, {"nominal.command_max": 4.2, "actual.mass": 1.3, "residual": "sparse"})
+    leap = line(0, 10.25, lambda times: 1 + 9 * np.clip(times - 10, 0, None) ** 2)  # at 18 m/s², which is 2.83 g
+    loop, said = listening(leap, {"actual.mass": 1.3, "residual": "sparse"})
     loop.run(0.3)
     assert not said
-    loop.run(5)
+    loop.run(2.3)
     assert "by the learned model" in said[0]
+    assert numbers(said[0])[:2] == pytest.approx([2.83, 32 / 1.3 / 9.81], abs=0.15)
 
 
 def test_a_stream_is_told_of_once_and_a_later_goal_again():
