@@ -11,7 +11,7 @@ from hmpc_ros.systems.registry import system_class
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-RUNNABLE = ("tutorial/first-flight.md", "tutorial/own-system.md", "how-to/view.md")
+RUNNABLE = ("tutorial/first-flight.md", "tutorial/own-system.md", "how-to/view.md", "how-to/limits.md")
 
 
 def prose(page):

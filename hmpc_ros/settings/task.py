@@ -95,9 +95,6 @@ def _check(problem: Problem, settings: Settings) -> None:
     if ca.Function("rows", symbols, [rows], {"allow_free": True}).has_free():
         raise HmpcError("it makes symbols of its own. Declare them in Parameters.")
     _ = problem.limits  # which refuses what no planner could keep
-    for name, symbol in vars(parameters).items():
-        if not ca.depends_on(rows, symbol):
-            note(f"task {task.name}: {name} changes nothing in flight. Read it from the argument, not self.parameters.")
 
     is_simulated, setpoint = settings.plant == "sim", np.zeros(GIVEN_SIZE)
     state = settings.sim.first_state(system) if is_simulated else system.steady_state(settings.sim.start)
@@ -113,6 +110,9 @@ def _check(problem: Problem, settings: Settings) -> None:
             if is_simulated:
                 raise HmpcError(f"{message} Keep each divisor, root and logarithm away from zero.")
             note(f"task {task.name}: {message}")
+    for name, symbol in vars(parameters).items():
+        if not ca.depends_on(rows, symbol):
+            note(f"task {task.name}: {name} changes nothing in flight. Read it from the argument, not self.parameters.")
 
 
 def _parts(errors: object, limits: object) -> list[tuple[str, ca.SX]]:

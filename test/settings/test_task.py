@@ -6,6 +6,7 @@ import pytest
 
 from examples.rail import Rail
 from hmpc_ros import ClosedLoop, HmpcError, Limit, Target, Task, make_settings
+from hmpc_ros.errors import note
 
 RAIL = {"system": "pendulum1", "task": Rail.name, "residual": "sparse"}
 
@@ -78,6 +79,7 @@ def test_a_mistake_in_its_expressions_is_named_before_the_flight(monkeypatch, me
 
 
 def test_parameters_are_read_from_text_and_one_that_changes_nothing_is_noted(monkeypatch, capsys):
+    note.cache_clear()
     settings = make_settings({"task": Written.name, "task_parameters.places": "[1, 2, 3]"})
     assert settings.task_parameters == {"width": 1.0, "places": [1.0, 2.0, 3.0]}
     assert not capsys.readouterr().err

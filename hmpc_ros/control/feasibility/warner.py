@@ -62,7 +62,9 @@ class Warner:
 
     def _examine(self, reference: Reference, time: float, position: Sequence[float], model: Model) -> Iterator[None]:
         goal = self._goal
-        obstacles = NO_OBSTACLES if is_place(reference) else self._surroundings.obstacles  # the navigator tells of those
+        obstacles = (
+            NO_OBSTACLES if is_place(reference) else self._surroundings.obstacles
+        )  # the navigator tells of those
         self._check = check = Check(goal.envelope, model, obstacles, self._radius)
         if len(reference.points) == 1:
             self._subject = "streamed point" if isinstance(reference, MovingPoint) else "target", None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, Course, HmpcError, Target, Trajectory, make_settings
+from hmpc_ros.benchmarks.accuracy.course import least_time
 from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.feasibility.timing import quickest
 from hmpc_ros.control.journal import Journal, read_entry
@@ -119,3 +120,8 @@ def test_a_course_that_would_take_an_hour_is_refused_and_the_old_goal_stays():
     with pytest.raises(HmpcError, match="in pieces"):
         loop.controller.mission.follow(Course([[9000, 0, 1], [-9000, 0, 1]]))
     assert loop.controller.mission.reference.points == pytest.approx(np.array([[0, 0, 1]]))
+
+
+def test_a_dash_takes_at_most_half_as_long_again_as_the_whole_rigid_bodys_optimum():
+    points = np.array([[0, 0, 1], [5, 3, 2.0]])
+    assert 1 < quickest(points, AGILE).times[-1] / least_time(points, AGILE, steps=12) < 1.5
