@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -40,7 +41,7 @@ def task_class(name: str) -> type[Task]:
 
 def make_task(settings: Settings) -> Task:
     with about("task"):
-        kind = task_class(settings.task)
+        kind: Any = task_class(settings.task)
     if settings.task_parameters and not settings.task:
         raise HmpcError(f"{GROUP} are given, but no task. Add task:=module:Class.", settings=[GROUP])
     parameters = checked_parameters(kind.Parameters, settings.task_parameters)

@@ -197,7 +197,8 @@ def _flown(
     for lead in (min(swinging, distance / 2), min(1.5 * swinging, 2 * stopping), 0.0):
         corner = (points[0] + max(lead or stopping, _SAME) * way).clip(*box)
         corners = np.vstack([points[0], corner, points[1:]])
-        nodes = rounded(corners, width, run_up, box, min(max(lead, _TINY), float(lengths(corner - points[0])) + _TINY))
+        blend = float(min(lead, math.dist(corner, points[0]))) + _TINY
+        nodes = rounded(corners, width, run_up, box, blend)
         nodes = nodes._replace(at_points=np.delete(nodes.at_points, 1))
         turned = _headings(nodes, headings)
         speeds, overrun = _speeds(nodes, turned, speed, envelope)
