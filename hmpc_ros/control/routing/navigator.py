@@ -24,6 +24,7 @@ from hmpc_ros.systems.goals import POSITION
 
 _SLICE, _LONGEST_PERIOD = 0.2, 0.05  # of each period that routing may take; s
 _WATCH, _PACING, _RETRY = 0.2, 0.1, 1.0  # s between looks at the way, changes of pace, and searches that fail
+_STREAM = 0.03  # s between looks, for targets that keep coming
 _ROOM, _BEYOND_MARGIN = 0.35, 0.15  # m that a route would like beyond the radius; and at least beyond the margin
 _MOVED = 0.01  # m
 _ELSEWHERE = 0.25  # of its distance. A target that has moved less is first approached as it was.
@@ -55,7 +56,7 @@ class Navigator:
         self._headway = self._now  # when and where it last made any
         self._hindered = math.inf  # s, since when
         self._hindrance = ""
-        self._is_joining = self._is_leaving_ground = False
+        self._is_joining = self._is_leaving_ground = self._is_new = False
         self._site: Array | None = None  # m, to which a landing is diverted
         self._diversions, self._diverted, self._onto = 0, -math.inf, -math.inf  # how many; s; m
 
@@ -120,9 +121,10 @@ class Navigator:
         if journey := self._journey:
             journey.now, journey.envelope = self._now, legs.gentled(envelope)
         allowance = _SLICE * min(now.elapsed, last.elapsed, _LONGEST_PERIOD) or CALL
-        if self._watching is None and abs(now.time - self._watched) >= _WATCH:
-            self._watched, self._watching = now.time, self._watch()
-        if journey and self._pacing is None and abs(now.time - self._paced) >= _PACING:
+        if self._watching is None and abs(now.time - self._watched) >= (_STREAM if self._is_new else _WATCH):
+            self._watched, self._watching, self._is_new = now.time, self._watch(), False
+        is_overdue = self._watching and abs(now.time - self._watched) > _WATCH  # a crowd must not crowd it out
+        if journey and not (self._pacing or is_overdue) and abs(now.time - self._paced) >= _PACING:
             self._paced, self._pacing = now.time, self._pace(journey)
         if self._pacing:
             self._pacing = self._pacing if advance(self._pacing, allowance) else None
@@ -152,8 +154,7 @@ class Navigator:
     def _take(self, reference: Reference) -> None:
         old, self._reference = self._reference, reference
         if old is not None and is_place(old) and is_place(reference):
-            if math.dist(old.points[0], reference.points[0]) > _MOVED:
-                self._watched = -math.inf
+            self._is_new |= math.dist(old.points[0], reference.points[0]) > _MOVED
         elif old is None or type(old) is not type(reference) or isinstance(reference, Descent):
             hindrance = self._hindrance if isinstance(old, Descent) and isinstance(reference, Descent) else ""
             self._drop()

@@ -5,7 +5,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Trajectory, Waypoints, make_settings
 from hmpc_ros.control.mission import Mode
-from hmpc_ros.control.routing.route import Route
+from hmpc_ros.control.routing.route import Route, Swerve
 
 QUICK = {"residual": "none", "mismatch": "none", "rate": 50}
 FENCED = {"safety.fence_min": [-1, -1.5, -1], "safety.fence_max": [5, 1.5, 2]}
@@ -93,6 +93,19 @@ def test_a_route_gives_way_to_what_crosses_it():
     assert (min(gaps) > RADIUS + 0.2, aim[0] > 7) == (True, True)
 
 
+def test_a_route_swerves_round_what_comes_along_it_and_not_into_the_wall_beside_it():
+    oncoming = {"shape": "cylinder", "position": [11, 0, 0], "radius": 0.3, "height": 20, "velocity": [-2, 0, 0]}
+    obstacles = [box("hurdle", [1, 0, 0], [0.1, 9, 1.8]), box("wall", [5, 0.8, 0], [20, 0.2, 20]), oncoming]
+    loop = loop_of(obstacles, {"goal": [9, 0, 1], "cost.max_speed": 2})
+    aims = []
+    for _ in range(50):
+        loop.run(0.1)
+        aims.append(loop.controller.mission.path.at(np.array([loop.plant.time]))[0, :2])
+    x, y = np.transpose(aims)
+    assert np.hypot(x - 11 + 0.2 * np.arange(1, 51), y).min() - 0.3 > RADIUS + 0.2
+    assert (y.max() < 0.2, x[-1] > 3) == (True, True)
+
+
 def test_a_trajectory_is_not_rerouted_and_its_sender_is_told():
     loop = loop_of(door(0.1), {})
     loop.controller.mission.follow(Trajectory(Waypoints(np.array([0, 2.0]), np.array([[0, 0, 1.0], [3, 0, 1]]))))
@@ -129,8 +142,9 @@ def test_a_take_off_stays_under_a_roof_and_is_refused_under_a_low_one():
     assert (loop.controller.mission.mode, flight.positions[-1, 2]) == (Mode.FLYING, pytest.approx(0.55, abs=0.05))
 
 
-def test_a_slowed_route_s_rates_are_those_of_its_positions():
+def test_a_slowed_and_swerving_route_s_rates_are_those_of_its_positions():
     route = Route(Waypoints(np.array([0, 2, 4.0]), np.array([[0, 0, 0], [3, 1, 0], [4, 5, 1.0]])), 10.0, braking=3.0)
+    route.swerves.append(Swerve(np.array([0, 1, 0.5]), 11.0, 0.8, 0.2))
     route.halt(11.0, free=9.0, patience=0.5)
     times = np.array([11.2, 11.7, 11.9, 14.0])
     rates = (route.at(times + 1e-6) - route.at(times - 1e-6)) / 2e-6
