@@ -29,6 +29,7 @@ _BENEFIT_OF_DOUBT = 1.0  # s after lift-off, in which the vehicle has yet to sho
 _UNDOUBTED = 1.2  # s after which a vehicle is taken to have flown, if nothing has said otherwise
 _OVERSPEED = 1.25  # times safety.landing_speed, up to which an impact is the landing that was asked for
 _MAX_TAKEOFF_TILT = math.radians(30)
+_DESCENT_SHARE = 0.7  # of cost.max_speed. To fall behind a faster descent would look like a contact.
 _LEAST_CLIMB = 0.1  # m under an obstacle, without which a take-off is refused
 
 Start = Literal["unknown", "airborne", "groundless"]  # what is known beforehand. Only a simulation is not unknown.
@@ -472,7 +473,8 @@ class Mission:
         place, velocity = now.position + ahead, now.velocity
         if self._settings.is_outside(place.tolist()):  # then it brakes as hard as it can
             place, velocity = np.array(now.position), (0.0, 0.0, 0.0)
-        self.goal.replace(Descent(place, now.heading, self._settings.landing_speed, now.time, velocity), Source.SAFETY)
+        speed = min(self._settings.landing_speed, _DESCENT_SHARE * self.goal.envelope.speed)
+        self.goal.replace(Descent(place, now.heading, speed, now.time, velocity), Source.SAFETY)
         self._approach.wait_at(None)
         self._sinking = Sinking()
         self._since.clear()

@@ -350,3 +350,14 @@ def test_the_fastest_landing_is_no_crash():
     loop.controller.mission.land("a test")
     loop.run(3)
     assert (loop.controller.mission.reason, loop.plant.impact > 2.5) == ("landed", True)
+
+
+def test_a_landing_keeps_to_the_speed_limit_and_does_not_end_in_the_air():
+    values = {"reference": "hold", "residual": "none", "rate": 50, "cost.max_speed": 0.3, "safety.landing_speed": 1.5}
+    loop = ClosedLoop(make_settings(values | {"mismatch": "none", "sim.start": [0, 0, 0.8]}))
+    loop.run(0.1)
+    loop.controller.mission.land("asked")
+    while not loop.controller.mission.is_off and loop.plant.time < 12:
+        loop.run(0.1)
+    loop.run(0.5)
+    assert (loop.controller.mission.reason, 0 < loop.plant.impact < 0.35) == ("landed", True)
