@@ -27,7 +27,7 @@ def sampled(rollouts, state, setpoints, model, count=21):
     horizon, system = rollouts.problem.settings.horizon, rollouts.problem.system
     states, controls = np.tile(state, (horizon + 1, 1)), np.tile(system.rest_control(), (horizon, 1))
     rollouts.load(model)
-    setpoints = np.pad(setpoints, [(0, 0), (0, rollouts.node_size - SETPOINT_SIZE)])  # no limit has a price
+    setpoints = np.pad(setpoints, [(0, 0), (0, rollouts.node_size - SETPOINT_SIZE)])  # no limit has a weight
     shape = shape_along(rollouts, states, controls, setpoints)
     random = np.random.default_rng(0)
     rollouts.follow(Course(state, setpoints, states, controls, random.normal(0, 0.02, shape.gains.shape)))

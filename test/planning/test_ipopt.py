@@ -39,9 +39,9 @@ def test_the_plan_obeys_the_model_and_no_nearby_plan_is_cheaper(hidden):
 
 
 def test_new_weights_change_the_plan_without_a_new_solver(monkeypatch):
-    built, build = [], Program.solver
+    built, build = [], Program.solvers
     monkeypatch.setattr(
-        Program, "solver", lambda self, sizes, options: built.append(sizes) or build(self, sizes, options)
+        Program, "solvers", lambda self, sizes, options: built.append(sizes) or build(self, sizes, options)
     )
     case = make_case("planar", ipopt=CONVERGED)
     planner, networks = Ipopt(case.problem), [random_network(case.problem, (8,), seed) for seed in (1, 2)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.noise_shape import NoiseShape, shape_along
+from hmpc_ros.planning.cem.penalty import Penalty
 from hmpc_ros.planning.cem.rollouts import Course, Rollouts
 from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.planning.native.kernel_walls import quickest_walls
@@ -27,6 +28,7 @@ class Cem(Planner):
         super().__init__(problem)
         self.rollouts, self._settings = rollouts, problem.settings.cem
         self.walls = quickest_walls(problem, self.surroundings)
+        self._penalty = Penalty(problem, rollouts.limits, self.walls)
         self._random = np.random.default_rng(seed)
         settings, (horizon, width) = self._settings, self.controls.shape
         self.offsets = np.zeros((horizon, width, settings.samples), np.float32)
@@ -52,6 +54,7 @@ class Cem(Planner):
     def _restart(self, state: Array) -> None:
         super()._restart(state)
         self._carried[:] = 0
+        self._penalty.reset()
         self.deviation = _FIRST_DEVIATION
 
     def _shift(self, elapsed: float) -> None:
@@ -64,7 +67,7 @@ class Cem(Planner):
         with np.errstate(all="ignore"):  # a sample that blows up just loses
             self._shift(elapsed)
             path = np.vstack([state, self.states[1:]])
-            setpoints = self.rollouts.limits.values(path, self._given(setpoints), self._numbers, self.walls)
+            setpoints = self._penalty.values(path, self.controls, self._given(setpoints), self._numbers)
             try:
                 shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
             except np.linalg.LinAlgError:
@@ -75,6 +78,7 @@ class Cem(Planner):
                 self._move(self._elites())
                 if not np.isfinite(self.cost):
                     return Outcome.FAILED
+            self._penalty.update(self.states, self.controls, setpoints, self._numbers)
         self.states[0] = state
         return Outcome.SOLVED
 

@@ -14,15 +14,12 @@ from hmpc_ros.systems.goals import excess
 from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
-_STIFFNESS = 1.0  # a limit's weight on its squared excess, in units of its price over its scale
-_ROUNDING = 1e-3  # of a limit's scale
-
 
 class Course(NamedTuple):
     """What all samples share. A sample's control is  controls[k] + gains[k] (state − states[k]) + its offset[k]."""
 
     start: Array  # (state size,)
-    setpoints: Array  # (horizon + 1, node size): the rows of `PackedLimits.values`, which begin with the setpoint
+    setpoints: Array  # (horizon + 1, node size): the rows of `Penalty.values`, which begin with the setpoint
     states: Array  # (horizon + 1, state size)
     controls: Array  # (horizon, control size)
     gains: Array  # (horizon, control size, state size)
@@ -37,8 +34,7 @@ class Rollouts(ABC):
         output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
         self._numbers = problem.first_numbers
         of_state, of_effort = problem.errors(state, control, acceleration, limits.given, problem.tunable)
-        passed = excess(ca.vertcat(limits.excesses(_ROUNDING), ca.mmax(limits.beyond_walls)), 0)
-        errors = ca.vertcat(ca.sqrt(_STIFFNESS * limits.prices / limits.scales) * passed, of_state), of_effort
+        errors = ca.vertcat(limits.prices * excess(limits.excess, 0), of_state), of_effort
         node = {"state": state, "control": control}
         self.expressions = {
             "features": (node, problem.features(state, control)),

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Outcome, Planner
-from hmpc_ros.planning.ipopt.program import Program
+from hmpc_ros.planning.ipopt.program import SLACK_COST, Program, Solvers
 from hmpc_ros.planning.limits.packed import TIGHTEST
 from hmpc_ros.planning.native.kernel_walls import quickest_walls
 from hmpc_ros.planning.problem import Problem
@@ -15,6 +14,7 @@ from hmpc_ros.residuals.model import Model
 
 _MAX_REACH = 1e4  # a plan whose states lie further than this from the first has diverged
 _ITERATION_TIME = 0.004  # s, roughly. Counting iterations, and not reading a clock, keeps flights repeatable.
+_NEAR = 0.01  # of a limit's scale
 _BROKEN = ("Invalid_Number_Detected", "Diverging_Iterates")
 # The linear systems are small and banded, and preparing them would cost more than solving them.
 BANDED = {
@@ -28,12 +28,12 @@ BANDED = {
 
 
 class Ipopt(Planner):
-    """Keeps one solver for each shape of network that it has met. New weights only change its parameters."""
+    """Keeps solvers for each shape of network that it has met. New weights only change their parameters."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._program = Program(problem)
-        self._solvers: dict[tuple[int, ...], ca.Function] = {}
+        self._built: dict[tuple[int, ...], Solvers] = {}
         self._width = width = self.controls.shape[1]
         self._low = np.full((len(self.states), width + self.states.shape[1]), -np.inf)
         self._high = -self._low
@@ -41,47 +41,67 @@ class Ipopt(Planner):
         self._low[-1, :width] = self._high[-1, :width] = self._rest_control
         self.walls = quickest_walls(problem, self.surroundings)
         prices = self._program.limits.price_table(self.walls)
-        highest = np.where(np.hstack([prices, np.tile(prices[:, -1:], TIGHTEST - 1)]) > 0, 0, np.inf).ravel()
-        gaps, self._slacks = np.zeros(self.states[1:].size), np.zeros(prices.size)
-        self._rows = {"lbg": np.append(gaps, np.full(highest.size, -np.inf)), "ubg": np.append(gaps, highest)}
-        self._multipliers: dict[str, ca.DM] = {}
+        is_priced = np.hstack([prices, np.tile(prices[:, -1:], TIGHTEST - 1)]).ravel() > 0
+        self._gaps, self._highest = self.states[1:].size, np.where(is_priced, 0, np.inf)
+        # Each is the free program's part, and then the limits'.
+        self._unknowns, self._bound_multipliers = np.zeros((2, self._low.size + prices.size))
+        self._row_multipliers = np.zeros(self._gaps + is_priced.size)
+        self._is_near = False  # whether the last plan touched a limit or a wall
         self.iterations = 0  # in the last solve
 
     def _load(self, model: Model) -> None:
         sizes = model.network.sizes if model.network else ()
-        if sizes not in self._solvers:
-            self._solvers[sizes] = self._program.solver(sizes, _options(self.problem))
-        self._solver = self._solvers[sizes]
+        if sizes not in self._built:
+            self._built[sizes] = self._program.solvers(sizes, _options(self.problem))
+        self._solvers = self._built[sizes]
         self._weights = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
-        self._multipliers, self._slacks[:] = {}, 0
+        self._bound_multipliers[:], self._row_multipliers[:], self._is_near = 0, 0, False
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
+        """While no limit binds, the program without them has the same optimum, and is quicker."""
         if not all(np.isfinite(array).all() for array in (state, setpoints, self._numbers, self._weights)):
             return Outcome.FAILED
         self._shift(elapsed)
         self.states[0] = self._low[0, self._width :] = self._high[0, self._width :] = state
-        goals = self._program.limits.values(self.states, self._given(setpoints), self._numbers, self.walls)
+        limits, plan = self._program.limits, (self.states, self.controls)
+        goals = limits.values(*plan, self._given(setpoints), self._numbers, self.walls)
         parameters = np.append(np.hstack([goals, np.tile(self._numbers, (len(goals), 1))]), self._weights)
-        guess = np.hstack([np.vstack([self.controls, self._rest_control]), self.states])
-        found = self._solver(
-            x0=np.append(guess, self._slacks),
+        guess = np.hstack([np.vstack([self.controls, self._rest_control]), self.states]).ravel()
+        if not self._is_near:
+            outcome = self._solve(guess, parameters, is_limited=False)
+            if outcome is Outcome.FAILED or limits.excesses(*plan, goals, self._numbers).max() <= 0:
+                return outcome
+            self._unknowns[guess.size :] = self._row_multipliers[self._gaps :] = 0
+            self._bound_multipliers[guess.size :] = -SLACK_COST  # a slack that is not used is held at zero by its cost
+        outcome = self._solve(guess, parameters, is_limited=True)
+        self._is_near = bool(limits.excesses(*plan, goals, self._numbers).max() > -_NEAR)
+        return outcome
+
+    def _solve(self, guess: Array, parameters: Array, is_limited: bool) -> Outcome:
+        solver, highest = (self._solvers.limited, self._highest) if is_limited else (self._solvers.free, np.zeros(0))
+        unknowns, gaps = self._unknowns[: solver.numel_in("x0")], np.zeros(self._gaps)
+        of_bounds, of_rows = self._bound_multipliers[: unknowns.size], self._row_multipliers[: solver.numel_in("lbg")]
+        unknowns[: guess.size], slacks = guess, unknowns.size - guess.size
+        found = solver(
+            x0=unknowns,
             p=parameters,
-            lbx=np.append(self._low, np.zeros(self._slacks.size)),
-            ubx=np.append(self._high, np.full(self._slacks.size, np.inf)),
-            **self._rows,
-            **self._multipliers,
+            lbx=np.append(self._low, np.zeros(slacks)),
+            ubx=np.append(self._high, np.full(slacks, np.inf)),
+            lbg=np.append(gaps, np.full(highest.size, -np.inf)),
+            ubg=np.append(gaps, highest),
+            lam_x0=of_bounds,
+            lam_g0=of_rows,
         )
-        statistics = self._solver.stats()
+        unknowns[:], of_bounds[:], of_rows[:] = (found[name].full().ravel() for name in ("x", "lam_x", "lam_g"))
+        statistics = solver.stats()
         self.iterations = statistics["iter_count"]
-        planned, self._slacks = np.split(found["x"].full().ravel(), [guess.size])
-        solution = np.clip(planned.reshape(guess.shape), self._low, self._high)
+        solution = np.clip(unknowns[: guess.size].reshape(self._low.shape), self._low, self._high)
         self.controls[:], self.states[:] = solution[:-1, : self._width], solution[:, self._width :]
         if statistics["return_status"] in _BROKEN or not np.abs(solution - solution[0]).max() < _MAX_REACH:
             return Outcome.FAILED
-        self._multipliers = {"lam_x0": found["lam_x"], "lam_g0": found["lam_g"]}
         return Outcome.SOLVED if statistics["success"] else Outcome.UNFINISHED
 
 

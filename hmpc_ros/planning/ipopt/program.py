@@ -4,12 +4,12 @@ Physics is scalar CasADi code, mapped over the nodes. The network stays in matri
 its Jacobian enters the physics as numbers. First derivatives are exact, and the Hessian is Gauss-Newton's.
 
 The unknowns are (control, state) for each node in turn. The last node has a dummy control and no duration.
-Then come each node's slacks: one for each limit and one for its walls, in units of the cost. The constraints are the
+Then come each node's slacks: one for each limit and one for its walls, all at one cost. The constraints are the
 gaps between the nodes, and then each node's limits and walls.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -19,8 +19,14 @@ from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.network import parameter_count, symbolic_network
 from hmpc_ros.systems.integration import rk4_step
 
-_ROUNDING = 2e-3  # of a limit's scale
 _LEAST_PRICE = 1e-3
+# Of a unit of slack. At 1, its slope in a row is so small that IPOPT takes a limit that must give way for infeasible.
+SLACK_COST = 30.0
+
+
+class Solvers(NamedTuple):
+    free: ca.Function  # without the limits, the walls and their slacks
+    limited: ca.Function
 
 
 class Program:
@@ -34,16 +40,14 @@ class Program:
         self._durations = ca.DM(np.append(problem.intervals, 0.0)).T
         self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
-    def solver(self, sizes: Sequence[int], options: dict[str, Any]) -> ca.Function:
-        """IPOPT, for a network of these sizes or for none. Its parameters: goals, coefficients, then weights."""
+    def solvers(self, sizes: Sequence[int], options: dict[str, Any]) -> Solvers:
+        """For a network of these sizes or for none. Their parameters: goals, coefficients, then weights."""
         system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
-        planned, bounds = (width + system.state_size) * nodes, self._inequalities
-        unknowns = ca.MX.sym("unknowns", planned + self.limits.prices.numel() * nodes)
+        unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
         ends = np.cumsum([0, self._goal_size * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
         parameters = ca.MX.sym("parameters", ends[-1])
         goals, coefficients, weights = ca.vertsplit(parameters, ends)
-        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns[:planned], -1, nodes)
-        slacks = ca.reshape(unknowns[planned:], -1, nodes)
+        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns, -1, nodes)
         controls, states = columns[:width, :], columns[width:, :]
         features, outputs = [], []
 
@@ -56,25 +60,35 @@ class Program:
         reached = rk4_step(rate, states, ca.repmat(self._durations, system.state_size, 1))
         gaps = ca.vec(reached[:, :-1] - states[:, 1:])
         cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, goals, self._scales, outputs[0]))
-        cost += ca.sum1(unknowns[planned:])
-        rows = ca.vertcat(gaps, ca.vec(bounds.excess.map(nodes)(columns, slacks, goals)))
 
         tangent = self._tangent(sizes)
         tangents = [tangent(stage, weights) for stage in features]
         slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
         hessians = node.hessian.map(nodes)(columns, coefficients, goals, self._scales, tangents[0])
-        given, factors = [unknowns, parameters], [ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", rows.numel())]
-        curvatures = bounds.hessian.map(nodes)(columns, goals, ca.reshape(factors[1][gaps.numel() :], -1, nodes))
-        hessian = self._block_diagonal(factors[0] * hessians + curvatures)
+        free = _Nlp(unknowns, parameters, cost, gaps, self._gap_jacobian(slopes), self._block_diagonal(hessians))
+        return Solvers(free.solver(options), self._limited(free, goals).solver(options))
+
+    def _limited(self, free: "_Nlp", goals: ca.MX) -> "_Nlp":
+        nodes, bounds, planned = self._nodes, self._inequalities, free.unknowns.numel()
+        unknowns = ca.MX.sym("unknowns", planned + self.limits.prices.numel() * nodes)
+        columns, slacks = (ca.reshape(part, -1, nodes) for part in (unknowns[:planned], unknowns[planned:]))
+        parts = [free.cost, free.rows, free.jacobian, free.hessian]
+        cost, gaps, slopes, hessian = ca.graph_substitute(parts, [free.unknowns], [unknowns[:planned]])
+        rows = ca.vertcat(gaps, ca.vec(bounds.excess.map(nodes)(columns, slacks, goals)))
         jacobian = ca.vertcat(
-            ca.horzcat(self._gap_jacobian(slopes), ca.MX(gaps.numel(), slacks.numel())),
+            ca.horzcat(slopes, ca.MX(gaps.numel(), slacks.numel())),
             ca.horzcat(*(self._block_diagonal(part) for part in bounds.slopes.map(nodes)(columns, goals))),
         )
-        derivatives = {
-            "jac_g": ca.Function("jac_g", given, [rows, jacobian]),
-            "hess_lag": ca.Function("hess_lag", given + factors, [ca.diagcat(hessian, ca.MX(*[slacks.numel()] * 2))]),
-        }
-        return ca.nlpsol("plan", "ipopt", {"x": unknowns, "p": parameters, "f": cost, "g": rows}, options | derivatives)
+
+        def padded(square: ca.MX) -> ca.MX:
+            return ca.diagcat(square, ca.MX(slacks.numel(), slacks.numel()))
+
+        def curvature(multipliers: ca.MX) -> ca.MX:
+            own = ca.reshape(multipliers[gaps.numel() :], -1, nodes)
+            return padded(self._block_diagonal(bounds.hessian.map(nodes)(columns, goals, own)))
+
+        cost += SLACK_COST * ca.sum1(unknowns[planned:])
+        return _Nlp(unknowns, free.parameters, cost, rows, jacobian, padded(hessian), curvature)
 
     def _tangent(self, sizes: Sequence[int]) -> ca.Function:
         """From every node's features to the network's values, stacked on the rows of its Jacobians."""
@@ -93,6 +107,27 @@ class Program:
 
     def _block_diagonal(self, side_by_side: ca.MX) -> ca.MX:
         return ca.diagcat(*ca.horzsplit_n(side_by_side, self._nodes))
+
+
+class _Nlp(NamedTuple):
+    unknowns: ca.MX
+    parameters: ca.MX
+    cost: ca.MX
+    rows: ca.MX
+    jacobian: ca.MX
+    hessian: ca.MX  # of the cost
+    curvature: Callable[[ca.MX], ca.MX] | None = None  # of the rows, from their multipliers
+
+    def solver(self, options: dict[str, Any]) -> ca.Function:
+        given = [self.unknowns, self.parameters]
+        factor, multipliers = ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", self.rows.numel())
+        hessian = factor * self.hessian + self.curvature(multipliers) if self.curvature else factor * self.hessian
+        derivatives = {
+            "jac_g": ca.Function("jac_g", given, [self.rows, self.jacobian]),
+            "hess_lag": ca.Function("hess_lag", [*given, factor, multipliers], [hessian]),
+        }
+        program = {"x": self.unknowns, "p": self.parameters, "f": self.cost, "g": self.rows}
+        return ca.nlpsol("plan", "ipopt", program, options | derivatives)
 
 
 class _Node:
@@ -142,13 +177,13 @@ class _Inequalities:
     def __init__(self, problem: Problem, limits: PackedLimits) -> None:
         unknowns, goal = ca.vertcat(limits.control, limits.state), ca.vertcat(limits.node, problem.tunable)
         slacks = ca.SX.sym("slacks", limits.prices.numel())
-        given_way = slacks / ca.fmax(limits.prices, _LEAST_PRICE)
-        excess = ca.vertcat(limits.excesses(_ROUNDING), limits.beyond_walls)
+        given_way = SLACK_COST * slacks / ca.fmax(limits.prices, _LEAST_PRICE)
+        excess = ca.vertcat(limits.beyond_limits, limits.beyond_walls)
         excess -= ca.vertcat(given_way, ca.repmat(given_way[-1], TIGHTEST - 1))
         multipliers, hessian = ca.SX.sym("multipliers", excess.numel()), ca.SX(unknowns.numel(), unknowns.numel())
         for i, each in enumerate(problem.limits.all):
             if each.is_ball:  # the length's own curvature, as Gauss-Newton takes that of the cost
-                value, length = each.limit.value, each.size(_ROUNDING)
+                value, length = each.limit.value, limits.sizes[i]
                 slopes, across = ca.jacobian(value, unknowns), ca.SX.eye(value.numel()) - value @ value.T / length**2
                 hessian += ca.fmax(multipliers[i], 0) / length * slopes.T @ across @ slopes
         self.excess = _function("excess", [unknowns, slacks, goal], excess)

@@ -10,30 +10,40 @@ from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.numeric import Numeric
 
 TIGHTEST = 5  # walls for each node: enough for a corner of the fence and two obstacles
+_ROUNDING = 1e-3  # of a limit's scale, by which a length is rounded off, for a finite slope at zero
 
 
 class PackedLimits:
-    """`node` is what a node is given, the start, the price of each limit and of the walls, and the tightest walls."""
+    """Tables have a row for each node, a column for each limit, and a last column for the walls together.
+
+    `node` is what a node is given, its row of prices, its row of leeways, and its tightest walls. A leeway is added
+    to a bound. It depends on the plan's start alone, so it is worked out once, and not in every sample or iteration.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._limits = limits = problem.limits
-        self.state, self.control, given, start = limits.inputs.values()
-        self.prices, walls = ca.SX.sym("prices", len(limits.all) + 1), ca.SX.sym("walls", 4, TIGHTEST)
-        self.node = ca.vertcat(given, start, self.prices, ca.vec(walls))
-        self.given, self.scales = self.node[:GIVEN_SIZE], np.append(limits.scales, SCALE)
-        self.beyond_walls = walls[3, :].T - walls[:3, :].T @ limits.point
-        self._point = Numeric([self.state, given, problem.tunable], [limits.point])
-
-    def excesses(self, rounding: float) -> ca.SX:
-        """One for each limit. Lengths are rounded off by this share of its scale, for a finite slope at zero."""
-        return ca.vertcat(ca.SX(0, 1), *(each.size(rounding) - each.bound for each in self._limits.all))
+        self.state, self.control, self.given, start = limits.inputs.values()
+        self.prices, leeways = (ca.SX.sym(name, len(limits.all) + 1) for name in ("prices", "leeways"))
+        walls = ca.SX.sym("walls", 4, TIGHTEST)
+        self.node = ca.vertcat(self.given, self.prices, leeways, ca.vec(walls))
+        self.price_columns = slice(GIVEN_SIZE, GIVEN_SIZE + leeways.numel())
+        self.leeway_columns = slice(self.price_columns.stop, self.price_columns.stop + leeways.numel())
+        self.scales = np.append(limits.scales, SCALE)
+        self.sizes = [each.size(_ROUNDING) for each in limits.all]
+        plain = [size - each.limit.bound for size, each in zip(self.sizes, limits.all, strict=True)]
+        self.beyond_limits = ca.vertcat(ca.SX(0, 1), *plain) - leeways[:-1, :]
+        self.beyond_walls = walls[3, :].T - walls[:3, :].T @ limits.point - leeways[-1]
+        self.excess = ca.vertcat(self.beyond_limits, ca.mmax(self.beyond_walls))
+        added = ca.vertcat(*(each.bound - each.limit.bound for each in limits.all), 0)
+        self._prepare = Numeric([self.state, self.control, self.given, start, problem.tunable], [limits.point, added])
+        self._excess = Numeric([self.state, self.control, self.node, problem.tunable], [self.excess])
 
     def price_table(self, walls: Walls) -> Array:
         return np.column_stack([self._limits.prices, walls.prices])
 
-    def values(self, states: Array, given: Array, numbers: Array, walls: Walls) -> Array:
+    def values(self, states: Array, controls: Array, given: Array, numbers: Array, walls: Walls) -> Array:
         """`node` for each of a plan's nodes. This places the walls around it."""
-        (points,) = self._point(states, given, numbers)
+        points, leeways = self._prepare(states, _held(controls), given, np.append(states[0], given[0]), numbers)
         walls.place(points, given)
         table = walls.table
         with np.errstate(all="ignore"):  # a plan that has diverged is the planner's to report
@@ -41,5 +51,13 @@ class PackedLimits:
         room[~table[:, :, NORMAL].any(axis=2)] = np.inf
         tightest = np.sort(room.argsort(axis=1, kind="stable")[:, :TIGHTEST], axis=1)  # in a lasting order
         chosen = table[np.arange(len(table))[:, None], tightest, : OFFSET + 1].reshape(len(table), -1)
-        start = np.broadcast_to(np.append(states[0], given[0]), (len(table), states.shape[1] + GIVEN_SIZE))
-        return np.hstack([given, start, self.price_table(walls), chosen])
+        return np.concatenate([given, self._limits.prices, walls.prices[:, None], leeways, chosen], axis=1)
+
+    def excesses(self, states: Array, controls: Array, values: Array, numbers: Array) -> Array:
+        """The table of how far a plan is outside, in units of each scale. It is -inf where a limit has no price."""
+        (excess,) = self._excess(states, _held(controls), values, numbers)
+        return np.where(values[:, self.price_columns] > 0, excess / self.scales, -np.inf)
+
+
+def _held(controls: Array) -> Array:
+    return np.concatenate([controls, controls[-1:]])

@@ -1,0 +1,40 @@
+"""Limits and walls for a planner that only compares costs: an augmented Lagrangian.
+
+A penalty stiff enough to hold a limit alone would decide the ranking of the samples, and leave the rest of the cost to
+chance. So it is mild, and begins further inside wherever plans have been passing the limit.
+"""
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.planning.limits.packed import PackedLimits
+from hmpc_ros.planning.limits.walls import Walls
+from hmpc_ros.planning.problem import Problem
+
+_STIFFNESS = 3.0  # the cost of passing a limit by its scale at one node, in multiples of the cost's own scale
+_PACE = 0.3  # of a plan's excess, by which the penalty moves inward
+_MAX_SHIFT = 0.3  # of a limit's scale; one that cannot be kept must not wind up
+
+
+class Penalty:
+    def __init__(self, problem: Problem, limits: PackedLimits, walls: Walls) -> None:
+        self._limits, self._walls = limits, walls
+        prices = limits.price_table(walls)
+        self._roots = np.sqrt(np.minimum(_STIFFNESS * problem.cost_scale, prices * limits.scales)) / limits.scales
+        self._shifts = np.zeros(prices.shape)  # the multipliers, in units of each scale
+
+    def reset(self) -> None:
+        self._shifts[:] = 0
+
+    def values(self, states: Array, controls: Array, given: Array, numbers: Array) -> Array:
+        """As `PackedLimits.values`, with the root of each weight in place of the price."""
+        limits = self._limits
+        values = limits.values(states, controls, given, numbers, self._walls)
+        values[:, limits.price_columns] = self._roots
+        values[:, limits.leeway_columns] -= self._shifts * limits.scales
+        return values
+
+    def update(self, states: Array, controls: Array, values: Array, numbers: Array) -> None:
+        """With the plan that was found under `values`."""
+        excesses = self._limits.excesses(states, controls, values, numbers) - self._shifts
+        self._shifts = np.fmin(np.fmax(self._shifts + _PACE * excesses, 0), _MAX_SHIFT)
