@@ -32,7 +32,7 @@ class Scene(NamedTuple):
     excess: Callable  # from the states, the controls and the times, to how far each node is outside
     velocity: tuple = (0, 0, 0)
     obstacles: Obstacles = NO_OBSTACLES
-    fence: float = np.inf  # its highest x
+    fence: tuple = (np.inf, np.inf, np.inf)  # its highest corner
     system: str = "quadrotor"
     in_hand: float = 0.03  # how far inside a plan may stay, and still count as touching
 
@@ -58,7 +58,7 @@ SCENES = {
     "speed": Scene((0.3, 0.2, 3.2), speed),
     "tilt": Scene((1.0, 0.3, 2), tilt, velocity=(-0.8, 0, 0), in_hand=0.1),
     "floor": Scene((0, 0, 1.76), lambda x, u, t: FLOOR - x[:, 2], velocity=(0, 0, -1.1)),
-    "fence": Scene((0.6, 0.1, 2), lambda x, u, t: x[:, 0] - 0.25, fence=0.25),
+    "fence": Scene((0.6, 0.1, 2), lambda x, u, t: x[:, 0] - 0.25, fence=(0.25, 9, 9)),
     "sphere": Scene(
         (0.6, 0, 2),
         lambda x, u, t: RADIUS + 0.2 - length(x[:, :3] - (0.7, 0.25, 2.1)),
@@ -108,7 +108,7 @@ def converged(name, scene):
         state[7:10] = scene.velocity
     setpoints[:, POSITION] = scene.goal
     around = planner.surroundings
-    around.obstacles, around.radius, around.fence[1, 0] = scene.obstacles, RADIUS, scene.fence
+    around.obstacles, around.radius, around.fence[1] = scene.obstacles, RADIUS, scene.fence
     planner.reset()
     calls = {"casadi": 200, "cem": 80, "ipopt": 10 if len(scene.obstacles) else 3}[name]
     return case._replace(state=state, setpoints=setpoints).solved_by(planner, calls), planner
@@ -147,9 +147,18 @@ def test_from_a_start_outside_they_agree_on_the_way_back():
 
 
 def test_where_no_plan_keeps_a_limit_they_agree_and_each_says_so():
-    scene = SCENES["fence"]._replace(velocity=(1.15, 0, 0), fence=0.05, goal=(0, 0, 2))
+    scene = SCENES["fence"]._replace(velocity=(0, 0, 1.15), fence=(9, 9, 2.01), goal=(0, 0, 1.9))  # it coasts up 7 cm
     assert_agree(scene)
     for name in ("casadi", "ipopt", "cem"):
         plan, planner = converged(name, scene)
         assert planner.breach().name == "the geofence"
-        assert planner.breach().excess == pytest.approx(plan.states[:, 0].max() - 0.05, abs=1e-4)
+        assert planner.breach().excess == pytest.approx(plan.states[:, 2].max() - 2.01, abs=1e-4)
+
+
+def test_cems_commands_keep_a_limit_on_the_control_before_it_has_converged():
+    case = case_of("planar")
+    setpoints = np.zeros_like(case.setpoints)
+    setpoints[:, POSITION] = 0, 0, 6
+    planner = make_planner("cem", case.problem)
+    sums = [case._replace(setpoints=setpoints).solved_by(planner).first_control.sum() for _ in range(10)]
+    assert max(sums) == pytest.approx(10.5, abs=1e-3)

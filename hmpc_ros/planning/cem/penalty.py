@@ -4,16 +4,20 @@ A penalty stiff enough to hold a limit alone would decide the ranking of the sam
 chance. So it is mild, and begins further inside wherever plans have been passing the limit.
 """
 
+import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.limits.packed import PackedLimits
 from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
+from hmpc_ros.systems.numeric import Numeric
 
 _STIFFNESS = 3.0  # the cost of passing a limit by its scale at one node, in multiples of the cost's own scale
 _PACE = 0.3  # of a plan's excess, by which the penalty moves inward
 _MAX_SHIFT = 0.3  # of a limit's scale; one that cannot be kept must not wind up
+_PROJECTIONS = 6
+_KEPT = 1e-4  # of a limit's scale
 
 
 class Penalty:
@@ -22,6 +26,11 @@ class Penalty:
         prices = limits.price_table(walls)
         self._roots = np.sqrt(np.minimum(_STIFFNESS * problem.cost_scale, prices * limits.scales)) / limits.scales
         self._shifts = np.zeros(prices.shape)  # the multipliers, in units of each scale
+        self._range = problem.system.limits
+        self._on_control = [i for i, each in enumerate(problem.limits.all) if each.is_on_control]
+        beyond = ca.vertcat(ca.SX(0, 1), *(limits.beyond_limits[i] / limits.scales[i] for i in self._on_control))
+        symbols = [limits.state, limits.control, limits.node, problem.tunable]
+        self._beyond = Numeric(symbols, [beyond, ca.jacobian(beyond, limits.control)])
 
     def reset(self) -> None:
         self._shifts[:] = 0
@@ -38,3 +47,15 @@ class Penalty:
         """With the plan that was found under `values`."""
         excesses = self._limits.excesses(states, controls, values, numbers) - self._shifts
         self._shifts = np.fmin(np.fmax(self._shifts + _PACE * excesses, 0), _MAX_SHIFT)
+
+    def project(self, state: Array, control: Array, node: Array, numbers: Array) -> None:
+        """Move the first `control` inside the limits on the control, since no later plan can mend a command."""
+        low, high = self._range
+        for _ in range(_PROJECTIONS if self._on_control else 0):
+            beyond, slopes = self._beyond(state, control, node, numbers)
+            beyond -= self._shifts[0, self._on_control]
+            excess, slope = beyond.max(), slopes.reshape(len(beyond), -1)[beyond.argmax()]
+            direction = slope * (high - low) ** 2 * np.where(slope > 0, control > low, control < high)
+            if not (excess > _KEPT and 0 < slope @ direction < np.inf):
+                return
+            np.clip(control - excess / (slope @ direction) * direction, low, high, out=control)

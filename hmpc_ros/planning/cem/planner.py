@@ -78,7 +78,9 @@ class Cem(Planner):
                 self._move(self._elites())
                 if not np.isfinite(self.cost):
                     return Outcome.FAILED
-            self._penalty.update(self.states, self.controls, setpoints, self._numbers)
+            sampled = self.controls.copy()
+            self._penalty.project(state, self.controls[0], setpoints[0], self._numbers)
+            self._penalty.update(self.states, sampled, setpoints, self._numbers)
         self.states[0] = state
         return Outcome.SOLVED
 
