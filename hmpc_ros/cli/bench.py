@@ -1,6 +1,6 @@
 """Measure this package on your machine, beside its peers.
 
-  speed      step time beside IPOPT, fatrop, do-mpc and acados, and how it scales; writes speed.csv
+  speed      step time beside IPOPT, fatrop, do-mpc and acados, among obstacles, and how it scales; writes speed.csv
   accuracy   tracking error of each residual across the mismatch presets
   band       the share of the prediction errors that the 95% band holds, and the margin
   identify   equation discovery under noise, beside PySINDy

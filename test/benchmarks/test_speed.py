@@ -81,6 +81,11 @@ def test_bench_speed_writes_the_agreed_table_and_the_scaling_plots(tmp_path, mon
     assert header == ["solver", "median_ms", "p99_ms", "setup_s", "rms_m"]
     assert [row[0] for row in rows] == ["hmpc", "hmpc-no-compiler"]
     assert float(rows[0][4]) == pytest.approx(float(rows[1][4]), rel=1e-3)
+    free, near, many, *peers = csv.DictReader((tmp_path / "obstacles.csv").read_text().splitlines())
+    assert [row["obstacles"] for row in (free, near, many)] == ["0", "10", "1000"] and float(free["binding"]) == 0
+    for row in (near, many, *peers):
+        assert float(row["binding"]) > 0.8 and 0.29 < float(row["clearance_m"]) < 0.35 and row["failures"] == "0"
+    assert many["rms_m"] == near["rms_m"]
     horizons = {row["horizon"] for row in csv.DictReader((tmp_path / "scaling.csv").read_text().splitlines())}
     assert horizons == {"10", "20", "50", "100", "200"}
     assert (tmp_path / "scaling.png").read_bytes().startswith(b"\x89PNG")

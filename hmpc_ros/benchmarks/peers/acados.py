@@ -9,13 +9,16 @@ from typing import Any
 
 import casadi as ca
 import numpy as np
-from acados_template import AcadosOcp, AcadosOcpSolver
+from acados_template import ACADOS_INFTY, AcadosOcp, AcadosOcpSolver
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.peers.base import COMPILER_FLAGS, TOLERANCE, Peer, shifted
 from hmpc_ros.planning.interface import Outcome
+from hmpc_ros.planning.limits.walls import FACES, OFFSET
+from hmpc_ros.planning.native.kernel_walls import quickest_walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.numeric import Numeric
 
 _SOLVER_OPTIONS = {
     "nlp_solver_type": "SQP_RTI",
@@ -32,12 +35,15 @@ _SOLVER_OPTIONS = {
     "qp_solver_warm_start": 2,
     "nlp_solver_warm_start_first_qp": True,
 }
+# The fastest of those tried there: hard or soft, one plane or two, each condensing, and a cold start in SPEED mode.
+_AMONG_OBSTACLES = {"qp_solver_cond_N": 4}
+_PLANES = 1  # for each node: the nearest obstacle's, which is enough on this course
 
 
 class AcadosPeer(Peer):
     """The network is a CasADi expression, and its weights are acados's global parameters."""
 
-    _name = "network_inside"
+    _name, _options = "network_inside", _SOLVER_OPTIONS
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
         super().__init__(problem, sizes)
@@ -59,7 +65,7 @@ class AcadosPeer(Peer):
         cost.yref, cost.yref_e = np.zeros(len(cost.W)), np.zeros(len(cost.W_e))
         limits.idxbu, limits.x0 = np.arange(model.u.numel()), np.zeros(model.x.numel())
         limits.lbu, limits.ubu = self.problem.system.limits
-        options = {"N_horizon": settings.horizon, "tf": self.problem.times[-1], **_SOLVER_OPTIONS}
+        options = {"N_horizon": settings.horizon, "tf": self.problem.times[-1], **self._options}
         for name, value in (options | {"cost_scaling": np.ones(settings.horizon + 1)}).items():
             setattr(ocp.solver_options, name, value)
         ocp.code_gen_options.ext_fun_compile_flags = " ".join(COMPILER_FLAGS)
@@ -109,8 +115,47 @@ class LinearisedAcadosPeer(AcadosPeer):
         return setpoint
 
     def _give(self, setpoints: Array) -> None:
+        self._solver.set_flat("p", self._parameters(setpoints).ravel())
+
+    def _parameters(self, setpoints: Array) -> Array:
         midpoints = (self.states + shifted(self.states)) / 2
         features = np.concatenate([midpoints, np.concatenate([self.controls, self.controls[-1:]])], axis=1)
         value, slope = self._network.linearised(features)
         offset = value - (slope @ features[:, :, None])[:, :, 0]
-        self._solver.set_flat("p", np.concatenate([setpoints, offset, slope.reshape(len(slope), -1)], axis=1).ravel())
+        return np.concatenate([setpoints, offset, slope.reshape(len(slope), -1)], axis=1)
+
+
+class AvoidingAcadosPeer(LinearisedAcadosPeer):
+    """Takes the obstacles as the planes that our own code places, so acados spends none of its time on their shapes."""
+
+    _name, _options = "among_obstacles", _SOLVER_OPTIONS | _AMONG_OBSTACLES
+
+    def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
+        super().__init__(problem, sizes)
+        self.walls, inputs = quickest_walls(problem, self.surroundings), problem.limits.inputs
+        self._point = Numeric([inputs["state"], inputs["given"], problem.tunable], [problem.limits.point])
+        self.solver_seconds: list[float] = []  # acados's own `time_tot`, of every step
+
+    def _describe_dynamics(self, ocp: Any) -> Any:
+        setpoint, model, limits = super()._describe_dynamics(ocp), ocp.model, self.problem.limits
+        point = ca.Function("point", [limits.inputs["state"], limits.inputs["given"], limits.tunable], [limits.point])
+        planes = ca.SX.sym("planes", 4, _PLANES)
+        model.p = ca.vertcat(model.p, ca.vec(planes))
+        for ending, given in zip(
+            ("", "_e"), self._given(np.zeros((len(self.states), SETPOINT_SIZE)))[-2:], strict=True
+        ):
+            room = planes[:3, :].T @ point(model.x, given, self._numbers) - planes[3, :].T
+            setattr(model, f"con_h_expr{ending}", room)
+            setattr(ocp.constraints, f"lh{ending}", np.zeros(_PLANES))
+            setattr(ocp.constraints, f"uh{ending}", np.full(_PLANES, ACADOS_INFTY))
+        return setpoint
+
+    def _parameters(self, setpoints: Array) -> Array:
+        self.walls.place(self._point(self.states, self._given(setpoints), self._numbers)[0], setpoints)
+        planes = self.walls.table[:, FACES : FACES + _PLANES, : OFFSET + 1].reshape(len(setpoints), -1)
+        return np.hstack([super()._parameters(setpoints), planes])
+
+    def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
+        outcome = super()._improve(state, setpoints, elapsed)
+        self.solver_seconds.append(float(self._solver.get_stats("time_tot")))
+        return outcome

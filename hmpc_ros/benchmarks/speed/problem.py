@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -12,7 +12,8 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.costs.total import CostSettings
-from hmpc_ros.planning.interface import Outcome, Planner
+from hmpc_ros.planning.interface import Outcome, Plan, Planner
+from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES, Obstacles
 from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.network import Network
@@ -24,8 +25,11 @@ from hmpc_ros.systems.terms import Term
 
 PERIOD = 0.05  # s, of the closed loop and of each interval
 SPEED = 3.0  # m/s, at the figure-eight's crossing
+RADIUS = 0.3  # m that the vehicle keeps from an obstacle
 WEIGHTS = np.repeat([50, 5, 1, 0.1, 0.1], [3, 4, 3, 3, 4])  # of position, attitude, velocity, body rates and forces
 _REACH = np.array([3.0, 1.5, 0.0])  # m
+_CYCLES = np.array([1.0, 2.0, 0.0])  # in a lap
+LAP = math.tau * float(np.linalg.norm(_REACH * _CYCLES)) / SPEED  # s
 _KICK = np.array([1.5, -1.5, -2.0, 6.0, -6.0, 2.0])  # m/s and rad/s, body frame: enough to saturate the rotors
 _WOBBLE = 0.01  # each weight moves by up to this share of itself from step to step
 _HEIGHT = 2.0  # m
@@ -66,8 +70,7 @@ def random_network(problem: Problem, hidden: Sequence[int] = (32, 32), seed: int
 
 def figure_eight(times: Array) -> Array:
     """Setpoints, one row for each time."""
-    frequencies = np.array([1.0, 2.0, 0.0])
-    frequencies *= SPEED / np.linalg.norm(_REACH * frequencies)
+    frequencies = _CYCLES * math.tau / LAP
     setpoints = np.zeros((len(times), SETPOINT_SIZE))
     for order, part in enumerate((POSITION, VELOCITY, ACCELERATION, JERK)):
         setpoints[:, part] = _REACH * frequencies**order * np.sin(np.outer(times, frequencies) + order * math.pi / 2)
@@ -99,6 +102,7 @@ class TimedFlight:
     problem: Problem
     network: Network
     steps: int
+    obstacles: Obstacles = NO_OBSTACLES
 
     def __post_init__(self) -> None:
         system = self.problem.system
@@ -113,17 +117,19 @@ class TimedFlight:
         self._half_step = Numeric([state, control, residual], [system.normalised(end)])
         self._phases = np.random.default_rng(0).uniform(0, math.tau, self.network.parameters.size)
 
-    def fly(self, planner: Planner) -> Timing:
+    def fly(self, planner: Planner, watch: Callable[[Plan], None] = lambda plan: None) -> Timing:
         problem, system = self.problem, self.problem.system
         start = figure_eight(np.zeros(1))[0]
         state = system.rest_state(start[POSITION])
         state[BODY_VELOCITY] = start[VELOCITY]
         seconds, errors, controls, failures = [], [], [], 0
         planner.reset()
+        planner.surroundings.obstacles, planner.surroundings.radius = self.obstacles, RADIUS
         for step in range(self.steps):
             if step == self.steps // 2:
                 state[system.velocity_part] += _KICK
             setpoints, model = figure_eight(step * problem.period + problem.times), self._model(step)
+            planner.surroundings.time = step * problem.period
             started = time.perf_counter()
             plan = planner.plan(state, setpoints, model)
             control = plan.first_control
@@ -131,6 +137,7 @@ class TimedFlight:
             errors.append(math.dist(state[:3], setpoints[0, POSITION]))
             controls.append(control.copy())
             failures += plan.outcome is Outcome.FAILED
+            watch(plan)
             state = self._advanced(state, control)
         return Timing(np.array(seconds), np.array(controls), np.array(errors), failures)
 

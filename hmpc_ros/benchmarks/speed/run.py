@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from rich.console import Console
 
-from hmpc_ros.benchmarks.speed import scaling
+from hmpc_ros.benchmarks.speed import obstacles, scaling
 from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, fly_in_turns, random_network
 from hmpc_ros.benchmarks.tables import print_timings, write_table
 from hmpc_ros.planning.interface import Planner
@@ -59,6 +59,7 @@ CONTENDERS = (
     Contender("ipopt-exact", partial(_nlp, solver="ipopt", exact_hessian=True), slow=True),
     Contender("fatrop-exact", partial(_nlp, solver="fatrop", exact_hessian=True), slow=True),
 )
+_AVOIDING = Contender("acados", partial(_peer, "acados", "AvoidingAcadosPeer"), "acados_template")
 
 
 def run(out: Path, quick: bool) -> None:
@@ -68,25 +69,15 @@ def run(out: Path, quick: bool) -> None:
     rows = compare(contenders, flight, seconds_each=1 if quick else 8)
     write_table(out / "speed.csv", rows)
     print_timings("One step, with new weights each time", rows)
+    obstacles.report(out, among_obstacles(flight, seconds_each=0.2 if quick else 2))
     scaling.run(out, quick)
 
 
 def compare(contenders: list[Contender], flight: TimedFlight, seconds_each: float) -> list[SpeedRow]:
-    """A row for each contender that can be set up. The others are named, with the reason."""
+    """A row for each contender that can be set up."""
     console = Console(markup=False, highlight=False)
-    planners, setups = {}, {}
     with _scratch_folder(), console.status("") as status:
-        for name, build, needs, _ in contenders:
-            if find_spec(needs) is None:
-                console.print(f"Skipped {name}, which is not installed. To get it: {_HOW_TO_GET[needs]}.")
-                continue
-            status.update(f"Setting up {name}")
-            started = time.perf_counter()
-            try:
-                planners[name] = build(flight)
-            except Exception as error:  # a peer's broken installation may raise anything
-                console.print(f"Skipped {name}, whose set-up failed: {' '.join(str(error).split())[-200:]}")
-            setups[name] = time.perf_counter() - started
+        planners, setups = _set_up(contenders, flight, status.update)
         status.update("Flying")
         timings = fly_in_turns({name: (flight, planner) for name, planner in planners.items()}, seconds_each)
     if "hmpc" in planners and planners["hmpc"].slow_path:
@@ -95,6 +86,33 @@ def compare(contenders: list[Contender], flight: TimedFlight, seconds_each: floa
         if timing.failures:
             console.print(f"{name} failed in {timing.failures} of {flight.steps} steps.")
     return [SpeedRow(name, *found.step_ms, setups[name], found.rms) for name, found in timings.items()]
+
+
+def among_obstacles(flight: TimedFlight, seconds_each: float) -> list[obstacles.ObstacleRow]:
+    with Console().status("Flying among obstacles"):
+        with _scratch_folder():
+            peers, _ = _set_up([_AVOIDING], flight, lambda doing: None)
+        return obstacles.compare(flight, peers, seconds_each)
+
+
+def _set_up(
+    contenders: list[Contender], flight: TimedFlight, show: Callable[[str], None]
+) -> tuple[dict[str, Planner], dict[str, float]]:
+    """Each planner, and the seconds that it took to build. Those that cannot be built are named, with the reason."""
+    console = Console(markup=False, highlight=False)
+    planners, setups = {}, {}
+    for name, build, needs, _ in contenders:
+        if find_spec(needs) is None:
+            console.print(f"Skipped {name}, which is not installed. To get it: {_HOW_TO_GET[needs]}.")
+            continue
+        show(f"Setting up {name}")
+        started = time.perf_counter()
+        try:
+            planners[name] = build(flight)
+        except Exception as error:  # a peer's broken installation may raise anything
+            console.print(f"Skipped {name}, whose set-up failed: {' '.join(str(error).split())[-200:]}")
+        setups[name] = time.perf_counter() - started
+    return planners, setups
 
 
 @contextmanager
