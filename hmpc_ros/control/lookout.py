@@ -11,7 +11,7 @@ _PERIOD = 0.1  # s between looks at the plan
 
 class Lookout:
     def __init__(self, planner: Planner, mission: Mission, settings: SafetySettings) -> None:
-        self._planner, self._mission, self._floor = planner, mission, settings.fence_min[2]
+        self._planner, self._mission = planner, mission
         self._looked = -math.inf
         planner.surroundings.radius = settings.radius
         planner.surroundings.fence[:] = settings.fence_min, settings.fence_max
@@ -19,8 +19,9 @@ class Lookout:
     def review(self, time: float) -> None:
         mission = self._mission
         is_flying = mission.in_flight and mission.is_airborne
-        if self._planner.problem.system.airframe:  # the ground may lie below the fence
-            self._planner.surroundings.fence[0, 2] = self._floor if is_flying else -math.inf
+        self._planner.surroundings.fence[:] = mission.navigator.fence
+        if self._planner.problem.system.airframe and not is_flying:  # the ground may lie below the fence
+            self._planner.surroundings.fence[0, 2] = -math.inf
         if is_flying and abs(time - self._looked) > _PERIOD - 1e-6:
             self._looked = time
             if breach := self._planner.breach():

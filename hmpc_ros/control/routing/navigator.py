@@ -51,7 +51,7 @@ class Navigator:
         self._planning: Work[None] | None = None
         self._reference: Reference | None = None
         self._pacing: Work[None] | None = None
-        self._traffic = Traffic()
+        self._traffic, self._fence = Traffic(), np.array([settings.fence_min, settings.fence_max])
         self._watched = self._paced = self._wary_until = -math.inf  # s
         self._headway = self._now  # when and where it last made any
         self._hindered = math.inf  # s, since when
@@ -73,6 +73,13 @@ class Navigator:
     def points(self) -> Array:
         """(n, 3) m along the way round, if there is one."""
         return self._journey.points if self._journey else _NO_POINTS
+
+    @property
+    def fence(self) -> Array:
+        """(2, 3) m, for the planner. On a route it lacks a face that has been passed, which would pull into walls."""
+        if self._journey is None or not self._settings.is_outside(position := self._now.position):
+            return self._fence
+        return np.where([position < self._fence[0], position > self._fence[1]], [[-np.inf], [np.inf]], self._fence)
 
     @property
     def trouble(self) -> str:
@@ -190,7 +197,7 @@ class Navigator:
         now, settings = self._now, self._settings
         self._surroundings.ignore_below = above = self._underfoot()
         scenery, movers = parted(self._surroundings.obstacles, now.time, above, stopped)
-        box = np.array([settings.fence_min, settings.fence_max])
+        box = self._fence.copy()
         if self._system.airframe:  # the floor gives way to a lower target
             floor = self._envelope.floor if self._envelope.floor > -math.inf else self._ground + _UNDERFOOT
             box[0, 2] = max(box[0, 2], min(floor, target[2], now.position[2]))
@@ -273,11 +280,12 @@ class Navigator:
         top = np.append(aim[:2], now.position[2])
         ground = self._ground if top[2] > self._ground - _UNDERFOOT else top[2] - _BELOW
         blockage = yield from space.blockage(top, np.append(top[:2], min(ground, top[2])))
-        if blockage is None or self._onto > -math.inf:
+        if blockage is None:
             return
-        site = (yield from landing_site(space, top, ground)) if self._diversions < _DIVERSIONS else None
+        may_divert = self._diversions < _DIVERSIONS and self._onto == -math.inf
+        site = (yield from landing_site(space, top, ground)) if may_divert else None
         if site is None:
-            self._onto = self._surroundings.ignore_below = min(blockage.top, top[2]) + _MOVED
+            self._onto = self._surroundings.ignore_below = blockage.top + _MOVED
             self._hindrance = (
                 f'"{blockage.name}" is below, and no free place can be reached within {FURTHEST_SITE:.0f} m, '
                 "so the vehicle lands on it"

@@ -64,6 +64,12 @@ def test_with_no_way_it_stops_short_and_says_why_and_goes_on_once_there_is_one()
     assert (flight.errors[-1] < 0.1, flight.clearances.min() > RADIUS) == (True, True)
 
 
+def test_the_way_back_into_the_fence_goes_round_a_wall():
+    loop = loop_of([box("wall", [6, 0, 0], [0.2, 1, 20])], FENCED | {"reference": "hold", "sim.start": [7, 0, 1]})
+    flight = loop.run(3.5)
+    assert (flight.positions[-1, 0] < 5, flight.clearances.min() > RADIUS) == (True, True)
+
+
 def test_a_target_inside_an_obstacle_is_approached_as_near_as_is_safe():
     loop = loop_of([{"name": "ball", "shape": "sphere", "position": [2, 0, 1], "radius": 0.5}], {"goal": [2, 0, 1]})
     with pytest.warns(UserWarning, match='The target is inside "ball"'):
@@ -118,7 +124,7 @@ def test_a_trajectory_is_not_rerouted_and_its_sender_is_told():
 @pytest.mark.parametrize(("size", "words", "height"), [(1, "lands beside it", 0), (20, "lands on it", 0.4)])
 def test_a_landing_over_an_obstacle_goes_beside_it_or_else_onto_it(size, words, height):
     values = FENCED | {"reference": "hold", "sim.floor": height, "sim.start": [0, 0, 1.2], "safety.landing_speed": 1}
-    loop = loop_of([box("crate", [0, 0, 0], [size, size, 0.8])], values)
+    loop = loop_of([box("crate", [0, 0, 0], [size, size, 0.8]) | {"rotation": [0, 8, 0]}], values)
     loop.run(0.1)
     loop.controller.mission.land("asked")
     with pytest.warns(UserWarning, match=f'"crate" is below.* {words}'):
