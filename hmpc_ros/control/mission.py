@@ -120,6 +120,13 @@ class Mission:
         return (has_lifted or not now.unfree) and not self.ramp
 
     @property
+    def is_clear_of_ground(self) -> bool:
+        """Whether it can be steered: it is airborne, and has risen from where it lifted off."""
+        now = self._now
+        is_rising = now.position[2] < self._clear_height and 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT
+        return self.is_airborne and not (self.is_idle or self.awaits_state or is_rising or self.is_touching_down)
+
+    @property
     def is_touching_down(self) -> bool:
         """Whether a landing seems to have met the ground. It may yet turn out to be in the air."""
         return self.mode is Mode.LANDING and self._flies and self._sinking.is_stalled and not self._approach.anchor
@@ -423,7 +430,7 @@ class Mission:
             return self._stand_by()
         if self._approach.anchor:
             self._take_over(self._approach.anchor)
-        if now.position[2] < self._clear_height and 0 <= now.time - self._lifted < _BENEFIT_OF_DOUBT:
+        if not self.is_clear_of_ground:
             self._approach.let_slide(now)
         self._has_flown |= self._lasts("free", now.seems_free, 0.0 if now.has_answered else _UNDOUBTED)
         if self._approach.is_over(now.time) and (self.mode is Mode.TAKING_OFF or self.goal.source is Source.CLIMB):

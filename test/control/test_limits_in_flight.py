@@ -68,3 +68,24 @@ def test_only_weights_that_stiffen_a_loop_are_drawn_back():
     stiff = Stiffness(CostSettings(position=40000), 9.81)
     assert stiff.factors(1.0) == pytest.approx([0.1, 1, 1, 1, 1], abs=0.01)
     assert 0.1 < stiff.factors(1.3)[0] < stiff.factors(stiff.asked)[0] == 1
+
+
+def test_a_landing_outside_the_fence_goes_straight_down():
+    sim = {"start": [8, 0, 0.6], "floor": 0}
+    loop = loop_of(residual="none", sim=sim, reference="hold", safety={"fence_max": [2, 2, 3]})
+    loop.run(0.02)
+    loop.controller.mission.land("asked")
+    flight = loop.run(3)
+    assert loop.controller.mission.reason == "landed"
+    assert flight.positions[-1, 0] == pytest.approx(8, abs=0.15)
+
+
+def test_walls_do_not_tip_a_vehicle_that_takes_off_right_beside_them():
+    wall = {"shape": "box", "position": [-0.25, 0, 1], "size": [0.2, 4, 2]}
+    sim, safety = {"start": [0, 0, 0], "floor": 0}, {"fence_max": [2, -1, 3]}
+    loop = loop_of(residual="none", sim=sim, reference="hold", safety=safety, obstacles=[wall])
+    loop.run(0.3)
+    loop.controller.mission.takeoff()
+    flight = loop.run(2.5)
+    low = flight.positions[:, 2] < 0.04
+    assert np.abs(flight.states[low, 4:6]).max() < 0.02 and flight.positions[-1, 2] > 0.3

@@ -54,7 +54,7 @@ class Walls:
         self.table[:] = UNUSED
         around = self._surroundings
         self._place_faces(points, max(setpoints[:, 2].min(), around.lowest_reference) - BELOW_REFERENCE)
-        if len(around.obstacles) and np.isfinite(points).all():
+        if around.avoids and len(around.obstacles) and np.isfinite(points).all():
             reach = around.radius + around.margins[:, PLACE].max() + NEAR
             ends = around.obstacles.centres_at(around.time + self._times[[0, -1], None])
             gaps = np.maximum(ends.min(0) - points.max(0), points.min(0) - ends.max(0)) - around.obstacles.extents

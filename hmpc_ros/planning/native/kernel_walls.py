@@ -59,7 +59,7 @@ class KernelWalls(walls.Walls):
             bodies = np.column_stack([obstacles.rotations.reshape(-1, 9), obstacles.half_sizes, obstacles.shapes])
             self._obstacles, self._tables = obstacles, [np.ascontiguousarray(each, float) for each in (sweeps, bodies)]
             scene.sweeps, scene.bodies = (table.ctypes.data for table in self._tables)
-            scene.obstacles = len(obstacles)
+        scene.obstacles = around.avoids * len(obstacles)
         scene.age, scene.radius = around.time - obstacles.time, around.radius
         scene.room, scene.ignore_below = around.room, around.ignore_below
         scene.lowest_reference = around.lowest_reference
