@@ -163,7 +163,7 @@ class Controller:
         self.setpoint = np.where(self.system.free_axes, wanted, screen.position)
         self.error = math.dist(screen.position, self.setpoint)
         self._nudge(path)
-        self._lookout.review(time)
+        self._lookout.review(time, screen.position, self._contact.tilt if self._contact else 0.0, self.error)
         self.warner.review(time, screen.position, self.guard.model)
 
     def offer(self, model: Model) -> str | None:

@@ -14,7 +14,7 @@ from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.limits.breaches import Breach, Breaches
 from hmpc_ros.planning.limits.surroundings import SPEED, TILT, Surroundings
 from hmpc_ros.planning.limits.walls import Walls
-from hmpc_ros.planning.problem import Problem
+from hmpc_ros.planning.problem import IS_TASK_LIFTED, TASK_PARAMETERS, Problem
 from hmpc_ros.planning.task import flattened
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Section
@@ -94,9 +94,14 @@ class Planner(ABC):
     def tune(self, parameters: Section) -> None:
         """Plan with these values of the task's `Parameters` from now on."""
         values = flattened(parameters)
-        if values.size != self._numbers.size - len(self.restraint) or not np.isfinite(values).all():
+        if values.size != self._numbers.size - TASK_PARAMETERS or not np.isfinite(values).all():
             raise HmpcError("A task's parameters must be finite, and each must keep its length. Send other values.")
-        self._numbers[len(self.restraint) :] = values
+        self._numbers[TASK_PARAMETERS:] = values
+        self._tune(self._numbers)
+
+    def lift_task(self, is_lifted: bool) -> None:
+        """Switch the task's limits on the state off, or on again."""
+        self._numbers[IS_TASK_LIFTED] = is_lifted
         self._tune(self._numbers)
 
     def breach(self) -> Breach | None:

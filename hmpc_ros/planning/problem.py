@@ -20,7 +20,8 @@ from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import Errors, Setpoint
 
-_RESTRAINT = len(Restraint())
+# In `Problem.tunable`, these come after a `Restraint`.
+IS_TASK_LIFTED, TASK_PARAMETERS = len(Restraint()), len(Restraint()) + 1
 
 
 class IpoptSettings(Section):
@@ -107,18 +108,21 @@ class Problem:
 
     @cached_property
     def tunable(self) -> ca.SX:
-        """The numbers that may change in flight: a `Restraint`, and then the task's parameters."""
+        """What may change in flight: a `Restraint`, whether the task's limits are off, and its parameters."""
         return ca.SX.sym("tunable", len(self.first_numbers))
 
     @cached_property
     def first_numbers(self) -> Array:
-        return np.concatenate([Restraint(), flattened(self.task.parameters)])
+        return np.concatenate([Restraint(), [0], flattened(self.task.parameters)])
 
     def named(self, tunable: ca.SX) -> SimpleNamespace:
-        return named(tunable[_RESTRAINT:], self.task.parameters)
+        return named(tunable[TASK_PARAMETERS:], self.task.parameters)
 
     def instant(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, given: ca.SX, tunable: ca.SX) -> Instant:
-        restraint, ahead = Restraint(*ca.vertsplit(tunable[:_RESTRAINT])), given[AHEAD] if given.numel() > AHEAD else 0
+        restraint, ahead = (
+            Restraint(*ca.vertsplit(tunable[:IS_TASK_LIFTED])),
+            given[AHEAD] if given.numel() > AHEAD else 0,
+        )
         motion, cost = self.system.costed_motion(state, acceleration), self.cost.restrained(restraint)
         return Instant(self.system, state, motion, Setpoint.of(given), cost, restraint, control, ahead)
 
@@ -148,7 +152,7 @@ class Problem:
 
     @cached_property
     def limits(self) -> StateLimits:
-        return StateLimits(self)
+        return StateLimits(self, self.tunable[IS_TASK_LIFTED])
 
     def has_limit(self, name: str) -> bool:
         """A system with a cost that is all its own has only those limits of `cost` that somebody has changed."""
@@ -175,4 +179,4 @@ class Problem:
         at_rest = system.steady_state((0.0, 0.0, 0.0)), np.mean(system.limits, axis=0), 0, self.first_numbers
         values = ca.Function("slopes", [state, control, acceleration, self.tunable], [slopes])(*at_rest).full()
         scale = float(np.sum(values[np.isfinite(values)] ** 2))
-        return scale or 1.0, ca.depends_on(errors, self.tunable[:_RESTRAINT])
+        return scale or 1.0, ca.depends_on(errors, self.tunable[:IS_TASK_LIFTED])

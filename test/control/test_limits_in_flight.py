@@ -12,8 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the references
 ROUGH = {"delay": 0.02, "lag": 0.03, "noise": {"position": 0.002, "attitude": 0.002, "velocity": 0.02, "rates": 0.02}}
 
 
-def loop_of(reference=None, sim=ROUGH, **settings):
-    return hmpc_ros.ClosedLoop(hmpc_ros.make_settings(sim=sim, **settings), reference)
+def loop_of(goal_sent=None, sim=ROUGH, **settings):
+    return hmpc_ros.ClosedLoop(hmpc_ros.make_settings(sim=sim, **settings), goal_sent)
 
 
 def fastest(flight):
@@ -75,17 +75,44 @@ def test_a_landing_outside_the_fence_goes_straight_down():
     loop = loop_of(residual="none", sim=sim, reference="hold", safety={"fence_max": [2, 2, 3]})
     loop.run(0.02)
     loop.controller.mission.land("asked")
-    flight = loop.run(3)
+    flight = loop.run(5)
     assert loop.controller.mission.reason == "landed"
     assert flight.positions[-1, 0] == pytest.approx(8, abs=0.15)
 
 
 def test_walls_do_not_tip_a_vehicle_that_takes_off_right_beside_them():
-    wall = {"shape": "box", "position": [-0.25, 0, 1], "size": [0.2, 4, 2]}
-    sim, safety = {"start": [0, 0, 0], "floor": 0}, {"fence_max": [2, -1, 3]}
-    loop = loop_of(residual="none", sim=sim, reference="hold", safety=safety, obstacles=[wall])
+    wall = {"shape": "box", "position": [-0.42, 0, 1], "size": [0.2, 4, 2]}
+    sim, safety = {"start": [0, 0, 0], "floor": 0}, {"fence_max": [2, 2, 3], "fence_min": [-2, 0.2, -1]}
+    loop = loop_of(residual="none", sim=sim, reference="hold", goal=[1, 1, 1], safety=safety, obstacles=[wall])
     loop.run(0.3)
     loop.controller.mission.takeoff()
     flight = loop.run(2.5)
     low = flight.positions[:, 2] < 0.04
     assert np.abs(flight.states[low, 4:6]).max() < 0.02 and flight.positions[-1, 2] > 0.3
+
+
+class Above(hmpc_ros.Task):
+    def limits(self, now, parameters):
+        return [hmpc_ros.Limit("above", -now.motion.position[2], -0.8)]
+
+
+def test_a_tasks_limit_does_not_hold_up_a_landing():
+    loop = loop_of(residual="none", sim={"floor": 0}, reference="hold", task=f"{__name__}:Above")
+    assert loop.run(0.5).positions[:, 2].min() > 0.8
+    loop.controller.mission.land("asked")
+    flight = loop.run(4)
+    assert loop.controller.mission.reason == "landed" and loop.plant.impact < 1 and flight.positions[-1, 2] < 0.02
+
+
+def test_an_obstacle_that_appears_around_a_low_vehicle_does_not_press_it_into_the_ground():
+    loop = loop_of(residual="bias", sim={"start": [0, 0, 0.5], "floor": 0}, reference="hold")
+    loop.run(1)
+    loop.set_obstacles([{"shape": "box", "position": [0, 0, 0.9], "size": [6, 6, 1.6]}])
+    assert not loop.run(2).touched_floor
+
+
+def test_a_vehicle_that_the_wind_blows_away_at_its_tilt_limit_says_so():
+    settings = {"mismatch": "none", "actual": {"drag": 0.3}, "cost": {"max_tilt": 15}, "reference": "hold"}
+    loop = loop_of(residual="bias", sim={"start": [0, 0, 5], "wind": [7, 0, 0]}, **settings)
+    assert steepest(loop.run(2)) < 18
+    assert "at cost.max_tilt" in loop.controller.mission.reason

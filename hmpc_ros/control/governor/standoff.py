@@ -48,11 +48,12 @@ class Standoff:
         self._planes = normals, np.where(owners == FLOOR, -1.0, offsets)
 
     def keep_clear(self, setpoints: Array) -> None:
+        if self._planes:
+            self._project(setpoints, *self._planes)
         np.maximum(setpoints[:, 2], self._floor, out=setpoints[:, 2])
-        if self._planes is None:
-            return
-        (normals, offsets), points = self._planes, setpoints[:, POSITION]
-        moved = points
+
+    def _project(self, setpoints: Array, normals: Array, offsets: Array) -> None:
+        moved = points = setpoints[:, POSITION]
         for _ in range(_PROJECTIONS):
             beyond = offsets - (normals @ moved[:, :, None])[:, :, 0]
             if beyond.max() < _NOTHING:
@@ -60,5 +61,6 @@ class Standoff:
             worst = np.arange(len(points)), beyond.argmax(axis=1)
             moved = moved + np.maximum(beyond[worst], 0)[:, None] * normals[worst]
         if moved is not points:
+            np.maximum(moved[:, 2], self._floor, out=moved[:, 2])
             setpoints[:, VELOCITY] += self._differences @ (moved - points)
             setpoints[:, POSITION] = moved

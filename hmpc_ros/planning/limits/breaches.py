@@ -11,6 +11,7 @@ from hmpc_ros.planning.limits.surroundings import Surroundings
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.numeric import Numeric
 
+FLOOR_NAME, FENCE_NAME = "cost.min_height", "the geofence"
 _NOTICED = 0.03  # of a limit's scale
 
 
@@ -49,6 +50,6 @@ class Breaches:
 
     def _owner(self, owner: int) -> str:
         if owner < 0:
-            return "cost.min_height" if owner == walls.FLOOR else "the geofence"
+            return FLOOR_NAME if owner == walls.FLOOR else FENCE_NAME
         names = self._surroundings.obstacles.names
         return f"safety.radius from {names[owner] if owner < len(names) else 'an obstacle'}"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Where not all can be kept, the tilt comes first, then the speed, then the walls and a task's limits.
 _SPEED, _TILT, _USER = Timing(0.4, 0.3, 5.0), Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
 _AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
+_OUT_OF_REACH = 1e3  # of a limit's scale
 MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.
 _TUMBLING = 0.35  # of lean beyond the limit. From there the constraint has no useful slope, and the cost takes over.
@@ -48,7 +49,7 @@ class Bounded(NamedTuple):
 class StateLimits:
     """In terms of `inputs`. `start` is the first node's state, and then what that node is given."""
 
-    def __init__(self, problem: "Problem") -> None:
+    def __init__(self, problem: "Problem", is_task_lifted: ca.SX) -> None:
         system = problem.system
         state, control = system.symbols()
         given, start = ca.SX.sym("given", GIVEN_SIZE), ca.SX.sym("start", system.state_size + GIVEN_SIZE)
@@ -57,7 +58,10 @@ class StateLimits:
         now = problem.instant(state, control, self._acceleration, given, self.tunable)
         self.point = now.motion.position + given[IS_LAST] * _braking_path(now, problem.times[-1])  # that walls hold
         self.all = list(self._built_in(problem, now))
-        self.all += [self._bounded(limit, _USER) for limit in problem.task.limits(now, problem.named(self.tunable))]
+        for limit in problem.task.limits(now, problem.named(self.tunable)):
+            own = self._bounded(limit, _USER)
+            lifted = own._replace(bound=own.bound + _OUT_OF_REACH * limit.scale * is_task_lifted)
+            self.all.append(own if own.is_on_control else lifted)
         self.prices = np.zeros((len(problem.times), len(self.all)))  # (nodes, limits); 0 where one does not apply
         for column, each in zip(self.prices.T, self.all, strict=True):
             ahead = ca.DM(problem.times + each.is_on_control)

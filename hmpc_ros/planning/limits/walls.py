@@ -27,6 +27,8 @@ SCALE = 1.0  # m
 NEAR, FAR = 1.0, 100.0  # m beyond which an obstacle, and a face of the fence, get no wall
 WIDEST_SHARE = 0.25  # of the fence's width, that a margin may take
 STRAY_SHARE, STRAY_SPEED = 0.25, 2.0  # of its way, by which an obstacle may leave its course; m/s that count at most
+OVERHEAD, HEADROOM = -0.95, 0.1  # of a normal's z; m above the floor, below which such a wall presses no node
+FLOOR_PRIORITY = 10.0  # a factor on its price: the ground is the surer collision
 SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
 STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
 _TIMING = Timing(0.3, 0.4)
@@ -95,6 +97,10 @@ class Walls:
         straying = STRAY_SHARE * np.outer(self._times, speeds)
         leeway = self._leeway(first_excess, np.maximum(margins, self._least_margins[:, None]) + straying)
         walls = np.dstack([normals, boundaries - leeway, boundaries, np.broadcast_to(near, distances.shape), straying])
+        floor = self.table[:, FLOOR_FACE, None]
+        lowest = (normals[:, :, :2] * points[:, None, :2]).sum(2) + normals[:, :, 2] * (floor[:, :, OFFSET] + HEADROOM)
+        is_overhead = (normals[:, :, 2] < OVERHEAD) & (floor[:, :, 2] > 0)
+        np.minimum(walls[:, :, OFFSET], lowest, out=walls[:, :, OFFSET], where=is_overhead)
         walls[distances >= reach] = UNUSED
         nearest = np.argsort(distances, axis=1, kind="stable")[:, :NEAREST, None]
         self.table[:, FACES : FACES + nearest.shape[1]] = np.take_along_axis(walls, nearest, axis=1)

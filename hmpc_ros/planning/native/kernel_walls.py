@@ -13,7 +13,8 @@ from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import KernelUnavailable, load_kernel
 from hmpc_ros.planning.problem import Problem
 
-_SHARED = "FACES NEAREST FENCE FLOOR FLOOR_FACE NEAR FAR WIDEST_SHARE STRAY_SHARE STRAY_SPEED SKEW STEEPEST_DODGE"
+_SHARED = """FACES NEAREST FENCE FLOOR FLOOR_FACE FLOOR_PRIORITY NEAR FAR WIDEST_SHARE STRAY_SHARE STRAY_SPEED SKEW
+    STEEPEST_DODGE OVERHEAD HEADROOM"""
 WALL_CONSTANTS = {
     **{name: getattr(walls, name) for name in _SHARED.split()},
     "WALL_SCALE": walls.SCALE,

@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.limits.state import StateLimits
-from hmpc_ros.planning.limits.walls import NORMAL, OFFSET, SCALE, WALLS, Walls
+from hmpc_ros.planning.limits.walls import FLOOR_FACE, FLOOR_PRIORITY, NORMAL, OFFSET, SCALE, WALLS, Walls
 from hmpc_ros.planning.rti.expressions import REFINEMENT, REFINING_ROUNDS, TOLERANCE
 
 
@@ -63,7 +63,8 @@ class Cutter:
         for node, slot in zip(*(is_out & ~self._is_cut[:, -WALLS:]).nonzero(), strict=True):
             slope = -table[node, slot, NORMAL] @ self._rows[node, :3]
             slope[-1] += table[node, slot, OFFSET]
-            self._add(Cut(node, len(self._spans) + slot, slope, self._walls.prices[node], SCALE))
+            price = self._walls.prices[node] * (FLOOR_PRIORITY if slot == FLOOR_FACE else 1)
+            self._add(Cut(node, len(self._spans) + slot, slope, price, SCALE))
         self._round += 1
         return len(self.cuts) > known
 

@@ -96,7 +96,8 @@ INLINE int check_walls(struct limits *limits, int k, int may_cut) {
     row slope = {0};
     slope.at[NW] = wall->offset;
     UNROLL for (int i = 0; i < 3; i++) add_scaled(&slope, -wall->normal[i], stage->limits + i);
-    if (may_cut) cut(limits, &slope, k, NL + slot, limits->wall_prices[k], WALL_SCALE);
+    const double price = limits->wall_prices[k] * (slot == FLOOR_FACE ? FLOOR_PRIORITY : 1);
+    if (may_cut) cut(limits, &slope, k, NL + slot, price, WALL_SCALE);
     found++;
   }
   return found;

@@ -123,6 +123,9 @@ static void keep_nearest(const struct scene *scene, int obstacle, int k, double 
   walls[slot].straying = STRAY_SHARE * scene->times[k] * smaller(sqrt(dot3(sweep->velocity, sweep->velocity)), STRAY_SPEED);
   const double kept = larger(smaller(sqrt(dot3(margin, margin)), scene->room), scene->least_margins[k]);
   walls[slot].offset = walls[slot].boundary - leeway(scene, k, first_excess, kept + walls[slot].straying);
+  const struct wall *floor = &scene->walls[k][FLOOR_FACE];
+  const double lowest[3] = {scene->points[k][0], scene->points[k][1], floor->offset + HEADROOM};
+  if (sight->normal[2] < OVERHEAD && floor->normal[2]) walls[slot].offset = smaller(walls[slot].offset, dot3(sight->normal, lowest));
 }
 
 static void place_obstacle(const struct scene *scene, int obstacle) {
