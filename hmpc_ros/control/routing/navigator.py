@@ -75,13 +75,6 @@ class Navigator:
         return self._journey.points if self._journey else _NO_POINTS
 
     @property
-    def fence(self) -> Array:
-        """(2, 3) m, for the planner. On a route it lacks a face that has been passed, which would pull into walls."""
-        if self._journey is None or not self._settings.is_outside(position := self._now.position):
-            return self._fence
-        return np.where([position < self._fence[0], position > self._fence[1]], [[-np.inf], [np.inf]], self._fence)
-
-    @property
     def trouble(self) -> str:
         """Why the vehicle does not do as it was asked."""
         return self._hindrance or (self.news if self._journey and self._journey.is_short else "")
