@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from hmpc_ros.benchmarks.speed.problem import random_network
 from hmpc_ros.planning.costs.total import CostSettings
+from hmpc_ros.planning.limits.obstacles import Obstacles
 from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
@@ -115,4 +117,38 @@ def _parts(problem):
     errors = problem.errors(state, control, acceleration, setpoint)
     return Numeric([state], [problem.system.kinematics(state)]), Numeric(
         [state, control, acceleration, setpoint], errors
+    )
+
+
+def model_of(problem, hidden=(13, 9)):
+    coefficients = np.random.default_rng(1).normal(0, 0.01, len(problem.system.term_names))
+    return Model(problem.system, "mlp", coefficients, random_network(problem, hidden))
+
+
+def situation(problem, seed=0, spread=0.1):
+    """A disturbed state, and setpoints that stay at one place."""
+    random = np.random.default_rng(seed)
+    state = problem.system.rest_state((0, 0, 1)) + random.normal(0, spread, problem.system.state_size)
+    setpoints = np.zeros((len(problem.times), SETPOINT_SIZE))
+    setpoints[:, POSITION] = random.normal((0, 0, 1), 3 * spread)
+    return state, setpoints
+
+
+def assert_same_plan(first, second, share=1e-3):
+    low, high = first.problem.system.limits
+    np.testing.assert_allclose(first.controls, second.controls, atol=share * (high - low).max())
+    np.testing.assert_allclose(first.states, second.states, atol=20 * share)
+
+
+def random_obstacles(random, count, spread=2.0):
+    sizes = np.exp(random.uniform(-2.5, 0.3, (count, 3)))
+    sizes[::2] = sizes[::2, :1]
+    turns = Rotation.random(count, random).as_matrix()
+    centres, velocities = random.normal(0, spread, (count, 3)), random.normal(0, 0.7, (count, 3))
+    return Obstacles([*map(str, range(count))], np.arange(count) % 3, centres, turns, sizes, velocities, 0.5)
+
+
+def lone_obstacle(shape, centre, half_size):
+    return Obstacles(
+        ["it"], np.array([shape]), np.array([centre], float), np.eye(3)[None], np.array([half_size]), np.zeros((1, 3))
     )

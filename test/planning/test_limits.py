@@ -5,8 +5,7 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 import pytest
-from test_rti import assert_same_plan, model_of, situation
-from test_walls import one, random_obstacles
+from planning_cases import assert_same_plan, lone_obstacle, model_of, random_obstacles, situation
 
 from hmpc_ros import HmpcError, Limit, Task
 from hmpc_ros.planning.costs.total import CostSettings
@@ -88,7 +87,11 @@ def test_a_limit_weight_of_zero_switches_off_speed_and_tilt_but_not_the_fence():
 def test_margins_tighten_the_limits_by_their_size():
     planner = CompiledRti(problem_of(max_speed=2))
     around = planner.surroundings
-    around.obstacles, around.radius, around.margins[1:] = one(Shape.BOX, (2, 0, 1), (1, 9, 9)), 0.3, (0.2, 0, 0, 0.3, 0)
+    around.obstacles, around.radius, around.margins[1:] = (
+        lone_obstacle(Shape.BOX, (2, 0, 1), (1, 9, 9)),
+        0.3,
+        (0.2, 0, 0, 0.3, 0),
+    )
     states = converged(planner, (1, 2, 1))
     assert states[:, 0].max() == pytest.approx(1 - 0.3 - 0.2, abs=2e-3)
     assert speeds(states).max() == pytest.approx(1.7, abs=0.01)
@@ -96,7 +99,7 @@ def test_margins_tighten_the_limits_by_their_size():
 
 def test_a_wall_that_cannot_be_missed_is_named_and_the_tilt_limit_still_holds():
     planner = CompiledRti(problem_of(max_tilt=20))
-    planner.surroundings.obstacles = one(Shape.BOX, (2, 0, 1), (1, 9, 9))
+    planner.surroundings.obstacles = lone_obstacle(Shape.BOX, (2, 0, 1), (1, 9, 9))
     states = converged(planner, (0, 0, 1), velocity=(4, 0, 0))
     assert 18 < tilts(states).max() < 20.5
     assert "safety.radius from it" in str(planner.breach())

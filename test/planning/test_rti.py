@@ -3,8 +3,8 @@
 import casadi as ca
 import numpy as np
 import pytest
+from planning_cases import assert_same_plan, model_of, situation
 
-from hmpc_ros.benchmarks.speed.problem import random_network
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.native import compiler
@@ -15,7 +15,6 @@ from hmpc_ros.planning.rti.expressions import damping
 from hmpc_ros.planning.rti.interpreted import NumpyRti
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import symbolic_network
-from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE
 from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.registry import system_class
 
@@ -27,26 +26,6 @@ def problem_of(name="quadrotor", limit=1000, **settings):
     system = system_class(name)()
     settings = PlannerSettings(**{"horizon": 10, "interval": 0.03, **settings})
     return Problem(system, settings, CostSettings(limit=limit), 0.01, system.network_inputs)
-
-
-def model_of(problem, hidden=(13, 9)):
-    coefficients = np.random.default_rng(1).normal(0, 0.01, len(problem.system.term_names))
-    return Model(problem.system, "mlp", coefficients, random_network(problem, hidden))
-
-
-def situation(problem, seed=0, spread=0.1):
-    """A disturbed state, and setpoints that stay at one place."""
-    random = np.random.default_rng(seed)
-    state = problem.system.rest_state((0, 0, 1)) + random.normal(0, spread, problem.system.state_size)
-    setpoints = np.zeros((len(problem.times), SETPOINT_SIZE))
-    setpoints[:, POSITION] = random.normal((0, 0, 1), 3 * spread)
-    return state, setpoints
-
-
-def assert_same_plan(first, second, share=1e-3):
-    low, high = first.problem.system.limits
-    np.testing.assert_allclose(first.controls, second.controls, atol=share * (high - low).max())
-    np.testing.assert_allclose(first.states, second.states, atol=20 * share)
 
 
 def central_differences(function, point, step=1e-6):

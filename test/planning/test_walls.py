@@ -2,29 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
+from planning_cases import lone_obstacle, random_obstacles
 
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.limits import walls
-from hmpc_ros.planning.limits.obstacles import Obstacles, Shape
+from hmpc_ros.planning.limits.obstacles import Shape
 from hmpc_ros.planning.limits.surroundings import Surroundings
 from hmpc_ros.planning.native.kernel_walls import KernelWalls, quickest_walls
 from hmpc_ros.planning.problem import PlannerSettings, Problem
 from hmpc_ros.systems.registry import system_class
-
-
-def random_obstacles(random, count, spread=2.0):
-    sizes = np.exp(random.uniform(-2.5, 0.3, (count, 3)))
-    sizes[::2] = sizes[::2, :1]
-    turns = Rotation.random(count, random).as_matrix()
-    centres, velocities = random.normal(0, spread, (count, 3)), random.normal(0, 0.7, (count, 3))
-    return Obstacles([*map(str, range(count))], np.arange(count) % 3, centres, turns, sizes, velocities, 0.5)
-
-
-def one(shape, centre, half_size):
-    return Obstacles(
-        ["it"], np.array([shape]), np.array([centre], float), np.eye(3)[None], np.array([half_size]), np.zeros((1, 3))
-    )
 
 
 def surface(shape, random, count=40_000):
@@ -85,7 +71,7 @@ def test_the_kernel_places_the_walls_as_its_twin_does(name):
 
 def test_nodes_that_keep_behind_their_walls_clear_a_pole_between_them_too():
     times, around, kernel, _ = both_forms()
-    around.obstacles = one(Shape.CYLINDER, (6 * (times[9] + times[10]), 0.25, 0), (0.02, 0.02, 9))
+    around.obstacles = lone_obstacle(Shape.CYLINDER, (6 * (times[9] + times[10]), 0.25, 0), (0.02, 0.02, 9))
     points = np.outer(times, (12, 0, 0))
     assert around.obstacles.distances(points, 0.0)[0].min() > around.radius, "every node is clear, and the line is not"
     kernel.place(points, points)
@@ -95,7 +81,7 @@ def test_nodes_that_keep_behind_their_walls_clear_a_pole_between_them_too():
 @pytest.mark.parametrize(("half_size", "way"), [((0.1, 0.1, 9), (0, 1, 0)), ((0.01, 9, 9), (1, 0, 0))])
 def test_a_plan_through_a_pole_is_sent_aside_and_one_through_a_thin_wall_is_held_back(half_size, way):
     times, around, kernel, _ = both_forms()
-    around.obstacles, points = one(Shape.BOX, (2.5, 0, 0), half_size), np.outer(times, (5, 0, 0))
+    around.obstacles, points = lone_obstacle(Shape.BOX, (2.5, 0, 0), half_size), np.outer(times, (5, 0, 0))
     kernel.place(points, points)
     node = room(kernel.table, points).min(axis=1).argmin()
     assert np.abs(kernel.table[node, walls.FACES, walls.NORMAL]) == pytest.approx(way)
