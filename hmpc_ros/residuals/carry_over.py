@@ -35,6 +35,8 @@ def flown_as(kind: type[System], model: Model, nominal: Mapping[str, Any]) -> Mo
     if "command_max" not in given:  # or else the hover is known better
         hover = model.correction(model.system.rest_state((0.0, 0.0, 1.0)), model.system.rest_control())
         terms["thrust"] = (hover[_UP] - terms["force_z"]) / system.constants.gravity
+    else:
+        terms["force_z"] = 0.0
     note(
         "The model is of the rotors. With output:=rates it keeps its weight, drag, steady forces, delay and lag. Its "
         f"torques{', its network' * bool(model.network)} and its rotors' thrust curve do not hold behind a rate loop, "

@@ -1,11 +1,14 @@
 """What online learning achieves, in the in-process loop. Learning starts from nothing in each flight."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, fly, make_settings
 from hmpc_ros.benchmarks.faults.campaign import fly_case
 from hmpc_ros.benchmarks.faults.cases import FAULTS
+from hmpc_ros.learning.online.estimators import SparseFilter
 
 GUSTY = {"mismatch": "gusty", "reference": "figure8"}
 ROUGH = {"lag": 0.03, "delay": 0.02, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
@@ -85,3 +88,18 @@ def test_a_random_vehicle_flies_on_through_each_fault(seed):
     assert outcome.loss == ""
     assert outcome.commands_were_sound
     assert outcome.error_cm < 10
+
+
+def test_the_forces_are_learned_while_noise_makes_the_rate_loop_look_reversed(monkeypatch):
+    loop, honest = ClosedLoop(make_settings(output="rates", residual="sparse", reference="hold")), SparseFilter.model
+    is_roll = np.array(loop.controller.system.term_names) == "roll_authority"
+
+    def misled(self):
+        model = honest(self)
+        return replace(model, coefficients=np.where(is_roll, -1.8, model.coefficients))
+
+    monkeypatch.setattr(SparseFilter, "model", misled)
+    monkeypatch.setattr(type(loop.controller.system.actuator_model), "believable", lambda _, given, *rest: given)
+    flight = loop.run(4)
+    assert flight.errors[-1] < 0.01, "plain MPC sags by 7 cm"
+    assert flight.model.coefficients[is_roll] == 0

@@ -21,7 +21,7 @@ _LEAST_UPRIGHTNESS = 0.1  # at which its angle boost ends
 _RATE_LIMITS = "ATC_RATE_R_MAX", "ATC_RATE_P_MAX", "ATC_RATE_Y_MAX"  # deg/s
 _SMOOTHING = "ACRO_RP_RATE_TC", "ACRO_RP_RATE_TC", "PILOT_Y_RATE_TC"  # s; they act in Guided mode too
 _RESPONSE = 0.04, 0.04, 0.2  # s without those. It feeds the rates forward, and its angle loop makes up what lags
-_FAILSAFE = "SYSID_MYGCS", "FS_GCS_ENABLE", "FS_GCS_TIMEOUT"
+_FAILSAFE = "SYSID_MYGCS", "MAV_GCS_SYSID", "FS_GCS_ENABLE", "FS_GCS_TIMEOUT"
 _BRAKE = 7  # of FS_GCS_ENABLE
 _SOON = 2.0  # s, the least FS_GCS_TIMEOUT of its documented range
 _BEATS = 5  # heartbeats within that time-out, so that a few may be lost
@@ -93,7 +93,8 @@ class ArduPilot(Firmware):
         return (
             "After a dead bridge or a cut link it would coast, and drift with the wind. To have it brake, set "
             f"{watched} to {system}, FS_GCS_ENABLE to {_BRAKE} and FS_GCS_TIMEOUT to {_SOON:g} or less. "
-            "It then no longer watches your ground station, or takes its joystick."
+            "It then no longer watches your ground station, or takes its joystick. "
+            "Nothing else may send heartbeats with that id."
         )
 
     def heartbeat_period(self, values: Values, system: int) -> float:
@@ -102,5 +103,5 @@ class ArduPilot(Firmware):
 
 def _failsafe_timeout(values: Values, system: int) -> float:
     """s without our heartbeat, after which it acts."""
-    is_watching = values.get("FS_GCS_ENABLE") and values.get("SYSID_MYGCS", system) == system
+    is_watching = values.get("FS_GCS_ENABLE") and values.get("SYSID_MYGCS", values.get("MAV_GCS_SYSID")) == system
     return values.get("FS_GCS_TIMEOUT", math.inf) if is_watching else math.inf

@@ -40,7 +40,8 @@ class ObstacleRow(NamedTuple):
 def scattered(count: int, seed: int = 0) -> Obstacles:
     """Spheres, cylinders and boxes in turn. The first ten stand along the figure-eight, to its left and its right."""
     random, shapes = np.random.default_rng(seed), np.arange(count) % len(Shape)
-    bearings, distances = random.uniform(0, 2 * np.pi, count), np.sqrt(random.uniform(*np.square(_FAR), count))
+    bearings = random.uniform(0, 2 * np.pi, count)
+    distances = np.sqrt(random.uniform(_FAR[0] ** 2, _FAR[1] ** 2, count))
     centres = figure_eight(np.zeros(count))[:, POSITION]
     centres[:, :2] += distances[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)])
     velocities = random.uniform(-_FAR_SPEED, _FAR_SPEED, (count, 3))

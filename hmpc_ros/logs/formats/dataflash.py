@@ -64,7 +64,10 @@ def read_dataflash(path: Path, options: LogOptions, notes: list[str]) -> Content
     tables.sort(key=lambda table: (table.label not in _MAIN_MESSAGES, -len(table.stamps)))
     parameters: dict[str, float] = {}
     later = []
-    for stamp, raw, value in found["PARM"].rows("TimeUS", "Name", "Value") if "PARM" in found else ():
+    stored = list(found["PARM"].rows("TimeUS", "Name", "Value")) if "PARM" in found else []
+    if "PARM" in found and not stored:  # older logs do not stamp them
+        stored = [(0, *row) for row in found["PARM"].rows("Name", "Value")]
+    for stamp, raw, value in stored:
         if (name := printable(null_term(raw))) in parameters:
             later.append((stamp * _CLOCKS["TimeUS"], name, value))
         parameters.setdefault(name, value)

@@ -22,7 +22,7 @@ _HEADROOM = 0.1  # of the throttle at each end, for the autopilot's trim of a we
 _ROUNDING = 0.08  # of the throttle. At a sharp corner in the cost, one iteration a step makes the commands chatter.
 _LEAST_ROOM = 0.2  # of the throttle, that roll and pitch may take at any thrust
 _WEAKENING = 0.8  # s of learning for each factor of e by which a loop may be found slower than it was said to be
-_YAW_DOUBT = 1.0  # of the yaw acceleration that is asked for. Smoothing and slew limits shape what comes of it.
+_YAW_DOUBT = 0.3  # of the yaw acceleration that is asked for. Smoothing and slew limits shape what comes of it.
 _RATES = slice(-3, None)  # of the state, and of the command
 
 
@@ -104,6 +104,9 @@ class RateLoop(Actuators):
         terms, believed = self._authorities, coefficients.copy()
         believed[terms] = np.maximum(believed[terms], (1 + first[terms]) * math.exp(-flown / _WEAKENING) - 1)
         return believed
+
+    def is_reversed(self, coefficients: Array) -> bool:
+        return bool(coefficients[self._authorities].min() < -1)
 
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
         response, terms = self._system.constants.rate_response, self._authorities

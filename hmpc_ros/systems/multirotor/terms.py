@@ -19,7 +19,7 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
     driven, passive, scale = system.control_effect(control), system.passive_turning(rates), system.acceleration_scale()
     thrust, no_turning = driven[2], ca.SX(3, 1)
     has_rate_loop = system.actuator_model.has_rate_loop
-    linear_drag = 0.4 if has_rate_loop else 0.15  # 1/s. In an autopilot's noise, a narrow prior is slow to yield.
+    linear_drag = 0.25 if has_rate_loop else 0.15  # 1/s. In an autopilot's noise, a narrow prior is slow to yield.
     terms = [
         # One gain on everything stands for a mass that is wrong many times over, with its inertia.
         Term("control_gain", along(2, 6, thrust) if has_rate_loop else driven, 1.0, 0.002),
