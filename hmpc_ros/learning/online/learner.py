@@ -141,15 +141,15 @@ class OnlineLearner(Learner):
                 candidate, coefficients=actuators.believable(candidate.coefficients, first, self._flown)
             )
         if candidate.system.actuator_model.is_reversed(candidate.coefficients):
-            candidate = self._forces_of(candidate, stretch)
+            candidate = self._forces_of(candidate)
         if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
             self._admit(self._with_band(candidate, stretch), _METHOD, *self.errors)
         else:
             self.refusals += 1
 
-    def _forces_of(self, candidate: Model, stretch: Stretch) -> Model:
+    def _forces_of(self, candidate: Model) -> Model:
         """A gyro's noise can make a rate loop look reversed for a whole flight. The forces are still worth having."""
-        turns = stretch.sample.effects[:, 3:].any(axis=(0, 1))
+        turns = candidate.system.actuator_model.turning_terms
         coefficients = np.where(turns, self._model.coefficients, candidate.coefficients)
         return replace(candidate, coefficients=coefficients, network=self._model.network)
 

@@ -105,6 +105,10 @@ class RateLoop(Actuators):
         believed[terms] = np.maximum(believed[terms], (1 + first[terms]) * math.exp(-flown / _WEAKENING) - 1)
         return believed
 
+    @cached_property
+    def turning_terms(self) -> list[bool]:
+        return [not ca.SX(term.effect)[3:].is_zero() for term in self._system.terms(*self._system.symbols())]
+
     def is_reversed(self, coefficients: Array) -> bool:
         return bool(coefficients[self._authorities].min() < -1)
 
