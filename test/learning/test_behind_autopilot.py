@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from hmpc_ros import Model
 from hmpc_ros.learning.online.estimators import KalmanFilter
@@ -33,4 +34,4 @@ def test_a_hard_turn_in_yaw_is_trusted_less_than_one_in_roll():
     command = SYSTEM.rest_control() + np.array([[0, 0.2, 0, 0.2]])
     *_, roll, _, yaw = SYSTEM.actuator_model.undelivered(state, command, coefficients)
     assert roll == 0
-    assert yaw > 1
+    assert yaw == pytest.approx(0.3 * 0.2 / SYSTEM.constants.rate_response[2]), "a share of what is asked for"
