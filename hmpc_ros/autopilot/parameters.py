@@ -34,7 +34,7 @@ class Parameters:
 
     def complaint(self, rule: Rule) -> str:
         value = self.values[rule.name]
-        fix = f"Set it to {rule.advised(value):g}" if rule.advised else "Correct it"
+        fix = f"Set it to {rule.advised(value):g}" if rule.advised else rule.remedy
         return f"{rule.name} is {value:g}: {rule.reason}. {fix}."
 
     def refresh(self) -> None:

@@ -203,7 +203,7 @@ class Session:
         if parameters.unread:
             self._times["parameters"] = now
             return
-        if self.tuning is None and all(rule.advised for rule in parameters.broken_rules):
+        if self.tuning is None and all(rule.advised or not rule.blocks for rule in parameters.broken_rules):
             self.tuning = self.firmware.tuning(parameters.values)
         if now - self._began > _SETTLING and self._has_fixes(now):
             for name, value in parameters.write_fixes(now).items():

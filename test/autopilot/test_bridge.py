@@ -280,6 +280,19 @@ def test_a_parameter_that_was_changed_a_moment_ago_blocks_the_take_off_with_its_
     assert autopilot.commands(ARMING) == autopilot.commands(SET_MODE) == []
 
 
+@pytest.mark.parametrize(("kind", "name"), [("px4", "MPC_THR_HOVER"), ("ardupilot", "MOT_THST_HOVER")])
+@pytest.mark.parametrize(
+    ("hover", "is_advised", "blocks"),
+    [(0.74, False, False), (0.75, True, False), (0.8, True, False), (0.81, False, True)],
+)
+def test_a_hover_that_leaves_little_throttle_gets_a_warning_and_then_blocks(kind, name, hover, is_advised, blocks):
+    bench, autopilot = ready(Autopilot(kind, **{name: hover}), set_parameters=True)
+    assert any("thrust-to-weight under 1.35" in advice for advice in bench.bridge.report().advice) == is_advised
+    refusal = bench.ask("takeoff")
+    assert ("too little throttle" in refusal, autopilot.armed) == (blocks, not blocks)
+    assert autopilot.count("PARAM_SET") == 0
+
+
 @both
 @pytest.mark.parametrize("may_write", [False, True])
 def test_parameters_are_written_only_when_that_is_asked_for(kind, may_write):

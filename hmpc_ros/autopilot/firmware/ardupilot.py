@@ -11,7 +11,7 @@ from hmpc_ros.autopilot.firmware.base import (
     Modes,
     Rule,
     Values,
-    hover_rule,
+    hover_rules,
 )
 from hmpc_ros.autopilot.link.packets import mavlink
 from hmpc_ros.autopilot.tuning import Tuning
@@ -43,7 +43,7 @@ class ArduPilot(Firmware):
     spool_thrust = 0.01
     timeout_name = "GUID_TIMEOUT"
     rules = (
-        hover_rule("MOT_THST_HOVER"),
+        *hover_rules("MOT_THST_HOVER"),
         Rule(
             "GUID_OPTIONS",
             lambda options: bool(int(options) & _THRUST_AS_THRUST),

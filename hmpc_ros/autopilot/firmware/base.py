@@ -9,7 +9,8 @@ from hmpc_ros.autopilot.tuning import Tuning
 Values = Mapping[str, float]  # parameters, by name
 ADVISED_TIMEOUT, LONGEST_TIMEOUT = 0.3, 0.5  # s. A rate of 2 rad/s that is held for longer turns the vehicle over
 HEARTBEAT_PERIOD = 1.0  # s, as is usual
-HOVER_RANGE = 0.05, 0.9  # of full thrust
+HOVER_RANGE = 0.05, 0.8  # of full thrust. The take-off's ramp ends at 0.9, and does not lift one that hovers at 0.85
+_SCANT_THRUST_TO_WEIGHT = 1.35  # under which the fault campaign loses vehicles
 
 
 class Rule(NamedTuple):
@@ -18,11 +19,29 @@ class Rule(NamedTuple):
     advised: Callable[[float], float] | None  # from the present value. None where only the user can know
     reason: str
     blocks: bool = False  # or else it is advice
+    remedy: str = "Correct it"  # where no value is advised
 
 
-def hover_rule(name: str) -> Rule:
-    low, high = HOVER_RANGE
-    return Rule(name, lambda hover: low <= hover <= high, None, "it must be the thrust that hovers", blocks=True)
+def hover_rules(name: str) -> tuple[Rule, ...]:
+    (low, high), lighten = HOVER_RANGE, "Correct it if it is wrong, or else lighten the vehicle"
+    return (
+        Rule(name, lambda hover: low <= hover <= 1, None, "it must be the thrust that hovers", blocks=True),
+        Rule(
+            name,
+            lambda hover: not high < hover <= 1,
+            None,
+            f"a hover above {high} leaves too little throttle to lift off and to steer",
+            blocks=True,
+            remedy=lighten,
+        ),
+        Rule(
+            name,
+            lambda hover: not 1 / _SCANT_THRUST_TO_WEIGHT < hover <= high,
+            None,
+            f"with a thrust-to-weight under {_SCANT_THRUST_TO_WEIGHT}, a vehicle that is out of balance may be lost",
+            remedy=lighten,
+        ),
+    )
 
 
 class Modes(NamedTuple):

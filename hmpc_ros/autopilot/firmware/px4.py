@@ -3,7 +3,15 @@
 import math
 from typing import ClassVar
 
-from hmpc_ros.autopilot.firmware.base import ADVISED_TIMEOUT, LONGEST_TIMEOUT, Firmware, Modes, Rule, Values, hover_rule
+from hmpc_ros.autopilot.firmware.base import (
+    ADVISED_TIMEOUT,
+    LONGEST_TIMEOUT,
+    Firmware,
+    Modes,
+    Rule,
+    Values,
+    hover_rules,
+)
 from hmpc_ros.autopilot.link.packets import mavlink
 from hmpc_ros.autopilot.tuning import Tuning
 
@@ -34,7 +42,7 @@ class Px4(Firmware):
     more_states = f"{Firmware.more_states}, and raise its MAV_n_RATE"  # MAV_0_RATE allows 1200 B/s by default
     timeout_name = "COM_OF_LOSS_T"
     rules = (
-        hover_rule("MPC_THR_HOVER"),
+        *hover_rules("MPC_THR_HOVER"),
         Rule("MAV_FWDEXTSP", bool, lambda _: 1, "it discards our commands", blocks=True),
         Rule(
             "COM_OBL_RC_ACT",
