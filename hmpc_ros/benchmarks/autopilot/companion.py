@@ -66,7 +66,7 @@ class Companion:
             has_replied = station.wait(_REPLY_TIME, lambda: select.select([replies], [], [], 0)[0])
             if not (line := has_replied and replies.readline()):
                 raise HmpcError(f"The {service} service could not be called. Check that hmpc fly works.")
-            succeeded, message, tuning = json.loads(line)
+            succeeded, message, tuning, _ = json.loads(line)
             self.tuning = Tuning(*tuning) if tuning else self.tuning
             station.remark(f"{service}: {message}")
             if succeeded or station.time >= end:
