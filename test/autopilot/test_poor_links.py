@@ -87,6 +87,7 @@ def test_an_optional_parameter_that_was_given_up_is_asked_for_again_before_a_tak
     assert bench.ask("takeoff").startswith("MAV_FWDEXTSP is 0")
 
 
+@pytest.mark.parametrize("name", ["SYSID_MYGCS", "MAV_GCS_SYSID"], ids=["up to 4.6", "later"])
 @pytest.mark.parametrize(
     ("watched", "action", "timeout", "is_advised", "beats"),
     [
@@ -98,15 +99,15 @@ def test_an_optional_parameter_that_was_given_up_is_asked_for_again_before_a_tak
     ],
 )
 def test_ardupilots_failsafe_is_advised_but_never_written_and_gets_the_heartbeats_that_it_needs(
-    watched, action, timeout, is_advised, beats
+    name, watched, action, timeout, is_advised, beats
 ):
-    autopilot = Autopilot("ardupilot", 3, SYSID_MYGCS=watched, FS_GCS_ENABLE=action, FS_GCS_TIMEOUT=timeout)
+    autopilot = Autopilot("ardupilot", 3, **{name: watched}, FS_GCS_ENABLE=action, FS_GCS_TIMEOUT=timeout)
     bench = Bench(autopilot, set_parameters=True)
     bench.run(2)
     before = autopilot.count("HEARTBEAT")
     bench.run(2)
     assert autopilot.count("HEARTBEAT") - before == pytest.approx(beats, abs=1)
-    assert any("set SYSID_MYGCS to 3" in advice for advice in bench.bridge.report().advice) == is_advised
+    assert any(f"set {name} to 3" in advice for advice in bench.bridge.report().advice) == is_advised
     assert (bench.ask("takeoff"), autopilot.count("PARAM_SET")) == ("", 0)
 
 

@@ -91,6 +91,15 @@ def test_a_dataflash_log_gives_its_columns_and_parameters(tmp_path):
     assert log.column("RATE.AOut") == pytest.approx(SETPOINTS[:, 0])
 
 
+def test_parameters_that_an_older_ardupilot_does_not_stamp_are_read(tmp_path):
+    path = write_ardupilot(tmp_path / "1.BIN", TIME, messages())
+    layout = struct.pack("<BBB4s16s64s", 128, 99, 23, b"PARM", b"Nf", b"Name,Value")
+    records = [layout, struct.pack("<B16sf", 99, b"MOT_THST_EXPO", 0.5)]
+    stamped = path.read_bytes().replace(b"PARM", b"NONE")
+    path.write_bytes(b"".join(b"\xa3\x95" + record for record in records) + stamped)
+    assert read_log(path).facts == {"MOT_THST_EXPO": 0.5}
+
+
 def test_the_fields_of_px4_1_8_are_read(tmp_path):
     topics = px4_topics(TIME, FLIGHT.states, setpoints=SETPOINTS)
     topics["vehicle_attitude"] |= named("rollspeed pitchspeed yawspeed", topics.pop("vehicle_angular_velocity")["xyz"])

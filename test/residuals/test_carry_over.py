@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from hmpc_ros import HmpcError, Model, Quadrotor, load_model, make_settings, save_model
+from hmpc_ros.autopilot.tuning import Tuning
 from hmpc_ros.errors import note
-from hmpc_ros.settings.vehicle import first_model
+from hmpc_ros.settings.vehicle import first_model, tuned
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 
 SYSTEM = Quadrotor(mass=1.4, linear_drag=[0.3, 0.3, 0.1])
@@ -24,6 +25,13 @@ def test_a_rotor_level_model_keeps_its_forces_behind_a_rate_loop_and_says_what_i
     state = SYSTEM.rest_state((0, 0, 1)) + np.eye(13)[7] * 3
     carried = model.acceleration(state, [0.6, 0, 0, 0])
     assert carried == pytest.approx([*ROTORS.acceleration(state, [0.6 * 8] * 4)[:3], 0, 0, 0])
+
+
+def test_a_carried_model_hovers_where_the_autopilot_does_whatever_lift_it_had_learned(tmp_path):
+    save_model(ROTORS, tmp_path / "model.json")
+    model = first_model(tuned(make_settings(model=tmp_path, output="rates"), Tuning(0.35, (0, 0, 0))))
+    at_hover = model.acceleration(SYSTEM.rest_state((0, 0, 1)), [0.35, 0, 0, 0])
+    assert at_hover[:3] == pytest.approx([TERMS["force_x"], 0, 0], abs=1e-9)
 
 
 def test_the_rotors_thrust_curve_is_not_applied_to_rates(tmp_path):
