@@ -12,6 +12,7 @@ from hmpc_ros.benchmarks.autopilot.companion import companion
 from hmpc_ros.benchmarks.autopilot.flight import Flight, landed
 from hmpc_ros.benchmarks.autopilot.simulator import Conditions, Simulator
 from hmpc_ros.benchmarks.autopilot.station import simulation
+from hmpc_ros.control.references import Path as Reference
 from hmpc_ros.control.references import Trajectory, Waypoints
 from hmpc_ros.logs.formats.bag_storage import messages
 from hmpc_ros.settings.vehicle import first_model, tuned
@@ -39,6 +40,12 @@ def fly_ours(
     is_at_limit = np.minimum(flown - low, high - flown) <= _AT_LIMIT * (high - low)
     flight = Flight.of(station.track, _Announced(pieces), start, duration, has_landed)
     return flight._replace(at_limit=tuple(is_at_limit.mean(axis=0).tolist()))
+
+
+def announced_pattern(folder: Path) -> Reference | None:
+    """From the nodes' recording, once they have ended."""
+    pieces, _ = _recorded(folder)
+    return _Announced(pieces) if pieces else None
 
 
 class _Announced:

@@ -13,6 +13,8 @@ from hmpc_ros.systems.goals import POSITION
 
 _AIRBORNE = 0.05  # m over the ground
 _UPRIGHT = 0.5  # the cosine of the tilt beyond which the controller, too, speaks of a crash
+_OFF_PATH = 1.0  # m; a wind of 5 m/s makes 0.4
+_A_MOMENT = 0.2  # s; at an estimator's reset, the path moves a few samples after the estimate
 
 
 class Tracking(NamedTuple):
@@ -24,6 +26,12 @@ class Tracking(NamedTuple):
     def second_half(self) -> "Tracking":
         times, wanted, estimate, truth = (part[len(part) // 2 :] for part in self)
         return Tracking(times, wanted, estimate, _centred(truth, estimate))
+
+    @property
+    def kept_to_path(self) -> bool:
+        """By the estimate, which is all that a controller can follow."""
+        is_off = np.linalg.norm(self.estimate - self.wanted, axis=1) > _OFF_PATH
+        return bool(np.diff(self.times)[is_off[1:]].sum() <= _A_MOMENT)
 
     def rms_cm(self, positions: Array) -> float:
         return 100 * float(np.sqrt(np.mean(np.sum((positions - self.wanted) ** 2, axis=1))))

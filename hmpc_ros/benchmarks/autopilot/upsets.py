@@ -9,12 +9,14 @@ import numpy as np
 
 from hmpc_ros.benchmarks.autopilot.companion import Companion, companion
 from hmpc_ros.benchmarks.autopilot.flight import Flight, landed
+from hmpc_ros.benchmarks.autopilot.ours import announced_pattern
 from hmpc_ros.benchmarks.autopilot.simulator import Conditions, Simulator
 from hmpc_ros.benchmarks.autopilot.station import simulation
+from hmpc_ros.benchmarks.autopilot.track import Tracking
 
 _HEIGHT = 5.0  # m, so that a fall can be measured
 _JOINING = 4.0  # s from rest to the pattern's full speed
-_LAP = 6.0  # s of it before each upset
+_LAP = 6.0  # s of it before and after each upset
 _STAGGER = 0.6  # s from one flight to the next, so that five cover a loop of the figure
 _WATCHING = 8.0  # s after its start
 _DEAD, _CUT = 4.0, 2.0  # s for which the bridge stays dead; and the link cut
@@ -28,7 +30,7 @@ class Outcome(NamedTuple):
     sank_m: float = math.nan
     drifted_m: float = math.nan  # sideways, from where it was upset; or from the path, if that was to be flown on
     hold_after_s: float = math.nan  # until the autopilot had left our mode
-    flew_on: bool = False  # we had control back once we were asked to, and not before
+    flew_on: bool = False  # we had control back once we were asked to, and not before, and kept to the pattern
 
     @classmethod
     def of(cls, flight: Flight) -> "Outcome":
@@ -37,7 +39,12 @@ class Outcome(NamedTuple):
             return cls(stayed_up=False)
         errors = flight.tracking.wanted - flight.tracking.truth
         drift = float(np.hypot(*errors.T[:2]).max())
-        return cls(flight.stayed_up, float(errors[:, 2].max()), drift, flew_on=flight.is_complete)
+        outcome = cls(flight.stayed_up, float(errors[:, 2].max()), drift, flew_on=flight.is_complete)
+        return outcome.followed_by(flight.tracking)
+
+    def followed_by(self, tracking: Tracking | None) -> "Outcome":
+        """`tracking` is of the time in which it should have been on the pattern."""
+        return self._replace(flew_on=self.flew_on and tracking is not None and tracking.kept_to_path)
 
 
 def _kill_controller(nodes: Companion) -> None:
@@ -88,6 +95,7 @@ def fly_upsets(
     The flight's `number` decides where in the pattern they strike.
     """
     outcomes, values = {}, {"safety.takeoff_height": _HEIGHT, **values}
+    on_pattern: dict[str, tuple[float, float]] = {}  # from when until when it should be
     with (
         simulation(simulator, conditions, out) as station,
         companion(station, values, out / "nodes", can_be_cut="link" in names) as nodes,
@@ -96,11 +104,18 @@ def fly_upsets(
             return {names[0]: Outcome(stayed_up=False)}
         station.wait(_JOINING + number * _STAGGER % _LAP)
         for name in names:
+            strike = station.time + _LAP
             outcomes[name] = _undergo(nodes, name)
             if not outcomes[name].flew_on:
-                return outcomes
-        if not (nodes.call("land") and landed(station)):
-            outcomes[name] = outcomes[name]._replace(flew_on=False)
+                break
+            on_pattern[name] = strike if name == "reset" else station.time, station.time + _LAP
+        else:
+            station.wait(_LAP)
+            if not (nodes.call("land") and landed(station)):
+                outcomes[name] = outcomes[name]._replace(flew_on=False)
+    pattern = announced_pattern(out / "nodes")
+    for name, span in on_pattern.items():
+        outcomes[name] = outcomes[name].followed_by(station.track.tracking(pattern, *span) if pattern else None)
     return outcomes
 
 

@@ -52,6 +52,17 @@ def test_a_lasting_upset_is_judged_on_the_truth():
     assert (outcome.sank_m, outcome.drifted_m) == pytest.approx((0.5, 1.0), abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("distance", "seconds", "flew_on"),
+    [(3.0, 2.0, False), (1.1, 0.5, False), (0.4, 20.0, True), (1.5, 0.06, True)],
+    ids=["left the pattern", "strayed", "pushed by the wind", "the estimator reset"],
+)
+def test_a_flight_that_leaves_the_pattern_has_not_flown_on_although_it_comes_back(distance, seconds, flew_on):
+    errors = np.outer((TIMES >= 3) & (3 + seconds > TIMES), [0, distance, 0])
+    outcome = Outcome.of(flight_of(hover(errors, errors)))
+    assert (outcome.stayed_up, outcome.flew_on) == (True, flew_on)
+
+
 def test_the_report_gives_medians_and_counts_a_flight_that_never_began(tmp_path, capsys):
     report = Report(tmp_path)
     for number, error in enumerate((0.01, 0.02, 0.09), 1):
