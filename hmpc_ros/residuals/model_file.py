@@ -24,6 +24,7 @@ from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
 MAX_VALUES = 100_000  # besides the network's numbers and the covariance. pydantic would keep an error for each bad one
+_SYMMETRY = 1e-4  # relative; it allows for rounding
 _TOO_MANY = f"holds more than {MAX_VALUES:,} values besides its weights. Is it the right file?"
 
 
@@ -51,7 +52,8 @@ class _StoredResidual(Section):
 class _StoredUncertainty(Section):
     scale: float
     noise: list[float]
-    covariance: dict[str, Any]  # a row for each term, in the order of the rows
+    covariance: dict[str, Any]  # a row for each term
+    columns: list[str] | None = None  # JSON's keys have no order, and tools sort them. Without this, the rows' counts.
 
 
 class _StoredModel(Section):
@@ -95,7 +97,12 @@ def _content_of(model: Model) -> dict[str, Any]:
     }
     if uncertainty := model.uncertainty:
         rows = dict(zip(system.term_names, uncertainty.covariance.tolist(), strict=True))
-        content["uncertainty"] = {"scale": uncertainty.scale, "noise": uncertainty.noise.tolist(), "covariance": rows}
+        content["uncertainty"] = {
+            "scale": uncertainty.scale,
+            "noise": uncertainty.noise.tolist(),
+            "columns": system.term_names,
+            "covariance": rows,
+        }
     return content | ({"with_rates": _content_of(model.with_rates)} if model.with_rates else {})
 
 
@@ -180,13 +187,21 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
 
 def _uncertainty_of(stored: _StoredUncertainty, system: System) -> Uncertainty:
     """A term that the file does not know has its prior."""
-    rows = [_numbers(row, "covariance") for row in stored.covariance.values()]
+    names = list(stored.covariance) if stored.columns is None else stored.columns
+    if sorted(names) != sorted(stored.covariance):
+        raise _damaged("its uncertainty's columns are not the terms that its covariance has rows for")
+    rows = [_numbers(stored.covariance[name], "covariance") for name in names]
     if any(len(row) != len(rows) for row in rows):
         raise _damaged("its covariance is not square")
     covariance = prior_uncertainty(system).covariance.copy()
-    known = np.array([system.term_names.index(name) for name in stored.covariance], int)
+    known = np.array([system.term_names.index(name) for name in names], int)
     covariance[np.ix_(known, known)] = np.reshape(rows, (len(rows), len(rows)))
-    return Uncertainty(covariance, np.array(stored.noise), stored.scale)
+    uncertainty = Uncertainty(covariance, np.array(stored.noise), stored.scale)
+    if defect := uncertainty.defect(system):
+        raise _damaged(defect)
+    if stored.columns is None and not np.allclose(covariance, covariance.T, rtol=_SYMMETRY, atol=_SYMMETRY**2):
+        raise _damaged("its covariance is not symmetric, as if its rows had been put in another order")
+    return uncertainty
 
 
 def _with_rates(stored: _StoredModel) -> Model | None:

@@ -141,10 +141,21 @@ def test_a_stored_uncertainty_keeps_its_meaning_and_a_term_that_it_lacks_has_its
     assert load_model(tmp_path).band(STATE, CONTROL) == model.band(STATE, CONTROL)
 
 
+def test_sorting_a_files_keys_keeps_its_covariance_or_is_noticed(tmp_path):
+    model, path = load_model(FIXTURES / "uncertain.json"), tmp_path / "model.json"
+    save_model(model, path)
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    assert load_model(path).uncertainty.covariance.tolist() == model.uncertainty.covariance.tolist()
+    path.write_text(json.dumps(json.loads((FIXTURES / "uncertain.json").read_text()), sort_keys=True))
+    with pytest.raises(HmpcError, match="another order"):
+        load_model(path)
+
+
 @pytest.mark.parametrize(
     ("place", "value", "complaint"),
     [
         (["scale"], -1, "negative"),
+        (["columns"], ["drag", "drag"], "columns are not the terms"),
         (["scale"], True, "true or false"),
         (["noise"], [0.1], "3 accelerations"),
         (["covariance", "drag"], [1], "not square"),
