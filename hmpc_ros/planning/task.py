@@ -33,7 +33,7 @@ class Task:
     """
 
     class Parameters(Section):
-        """Numbers, and tuples of numbers."""
+        """Numbers, tuples of numbers, and tuples of those."""
 
     name: ClassVar[str] = ""  # as `task:=` spells it
 
@@ -71,5 +71,11 @@ def flattened(parameters: Section) -> Array:
 
 def named(symbols: ca.SX, like: Section) -> SimpleNamespace:
     """The inverse of `flattened`."""
-    ends = np.cumsum([0, *(np.size(value) for _, value in like)]).tolist()
-    return SimpleNamespace(**{name: symbols[ends[i] : ends[i + 1]] for i, (name, _) in enumerate(like)})
+    names, values = list(dict(like)), list(dict(like).values())
+    return SimpleNamespace(**dict(zip(names, _shaped(symbols, values), strict=True)))
+
+
+def _shaped(symbols: ca.SX, values: Sequence[Any]) -> tuple[Any, ...]:
+    """A column for each value; and a tuple of columns for a tuple of tuples, so that it is indexed as it was given."""
+    parts = ca.vertsplit(symbols, np.cumsum([0, *map(np.size, values)]).tolist()) if values else []
+    return tuple(_shaped(part, each) if np.ndim(each) > 1 else part for part, each in zip(parts, values, strict=True))

@@ -1,9 +1,9 @@
 """The task that the settings name, checked once, so that a mistake in it is named before anything flies."""
 
+import functools
 import json
 import traceback
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from hmpc_ros.systems.goals import POSITION
 from hmpc_ros.systems.user_code import is_class_name, user_class
 
 MAX_LIMITS, MAX_ROWS, MAX_NUMBERS = 32, 256, 1024  # limits; errors and limits' values in all; numbers in parameters
-_PACKAGE = str(Path(__file__).parents[1])
+_OURS = str(Path(__file__).parents[1]), functools.__file__  # a cached property leaves a frame in the second
+_MISNAMED = {"errors": ("error", "cost", "costs"), "limits": ("limit", "constraint", "constraints")}
 _COMPARISONS = ca.OP_LT, ca.OP_LE
 _OF_SYMBOLS = "Use casadi's functions, and not those of math, nor if, and, or, min or max."
 
@@ -34,6 +35,10 @@ def task_class(name: str) -> type[Task]:
     kind: type[Task] = user_class(name, Task)
     if kind.errors is Task.errors and kind.limits is Task.limits:
         raise HmpcError(f'task "{name}" adds nothing. Write errors(self, now, parameters), limits(...) or both.')
+    for method, names in _MISNAMED.items():
+        if getattr(kind, method) is getattr(Task, method):
+            for other in (each for each in names if callable(getattr(kind, each, None))):
+                note(f"task {name}: it has no {method}, and the planner never calls {other}. Did you mean {method}?")
     if not (isinstance(kind.Parameters, type) and issubclass(kind.Parameters, Section)):
         raise HmpcError(f'task "{name}": declare its parameters in  class Parameters(hmpc_ros.Task.Parameters).')
     return kind
@@ -47,16 +52,22 @@ def make_task(settings: Settings) -> Task:
     parameters = checked_parameters(kind.Parameters, settings.task_parameters)
     with about("task"):
         flattened(parameters)
+        for name, value in parameters:  # pydantic does not check a default
+            if not np.isfinite(np.asarray(value, float)).all():
+                raise HmpcError(f"{GROUP}.{name} cannot be {value!r:.60}. Give it finite numbers, as its default too.")
         return _made(kind, parameters.model_dump_json())
 
 
-@lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=16)
 def _made(kind: type[Task], parameters: str) -> Task:
     """Equal ones are one object, so the next flight finds its problem built."""
     try:
-        return kind(**json.loads(parameters))
+        task = kind(**json.loads(parameters))
     except Exception as error:  # the user's methods may raise anything
         raise _explained(kind, error) from None
+    if not hasattr(task, "parameters"):
+        raise HmpcError(f'task "{kind.name}": its __init__ must call super().__init__(**parameters).')
+    return task
 
 
 def with_task_checked(settings: Settings, system: System) -> Settings:
@@ -73,7 +84,7 @@ def with_task_checked(settings: Settings, system: System) -> Settings:
 
 def _explained(kind: type[Task], error: Exception) -> HmpcError:
     """With the line of the user's own file, where the error came from there."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PACKAGE)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_OURS)]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     place = (
         f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own and "casadi" not in own[-1].filename else ""
@@ -89,7 +100,10 @@ def _check(problem: Problem, settings: Settings) -> None:
     acceleration, given = ca.SX.sym("acceleration", len(system.velocities)), ca.SX.sym("given", GIVEN_SIZE)
     symbols = [*system.symbols(), acceleration, given, tunable]
     now, parameters = problem.instant(*symbols), problem.named(tunable)
-    parts = _parts(task.errors(now, parameters), task.limits(now, parameters))
+    errors = task.errors(now, parameters)
+    parts = _parts(errors, task.limits(now, parameters))
+    if errors is None and type(task).errors is not Task.errors:
+        note(f"task {task.name}: errors returns nothing, so it adds no cost. Does it lack a return?")
     rows = ca.vertcat(ca.SX(0, 1), *(part for _, part in parts))
     if rows.numel() > MAX_ROWS or tunable.numel() > MAX_NUMBERS:
         raise HmpcError(f"a task has at most {MAX_ROWS} errors and values, and {MAX_NUMBERS} numbers. Use fewer.")
@@ -111,13 +125,21 @@ def _check(problem: Problem, settings: Settings) -> None:
             if is_simulated:
                 raise HmpcError(f"{message} Keep each divisor, root and logarithm away from zero.")
             note(f"task {task.name}: {message}")
-    for name, symbol in vars(parameters).items():
-        if not ca.depends_on(rows, symbol):
+    for name, symbols_of_it in vars(parameters).items():
+        if not _uses(rows, symbols_of_it):
             note(f"task {task.name}: {name} changes nothing in flight. Read it from the argument, not self.parameters.")
+
+
+def _uses(rows: ca.SX, parameter: ca.SX | tuple[Any, ...]) -> bool:
+    if isinstance(parameter, tuple):
+        return any(_uses(rows, entry) for entry in parameter)
+    return bool(ca.depends_on(rows, parameter))
 
 
 def _parts(errors: object, limits: object) -> list[tuple[str, ca.SX]]:
     """Each column of expressions, with what a message calls it."""
+    if isinstance(errors, float) and np.isnan(errors):
+        raise HmpcError(f"errors holds a NaN. {_OF_SYMBOLS}")
     if not (errors is None or isinstance(errors, ca.SX)):
         raise HmpcError("errors must return one expression, or casadi.vertcat of several, or None.")
     if not isinstance(limits, Sequence) or not all(isinstance(limit, Limit) for limit in limits):
@@ -131,6 +153,8 @@ def _parts(errors: object, limits: object) -> list[tuple[str, ca.SX]]:
             raise HmpcError("write each limit as Limit(name, value, bound, scale), with a plain number for its scale.")
         if isinstance(limit.value, float) and np.isnan(limit.value):
             raise HmpcError(f"{what} holds a NaN. {_OF_SYMBOLS}")
+        if isinstance(limit.value, int | float) and isinstance(limit.bound, ca.SX):
+            raise HmpcError(f"{what} has a number as its value. To keep x above b, write Limit(name, -x, -b).")
         if not isinstance(limit.value, ca.SX) or any(each.op() in _COMPARISONS for each in limit.value.nonzeros()):
             raise HmpcError(f"{what} needs an expression as its value, or casadi.vertcat of several; not a comparison.")
         parts.append((what, ca.vertcat(ca.vec(limit.value), ca.vec(ca.SX(limit.bound)))))

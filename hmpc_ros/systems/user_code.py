@@ -29,9 +29,9 @@ def user_class(name: str, base: type) -> Any:
         module = import_module(module_name)
     except (Exception, SystemExit) as error:  # the user's module may raise anything
         reason = " ".join(str(error).split())
-        raise HmpcError(
-            f'{what} "{name}": importing {module_name} failed ({reason}). Correct it, or put its folder on PYTHONPATH.'
-        ) from None
+        is_file_name = module_name.endswith(".py") and getattr(error, "name", None) == module_name
+        fix = 'Leave out ".py".' if is_file_name else "Correct it, or put its folder on PYTHONPATH."
+        raise HmpcError(f'{what} "{name}": importing {module_name} failed ({reason}). {fix}') from None
     found = getattr(module, class_name, None)
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise HmpcError(
