@@ -15,11 +15,12 @@ from hmpc_ros.logs.flights.scenery import Gauges, ScenicTrack
 from hmpc_ros.logs.recording.state_log import StateLogReader
 from hmpc_ros.simulation.closed_loop import Flight
 from hmpc_ros.views.figures import COLOURS, INK, OBSTACLE, legend_outside, plain, png
-from hmpc_ros.views.footprints import fixed_obstacles, footprints, obstacles_at
+from hmpc_ros.views.footprints import are_beside, fixed_obstacles, footprints, obstacles_at
 
 _OURS, _RIVAL, _ROUTE, _MARGIN, _MOVING = COLOURS[:5]
 _UPRIGHT = 0.1  # a flight less wide than this share of its height is drawn from the side
 _FLOOR = 0.01  # cm; the log axis stops here
+_LEAST_SPAN = 3.0  # factor between its ends, or its labels would all be the same number
 _AROUND = 1.5  # m about the path in which obstacles are shown
 _HEADROOM = 1.05
 _MOMENTS = 40  # at which moving obstacles are marked
@@ -33,12 +34,16 @@ def read_track(log: Path) -> ScenicTrack | None:
 
 def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | None = None) -> None:
     """Draw a state log, beside the same flight without learning if that is given. An empty log gives no picture."""
-    if (track := read_track(log)) is None:
-        return
+    if (track := read_track(log)) is not None:
+        write_atomically(path, png(flight_figure(track, title, plain_mpc)))
+
+
+def flight_figure(track: ScenicTrack, title: str, plain_mpc: Flight | None = None) -> Figure:
     flights = [("this flight", _OURS, track.time, track.position, track.targets)]
     if plain_mpc:
         flights.insert(0, ("plain MPC", _RIVAL, plain_mpc.times, plain_mpc.positions, plain_mpc.setpoints))
-    extent = np.nanmax(track.position, axis=0) - np.nanmin(track.position, axis=0)  # a restart leaves a row of NaN
+    shown = np.vstack([track.targets, *(flight[3] for flight in flights)])
+    extent = np.nanmax(shown, axis=0) - np.nanmin(shown, axis=0)  # a restart leaves a row of NaN
     upright = extent[1] < _UPRIGHT * extent[2]
     across = 2 if upright else 1
 
@@ -54,10 +59,13 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
         error.semilogy(times, np.maximum(distances, _FLOOR), color=colour, linewidth=1.3, label=label)
     where.plot(track.targets[:, 0], track.targets[:, across], "k--", linewidth=0.8, label="reference")
     where.plot(*track.targets[-1, [0, across]], "kx")
+    where.plot(*track.position[-1, [0, across]], "s", color=_OURS, markersize=3)  # one that never moved has no line
     where.set(title="From the side" if upright else "From above", xlabel="x (m)", ylabel=f"{'xyz'[across]} (m)")
     where.set_aspect("equal", adjustable="datalim")
     _draw_surroundings(where, track, across)
     error.set(title="Distance from the reference", xlabel="time (s)", ylabel="error (cm)")
+    low, high = error.get_ylim()
+    error.set_ylim(min(low, high / _LEAST_SPAN), high * _HEADROOM)
     error.yaxis.set_major_formatter("{x:g}")
     error.yaxis.set_minor_formatter(LogFormatter())
     if has_gauges:
@@ -66,8 +74,9 @@ def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | N
     for axes in figure.axes:
         axes.grid(alpha=0.3)
         entries |= dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-    legend_outside(figure, "lower", entries.values(), entries.keys(), ncols=len(entries), frameon=False, fontsize=9)
-    write_atomically(path, png(figure))
+    style = {"ncols": len(entries), "frameon": False, "fontsize": 9, "columnspacing": 1.2}
+    legend_outside(figure, "lower", entries.values(), entries.keys(), **style)
+    return figure
 
 
 def _draw_surroundings(axes: Any, track: ScenicTrack, across: int) -> None:
@@ -87,14 +96,16 @@ def _draw_surroundings(axes: Any, track: ScenicTrack, across: int) -> None:
         for rows, at in zip(moving, places, strict=True)
     ]
     nearest = int(np.nanargmin(gaps))
-    for rows, colour, label in (
-        (fixed_obstacles(scenery), OBSTACLE, "obstacles"),
-        (moving[nearest], _MOVING, f"moving, at {moments[nearest]:.1f} s"),
+    fixed = fixed_obstacles(scenery)
+    is_beside = are_beside(fixed, track.position, across)
+    for rows, fill, edge, label in (
+        (fixed[~is_beside], OBSTACLE, OBSTACLE, "obstacles"),
+        (fixed[is_beside], "none", OBSTACLE, "above or below" if across == 1 else "to one side"),
+        (moving[nearest], _MOVING, _MOVING, f"moving, at {moments[nearest]:.1f} s"),
     ):
         if len(rows):
-            axes.add_collection(
-                PolyCollection(list(footprints(rows, across)), color=colour, alpha=0.6, label=label), False
-            )
+            outlines = list(footprints(rows, across))
+            axes.add_collection(PolyCollection(outlines, facecolor=fill, edgecolor=edge, alpha=0.6, label=label), False)
     if len(moving[nearest]):
         axes.add_artist(Line2D(*np.vstack(moving)[:, CENTRE][:, plane].T, color=_MOVING, marker=".", ms=2, ls=""))
         axes.plot(*places[nearest, plane], "o", color=_OURS, markersize=4)
