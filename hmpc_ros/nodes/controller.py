@@ -20,7 +20,7 @@ from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state
 from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.obstacles import ObstacleInbox
-from hmpc_ros.nodes.outlook import OutlookPublisher
+from hmpc_ros.nodes.outlook_publisher import OutlookPublisher
 from hmpc_ros.nodes.recovery import Recovery
 from hmpc_ros.nodes.signals import Signals
 from hmpc_ros.nodes.task_parameters import TaskInbox

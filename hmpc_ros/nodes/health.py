@@ -9,7 +9,7 @@ import numpy as np
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
-from hmpc_ros.nodes.outlook import OutlookPublisher
+from hmpc_ros.nodes.outlook_publisher import OutlookPublisher
 
 _LEVELS = {Mode.GROUNDED: OK, Mode.TAKING_OFF: OK, Mode.FLYING: OK, Mode.STOPPED: ERROR, Mode.CRASHED: ERROR}
 _REPORTING, _REMINDING = 0.2, 30.0  # s between reports; and before a lasting trouble is logged again
