@@ -7,6 +7,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.concession import Concession
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.tube import tube_of
 from hmpc_ros.planning.interface import Planner
@@ -47,6 +48,7 @@ class Margin:
         self._record, self._steady = np.zeros((2, len(self._unknown)))
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
         self._planner.surroundings.margins[:] = 0.0
+        self._whole, self._concession = self._planner.surroundings.margins.copy(), Concession(self._planner.problem)
 
     @property
     def size(self) -> float:
@@ -72,9 +74,10 @@ class Margin:
         place[:, self._alike] = place[:, self._alike].max(axis=1, keepdims=True, initial=0.0)
         if not np.isfinite(wanted).all():
             return
-        margins = planner.surroundings.margins
-        change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - margins
-        margins -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
+        whole = self._whole
+        change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - whole
+        whole -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
+        planner.surroundings.margins[:] = self._concession.conceded(whole, planner.states, elapsed)
 
     def _add_to_record(self, missed: Array, elapsed: float) -> None:
         if np.isfinite(missed).all():

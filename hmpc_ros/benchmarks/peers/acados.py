@@ -138,7 +138,9 @@ class AvoidingAcadosPeer(LinearisedAcadosPeer):
 
     def _describe_dynamics(self, ocp: Any) -> Any:
         setpoint, model, limits = super()._describe_dynamics(ocp), ocp.model, self.problem.limits
-        point = ca.Function("point", [limits.inputs["state"], limits.inputs["given"], limits.tunable], [limits.point])
+        point = ca.Function(
+            "point", [limits.inputs["state"], limits.inputs["given"], self.problem.tunable], [limits.point]
+        )
         planes = ca.SX.sym("planes", 4, _PLANES)
         model.p = ca.vertcat(model.p, ca.vec(planes))
         for ending, given in zip(

@@ -15,7 +15,6 @@ from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.feasibility.rounding import Nodes, lengths, rounded
 from hmpc_ros.control.references import MAX_POINTS, Waypoints
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.planning.limits.state import MAX_MARGIN
 
 SPACING = 0.05  # s between the samples of the result
 # The shares of each limit that a path takes. The rest is the controller's, for errors and gusts.
@@ -73,8 +72,8 @@ def quickest(
 def within_margins(envelope: Envelope, speed: float, tilt: float) -> Envelope:
     """For `quickest`, where the planner's margins in m/s and rad are wider than the reserve that a path leaves."""
     return envelope._replace(
-        speed=min(envelope.speed, max(envelope.speed - speed, (1 - MAX_MARGIN) * envelope.speed) / _SPEED_SHARE),
-        tilt=min(envelope.tilt, max(envelope.tilt - tilt, (1 - MAX_MARGIN) * envelope.tilt) / _TILT_SHARE),
+        speed=min(envelope.speed, (envelope.speed - speed) / _SPEED_SHARE),
+        tilt=min(envelope.tilt, (envelope.tilt - tilt) / _TILT_SHARE),
     )
 
 

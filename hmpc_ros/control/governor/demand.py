@@ -8,7 +8,6 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.governor.stiffness import Answer
 from hmpc_ros.planning.interface import Planner
-from hmpc_ros.planning.limits.state import MAX_MARGIN
 from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
 from hmpc_ros.planning.limits.timing import IN_HAND
 from hmpc_ros.systems.goals import ACCELERATION, JERK, POSITION, VELOCITY
@@ -60,10 +59,9 @@ class Demand:
 
     def _allow(self) -> None:
         speed, tilt = self._max_speed, self._max_tilt
-        self._speed = speed * (1 - min(max(self._margins[SPEED] / speed, IN_HAND), MAX_MARGIN))
+        self._speed = min(speed - self._margins[SPEED], (1 - IN_HAND) * speed)
         if tilt < math.inf:
-            tilt *= 1 - min(max(self._margins[TILT] / tilt, IN_HAND), MAX_MARGIN)
-            self._acceleration = self._gravity * math.tan(tilt)
+            self._acceleration = self._gravity * math.tan(min(tilt - self._margins[TILT], (1 - IN_HAND) * tilt))
 
     def _slow(self, setpoints: Array, centre: list[float]) -> None:
         (x, y, z), answer = setpoints[self._later, VELOCITY].tolist(), self.answer

@@ -12,6 +12,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN, TILT_MARGIN, Instant
 from hmpc_ros.planning.limits.timing import Timing
 from hmpc_ros.planning.task import Limit
+from hmpc_ros.systems.goals import smooth_norm
 
 if TYPE_CHECKING:
     from hmpc_ros.planning.problem import Problem
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 _SPEED, _TILT, _USER = Timing(0.4, 0.3, 5.0), Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
 _AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
 _OUT_OF_REACH = 1e3  # of a limit's scale
-MAX_MARGIN = 0.2  # of the speed limit or the tilt limit
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.
 _TUMBLING = 0.35  # of lean beyond the limit. From there the constraint has no useful slope, and the cost takes over.
 _MAX_BRAKING_TILT, _BRAKING_SHARE = math.radians(50), 0.8  # of what that tilt gives
@@ -43,7 +43,7 @@ class Bounded(NamedTuple):
 
     def size(self, rounding: float = 0.0) -> ca.SX:
         value = self.limit.value
-        return ca.sqrt(ca.sumsqr(value) + (rounding * self.limit.scale) ** 2) if self.is_ball else value
+        return smooth_norm(value, rounding * self.limit.scale) if self.is_ball else value
 
 
 class StateLimits:
@@ -54,11 +54,11 @@ class StateLimits:
         state, control = system.symbols()
         given, start = ca.SX.sym("given", GIVEN_SIZE), ca.SX.sym("start", system.state_size + GIVEN_SIZE)
         self.inputs = {"state": state, "control": control, "given": given, "start": start}
-        self.tunable, self._acceleration = problem.tunable, ca.SX.sym("acceleration", len(system.velocities))
-        now = problem.instant(state, control, self._acceleration, given, self.tunable)
+        self._acceleration = ca.SX.sym("acceleration", len(system.velocities))
+        now = problem.instant(state, control, self._acceleration, given, problem.tunable)
         self.point = now.motion.position + given[IS_LAST] * _braking_path(now, problem.times[-1])  # that walls hold
         self.all = list(self._built_in(problem, now))
-        for limit in problem.task.limits(now, problem.named(self.tunable)):
+        for limit in problem.task.limits(now, problem.named(problem.tunable)):
             own = self._bounded(limit, _USER)
             lifted = own._replace(bound=own.bound + _OUT_OF_REACH * limit.scale * is_task_lifted)
             self.all.append(own if own.is_on_control else lifted)
@@ -73,11 +73,11 @@ class StateLimits:
         if problem.has_limit("max_speed"):
             # In the body frame the length would be simpler, but turning would then look like a way to slow down.
             limit = Limit("cost.max_speed", motion.velocity, cost.max_speed, cost.max_speed, "m/s")
-            yield self._bounded(limit, _SPEED, ca.fmin(given[SPEED_MARGIN], MAX_MARGIN * cost.max_speed))
+            yield self._bounded(limit, _SPEED, given[SPEED_MARGIN])
         if problem.has_limit("max_tilt") and motion.lean is not None and cost.max_tilt < 180:
             half = math.radians(cost.max_tilt) / 2
             lean, most = motion.lean + _LEAN_AHEAD * motion.lean_rate, math.sin(half)
-            margin = most - ca.sin(half - ca.fmin(given[TILT_MARGIN] / 2, MAX_MARGIN * half))
+            margin = most - ca.sin(half - given[TILT_MARGIN] / 2)
             tilt = self._bounded(Limit("cost.max_tilt", lean, most, most, "deg"), _TILT, margin)
             is_tumbling = self._at_start(tilt.size()) > min(most + _TUMBLING, (1 + most) / 2 + 0.1)
             yield tilt._replace(bound=tilt.bound + 10 * is_tumbling, told=_degrees_between)
@@ -121,7 +121,7 @@ def _braking_path(now: Instant, horizon: float) -> ca.SX:
     if airframe := now.system.airframe:
         tilt = min(math.radians(now.cost.max_tilt) if now.cost.limit else math.pi, _MAX_BRAKING_TILT)
         braking = _BRAKING_SHARE * airframe.gravity * ca.tan(ca.fmin(tilt, now.restraint.max_tilt)) + 1e-3
-    speed = ca.sqrt(ca.sumsqr(now.motion.velocity) + 1e-6)
+    speed = smooth_norm(now.motion.velocity)
     return now.motion.velocity * ca.fmax(speed / (2 * braking) - _SEEN_BRAKING * horizon, 0)
 
 

@@ -32,6 +32,7 @@ FLOOR_PRIORITY = 10.0  # a factor on its price: the ground is the surer collisio
 SKEW = 0.01  # m to one side that obstacles are seen from, so that a head-on meeting has a way out
 STEEPEST_DODGE = -0.5  # of a normal's z: there may be no room underneath
 _TIMING = Timing(0.3, 0.4)
+_RETURN_SHARE = 0.75  # of the speed limit, at which a start outside a wall comes back at most
 
 
 class Walls:
@@ -41,6 +42,8 @@ class Walls:
         has_floor = problem.system.airframe and problem.has_limit("min_height")
         self._min_height = problem.cost.min_height if has_floor else -math.inf
         self._recovered = _TIMING.recovered(times).full().ravel()
+        max_speed = problem.cost.max_speed if problem.has_limit("max_speed") else math.inf
+        self._most_recovered = min(_RETURN_SHARE * max_speed * _TIMING.recovery, SCALE)  # m
         self._least_margins = _TIMING.least_margin(times, SCALE).full().ravel()
         self.prices = problem.cost_scale * _TIMING.price(times, SCALE).full().ravel()  # (nodes,) for each metre
         self.table = np.tile(UNUSED, (len(problem.times), WALLS, 1))
@@ -123,7 +126,7 @@ class Walls:
     def _leeway(self, first_excess: Array | float, margins: Array) -> Array:
         """As `Timing.leeway`."""
         owed = np.maximum(first_excess + margins, 0)
-        return owed - self._recovered[:, None] * np.minimum(owed, SCALE) - margins
+        return owed - self._recovered[:, None] * np.minimum(owed, self._most_recovered) - margins
 
 
 def _with_closest_approaches(obstacles: Obstacles, seen: Array, distances: Array, normals: Array) -> list[Array]:

@@ -22,6 +22,7 @@ WALL_CONSTANTS = {
     "ELLIPSE_ITERATIONS": ELLIPSE_ITERATIONS,
 }
 _POINTERS = "sweeps bodies times recovered least_margins free_axes fence margins points walls sights distances"
+_NUMBERS = "age radius room ignore_below lowest_reference min_height most_recovered"
 _SIGHT_SIZE = 11
 
 
@@ -30,10 +31,7 @@ class _Scene(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
-        *(
-            (name, ctypes.c_double)
-            for name in ("age", "radius", "room", "ignore_below", "lowest_reference", "min_height")
-        ),
+        *((name, ctypes.c_double) for name in _NUMBERS.split()),
         *((name, ctypes.c_int) for name in ("obstacles", "nodes")),
     )
 
@@ -46,7 +44,8 @@ class KernelWalls(walls.Walls):
         fixed = self._times, self._recovered, self._least_margins, self._free_axes
         changing = surroundings.fence, surroundings.margins, self._points, self.table, *self._scratch
         addresses = [array.ctypes.data for array in (*fixed, *changing)]
-        self._scene = _Scene(None, None, *addresses, min_height=self._min_height, nodes=nodes)
+        numbers = {"min_height": self._min_height, "most_recovered": self._most_recovered}
+        self._scene = _Scene(None, None, *addresses, **numbers, nodes=nodes)
         self.address = ctypes.addressof(self._scene)
         self._obstacles: Obstacles | None = None
         self._place = library.place_walls

@@ -25,13 +25,13 @@ struct scene {
   struct wall (*walls)[WALLS];
   struct sight *sights;
   double (*distances)[NEAREST];
-  double age, radius, room, ignore_below, lowest_reference, min_height; /* `age`: s from the obstacles' time to the plan's */
+  double age, radius, room, ignore_below, lowest_reference, min_height, most_recovered; /* `age`: s from the obstacles' time to the plan's */
   int obstacles, nodes;
 };
 
 INLINE double leeway(const struct scene *scene, int k, double first_excess, double margin) {
   const double owed = larger(first_excess + margin, 0);
-  return owed - scene->recovered[k] * smaller(owed, WALL_SCALE) - margin;
+  return owed - scene->recovered[k] * smaller(owed, scene->most_recovered) - margin;
 }
 
 static void place_faces(const struct scene *scene, double below_reference) {
