@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.governor.governor import Governor
+from hmpc_ros.control.governor.standoff import Standoff
 from hmpc_ros.control.lateness import Lateness
 from hmpc_ros.control.thrust_margin import ThrustMargin
 from hmpc_ros.planning.costs.restraint import Restraint
@@ -37,8 +38,9 @@ class Gentleness:
         system = planner.problem.system
         self._gravity = system.airframe.gravity if system.airframe else 0.0
         self._gauges = (Lateness(system), ThrustMargin(system)) if system.airframe else None
-        self._governor = Governor(planner)
-        self.restraint = Restraint(1.0, math.pi, *self._governor.factors(1.0, 1.0))
+        self._governor = Governor(planner, self._gravity) if system.airframe and planner.problem.is_usual_cost else None
+        self._standoff = Standoff(planner)
+        self.restraint = Restraint(1.0, math.pi, *self._factors(1.0, 1.0))
         self.further_delay = 0.0  # s beyond the model's, which should be compensated too
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
         self._is_new = True
@@ -52,7 +54,9 @@ class Gentleness:
 
         At lift-off, that comes before the learner takes samples.
         """
-        self._governor.review(time, is_free)
+        self._standoff.review()
+        if self._governor:
+            self._governor.review(time, is_free)
         if self._gauges is None or not len(history):
             return
         lateness, margin = self._gauges
@@ -82,15 +86,20 @@ class Gentleness:
         # The plan must be able to stop at the drawn-in reference, from the speed which that reference causes.
         stopping = 2 * (lift - 1) * self._gravity / _CLIMB_RATE**2
         self._height_reach = min(max(stopping, _MIN_HEIGHT_REACH), self._reach)
-        factors = self._governor.factors(tolerable_stiffness, pace)
+        factors = self._factors(tolerable_stiffness, pace)
         self.restraint = Restraint(pace, math.acos(1 / lift) if self._scarcity else math.pi, *factors)
         self._planner.restrain(self.restraint)
+
+    def _factors(self, tolerable_stiffness: float, pace: float) -> list[float]:
+        return self._governor.factors(tolerable_stiffness, pace) if self._governor else []
 
     def drawn_in(self, time: float, setpoints: Array, error: Array, velocity: Sequence[float]) -> Array:
         """`error` leads from the vehicle to where the reference is now. `setpoints` is changed in place."""
         if (pull := self._pull(error)) is not error:
             setpoints[:, POSITION] -= error - pull
-        self._governor.govern(time, setpoints, pull, velocity)
+        if self._governor:
+            self._governor.govern(time, setpoints, pull, velocity)
+        self._standoff.keep_clear(setpoints)
         return setpoints
 
     def _pull(self, error: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from enum import Enum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +54,7 @@ class Planner(ABC):
         self._rest_control = system.rest_control()
         self.restraint = Restraint()
         self.surroundings = Surroundings(horizon + 1)
+        self._breaches = Breaches(problem, self.surroundings)
         self._numbers, self._last_setpoints = problem.first_numbers.copy(), np.zeros((horizon + 1, AHEAD))
         self._model: Model | None = None
         self._warm = False
@@ -111,17 +111,12 @@ class Planner(ABC):
         given = self._given(self._last_setpoints)
         return self._breaches.worst(self.states, self.controls, given, self._numbers, self.walls.table)
 
-    @cached_property
-    def _breaches(self) -> Breaches:
-        return Breaches(self.problem, self.surroundings)
-
     def _given(self, setpoints: Array) -> Array:
         """(nodes, GIVEN_SIZE)."""
         given = np.zeros((len(setpoints), GIVEN_SIZE))
         given[:, :AHEAD], given[:, AHEAD], given[-1, IS_LAST] = setpoints, self.problem.times, 1
-        margins = (
-            self.surroundings.margins
-        )  # the tilt nears its bound slowly anyway, so its whole margin counts at once
+        margins = self.surroundings.margins
+        # The tilt nears its bound slowly anyway, so its whole margin counts at once.
         given[:, SPEED_MARGIN], given[:, TILT_MARGIN] = margins[:, SPEED], margins[-1, TILT]
         return given
 

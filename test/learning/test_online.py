@@ -90,16 +90,17 @@ def test_a_random_vehicle_flies_on_through_each_fault(seed):
     assert outcome.error_cm < 10
 
 
-def test_the_forces_are_learned_while_noise_makes_the_rate_loop_look_reversed(monkeypatch):
+@pytest.mark.parametrize("authority", [-1.8, -0.97])
+def test_the_forces_are_learned_while_noise_makes_the_rate_loop_look_reversed_or_dead(monkeypatch, authority):
     loop, honest = ClosedLoop(make_settings(output="rates", residual="sparse", reference="hold")), SparseFilter.model
     is_roll = np.array(loop.controller.system.term_names) == "roll_authority"
 
     def misled(self):
         model = honest(self)
-        return replace(model, coefficients=np.where(is_roll, -1.8, model.coefficients))
+        return replace(model, coefficients=np.where(is_roll, authority, model.coefficients))
 
     monkeypatch.setattr(SparseFilter, "model", misled)
     monkeypatch.setattr(type(loop.controller.system.actuator_model), "believable", lambda _, given, *rest: given)
-    flight = loop.run(4)
+    flight = loop.run(2.5)
     assert flight.errors[-1] < 0.01, "plain MPC sags by 7 cm"
     assert flight.model.coefficients[is_roll] == 0

@@ -33,10 +33,12 @@ class Stiffness:
         given, usual = (np.array([getattr(each, name) for name in WEIGHTS]) for each in (cost, CostSettings()))
         is_bolder = (given > usual) == _IS_BOLDER_ABOVE
         ratios = np.where(is_bolder & (given > 0), usual / np.maximum(given, 1e-300), 1.0)
-        self._factors = ratios ** (1 - _SHARES[:, None])
-        gains = np.array([_gains(given * factors, gravity) for factors in self._factors]) / _gains(usual, gravity)
+        shares = _SHARES if (ratios != 1).any() else _SHARES[-1:]
+        self._factors = ratios ** (1 - shares[:, None])
+        poles = [_poles(given * factors, gravity) for factors in self._factors]
+        gains = np.array([_gains(each) for each in poles]) / _gains(_poles(usual, gravity))
         self._stiffnesses = np.maximum.accumulate(np.maximum(gains[:, 0], gains[:, 1] / _CLIMB_RESERVE))
-        self._answers = np.array([_answer(given * factors, gravity) for factors in self._factors])
+        self._answers = np.array([_answer(each) for each in poles])
         self.asked = float(self._stiffnesses[-1])
 
     def factors(self, allowed: float) -> list[float]:
@@ -57,10 +59,10 @@ def _poles(weights: Array, gravity: float) -> list[Array]:
     return [np.sqrt(np.roots(squares) + 0j) for squares in (level, [acceleration, -velocity, position])]
 
 
-def _answer(weights: Array, gravity: float) -> Answer:
-    level, vertical = (np.poly(-poles).real for poles in _poles(weights, gravity))
+def _answer(poles: list[Array]) -> Answer:
+    level, vertical = (np.poly(-each).real for each in poles)
     return Answer(level[-1] / level[-2], vertical[-1] / vertical[-2], level[-2] / level[-3], vertical[-2])
 
 
-def _gains(weights: Array, gravity: float) -> Array:
-    return np.array([poles.real.sum() for poles in _poles(weights, gravity)])
+def _gains(poles: list[Array]) -> Array:
+    return np.array([each.real.sum() for each in poles])

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
+import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.band import shrunk_prior
-from hmpc_ros.learning.gate import admissible
+from hmpc_ros.learning.gate import admissible, flyable
 from hmpc_ros.learning.learner import Learner
 from hmpc_ros.learning.online.band import FadingMean, OnlineBand
 from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
@@ -17,6 +19,7 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import Uncertainty
+from hmpc_ros.systems.base import System
 
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one
 _RELEARN_WITHIN = 5.0  # s of flight within which a new delay or lag means learning everything again
@@ -30,6 +33,12 @@ Estimator = TwoSpeedNetwork | SparseFilter | BiasObserver
 
 def _copy_of(estimator: Estimator) -> Estimator:
     return estimator.checkpoint() if isinstance(estimator, TwoSpeedNetwork) else copied(estimator)
+
+
+@lru_cache(maxsize=16)
+def _turning_terms(system: System) -> list[bool]:
+    """Of a quadrotor, those that act on its rates."""
+    return [not ca.SX(term.effect)[3:].is_zero() for term in system.terms(*system.symbols())]
 
 
 class OnlineLearner(Learner):
@@ -135,22 +144,20 @@ class OnlineLearner(Learner):
         if self._stream.freedom.is_doubted:
             return
         candidate = self._timed(self._estimator.model())
+        actuators, places = candidate.system.actuator_model, [self._stream.place]
         if not self._stream.timing.is_confirmed:
-            actuators, first = candidate.system.actuator_model, self._start.coefficients
-            candidate = replace(
-                candidate, coefficients=actuators.believable(candidate.coefficients, first, self._flown)
-            )
-        if candidate.system.actuator_model.is_reversed(candidate.coefficients):
+            believed = actuators.believable(candidate.coefficients, self._start.coefficients, self._flown)
+            candidate = replace(candidate, coefficients=believed)
+        if actuators.has_rate_loop and not flyable(candidate, places):
             candidate = self._forces_of(candidate)
-        if admissible(candidate, [self._stream.place], stretch.sample, to_beat):
+        if admissible(candidate, places, stretch.sample, to_beat):
             self._admit(self._with_band(candidate, stretch), _METHOD, *self.errors)
         else:
             self.refusals += 1
 
     def _forces_of(self, candidate: Model) -> Model:
-        """A gyro's noise can make a rate loop look reversed for a whole flight. The forces are still worth having."""
-        turns = candidate.system.actuator_model.turning_terms
-        coefficients = np.where(turns, self._model.coefficients, candidate.coefficients)
+        """A gyro's noise can make a rate loop look dead or reversed for a long time. The forces are still worth having."""
+        coefficients = np.where(_turning_terms(candidate.system), self._model.coefficients, candidate.coefficients)
         return replace(candidate, coefficients=coefficients, network=self._model.network)
 
     def _new_estimator(self) -> Estimator:

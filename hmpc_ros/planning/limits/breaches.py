@@ -22,7 +22,8 @@ class Breach(NamedTuple):
     ahead: float  # s
 
     def __str__(self) -> str:
-        return f"no plan keeps {self.name}: it is passed by {self.excess:.2g} {self.unit}".rstrip()
+        excess = f"{self.excess:.0f}" if self.excess >= 10 else f"{self.excess:.2g}"
+        return f"no plan keeps {self.name}: it is passed by {excess} {self.unit}".rstrip()
 
 
 class Breaches:

@@ -57,15 +57,6 @@ class Actuators:
         """A command less its loop's feedback, changed in place to what is safe to ask for."""
         return error
 
-    @property
-    def turning_terms(self) -> list[bool]:
-        """Behind a rate loop, which of the system's terms act on the rates."""
-        return []
-
-    def is_reversed(self, coefficients: Array) -> bool:
-        """Whether these make a rate loop turn the vehicle the wrong way."""
-        return False
-
     def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
         """The terms' `coefficients`, as far as `flown` seconds of learning can have moved them from the `first`."""
         return coefficients

@@ -105,13 +105,6 @@ class RateLoop(Actuators):
         believed[terms] = np.maximum(believed[terms], (1 + first[terms]) * math.exp(-flown / _WEAKENING) - 1)
         return believed
 
-    @cached_property
-    def turning_terms(self) -> list[bool]:
-        return [not ca.SX(term.effect)[3:].is_zero() for term in self._system.terms(*self._system.symbols())]
-
-    def is_reversed(self, coefficients: Array) -> bool:
-        return bool(coefficients[self._authorities].min() < -1)
-
     def plannable(self, coefficients: Array, period: float) -> tuple[Array, Array]:
         response, terms = self._system.constants.rate_response, self._authorities
         gains = np.maximum(1 + coefficients[terms], 1e-3) / response  # 1/s
