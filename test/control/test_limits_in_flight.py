@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hmpc_ros
+from hmpc_ros.benchmarks.limits import excess_of
 from hmpc_ros.control.governor.stiffness import Stiffness
 from hmpc_ros.planning.costs.restraint import WEIGHTS
 from hmpc_ros.planning.costs.total import CostSettings
@@ -39,6 +40,14 @@ def test_a_step_keeps_the_tilt_limit_and_arrives(cost, limit):
     flight = loop_of(cost=cost).run(4)
     assert steepest(flight) < limit + 3
     assert flight.errors[-1] < 0.03 and not flight.touched_floor
+
+
+@pytest.mark.parametrize(
+    ("seed", "residual"), [(85, "mlp"), (43, "none")], ids=["thrust is nearly free", "a steady error pushes"]
+)
+def test_the_speed_limit_holds_under_odd_weights(seed, residual):
+    excess = excess_of((seed, residual))
+    assert -20 < excess.speed_percent < 10 and excess.tilt_deg < 3
 
 
 def test_the_floor_holds_under_a_sagging_vehicle_whose_target_is_far_away():
