@@ -142,12 +142,13 @@ class Navigator:
         if journey.leg:
             self._surroundings.room = pacing.room(journey.leg, now.time, self._settings.radius)
             most = None if route.is_halted else pacing.pace(journey.leg, now.time, np.array(now.position))
-        if self._surroundings.obstacles.velocities.any():
+        if route.swerve and route.swerve.end < now.time:
+            route.swerve = None
+        if route.swerve or self._surroundings.obstacles.velocities.any():
             space, movers = self._parted(journey.target, None)
             yield 2 * CALL + CALL / 200 * len(self._surroundings.obstacles)
-            most, swerve = yield from self._traffic.give_way(route, now.time, most, space, movers)
-            route.swerves += [swerve] if swerve else []
-        route.swerves = [each for each in route.swerves if each.end > now.time]
+            top_speed = journey.envelope.speed
+            most, route.swerve = yield from self._traffic.give_way(route, now, most, top_speed, space, movers)
         if most is not None and not route.is_halted:
             route.set_pace(most, self._now.time)
 

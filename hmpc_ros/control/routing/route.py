@@ -1,35 +1,15 @@
 """A timed path that can be slowed, to stop on it or to wait, and left for a moment, to let something pass."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.easing import smooth_step
 from hmpc_ros.control.references import Trajectory, Waypoints
+from hmpc_ros.control.routing.swerve import Swerve
 from hmpc_ros.systems.goals import ACCELERATION, HEADING, HEADING_RATE, JERK, POSITION, VELOCITY
 
 _QUICKEST = 0.3  # s in which the pace may go from 0 to 1
 _LOOKS = np.linspace(0, 1, 5)  # s ahead, over which the speed is taken that a change of pace must deal with
 _RUN_OUT = 1.0  # s of a straight run beyond the braking time, so that it can brake late
-
-
-class Swerve(NamedTuple):
-    """Aside by `offset`, and back again."""
-
-    offset: Array  # (3,) m
-    start: float  # s
-    swing: float  # s that each way takes
-    hold: float  # s between them
-
-    def shares(self, times: Array) -> Array:
-        """Of the offset, and their first three derivatives: (4, times)."""
-        ages = times - self.start
-        return smooth_step(ages, self.swing) - smooth_step(ages - self.swing - self.hold, self.swing)
-
-    @property
-    def end(self) -> float:
-        return self.start + 2 * self.swing + self.hold
 
 
 class Route:
@@ -39,7 +19,7 @@ class Route:
         self._trajectory, self.braking = Trajectory(waypoints), braking  # m/s²
         self.duration, self.heading = self._trajectory.end, 0.0
         self.is_halted = False  # for good
-        self.swerves: list[Swerve] = []  # which add up
+        self.swerve: Swerve | None = None
         # The pace goes linearly from the first to the last, from a time and a progress on, and for so long.
         self._time, self._progress, self._first, self._last, self._span = start, 0.0, 1.0, 1.0, _QUICKEST
 
@@ -83,7 +63,7 @@ class Route:
         return min(self._progress + self._first * self._span / 2, self.duration) if self.is_halted else self.duration
 
     def is_over(self, time: float) -> bool:
-        return bool(self.progress(time) >= self.last_progress - 1e-9) and all(time > each.end for each in self.swerves)
+        return bool(self.progress(time) >= self.last_progress - 1e-9) and not (self.swerve and time <= self.swerve.end)
 
     def at(self, times: Array) -> Array:
         setpoints, pace = self._trajectory.at(self.progress(times)), self.pace(times)[:, None]
@@ -92,8 +72,8 @@ class Route:
         setpoints[:, JERK] = pace**3 * setpoints[:, JERK] + 3 * pace * change * setpoints[:, ACCELERATION]
         setpoints[:, ACCELERATION] = pace**2 * setpoints[:, ACCELERATION] + change * setpoints[:, VELOCITY]
         setpoints[:, VELOCITY] *= pace
-        for swerve in self.swerves:
-            setpoints[:, : JERK.stop] += (swerve.shares(times).T[:, :, None] * swerve.offset).reshape(len(times), -1)
+        if self.swerve:
+            setpoints[:, : JERK.stop] += np.hstack(list(self.swerve.at(times)))
         setpoints[:, HEADING], setpoints[:, HEADING_RATE] = self.heading, 0.0
         return setpoints
 

@@ -5,7 +5,8 @@ import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Trajectory, Waypoints, make_settings
 from hmpc_ros.control.mission import Mode
-from hmpc_ros.control.routing.route import Route, Swerve
+from hmpc_ros.control.routing.route import Route
+from hmpc_ros.control.routing.swerve import Swerve
 
 QUICK = {"residual": "none", "mismatch": "none", "rate": 50}
 FENCED = {"safety.fence_min": [-1, -1.5, -1], "safety.fence_max": [5, 1.5, 2]}
@@ -150,9 +151,11 @@ def test_a_take_off_stays_under_a_roof_and_is_refused_under_a_low_one():
 
 def test_a_slowed_and_swerving_route_s_rates_are_those_of_its_positions():
     route = Route(Waypoints(np.array([0, 2, 4.0]), np.array([[0, 0, 0], [3, 1, 0], [4, 5, 1.0]])), 10.0, braking=3.0)
-    route.swerves.append(Swerve(np.array([0, 1, 0.5]), 11.0, 0.8, 0.2))
+    origin = np.array([[0.3, 0, 0], [0, -1, 0], [1, 0, 2.0]])
+    route.swerve = Swerve(np.array([0, 1, 0.5]), 11.0, 0.8, 0.2, origin)
+    assert route.swerve.at(np.array([11.0]))[:3, 0] == pytest.approx(origin)
     route.halt(11.0, free=9.0, patience=0.5)
-    times = np.array([11.2, 11.7, 11.9, 14.0])
+    times = np.array([11.2, 11.7, 11.9, 12.5, 14.0])
     rates = (route.at(times + 1e-6) - route.at(times - 1e-6)) / 2e-6
     assert rates[:, :9] == pytest.approx(route.at(times)[:, 3:12], abs=1e-5)
     assert route.at(times)[-1, :3] == pytest.approx(route.places(np.array([route.last_progress]))[0])
