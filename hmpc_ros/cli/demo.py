@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hmpc_ros.cli.fly import fly_nodes, saved_line, summary_line
+from hmpc_ros.cli.fly import fly_nodes, has_crashed, saved_line, summary_line
 from hmpc_ros.files import dated_folder
 from hmpc_ros.logs.flights.scenery import Gauges
 from hmpc_ros.settings import Settings
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     code, status = fly_nodes(settings)
     if status.get("time"):
         print(summary_line(status))
-        if settings.out and settings.plant == "sim" and not status["interrupted"]:
+        if settings.out and settings.plant == "sim" and not (status["interrupted"] or has_crashed(status)):
             _compare(settings)
         if settings.out:
             print(saved_line(Path(settings.out)))

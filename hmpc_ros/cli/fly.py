@@ -22,6 +22,7 @@ from hmpc_ros.settings.arguments import make_settings, parse_assignments
 from hmpc_ros.settings.reference import settings_help
 
 _PLAIN_PERIOD = 2.0  # s between status lines where there is no terminal to redraw one in
+_BUSY = 0.02  # of the steps, that miss their deadline
 _MODE_STYLES = {  # as in rviz2
     "waiting": "dim",
     "on the ground": "dim",
@@ -63,7 +64,7 @@ def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
         timing = f"{1000 * settings.sim.delay:.0f} ms of delay and {1000 * settings.sim.lag:.0f} ms of lag"
         console.print(f"mismatch:=fitted: the simulated vehicle has the fitted constants, {timing}.")
     console.print(f"Starting {', '.join(process.name for process in graph)}. Ctrl-C ends the flight.")
-    printed = time.monotonic()
+    printed, said = time.monotonic(), ""
     with (
         Live(console=console, auto_refresh=False, transient=True) as live,
         RunningGraph(graph, console.print, status.update) as running,
@@ -76,9 +77,9 @@ def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
                 line, mode = Text(status_line(status), no_wrap=True, overflow="ellipsis"), status["controller"]["state"]
                 line.highlight_words([mode], _MODE_STYLES.get(mode, "none"))
                 live.update(line, refresh=True)
-            elif time.monotonic() - printed > _PLAIN_PERIOD:
-                printed = time.monotonic()
-                console.print(status_line(status))
+            elif time.monotonic() - printed > _PLAIN_PERIOD and status_line(status) != said:
+                printed, said = time.monotonic(), status_line(status)
+                console.print(said)
     # A second Ctrl-C comes as the first one is still being dealt with, and must not undo the quiet exit.
     for number, handler in handlers.items():
         signal.signal(number, signal.SIG_IGN if signals else handler)
@@ -104,11 +105,21 @@ def summary_line(status: dict[str, Any]) -> str:
     controller = status.get("controller")
     if not controller:
         return ""
+    missed, steps = int(controller["missed_deadlines"]), int(controller["steps"])
+    ending = ""
+    if has_crashed(status):
+        ending = " The vehicle crashed."
+        if missed > _BUSY * steps:
+            ending += " The computer may be too busy for the rate: free a core, or simulate with lockstep:=true."
     return (
         f"Last error {100 * float(controller['tracking_error_m']):.1f} cm, with model {controller['model_version']}. "
         f"A step of {controller['planner']} took {float(controller['step_time_ms']):.2f} ms, and "
-        f"{controller['missed_deadlines']} of {controller['steps']} missed their deadline."
+        f"{missed} of {steps} missed their deadline.{ending}"
     )
+
+
+def has_crashed(status: dict[str, Any]) -> bool:
+    return bool(status.get("controller", {}).get("state") == "crashed")
 
 
 def saved_line(folder: Path) -> str:

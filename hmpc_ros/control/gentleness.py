@@ -16,6 +16,7 @@ from hmpc_ros.systems.history import History
 
 _PERIOD = 0.1  # s between changes of the restraint
 _TOLERATED = 0.05  # s of delay that need no answer. The default cost's delay margin is 65 ms.
+_TOLERATED_AT_LIMIT = 0.03  # s. A plan that touches a tight speed limit has less of that margin.
 _URGENT, _PATIENCE = 0.09, 1.0  # s of unknown delay; s that a shorter one is left to the learner, which is finer
 _SLOWING = 3.5  # 1/s: how the loop's time scale grows with further delay, through which a model's errors grow
 _MIN_PACE = 0.5  # a slower loop yields too far to a torque that is not yet learned
@@ -43,7 +44,7 @@ class Gentleness:
         self.restraint = Restraint(1.0, math.pi, *self._factors(1.0, 1.0))
         self.further_delay = 0.0  # s beyond the model's, which should be compensated too
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
-        self._is_new = True
+        self._is_new, self._is_cramped = True, False
         self._scarcity, self._height_reach = 0.0, reach  # of thrust, from 0 to 1; m
         self._looked = -math.inf
         self._late_since = math.inf
@@ -65,7 +66,9 @@ class Gentleness:
         self._late_since = min(self._late_since, time) if unknown > _TOLERATED else math.inf
         is_due = self.further_delay or lateness.is_guessing or unknown > _URGENT or time - self._late_since > _PATIENCE
         is_due = is_due or not is_learned_from
-        self.further_delay = unknown if unknown > _TOLERATED and is_due else 0.0
+        self._is_cramped |= self._planner.surroundings.withheld_speed > 0
+        is_late = unknown > _TOLERATED_AT_LIMIT if self._is_cramped else unknown > _TOLERATED and is_due
+        self.further_delay = unknown if is_late else 0.0
         if not is_free:
             margin.interrupt()
         if abs(time - self._looked) > _PERIOD - 1e-6:

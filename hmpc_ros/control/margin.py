@@ -7,11 +7,10 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.concession import Concession
 from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.tube import tube_of
 from hmpc_ros.planning.interface import Planner
-from hmpc_ros.planning.limits.surroundings import PLACE
+from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
 from hmpc_ros.residuals.model import term_effects
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
@@ -24,6 +23,7 @@ _ACQUAINTANCE = 1.0  # s of flight for each factor of e by which the record repl
 _HEADROOM, _MEMORY = 1.2, 1.5  # on the largest recent error, which is then about a 95% bound; s in which it fades
 _STEADY, _SUDDEN = 0.3, 0.6  # s of a low pass that takes out the sensors' noise; the share that counts without it
 _WIDEST = np.array([0.5, 0.5, 0.5, 1.0, math.radians(15)])  # m, m/s and rad, before the factor
+_MOST_SHARE = 0.2  # of the speed limit or the tilt limit. An unlearned model's whole margin would stop a slow vehicle.
 
 
 class Margin:
@@ -41,14 +41,20 @@ class Margin:
         # The heading is free, so these axes share one margin.
         self._alike = system.free_axes & (True, True, not system.airframe)
         self._unknown = _UNKNOWN * system.error_scale
+        self._most = np.full(TILT + 1, np.inf)
+        self._most[[SPEED, TILT]] = (
+            _MOST_SHARE * problem.cost.max_speed,
+            _MOST_SHARE * math.radians(problem.cost.max_tilt),
+        )
         self.reset()
 
     def reset(self) -> None:
         """There is no plan. What the ground did at the end of a flight says nothing of the next."""
         self._record, self._steady = np.zeros((2, len(self._unknown)))
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
-        self._planner.surroundings.margins[:] = 0.0
-        self._whole, self._concession = self._planner.surroundings.margins.copy(), Concession(self._planner.problem)
+        around = self._planner.surroundings
+        around.margins[:] = around.withheld_speed = 0.0
+        self._whole = around.margins.copy()
 
     @property
     def size(self) -> float:
@@ -74,10 +80,11 @@ class Margin:
         place[:, self._alike] = place[:, self._alike].max(axis=1, keepdims=True, initial=0.0)
         if not np.isfinite(wanted).all():
             return
-        whole = self._whole
+        whole, around = self._whole, planner.surroundings
         change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - whole
         whole -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
-        planner.surroundings.margins[:] = self._concession.conceded(whole, planner.states, elapsed)
+        around.margins[:] = np.minimum(whole, self._most)
+        around.withheld_speed = float(whole[-1, SPEED] - around.margins[-1, SPEED])
 
     def _add_to_record(self, missed: Array, elapsed: float) -> None:
         if np.isfinite(missed).all():

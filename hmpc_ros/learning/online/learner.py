@@ -156,7 +156,7 @@ class OnlineLearner(Learner):
             self.refusals += 1
 
     def _forces_of(self, candidate: Model) -> Model:
-        """A gyro's noise can make a rate loop look dead or reversed for a long time. The forces are still worth having."""
+        """A gyro's noise can make a rate loop look dead or reversed for long. The forces are still worth having."""
         coefficients = np.where(_turning_terms(candidate.system), self._model.coefficients, candidate.coefficients)
         return replace(candidate, coefficients=coefficients, network=self._model.network)
 

@@ -21,3 +21,4 @@ class Surroundings:
         self.lowest_reference = -np.inf  # m, where that is above the setpoints, which may have been drawn in
         self.fence = np.repeat([[-np.inf], [np.inf]], 3, axis=1)  # m, its lowest and its highest corner
         self.margins = np.zeros((nodes, 5))  # by which each node stays inside the limits, for the model's errors
+        self.withheld_speed = 0.0  # m/s more that the speed's margin should be, for which its limit has no room

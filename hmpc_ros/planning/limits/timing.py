@@ -23,7 +23,6 @@ class Timing(NamedTuple):
     priority: float = 1.0  # a factor on the price, for when not all limits can be kept
     # For a limit that thrust moves at once. With its first nodes free, each plan would pass it there and brake later.
     first_share: float = 0.0  # of the price, at the first nodes
-    approach: float = 0.0  # s, the time constant with which a start inside may near it
 
     def least_margin(self, ahead: Any, scale: float) -> Any:
         return IN_HAND * scale * (_smoothstep(ahead / self.onset) if self.onset else 1)
@@ -35,8 +34,7 @@ class Timing(NamedTuple):
     def leeway(self, ahead: Any, scale: float, first_excess: Any, margin: Any) -> Any:
         """What is added to a bound: less the margin, plus what is still to be won back."""
         owed = ca.fmax(first_excess + margin, 0) if self.onset else first_excess + margin
-        unused = ca.fmin(first_excess + margin, 0) * ca.exp(-ahead / self.approach) if self.approach else 0
-        return owed - self.recovered(ahead) * ca.fmin(owed, scale) - margin + unused
+        return owed - self.recovered(ahead) * ca.fmin(owed, scale) - margin
 
     def price(self, ahead: Any, scale: float) -> Any:
         share = ca.fmin(ahead / self.onset, 1) ** _ONSET_POWER if self.onset else ahead > 0
