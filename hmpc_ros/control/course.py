@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.feasibility.rounding import lengths
-from hmpc_ros.control.references import MAX_POINTS, Reference, Target, Trajectory, Waypoints, check_positions
+from hmpc_ros.control.references import MAX_POINTS, Path, Reference, Target, Trajectory, Waypoints, check_positions
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.sensing.frames import FrameShift
 
-MAX_CORNERS = 500  # more would take the controller several periods to time
+MAX_CORNERS = 500  # with more, one piece of the timing would take much of a period
 _ON_LINE = 0.01  # m, or rad of heading, within which a point adds nothing to the line between its neighbours
 _TINY = 1e-12
 
@@ -25,6 +25,7 @@ class Course:
     """
 
     start = 0.0
+    _interim: Path | None = None
 
     def __init__(self, points: ArrayLike, headings: Sequence[float] | Array | None = None) -> None:
         try:
@@ -50,14 +51,27 @@ class Course:
         return Waypoints(np.zeros(len(self.points)), self.points, headings=self.headings)
 
     def at(self, times: Array) -> Array:
-        """Until it is timed, it waits at its first point."""
+        """Until its timing begins, it waits at its first point."""
+        if self._interim:
+            return self._interim.at(times)
         return Target(self.points[0], 0.0 if self.headings is None else self.headings[0]).at(times)
 
     def moved(self, shift: FrameShift) -> "Course":
-        course = copy(self)
+        course = with_interim(self, None)
         course.points = shift.moved(self.points)
         course.headings = None if self.headings is None else self.headings + shift.turn
         return course
+
+
+def interim_of(course: Course) -> Path | None:
+    """What is flown while it is being timed."""
+    return course._interim
+
+
+def with_interim(course: Course, interim: Path | None) -> Course:
+    course = copy(course)
+    course._interim = interim
+    return course
 
 
 def reference_through(waypoints: Waypoints, start: float = 0.0) -> Reference:

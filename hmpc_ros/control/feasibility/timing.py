@@ -14,6 +14,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.feasibility.rounding import Nodes, lengths, rounded
 from hmpc_ros.control.references import MAX_POINTS, Waypoints
+from hmpc_ros.control.work import CALL, Work, finished
 from hmpc_ros.errors import HmpcError
 
 SPACING = 0.05  # s between the samples of the result
@@ -27,8 +28,15 @@ _WINDOW = 0.4  # s of the moving average, for what does not tilt
 _OVERRUN = 1.15  # times the allowed acceleration, up to which a fast start goes on, and does not stop and come back
 _AT_REST = 0.05  # m/s
 _PASSES = 6
+_WIDTH, _TOLERANCE = 0.5, 0.02  # m
 _SAME = 1e-4  # m between points that are one
 _TINY = 1e-9
+_NODE, _SAMPLE = (
+    1.5e-7,
+    1.5e-7,
+)  # s that a piece of the work takes for each node of the curve, or each sample
+_SAMPLES_AT_ONCE = 4000
+_NODES, _PIECES = 14, 8  # for each point; and in each pass
 
 
 def quickest(
@@ -37,9 +45,22 @@ def quickest(
     velocity: Sequence[float] | Array = (0.0, 0.0, 0.0),
     acceleration: Sequence[float] | Array = (0.0, 0.0, 0.0),
     headings: Array | None = None,
-    width: float = 0.5,
-    tolerance: float = 0.02,
+    width: float = _WIDTH,
+    tolerance: float = _TOLERANCE,
 ) -> Waypoints:
+    """`timing`, all at once."""
+    return finished(timing(points, envelope, velocity, acceleration, headings, width, tolerance))
+
+
+def timing(
+    points: Array,
+    envelope: Envelope,
+    velocity: Sequence[float] | Array,
+    acceleration: Sequence[float] | Array,
+    headings: Array | None = None,
+    width: float = _WIDTH,
+    tolerance: float = _TOLERANCE,
+) -> Work[Waypoints]:
     """From the first of (n, 3) `points`, with this velocity and acceleration, to rest at the last.
 
     It passes each within about `tolerance` m, on the inside of the turn. It strays up to `width` m from the lines
@@ -52,10 +73,14 @@ def quickest(
     box = np.minimum(low, points.min(axis=0)), np.maximum(envelope.high, points.max(axis=0))
     window, aims = _window(usable), points.copy()
     for passes_left in reversed(range(_PASSES)):
-        positions, turned, passings = _averaged(aims, headings, start, usable, box, width, window)
+        positions, turned, passings = yield from _averaged(aims, headings, start, usable, box, width, window)
         misses = points - _between(positions, passings)
         misses[[0, -1]] = 0
-        haste = _haste(positions, usable)
+        haste = 0.0
+        for first in range(0, len(positions), _SAMPLES_AT_ONCE):
+            some = positions[first : first + _SAMPLES_AT_ONCE + 4]  # it takes fourth differences
+            haste = max(haste, _haste(some, usable))
+            yield CALL + _SAMPLE * len(some)
         if not passes_left or (haste <= 1 and lengths(misses).max() <= tolerance):
             break
         grown = max(window, math.ceil(window * min(haste, 2)))
@@ -69,12 +94,28 @@ def quickest(
     )
 
 
+def effort(points: Array, envelope: Envelope) -> float:
+    """About the most that `timing` yields in all, in s. Refuses points that are plainly too far apart."""
+    usable, steps = _with_reserve(envelope), lengths(np.diff(points, axis=0))
+    _check_duration(cruise := float(steps.sum()) / usable.speed)
+    samples = (cruise + float(np.sqrt(steps / _level(usable)).sum())) / SPACING
+    return _PASSES * (_PIECES * (1.5 * CALL + _NODE * _NODES * len(points)) + 3 * _SAMPLE * min(samples, MAX_POINTS))
+
+
 def within_margins(envelope: Envelope, speed: float, tilt: float) -> Envelope:
     """For `quickest`, where the planner's margins in m/s and rad are wider than the reserve that a path leaves."""
     return envelope._replace(
         speed=min(envelope.speed, (envelope.speed - speed) / _SPEED_SHARE),
         tilt=min(envelope.tilt, (envelope.tilt - tilt) / _TILT_SHARE),
     )
+
+
+def _check_duration(duration: float, more_samples: int = 0) -> None:
+    if not duration / SPACING + more_samples < MAX_POINTS:
+        raise HmpcError(
+            f"The way through these waypoints takes {duration:.0f} s, and at most {MAX_POINTS * SPACING:.0f} s can "
+            "be timed at once. Send them in pieces, or give them times."
+        )
 
 
 def _distinct(points: Array, headings: Array | None) -> tuple[Array, Array]:
@@ -137,7 +178,7 @@ def _averaged(
     box: tuple[Array, Array],
     width: float,
     window: int,
-) -> tuple[Array, Array, Array]:
+) -> Work[tuple[Array, Array, Array]]:
     """Positions and headings at each sample from the one before the start; and the sample of each point."""
     kernel = np.convolve(np.ones(window), np.ones(window // 3 + 1))  # the second rounds off the body rates
     kernel /= kernel.sum()
@@ -146,7 +187,8 @@ def _averaged(
     # The average lags. So the raw path has kept up the present motion until now, and is that far ahead.
     position, velocity, push = start
     position, velocity = position + lag * velocity + (lag**2 - variance) / 2 * push, velocity + lag * push
-    nodes, speeds, turned = _flown(np.vstack([position, points[1:]]), headings, velocity, envelope, box, width)
+    points = np.vstack([position, points[1:]])
+    nodes, speeds, turned = yield from _flown(points, headings, velocity, envelope, box, width)
     steps, velocities = lengths(np.diff(nodes.positions, axis=0)), speeds[:, None] * nodes.tangents
     spans = np.where(
         steps > _SAME / 100,
@@ -154,15 +196,19 @@ def _averaged(
         np.abs(np.diff(turned)) / envelope.yaw_rate,
     )
     times = np.concatenate([[0.0], np.cumsum(spans)])
-    if not (count := times[-1] / SPACING + len(kernel) + 2) < MAX_POINTS:
-        raise HmpcError(
-            f"The way through these waypoints takes {times[-1]:.0f} s, and at most {MAX_POINTS * SPACING:.0f} s can "
-            "be timed at once. Send them in pieces, or give them times."
-        )
-    now = np.arange(-len(kernel), int(count)) * SPACING
-    raw, past = _hermite(times, nodes.positions, velocities, now), now[: len(kernel), None]
+    _check_duration(times[-1], len(kernel) + 2)
+    now = np.arange(-len(kernel), int(times[-1] / SPACING + len(kernel) + 2)) * SPACING
+    yield CALL + _NODE * len(times)
+    raw, past = np.empty((len(now), 3)), now[: len(kernel), None]
+    for first in range(0, len(now), _SAMPLES_AT_ONCE):
+        some = now[first : first + _SAMPLES_AT_ONCE]
+        raw[first : first + len(some)] = _hermite(times, nodes.positions, velocities, some)
+        yield CALL + _SAMPLE * len(some)
     raw[: len(kernel)] = position + past * velocity + past**2 / 2 * push
-    columns = [np.convolve(column, kernel, "valid") for column in (*raw.T, np.interp(now, times, turned))]
+    columns = []
+    for column in (*raw.T, np.interp(now, times, turned)):
+        columns.append(np.convolve(column, kernel, "valid"))
+        yield (CALL + _SAMPLE * len(now)) / 4
     return np.column_stack(columns[:3]), columns[3], (times[nodes.at_points] + lag) / SPACING + 1
 
 
@@ -177,14 +223,15 @@ def _hermite(times: Array, positions: Array, velocities: Array, now: Array) -> A
 
 def _flown(
     points: Array, headings: Array, velocity: Array, envelope: Envelope, box: tuple[Array, Array], width: float
-) -> tuple[Nodes, Array, Array]:
+) -> Work[tuple[Nodes, Array, Array]]:
     """The curve, and the speed and the heading at each of its nodes."""
     level, speed = _level(envelope), float(lengths(velocity))
     run_up = envelope.speed**2 / (2 * level) if envelope.speed < math.inf else float(np.ptp(points)) + 1
     if speed < _AT_REST:
         nodes = rounded(points, width, run_up, box)
         turned = _headings(nodes, headings)
-        return nodes, _speeds(nodes, turned, 0.0, envelope)[0], turned
+        yield 3 * CALL + 2 * _NODE * len(turned)
+        return nodes, (yield from _speeds(nodes, turned, 0.0, envelope))[0], turned
     way = velocity / speed
     onward = points[1] - points[0]
     distance = float(lengths(onward))
@@ -200,7 +247,8 @@ def _flown(
         nodes = rounded(corners, width, run_up, box, blend)
         nodes = nodes._replace(at_points=np.delete(nodes.at_points, 1))
         turned = _headings(nodes, headings)
-        speeds, overrun = _speeds(nodes, turned, speed, envelope)
+        yield 3 * CALL + 2 * _NODE * len(turned)
+        speeds, overrun = yield from _speeds(nodes, turned, speed, envelope)
         if overrun <= _OVERRUN:
             break
     return nodes, speeds, turned
@@ -212,7 +260,7 @@ def _headings(nodes: Nodes, headings: Array) -> Array:
     return np.interp(progress, progress[nodes.at_points], headings)
 
 
-def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> tuple[Array, float]:
+def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> Work[tuple[Array, float]]:
     """m/s at each node; and how many times the allowed acceleration it takes, to start at the speed `first`."""
     chords = np.diff(nodes.positions, axis=0)
     steps, bends = lengths(chords), lengths(nodes.sharpness) + _TINY
@@ -225,6 +273,7 @@ def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> 
     squares, pushes = np.zeros(len(limits)), np.full(len(ways), np.inf)
     # First with all the acceleration, which gives too much. Then with what the turns leave of it at that speed.
     for _ in range(2):
+        yield 1.5 * CALL + 1.5 * _NODE * len(limits)
         turns = nodes.curvatures * np.minimum(squares, limits)[:, None]
         turns = np.tile((turns[1:] + turns[:-1]) / 2, (2, 1))
         gains = np.zeros((2, len(limits)))
@@ -236,5 +285,6 @@ def _speeds(nodes: Nodes, headings: Array, first: float, envelope: Envelope) -> 
         overrun = first**2 / (stoppable[0] + _TINY)
         stoppable[0] = min(stoppable[0], first**2)
         squares = np.minimum.accumulate(stoppable - rising) + rising
+    yield 1.5 * CALL + 1.5 * _NODE * len(limits)
     squares = np.maximum(squares, first**2 - max(overrun, 1.0) * falling)
     return np.sqrt(np.maximum(squares, 0)), overrun

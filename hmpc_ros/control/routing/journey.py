@@ -13,8 +13,8 @@ from hmpc_ros.control.routing.scenery import is_same
 from hmpc_ros.control.routing.search import nearest_free, search
 from hmpc_ros.control.routing.shaping import along, shortened, smoothed
 from hmpc_ros.control.routing.space import Space
-from hmpc_ros.control.routing.work import Work
 from hmpc_ros.control.situation import Situation
+from hmpc_ros.control.work import Work
 from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE, VELOCITY
 

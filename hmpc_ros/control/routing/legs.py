@@ -7,11 +7,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.feasibility.envelope import Envelope
-from hmpc_ros.control.feasibility.timing import quickest
+from hmpc_ros.control.feasibility.timing import timing
 from hmpc_ros.control.routing.route import Route
 from hmpc_ros.control.routing.shaping import SPACING, along, at_distances
 from hmpc_ros.control.routing.space import Space
-from hmpc_ros.control.routing.work import CALL, Work
+from hmpc_ros.control.work import CALL, Work
 from hmpc_ros.systems.goals import ACCELERATION, POSITION, VELOCITY
 
 _MAX_TILT = math.radians(38)  # the rest is left for dodging
@@ -22,7 +22,6 @@ _LEG_TIME, _LEG_LENGTHS = 12.0, (3.0, 250.0)  # s at full speed; m at least and 
 _STRIDE, _TURN = 2.0, 0.3  # m and rad between the points that the timing is given
 _LEAD = 0.3  # s of its motion, within which the path need not yet be on the curve
 _WIDTH, _TOLERANCE = 0.05, 0.05  # m by which the timed path may stray outside the curve, and inside it
-_TIMING, _TIMED_POINT = 2e-3, 2e-5  # s that the timing takes; and for each point more
 _CRAWL, _BOLDNESS = 0.6, 16.0  # m/s where there is no room; and more for each metre of it
 
 
@@ -64,10 +63,9 @@ def timed(space: Space, curve: Array, setpoint: Array, time: float, envelope: En
     early = curve[: 2 + math.ceil((math.dist(position, curve[0]) + lead) / SPACING)]
     passed = int(np.linalg.norm(early - position, axis=1).argmin())
     points = _sparse(curve[min(passed + 1 + round(lead / SPACING), len(curve) - 1) :])
-    waypoints = quickest(
+    waypoints = yield from timing(
         np.vstack([position, points]), envelope, velocity, setpoint[ACCELERATION], width=_WIDTH, tolerance=_TOLERANCE
     )
-    yield _TIMING + _TIMED_POINT * len(points)
     route, known = Route(waypoints, time, braking(envelope)), along(waypoints.positions)
     distances = np.linspace(0, known[-1], 2 + int(known[-1] / SPACING))
     progress = np.interp(distances, known, waypoints.times)

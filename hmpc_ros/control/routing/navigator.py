@@ -14,9 +14,9 @@ from hmpc_ros.control.routing.scenery import parted
 from hmpc_ros.control.routing.space import Blockage, Space
 from hmpc_ros.control.routing.traffic import Traffic
 from hmpc_ros.control.routing.vertical import FURTHEST_SITE, landing_site
-from hmpc_ros.control.routing.work import CALL, Work, advance, finished
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
+from hmpc_ros.control.work import CALL, Work, advance, finished
 from hmpc_ros.planning.limits.obstacles import Obstacles
 from hmpc_ros.planning.limits.surroundings import PLACE, Surroundings
 from hmpc_ros.systems.base import System

@@ -13,7 +13,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.routing.space import Space, least_between
-from hmpc_ros.control.routing.work import CALL, Work
+from hmpc_ros.control.work import CALL, Work
 
 MAX_PLACES = 30_000  # that one search looks at
 _GREED = 1.6  # the weight on the distance to go, and so the most by which a way can be longer than the best

@@ -5,7 +5,7 @@ from numpy import fft
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.routing.space import Planes, Space
-from hmpc_ros.control.routing.work import CALL, Work
+from hmpc_ros.control.work import CALL, Work
 
 SPACING = 0.25  # m between a curve's points
 _SKIPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 40])  # corners ahead, to which a short cut is tried

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.routing.work import CALL, Work
+from hmpc_ros.control.work import CALL, Work
 from hmpc_ros.planning.limits.obstacles import Obstacles, Shape
 
 _BOUND, _PAIR = 4e-8, 3e-7  # s to bound the distance from a point to an obstacle; and to measure it

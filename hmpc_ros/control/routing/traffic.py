@@ -15,8 +15,8 @@ from hmpc_ros.control.routing.forecast import ODDS, Forecast
 from hmpc_ros.control.routing.route import Route
 from hmpc_ros.control.routing.space import Space
 from hmpc_ros.control.routing.swerve import Swerve
-from hmpc_ros.control.routing.work import CALL, Work
 from hmpc_ros.control.situation import Situation
+from hmpc_ros.control.work import CALL, Work
 from hmpc_ros.planning.limits.obstacles import Obstacles
 from hmpc_ros.systems.goals import POSITION
 

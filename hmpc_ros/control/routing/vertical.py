@@ -6,7 +6,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.routing.space import Space
-from hmpc_ros.control.routing.work import Work
+from hmpc_ros.control.work import Work
 
 _RINGS = 0.5 * 1.3 ** np.arange(15)  # m from the vehicle
 FURTHEST_SITE = float(_RINGS[-1])

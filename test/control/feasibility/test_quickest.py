@@ -5,8 +5,9 @@ import pytest
 
 from hmpc_ros import ClosedLoop, Course, HmpcError, Target, Trajectory, make_settings
 from hmpc_ros.benchmarks.accuracy.course import least_time
+from hmpc_ros.control.feasibility import pacer
 from hmpc_ros.control.feasibility.envelope import Envelope
-from hmpc_ros.control.feasibility.timing import quickest
+from hmpc_ros.control.feasibility.timing import effort, quickest, timing
 from hmpc_ros.control.journal import Journal, read_entry
 
 G = 9.81
@@ -78,6 +79,43 @@ def test_a_course_that_comes_in_mid_flight_is_flown_through(output):
     flight = loop.run(5.5)
     assert flight.errors.max() < 0.15
     assert misses(flight.positions, SQUARE[1:]).max() < 0.1
+
+
+def zigzag(count):
+    return np.column_stack([np.arange(count) + 1.0, np.arange(count) % 2, np.ones(count)])
+
+
+def test_a_long_course_is_timed_in_small_pieces_which_add_up_to_no_more_than_was_foreseen():
+    points = zigzag(500) * (8, 8, 1)
+    pieces = list(timing(points, AGILE, (1, 0, 0), (0, 0, 0)))
+    assert max(pieces) < 2.5e-3 < 0.02 < sum(pieces) < effort(points, AGILE)
+
+
+@pytest.mark.parametrize("foresight", [1, 0.1])
+def test_the_old_path_is_flown_while_a_long_course_is_timed_and_leads_smoothly_into_it(foresight, monkeypatch):
+    monkeypatch.setattr(pacer, "effort", lambda *given: foresight * effort(*given))
+    loop = loop_of(Course([[0, 9, 1]]))
+    mission, steps = loop.controller.mission, 0
+    loop.run(0.8)
+    old = mission.reference
+    mission.follow(Course(zigzag(500)))
+    while isinstance(mission.reference, Course):
+        assert mission.path.at(np.array([loop.plant.time])) == pytest.approx(old.at(np.array([loop.plant.time])))
+        loop.step()
+        steps += 1
+    joint = np.array([mission.reference.start])
+    assert mission.reference.at(joint)[0, :6] == pytest.approx(old.at(joint)[0, :6], abs=0.03)
+    assert (10 < steps < 100, loop.run(1).errors.max() < 0.15) == (True, True)
+
+
+def test_courses_that_come_faster_than_they_are_timed_are_flown_and_the_last_one_stays():
+    loop = loop_of(goal=[0, 0, 1])
+    for count in range(270, 300):
+        loop.run(0.05)
+        loop.controller.mission.follow(Course(zigzag(count) + np.array([5, 0, 0])))
+    assert loop.plant.state[0] > 0.5
+    loop.run(0.8)
+    assert loop.controller.mission.reference.points[-1] == pytest.approx([304, 0, 1])
 
 
 def test_a_course_waits_for_the_take_off_and_survives_a_restart_meanwhile(tmp_path):

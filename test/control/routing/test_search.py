@@ -9,7 +9,7 @@ from hmpc_ros.control.routing import search as searching
 from hmpc_ros.control.routing.search import nearest_free, search
 from hmpc_ros.control.routing.shaping import along, at_distances, shortened, smoothed
 from hmpc_ros.control.routing.space import Space
-from hmpc_ros.control.routing.work import finished
+from hmpc_ros.control.work import finished
 
 RADIUS, ROOM = 0.3, 0.35
 START, GOAL = np.array([0.0, 0, 1]), np.array([8.0, 0, 1])

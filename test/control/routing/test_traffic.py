@@ -10,8 +10,8 @@ from hmpc_ros.control.routing.route import Route
 from hmpc_ros.control.routing.space import Space
 from hmpc_ros.control.routing.swerve import Swerve
 from hmpc_ros.control.routing.traffic import Traffic
-from hmpc_ros.control.routing.work import finished
 from hmpc_ros.control.situation import Situation
+from hmpc_ros.control.work import finished
 from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES
 
 OPEN = Space(NO_OBSTACLES, np.array([[-99] * 3, [99] * 3]), np.ones(3, bool), 0.3, 0.35)
