@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.benchmarks.vehicles import random_body, sensor_noise
 from hmpc_ros.control.references import Target
 from hmpc_ros.plants.estimator import Report
 from hmpc_ros.settings import Settings
@@ -57,7 +58,7 @@ def random_case(seed: int) -> Case:
     )
     weight = 9.81 * mass * max(event.get("mass", 1), 1)
     loss = uniform(0.1, 0.3) if fault == "lossy_link" else uniform(0, 0.02)
-    noise = uniform(0, 1.5) * np.array([0.002, 0.002, 0.02, 0.02])
+    noise = sensor_noise(uniform(0, 1.5))
     floor, reset = uniform(-1, 1), {"at": onset, "shift": uniform(-1, 1, 3).tolist(), "turn": uniform(-1, 1)}
     settings = make_settings(
         seed=seed,
@@ -68,14 +69,7 @@ def random_case(seed: int) -> Case:
         pattern={"speed": uniform(1, 3)},
         safety={"wait_for_arm": True, "takeoff_height": _HEIGHT},
         nominal={"command_max": thrust_to_weight * weight / strengths.sum()},
-        actual={
-            "mass": mass,
-            "inertia": mass * uniform(0.75, 1.35, 3) * [0.01, 0.01, 0.02],
-            "centre_of_mass": uniform(-0.015, 0.015, 2),
-            "rotor_strength": strengths,
-            "drag": uniform(0, 0.12),
-            "linear_drag": uniform(0, 0.25, 3),
-        },
+        actual=random_body(random, mass, strengths, least_drag=0.0),
         sim={
             "start": (0.0, 0.0, floor),
             "floor": floor,
@@ -85,7 +79,7 @@ def random_case(seed: int) -> Case:
             "lag": uniform(0, 0.04),
             "delay": uniform(0, 0.03),
             "jitter": uniform(0, 0.008),
-            "noise": dict(zip(("position", "attitude", "velocity", "rates"), noise, strict=True)),
+            "noise": noise,
             "estimator": {
                 "velocity_lag": max(uniform(-0.04, 0.04), 0),
                 "velocity_delay": max(uniform(-0.04, 0.02), 0),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.benchmarks.vehicles import random_body, sensor_noise
 from hmpc_ros.control.obstacles.bodies import Bodies
 from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.settings import Settings
@@ -61,7 +62,7 @@ def random_forest(seed: int) -> Forest:
     random = np.random.default_rng([15, seed])
     uniform = random.uniform
     mass, strengths, direction = uniform(0.7, 1.4), uniform(0.85, 1.08, 4), uniform(0, math.tau)
-    noise = uniform(0.5, 1.5) * np.array([0.002, 0.002, 0.02, 0.02])
+    noise = sensor_noise(uniform(0.5, 1.5))
     settings = make_settings(
         seed=seed,
         rate=RATE,
@@ -76,20 +77,13 @@ def random_forest(seed: int) -> Forest:
             "fence_max": (GOAL[0] + 3, HALF_WIDTH, CEILING),
         },
         nominal={"command_max": uniform(2, 3.5) * 9.81 * mass / strengths.sum()},
-        actual={
-            "mass": mass,
-            "inertia": mass * uniform(0.75, 1.35, 3) * [0.01, 0.01, 0.02],
-            "centre_of_mass": uniform(-0.015, 0.015, 2),
-            "rotor_strength": strengths,
-            "drag": uniform(0.03, 0.12),
-            "linear_drag": uniform(0, 0.25, 3),
-        },
+        actual=random_body(random, mass, strengths, least_drag=0.03),
         sim={
             "start": START,
             "lag": uniform(0.01, 0.04),
             "delay": uniform(0.01, 0.03),
             "jitter": uniform(0, 0.005),
-            "noise": dict(zip(("position", "attitude", "velocity", "rates"), noise, strict=True)),
+            "noise": noise,
             "wind": uniform(0, 3) * np.array([math.cos(direction), math.sin(direction), 0.0]),
             "gusts": uniform(0.5, 1.0),
         },
