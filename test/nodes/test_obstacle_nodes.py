@@ -1,13 +1,14 @@
 """Obstacles and neighbours, with the nodes in their own processes."""
 
 import json
+import math
 
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import GetParameters
 from rclpy.qos import qos_profile_sensor_data
-from ros_rig import LATCHED, Vehicle, marker, odometry
+from ros_rig import LATCHED, Vehicle, marker, odometry, pose
 from rosbags.highlevel import AnyReader
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -67,3 +68,21 @@ def test_obstacles_from_any_publisher_are_known_drawn_recorded_and_survive_a_res
         recorded = [reader.deserialize(raw, topic.msgtype) for topic, _, raw in reader.messages(topics)]
     assert {"map", "", "more"} == {message.markers[0].ns for message in recorded}
     assert (rig.folder / "flight/flight.png").exists()
+
+
+def test_a_target_behind_a_wall_is_reached_though_it_changes_and_the_clock_goes_back_on_the_way(rig):
+    def fly_until(condition):
+        vehicle.fly_until(lambda: (places.append(vehicle.position.copy()), condition(*vehicle.position))[1])
+
+    rig.configure(**PATIENT, obstacles=[{"name": "wall", "shape": "box", "position": [2, 0, 0], "size": [0.2, 3, 20]}])
+    rig.start("controller")
+    vehicle, places = Vehicle(rig), []
+    vehicle.step()
+    rig.publish("target", pose(4, 0, 1))
+    fly_until(lambda x, y, z: abs(y) > 0.3)
+    vehicle.stamp -= 50 * 10**9
+    fly_until(lambda x, y, z: abs(y) > 1.2)
+    rig.publish("target", pose(3, 1, 2))
+    fly_until(lambda *place: math.dist(place, (3, 1, 2)) < 0.05)
+    assert np.linalg.norm(np.maximum(np.abs(np.array(places)[:, :2] - (2, 0)) - (0.1, 1.5), 0), axis=1).min() > 0.4
+    assert (len(places) < 700, "Traceback" in rig.output, "held up" in rig.output) == (True, False, False)

@@ -24,6 +24,7 @@ from hmpc_ros.systems.goals import POSITION
 _SLICE, _LONGEST_PERIOD = 0.2, 0.05  # of each period that routing may take; s
 _WATCH, _PACING = 0.2, 0.1  # s between looks at the way, and between changes of pace
 _STREAM = 0.03  # s between looks, for targets that keep coming
+_STEPS = -0.05, 0.5  # s from one state to the next. Beyond these, a route's times no longer say where the vehicle is.
 _SMOOTHING = 0.1  # s, of a velocity that is taken from positions
 _NO_POINTS = np.zeros((0, 3))
 
@@ -93,6 +94,8 @@ class Navigator:
         last, survey.now, survey.ground, pilot.is_joining = survey.now, now, ground, is_joining
         if not (len(self._surroundings.obstacles) or pilot.journey or self._hindrance.words):
             return
+        if not _STEPS[0] < now.time - last.time < _STEPS[1]:
+            self._drop()
         if self._system.airframe is None and now.elapsed:
             moved = np.subtract(now.position, last.position) - now.elapsed * np.array(last.velocity)
             survey.now = now._replace(velocity=tuple(last.velocity + moved / max(_SMOOTHING, now.elapsed)))

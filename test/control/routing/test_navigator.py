@@ -89,6 +89,24 @@ def test_a_wall_that_appears_on_the_route_is_gone_round_too_while_the_target_is_
     assert (flight.errors[-1] < 0.15, min(clearances) > RADIUS) == (True, True)
 
 
+class LoopWithJump(ClosedLoop):
+    jump = 0.0  # s, of the states' clock
+
+    def _answer(self, report):
+        return super()._answer(report._replace(stamp=report.stamp + 1000 + self.jump))
+
+
+@pytest.mark.parametrize(("when", "jump"), [(0.3, -500), (0.6, -500), (1.5, -1.2), (0.6, 30)])
+def test_a_route_is_sought_anew_when_the_clock_jumps(when, jump):
+    loop = LoopWithJump(make_settings(QUICK | {"obstacles": [WALL], "goal": [4, 0, 1]}))
+    loop.run(when)
+    assert loop.controller.mission.navigator.is_under_way
+    loop.jump = jump
+    flight = loop.run(3)
+    assert flight.positions[-1] == pytest.approx([4, 0, 1], abs=0.1)
+    assert flight.clearances.min() > RADIUS + 0.1
+
+
 def test_a_route_gives_way_to_what_crosses_it():
     crossing = {"shape": "cylinder", "position": [6, -4.2, 0], "radius": 0.4, "height": 20, "velocity": [0, 1.5, 0]}
     loop = loop_of([box("post", [1.5, 0, 0], [0.2, 0.2, 20]), crossing], {"goal": [9, 0, 1], "cost.max_speed": 3})
