@@ -34,10 +34,12 @@ _DRIFT, _WIDEST = 0.35, 2.5  # of a swing, for which the present swerve's veloci
 _SWING, _STRIDE = 4.5, 3.0  # m. A swing's time is the root of the first over the braking, or the second over the speed
 _SHORTLIST = 24  # choices that are tried against the scenery at once
 _DANGER, _SWERVING = 150.0, 0.8  # the cost of a square metre of lacking clearance, and of a metre aside. To stand is 1.
-_FICKLE = 0.1  # the cost of another swerve
+_FICKLE, _CHANGING = 0.1, 0.4  # the cost of another swerve, and of each metre that it is from the present one
+_RETREATING = 1.0  # the cost of ending a metre behind, which only puts off a meeting with what comes along the route
 _AGILITY, _STRAIN = 1.7, 10.0  # times the route's braking that can be flown; the cost of the square of an excess
 _SPEEDING = 10.0  # times as much, for a speed beyond the limit
 _SOLID = 600.0  # as `_DANGER`, for the scenery, whose place is certain
+_BEYOND = 100.0  # the same, for scenery between a swerve and the route. The planner may stay on the wrong side of it.
 _SPARED = 0.7  # of the room beside the scenery, that a swerve should leave
 _MOVERS = 8  # those that could be met soonest
 
@@ -76,6 +78,9 @@ class Traffic:
         asides = np.concatenate([aside[:1], *(group.at(times)[:, 0] for group in groups)])
         choices = (on_route + asides[:, None]).reshape(-1, len(times), 3)
         detours = _SWERVING * lengths(asides).mean(axis=1) + _FICKLE * (np.arange(len(asides)) > 0)
+        detours += _CHANGING * lengths(asides - asides[0]).mean(axis=1)
+        onward = on_route[0, -1] - on_route[0, 0]
+        detours += _RETREATING * np.maximum(-asides[:, -1] @ onward, 0) / max(lengths(onward), _STEP)
         costs = (1 - shares + detours[:, None]).ravel() + _STRAIN * _strain(choices, route.braking, top_speed)
         yield 10 * CALL
         costs += _DANGER * (yield from _danger(traffic, travels, (choices + errors)[:, 1:]))
@@ -145,9 +150,12 @@ def _best(space: Space, on_route: Array, choices: Array, costs: Array) -> Work[i
         if costs[order[first]] >= totals.min():
             break
         tried = order[first : first + _SHORTLIST]
-        clearances = yield from _clearances(space, np.vstack([on_route, choices[tried]]))
-        allowed = np.minimum(clearances[tried % len(on_route)], space.radius + _SPARED * space.room)
-        totals[tried] = costs[tried] + _SOLID * _lack(allowed - clearances[len(on_route) :])
+        paces = tried % len(on_route)
+        halfway = (on_route[paces] + choices[tried]) / 2
+        clearances = yield from _clearances(space, np.vstack([on_route, choices[tried], halfway]))
+        unswerved, swerved, between = np.split(clearances, [len(on_route), len(on_route) + len(tried)])
+        allowed = np.minimum(unswerved[paces], space.radius + _SPARED * space.room)
+        totals[tried] = costs[tried] + _SOLID * _lack(allowed - swerved) + _BEYOND * _lack(allowed - between)
     return int(totals.argmin())
 
 

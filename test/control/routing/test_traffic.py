@@ -9,7 +9,7 @@ from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.control.routing.route import Route
 from hmpc_ros.control.routing.space import Space
 from hmpc_ros.control.routing.swerve import Swerve
-from hmpc_ros.control.routing.traffic import Traffic
+from hmpc_ros.control.routing.traffic import Traffic, _best
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.work import finished
 from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES
@@ -65,3 +65,12 @@ def test_a_swerve_that_leads_toward_a_mover_is_given_up_without_a_jolt():
     new = choose(Traffic(), route, post(3.2 + 1.5j, -2 + 0j, 0.2)).swerve
     assert new.at(times)[:3, 0] == pytest.approx(old.at(times)[:3, 0])
     assert new.at(times)[0, 1, 1] < 0.3
+
+
+def test_a_swerve_does_not_put_a_trunk_between_the_vehicle_and_its_route():
+    for side in (-1, 1):
+        trunk = {"shape": "cylinder", "position": [0, 0.9 * side, 0], "radius": 0.1, "height": 20}
+        space = Space(Bodies.of(read_obstacles([trunk])).as_obstacles(0.0), OPEN.box, OPEN.axes, 0.3, 0.35)
+        on_route, choices = np.zeros((1, 22, 3)), np.zeros((2, 22, 3))
+        choices[:, :, 1] = [[1.8], [-1.8]]
+        assert finished(_best(space, on_route, choices, np.zeros(2))) == (side > 0)
