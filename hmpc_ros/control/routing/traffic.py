@@ -39,7 +39,6 @@ _RETREATING = 1.0  # the cost of ending a metre behind, which only puts off a me
 _AGILITY, _STRAIN = 1.7, 10.0  # times the route's braking that can be flown; the cost of the square of an excess
 _SPEEDING = 10.0  # times as much, for a speed beyond the limit
 _SOLID = 600.0  # as `_DANGER`, for the scenery, whose place is certain
-_BEYOND = 100.0  # the same, for scenery between a swerve and the route. The planner may stay on the wrong side of it.
 _SPARED = 0.7  # of the room beside the scenery, that a swerve should leave
 _MOVERS = 8  # those that could be met soonest
 
@@ -144,18 +143,24 @@ def _danger(traffic: Space, travels: Array, paths: Array) -> Work[Array]:
 
 
 def _best(space: Space, on_route: Array, choices: Array, costs: Array) -> Work[int]:
-    """With the scenery's cost too. That is dearer to find, so it is found only for choices that may still win."""
+    """With the scenery's cost too. That is dearer to find, so it is found only for choices that may still win.
+
+    The first choices keep the present swerve, at each pace. The planner stays on the side of an obstacle that its plan
+    has, so scenery between those and another choice counts as much as scenery on it.
+    """
+    present = choices[: len(on_route)]
     order, totals = np.argsort(costs, kind="stable"), np.full(len(costs), np.inf)
     for first in range(0, len(order), _SHORTLIST):
         if costs[order[first]] >= totals.min():
             break
         tried = order[first : first + _SHORTLIST]
         paces = tried % len(on_route)
-        halfway = (on_route[paces] + choices[tried]) / 2
-        clearances = yield from _clearances(space, np.vstack([on_route, choices[tried], halfway]))
-        unswerved, swerved, between = np.split(clearances, [len(on_route), len(on_route) + len(tried)])
+        paths = on_route, present, choices[tried], (present[paces] + choices[tried]) / 2
+        clearances = yield from _clearances(space, np.vstack(paths))
+        unswerved, kept, swerved, halfway = np.split(clearances, np.cumsum([len(each) for each in paths[:-1]]))
         allowed = np.minimum(unswerved[paces], space.radius + _SPARED * space.room)
-        totals[tried] = costs[tried] + _SOLID * _lack(allowed - swerved) + _BEYOND * _lack(allowed - between)
+        lacks = np.maximum(allowed - swerved, np.minimum(allowed, kept[paces]) - halfway)
+        totals[tried] = costs[tried] + _SOLID * _lack(lacks)
     return int(totals.argmin())
 
 

@@ -67,10 +67,12 @@ def test_a_swerve_that_leads_toward_a_mover_is_given_up_without_a_jolt():
     assert new.at(times)[0, 1, 1] < 0.3
 
 
-def test_a_swerve_does_not_put_a_trunk_between_the_vehicle_and_its_route():
-    for side in (-1, 1):
-        trunk = {"shape": "cylinder", "position": [0, 0.9 * side, 0], "radius": 0.1, "height": 20}
-        space = Space(Bodies.of(read_obstacles([trunk])).as_obstacles(0.0), OPEN.box, OPEN.axes, 0.3, 0.35)
-        on_route, choices = np.zeros((1, 22, 3)), np.zeros((2, 22, 3))
-        choices[:, :, 1] = [[1.8], [-1.8]]
-        assert finished(_best(space, on_route, choices, np.zeros(2))) == (side > 0)
+@pytest.mark.parametrize(
+    ("present", "others", "chosen"), [(0, [1.8, -1.8], 2), (1.8, [0, 2.3], 2), (0, [-1.8, 1.8], 1)]
+)
+def test_a_new_swerve_stays_on_the_side_of_a_trunk_that_the_plan_has(present, others, chosen):
+    trunk = {"shape": "cylinder", "position": [0, 0.9, 0], "radius": 0.1, "height": 20}
+    space = Space(Bodies.of(read_obstacles([trunk])).as_obstacles(0.0), OPEN.box, OPEN.axes, 0.3, 0.35)
+    choices = np.zeros((3, 22, 3))
+    choices[:, :, 1] = np.array([present, *others])[:, None]
+    assert finished(_best(space, np.zeros((1, 22, 3)), choices, np.array([9.0, 0, 1]))) == chosen
