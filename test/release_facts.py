@@ -240,8 +240,8 @@ def write_state_log(path):
         log.message("model 2 admitted")
 
 
-def fly(name):
-    return hmpc_ros.fly(hmpc_ros.make_settings(FLIGHTS[name], duration=2, seed=7))
+def fly(name, changes=None):
+    return hmpc_ros.fly(hmpc_ros.make_settings(FLIGHTS[name] | (changes or {}), duration=2, seed=7))
 
 
 def errors(flight):

@@ -24,8 +24,9 @@ _SYSTEM = (
 )
 INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 # m. A pattern now starts at the first state, with its noise, and a plan behind an autopilot keeps throttle in reserve.
-# The sled's speed limit now holds, and the planar vehicle turns no faster than its tilt limit allows.
-CHANGED = {"rough": 0.015, "rates": 0.001, "planar": 0.05, "own": 0.01}
+# The planar vehicle turns no faster than its tilt limit allows.
+CHANGED = {"rough": 0.015, "rates": 0.001, "planar": 0.05}
+LIFTED = {"own": {"cost.max_speed": 10}}  # the release did not hold the sled to its speed limit
 
 
 def accepts(now, then):
@@ -115,7 +116,8 @@ def test_a_stored_scenario_resumes_its_stored_experiment(tmp_path):
 @pytest.mark.parametrize("name", RELEASE["errors"])
 def test_a_seeded_flight_has_the_same_errors(name):
     # Kernels work in single precision, and another CPU rounds differently.
-    assert today.errors(today.fly(name)) == pytest.approx(RELEASE["errors"][name], abs=CHANGED.get(name, 1e-4))
+    flight = today.fly(name, LIFTED.get(name, {}))
+    assert today.errors(flight) == pytest.approx(RELEASE["errors"][name], abs=CHANGED.get(name, 1e-4))
 
 
 def test_every_documented_override_takes_effect():
@@ -123,6 +125,7 @@ def test_every_documented_override_takes_effect():
     flight = hmpc_ros.fly(settings, hmpc_ros.Target([2, 0, 1]))
     states, model = flight.states, flight.model
     assert (settings.cost.max_speed, len(states)) == (2.5, 250), "defaults"
+    assert 2.4 < np.hypot(2 * states[:, 3], states[:, 4]).max() < 2.51, "the speed limit"
     assert states[-1, 0] - states[0, 0] == pytest.approx(2 * states[:, 3].sum() / 50, rel=0.02), "kinematics"
     assert states[-1, :2] == pytest.approx([2, 1], abs=0.05), "position"
     assert states[-1, 2] == pytest.approx(1, abs=0.05), "errors"

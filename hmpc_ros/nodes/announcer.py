@@ -5,6 +5,7 @@ import math
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from hmpc_ros.control.controller import Controller
+from hmpc_ros.control.course import Course, interim_of
 from hmpc_ros.control.goal import Source
 from hmpc_ros.control.manoeuvres import Descent
 from hmpc_ros.control.references import Reference, Target
@@ -30,8 +31,8 @@ class Announcer:
         `as_sent` is its message, where there is one: a long trajectory would take periods to write again.
         """
         reference = self._mission.reference
-        if reference is None and self._announced:
-            return
+        if (reference is None and self._announced) or (isinstance(reference, Course) and interim_of(reference)):
+            return  # a course is announced once it has its times
         bottom = self._bottom() if isinstance(reference, Descent) else None
         announcement = reference, source, bottom
         if announcement != self._announced and self._node.due("announce", _PERIOD):

@@ -118,6 +118,16 @@ def test_a_tasks_limit_does_not_hold_up_a_landing():
     assert loop.controller.mission.reason == "landed" and loop.plant.impact < 1 and flight.positions[-1, 2] < 0.02
 
 
+class SlowClimb(hmpc_ros.Task):
+    def limits(self, now, parameters):
+        return [hmpc_ros.Limit("the climb", now.motion.velocity[2], 0.5)]
+
+
+def test_a_limit_that_the_thrust_moves_at_once_is_not_passed_now_and_kept_later():
+    flight = loop_of(residual="none", sim={}, goal=[0, 0, 4], task=f"{__name__}:SlowClimb").run(1)
+    assert 0.45 < fastest(flight) < 0.51
+
+
 def test_an_obstacle_that_appears_around_a_low_vehicle_does_not_press_it_into_the_ground():
     loop = loop_of(residual="bias", sim={"start": [0, 0, 0.5], "floor": 0}, reference="hold")
     loop.run(1)

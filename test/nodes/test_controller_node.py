@@ -86,7 +86,7 @@ def test_waypoints_without_times_are_flown_once_and_a_hasty_trajectory_is_told_o
     vehicle.fly_until(lambda: np.linalg.norm(vehicle.position - corners[0]) < 0.08)
     rig.publish("trajectory", MultiDOFJointTrajectory(points=points))
     vehicle.fly_to(corners[1])
-    assert sum(message.points[-1].time_from_start != Duration() for message in announced) == 1  # timed once
+    assert sum(len(message.points) > 1 for message in announced) == 1
     assert not rig.reports["controller"]["reference_fault"]
     rig.publish("trajectory", line(speed=7.0, seconds=3))
     vehicle.fly_until(lambda: "needs 7.0 m/s" in rig.reports["controller"]["reference_fault"])

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 # Where not all can be kept, the tilt comes first, then the speed, then the walls and a task's limits.
 _SPEED = Timing(0.4, 0.3, 5.0, first_share=1e-4)
-_TILT, _USER = Timing(0.0, 0.1, 30.0), Timing(0.25, 0.3)
+_TILT = Timing(0.0, 0.1, 30.0)
+_USER = Timing(0.25, 0.3, first_share=5e-4)
 _AT_ONCE = Timing(0.0, 1.0, 100.0)  # for a limit on the control, which nothing has decided yet
 _OUT_OF_REACH = 1e3  # of a limit's scale
 _LEAN_AHEAD = 0.1  # s. The tilt that the present rates lead to is limited, so it nears its limit slowly enough to stop.

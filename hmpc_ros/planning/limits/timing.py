@@ -21,7 +21,7 @@ class Timing(NamedTuple):
     onset: float  # s until the price is whole, and the least margin too
     recovery: float  # s, the time constant with which a start outside wins back up to the limit's scale
     priority: float = 1.0  # a factor on the price, for when not all limits can be kept
-    # For a limit that thrust moves at once. With its first nodes free, each plan would pass it there and brake later.
+    # For a limit that a control moves at once. Were its first nodes free, each plan would pass it and brake later.
     first_share: float = 0.0  # of the price, at the first nodes
 
     def least_margin(self, ahead: Any, scale: float) -> Any:
