@@ -178,7 +178,8 @@ def _add(attempt: _Attempt, path: str, flight: LoggedFlight, warnings: list[str]
         attempt.given = first_model(make_settings(config="crazyflie"))
     attempt.start = attempt.start or start_of(flight, attempt.given)
     check_alike(attempt.start, flight)
-    segments = segments_of(flight, attempt.start.system)
+    notes: list[str] = []
+    segments = segments_of(flight, attempt.start.system, notes)
     if not segments:
         raise HmpcError(
             f"{path}: has no {MIN_SEGMENT:g} s of unbroken flight, and only {flight.duration:.1f} s of data. "
@@ -193,7 +194,7 @@ def _add(attempt: _Attempt, path: str, flight: LoggedFlight, warnings: list[str]
         raise HmpcError(f"{path}: takes the flights past the limit of {MAX_HOURS:g} hours. Give fewer, or --end.")
     left_out = flight.duration - duration(segments)
     note = f"Left out {left_out:.1f} s on the ground, in crashes, at impacts or in stretches under {MIN_SEGMENT:g} s."
-    return [note] if left_out > _WORTH_A_NOTE else []
+    return [*notes, note] if left_out > _WORTH_A_NOTE else notes
 
 
 def _show(result: FitResult) -> None:

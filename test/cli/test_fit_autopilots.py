@@ -42,7 +42,8 @@ def test_a_ulog_with_a_slow_position_gives_the_true_timing_and_a_model_for_each_
     topics = px4_topics(time, states, forces / MAX_FORCE, np.column_stack([effects[:, 0] / (4 * MAX_FORCE), rates]))
     log = write_px4(tmp_path / "log.ulg", time, topics)
     assert fit(log) == 0
-    assert "motors 100 Hz, gyro 100 Hz, attitude 20 Hz, velocity 10 Hz" in capsys.readouterr().err
+    notes = capsys.readouterr().err
+    assert "motors 100 Hz, gyro 100 Hz, attitude 20 Hz, velocity 10 Hz" in notes and "a crash" not in notes
     rotors = load_model(tmp_path / "fit")
     assert (rotors.delay, rotors.lag) == pytest.approx((DELAY, LAG), abs=0.002)
     errors = rotors.acceleration(states, rotors.controls_of(forces / MAX_FORCE)) - VEHICLE.nominal_acceleration(
@@ -97,6 +98,20 @@ def test_what_ardupilot_logs_too_slowly_is_named_and_not_fitted(tmp_path, capsys
         blank.nominal_acceleration(states, commands)[:, 3:], abs=0.01
     )
     assert hover_of(model) == pytest.approx(HOVER, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["log.ulg", "1.BIN"])
+def test_a_crash_that_is_cut_out_is_named_with_its_times(name, tmp_path, capsys):
+    time, states, commands = flown(0, vehicle=BEHIND_AUTOPILOT)
+    states, log = states.copy(), tmp_path / name
+    states[time > 10, 3:] = 0, 1, *[0] * 8  # on its back
+    states[time > 10, :3] = states[time <= 10, :3][-1]
+    if name == "log.ulg":
+        write_px4(log, time, px4_topics(time, states, setpoints=commands))
+    else:
+        write_ardupilot(log, time, ardupilot_messages(time, states, commands, False))
+    assert fit(log, "--validate", str(log)) == 2  # the same flight twice, so that it is read and not fitted
+    assert f"note: {log}: Left out a crash, from 9 s to 12 s" in capsys.readouterr().err
 
 
 def test_forces_are_not_invented_for_a_flight_without_a_velocity_estimate(tmp_path, capsys):

@@ -111,10 +111,13 @@ def angular_axes(system: System) -> Array:
     return np.arange(len(system.velocities))[::-1] < len(system.airframe.turning_axes)
 
 
-def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
-    """What can be fitted of a flight: all but the ground, crashes, impacts, and scraps under MIN_SEGMENT."""
+def segments_of(flight: LoggedFlight, system: Rotorcraft, notes: list[str] | None = None) -> list[FitSegment]:
+    """What can be fitted of a flight: all but the ground, crashes, impacts, and scraps under MIN_SEGMENT.
+
+    `notes` is told when it crashed.
+    """
     factor = max(round(_PERIOD / flight.period), 1)
-    period, wholes = factor * flight.period, []
+    period, wholes, crashes = factor * flight.period, [], []
     for logged in flight.segments:
         # Each of the states that are averaged is followed by its own run of commands.
         ahead = uniform_filter1d(logged.commands, factor, axis=0, origin=-(factor // 2), mode="nearest")
@@ -130,6 +133,12 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft) -> list[FitSegment]:
         load = np.linalg.norm(whole.specific_force, axis=1) / system.constants.gravity
         if rows := before_crash(upright, speed, load, _effort(flight, commands), period):
             wholes.append(replace(whole[:rows], response_band=response_band(flight), force_band=force_band(flight)))
+        if rows < len(time):
+            crashes.append(f"from {time[rows]:.0f} s to {time[-1]:.0f} s")
+    if crashes and notes is not None:
+        notes.append(
+            f"Left out a crash, {' and '.join(crashes)}: it turns over, lies on its side or falls under thrust."
+        )
     if not wholes:
         return []
     segments, efforts = [], [_effort(flight, whole.commands) for whole in wholes]
