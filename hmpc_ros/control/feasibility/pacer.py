@@ -95,7 +95,7 @@ class Pacer:
             return course
         if course is present and interim:
             return self._advanced(course, elapsed) if elapsed else course
-        effort(course.points, mission.goal.envelope)  # so that it is refused while the old goal stands
+        effort(np.vstack([self._position, course.points]), mission.goal.envelope)  # refuses while the old goal stands
         # A timing that is under way goes on, or a stream of courses would never be flown.
         return with_interim(course, interim or self._interim(times, states))
 

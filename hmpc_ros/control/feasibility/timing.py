@@ -31,10 +31,7 @@ _PASSES = 6
 _WIDTH, _TOLERANCE = 0.5, 0.02  # m
 _SAME = 1e-4  # m between points that are one
 _TINY = 1e-9
-_NODE, _SAMPLE = (
-    1.5e-7,
-    1.5e-7,
-)  # s that a piece of the work takes for each node of the curve, or each sample
+_NODE = _SAMPLE = 1.5e-7  # s that a piece of the work takes for each node of the curve, or each sample
 _SAMPLES_AT_ONCE = 4000
 _NODES, _PIECES = 14, 8  # for each point; and in each pass
 

@@ -152,11 +152,12 @@ def test_a_bad_course_is_refused(points, headings, complaint):
         Course(points, headings)
 
 
-def test_a_course_that_would_take_an_hour_is_refused_and_the_old_goal_stays():
-    loop = loop_of(goal=[0, 0, 1])
+@pytest.mark.parametrize("ends", [(9000, -9000), (9000, 9001)], ids=["long", "far away"])
+def test_a_course_that_would_take_an_hour_is_refused_and_the_old_goal_stays(ends):
+    loop = loop_of(goal=[0, 0, 1], **{"cost.max_speed": 3})
     loop.run(0.1)
     with pytest.raises(HmpcError, match="in pieces"):
-        loop.controller.mission.follow(Course([[9000, 0, 1], [-9000, 0, 1]]))
+        loop.controller.mission.follow(Course([[x, 0, 1] for x in ends]))
     assert loop.controller.mission.reference.points == pytest.approx(np.array([[0, 0, 1]]))
 
 
