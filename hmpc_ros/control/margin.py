@@ -41,7 +41,7 @@ class Margin:
         # The heading is free, so these axes share one margin.
         self._alike = system.free_axes & (True, True, not system.airframe)
         self._unknown = _UNKNOWN * system.error_scale
-        self._most = np.full(TILT + 1, np.inf)
+        self._most, self._has_speed_limit = np.full(TILT + 1, np.inf), problem.has_limit("max_speed")
         self._most[[SPEED, TILT]] = (
             _MOST_SHARE * problem.cost.max_speed,
             _MOST_SHARE * math.radians(problem.cost.max_tilt),
@@ -84,7 +84,8 @@ class Margin:
         change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - whole
         whole -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
         around.margins[:] = np.minimum(whole, self._most)
-        around.withheld_speed = float(whole[-1, SPEED] - around.margins[-1, SPEED])
+        if self._has_speed_limit:
+            around.withheld_speed = float(whole[-1, SPEED] - around.margins[-1, SPEED])
 
     def _add_to_record(self, missed: Array, elapsed: float) -> None:
         if np.isfinite(missed).all():

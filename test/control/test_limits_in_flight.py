@@ -47,6 +47,13 @@ def test_a_late_vehicle_that_learns_nothing_does_not_swing_against_a_slow_limit(
     assert 0.4 < fastest(flight) < 0.66
 
 
+@pytest.mark.parametrize("limit", [0, CostSettings().limit])
+def test_only_a_speed_limit_that_is_switched_on_withholds_a_margin(limit):
+    loop = loop_of(residual="none", cost={"max_speed": 0.6, "limit": limit})
+    loop.run(0.3)
+    assert (loop.controller.planner.surroundings.withheld_speed > 0) == bool(limit)
+
+
 @pytest.mark.parametrize(
     ("seed", "residual"), [(85, "mlp"), (109, "none")], ids=["thrust is nearly free", "a steady error pushes"]
 )
