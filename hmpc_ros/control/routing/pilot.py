@@ -30,6 +30,7 @@ class Pilot:
 
     def drop(self) -> None:
         self.journey = self.planning = self.site = None
+        self._traffic = Traffic()  # what it has seen may be of another frame, or another clock
 
     def pace(self, journey: Journey) -> Work[None]:
         now, route, most = self._survey.now, journey.route, None

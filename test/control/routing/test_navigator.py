@@ -5,6 +5,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, HmpcError, Target, Trajectory, Waypoints, make_settings
 from hmpc_ros.control.mission import Mode
+from hmpc_ros.control.routing.forecast import Forecast
 from hmpc_ros.control.routing.route import Route
 from hmpc_ros.control.routing.swerve import Swerve
 
@@ -105,6 +106,24 @@ def test_a_route_is_sought_anew_when_the_clock_jumps(when, jump):
     flight = loop.run(3)
     assert flight.positions[-1] == pytest.approx([4, 0, 1], abs=0.1)
     assert flight.clearances.min() > RADIUS + 0.1
+
+
+def test_a_turn_of_the_estimators_frame_is_not_taken_for_a_movers_turn(monkeypatch):
+    travels, turns = Forecast.travels, []
+
+    def noted(self, movers, ahead):
+        futures = travels(self, movers, ahead)
+        turns.append(np.abs(futures[:, 0] - futures[:, -1]).max(initial=0))  # with its turn, and straight on
+        return futures
+
+    monkeypatch.setattr(Forecast, "travels", noted)
+    mover = {"shape": "sphere", "position": [0, 3, 1], "radius": 0.3, "velocity": [0, -1, 0]}
+    loop = loop_of([WALL, mover], {"goal": [4, 0, 1], "sim.estimator.resets": [{"at": 0.6, "turn": 1.0}]})
+    loop.run(0.7)
+    before = len(turns)
+    loop.run(0.8)
+    assert 0 < before < len(turns)
+    assert max(turns) < 1e-6
 
 
 def test_a_route_gives_way_to_what_crosses_it():
