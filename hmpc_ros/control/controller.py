@@ -17,6 +17,7 @@ from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
 from hmpc_ros.control.references import Path
+from hmpc_ros.control.routing.navigator import is_place
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
@@ -330,7 +331,10 @@ class Controller:
         values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
         self._sampled = path, time, setpoints, (later - setpoints) / _SAMPLING_STEP
-        self.planner.surroundings.lowest_reference = min(setpoints[:, 2].tolist())
+        lowest, goal = min(setpoints[:, 2].tolist()), self.mission.reference
+        if self.mission.navigator.is_under_way and goal and is_place(goal):
+            lowest = max(lowest, goal.points[0, 2])  # the floor gives way to a low goal, and not to a way there
+        self.planner.surroundings.lowest_reference = lowest
         self._aim = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:

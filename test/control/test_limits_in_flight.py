@@ -67,6 +67,12 @@ def test_the_floor_holds_under_a_sagging_vehicle_whose_target_is_far_away():
     assert flight.positions[:, 2].min() > 0.77
 
 
+def test_the_floor_holds_while_a_way_round_is_sought_from_just_above_it():
+    wall = {"shape": "box", "position": [2, 0, 1], "size": [0.2, 6, 6]}
+    settings = {"sim": {"start": [0, 0, 0.52]}, "goal": [4, 0, 1.5], "cost": {"min_height": 0.5}, "obstacles": [wall]}
+    assert loop_of(residual="none", mismatch="gusty", **settings).run(1).positions[:, 2].min() > 0.48
+
+
 def test_a_vehicle_that_brakes_poorly_stops_at_a_wall_which_its_reference_goes_through():
     path = hmpc_ros.Waypoints(np.array([0.0, 8.0]), np.array([[0, 0, 1.0], [24, 0, 1]]))
     wall = {"shape": "box", "position": [14, 0, 1], "size": [0.1, 60, 60]}
