@@ -1,4 +1,4 @@
-"""The imperfect parts around a simulated body: its command link, its sensors and the air."""
+"""The imperfect parts around a simulated body: its command link and its sensors."""
 
 import math
 from collections import deque
@@ -7,7 +7,6 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.settings import NoiseSettings, SimSettings
-from hmpc_ros.plants.tones import Tones
 from hmpc_ros.systems.base import System
 
 
@@ -34,17 +33,6 @@ class CommandLink:
             self._expires = arrival + self._settings.timeout
         self.timed_out = time > self._expires
         return self._idle if self.timed_out else self._in_force, self._pending[0][0] if self._pending else math.inf
-
-
-class Air:
-    """The mean wind, plus gusts: sinusoids of random phase, with periods from 2 s to 20 s."""
-
-    def __init__(self, settings: SimSettings, random: np.random.Generator) -> None:
-        self.mean, self._gusty = np.array(settings.wind), settings.gusts > 0
-        self._gusts = Tones(random, (1 / 20, 1 / 2), settings.gusts * np.array([1, 1, 0.5]), count=8, steepness=0.5)
-
-    def wind(self, time: float) -> Array:
-        return self.mean + self._gusts.at(time) if self._gusty else self.mean
 
 
 def noise_deviations(system: System, noise: NoiseSettings) -> Array:

@@ -6,8 +6,9 @@ from collections import deque
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.plants.air import Air
 from hmpc_ros.plants.carrier import Carrier
-from hmpc_ros.plants.hardware import Air, CommandLink, noise_deviations
+from hmpc_ros.plants.hardware import CommandLink, noise_deviations
 from hmpc_ros.plants.integrators import make_integrator
 from hmpc_ros.plants.settings import Event, SimSettings
 from hmpc_ros.systems.actuators.timing import through_lag
@@ -37,7 +38,7 @@ class Plant:
         self._body, self._mix = system.actuator_model.body, system.actuator_model.simulated_mixer()
         state, _ = system.symbols()
         self._normalised = Numeric([state], [system.normalised(state)])
-        self._integrate = make_integrator(self._body, settings.integrator)
+        self._integrate = make_integrator(self._body, settings.integrator, settings.jets)
         self._link = CommandLink(
             settings, link, system.rest_control() * self._is_airborne(), np.zeros(len(system.controls))
         )
@@ -131,4 +132,4 @@ class Plant:
             # A payload hangs near the centre, so it adds mass and no inertia.
             scaled = scaled_masses(self._body, event.mass)
             self._body = with_constants(self._body, **{name: scaled[name] for name in scaled if "inertia" not in name})
-            self._integrate = make_integrator(self._body, self._settings.integrator)
+            self._integrate = make_integrator(self._body, self._settings.integrator, self._settings.jets)

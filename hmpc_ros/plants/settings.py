@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import field_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.estimator import EstimatorSettings
@@ -25,6 +26,22 @@ class Event(Section):
     ignored: float = setting(0.0, "Our commands are ignored for this long, and a pilot flies the vehicle.", "s", ge=0)
     held: float = setting(0.0, "A hand holds it for this long, while the motors run.", "s", ge=0)
     moved: Vector3 = setting((0.0, 0.0, 0.0), "How far the pilot or the hand moves it meanwhile.", "m")
+
+
+class Jet(Section):
+    """A steady column of air, as from a fan or under another vehicle. It adds to the wind."""
+
+    at: Vector3 = setting(..., "A point on its axis; the middle, if it has a length.", "m")
+    velocity: Vector3 = setting(..., "Of the air on its axis, which lies along this.", "m/s")
+    width: float = setting(0.3, "Standard deviation of its Gaussian profile.", "m", ge=0.01, le=1000)
+    length: float | None = setting(None, "Beyond its ends, it fades as it does across. null is endless.", "m", ge=0)
+
+    @field_validator("velocity")
+    @classmethod
+    def _check_speed(cls, velocity: Vector3) -> Vector3:
+        if not 0 < math.hypot(*velocity) <= 100:
+            raise ValueError("a jet's speed must be above 0 and at most 100 m/s")
+        return velocity
 
 
 class NoiseSettings(Section):
@@ -56,6 +73,9 @@ class SimSettings(Section):
     command_loss: float = setting(0.0, "Share of the commands that are lost.", ge=0, lt=1)
     wind: Vector3 = setting((0.0, 0.0, 0.0), "Mean wind. It acts through the plant's drag.", "m/s")
     gusts: float = setting(0.0, "Standard deviation of level gusts. Upward ones are half as strong.", "m/s", ge=0)
+    jets: tuple[Jet, ...] = setting(
+        (), "Columns of air, such as [{at: [1, 0, 1], velocity: [0, 7, 0], width: 0.3}]. They act as the wind does."
+    )
     battery_sag: float = setting(0.0, "Share of the actuators' strength that is lost in the end.", ge=0, lt=1)
     battery_time: float = setting(60.0, "Time constant of that loss.", "s", gt=0)
     ground_effect: float = setting(0.0, "Share of extra thrust on the floor. It halves at 0.2 m.", ge=0, le=1)

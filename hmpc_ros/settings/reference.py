@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple, get_args, get_origin
 
 from hmpc_ros.control.obstacles.settings import Obstacle
-from hmpc_ros.plants.settings import Event
+from hmpc_ros.plants.settings import Event, Jet
 from hmpc_ros.schema import Section, declared
 from hmpc_ros.settings.declaration import Settings
 from hmpc_ros.systems.registry import system_class
@@ -75,6 +75,7 @@ def settings_page() -> str:
         page += _table(f"`{group}`" if group else "The flight", rows)
     page += section_table("An entry of `obstacles`", Obstacle)
     page += section_table("An entry of `sim.events`", Event)
+    page += section_table("An entry of `sim.jets`", Jet)
     for name in ("planar", "quadrotor"):
         page += section_table(f"Constants of `{name}`", system_class(name).Constants) + _own_defaults(name)
     inherited = set(_rows(system_class("quadrotor").Constants))

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from hmpc_ros.errors import HmpcError, about, nearest, note
 from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
+from hmpc_ros.plants.integrators import feels_wind
 from hmpc_ros.residuals.carry_over import flown_as
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.model_file import load_model
@@ -98,6 +99,9 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
     if any(event.actuator > len(system.controls) for event in sim.events):
         message = f"sim.events: {system.name} has {len(system.controls)} actuators. Count them from 1."
         raise HmpcError(message, settings=["sim.events"])
+    if sim.jets and not feels_wind(system):
+        message = f"sim.jets act through drag, and this {system.name} has none. Give it some, as with actual.drag:=0.1."
+        raise HmpcError(message, settings=["sim.jets"])
     if settings.reference == "goal" and not settings.safety.fences_in(system.locate(system.rest_state(settings.goal))):
         message = "goal is outside the geofence. Move it, or safety.fence_min and safety.fence_max."
         raise HmpcError(message, settings=["safety.fence_min", "safety.fence_max", "goal"])

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from hmpc_ros import make_settings
-from hmpc_ros.plants.hardware import Air
+from hmpc_ros.plants.air import Air
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.settings.vehicle import first_model, true_system
