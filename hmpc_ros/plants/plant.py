@@ -10,6 +10,7 @@ from hmpc_ros.plants.air import Air
 from hmpc_ros.plants.carrier import Carrier
 from hmpc_ros.plants.hardware import CommandLink, noise_deviations
 from hmpc_ros.plants.integrators import make_integrator
+from hmpc_ros.plants.load import LONGEST_STEP, hanging
 from hmpc_ros.plants.settings import Event, SimSettings
 from hmpc_ros.systems.actuators.timing import through_lag
 from hmpc_ros.systems.base import System
@@ -38,7 +39,7 @@ class Plant:
         self._body, self._mix = system.actuator_model.body, system.actuator_model.simulated_mixer()
         state, _ = system.symbols()
         self._normalised = Numeric([state], [system.normalised(state)])
-        self._integrate = make_integrator(self._body, settings.integrator, settings.jets)
+        self._integrate = make_integrator(self._body, settings)
         self._link = CommandLink(
             settings, link, system.rest_control() * self._is_airborne(), np.zeros(len(system.controls))
         )
@@ -48,6 +49,11 @@ class Plant:
             np.ones(len(self._body.controls)),
         )
         self._events = deque(sorted(settings.events, key=lambda event: event.at))
+        self.load, self._substep = np.zeros(0), settings.substep  # the load's world position and velocity, if any
+        if settings.load.mass:
+            self.load = hanging(settings.load, self.state, system.constants.mass, system.constants.gravity)
+            self._substep = min(settings.substep, LONGEST_STEP)
+            self._rest_load()
 
     @property
     def timed_out(self) -> bool:
@@ -77,11 +83,12 @@ class Plant:
             while self._events and self._events[0].at <= self.time + 1e-9:
                 self._apply(self._events.popleft())
             in_force, next_arrival = self._link.in_force(self.time)
-            span = min(self._settings.substep, end - self.time, next_arrival - self.time)
+            span = min(self._substep, end - self.time, next_arrival - self.time)
             wind = self._air.wind(self.time + span / 2)
             self._advance(in_force, wind, span)
             self.time += span
             self._meet_ground()
+            self._rest_load()
         self.time = round(end, 9)
 
     def _advance(self, command: Array, wind: Array, span: float) -> None:
@@ -91,21 +98,31 @@ class Plant:
         else:  # they do what keeps the vehicle up, and an autopilot's integrator rests
             output = self._output = self._body.rest_control() * other.is_airborne
         if other is None:
-            self.state, self.acceleration = self._integrate(self.state, output, wind, span)
+            self.state, self.load, self.acceleration = self._integrate(self.state, self.load, output, wind, span)
         else:
+            self.load = self._integrate(self.state, self.load, output, wind, span)[1]
             before, self.state = self.state, other.state(self.time + span)
             self.acceleration = (self.state - before)[self.system.velocity_part] / span
 
     def _actuate(self, command: Array, span: float) -> Array:
         """The mean output of the actuators over the next `span` seconds."""
         settings = self._settings
-        self._output, command = through_lag(self._output, self._mix(command, self.state, span), span, settings.lag)
+        self._output, command = self._through_lag(self._mix(command, self.state, span), span)
         gain = 1 + settings.battery_sag * math.expm1(-self.time / settings.battery_time)
         if settings.ground_effect and settings.floor is not None:
             position = self._body.locate(self.state)
             height = position[2] - settings.ground_at(position)
             gain *= 1 + settings.ground_effect / (1 + (height / _GROUND_EFFECT_HEIGHT) ** 2)
         return gain * self._strength * command
+
+    def _through_lag(self, command: Array, span: float) -> tuple[Array, Array]:
+        output, settings = self._output, self._settings
+        usual = through_lag(output, command, span, settings.lag)
+        if settings.braking_lag is None:
+            return usual
+        braked = through_lag(output, command, span, settings.braking_lag)
+        end, mean = np.where((command - output) * output < 0, braked, usual)
+        return end, mean
 
     def _is_airborne(self) -> bool:
         position = self._body.locate(self.state)
@@ -122,6 +139,10 @@ class Plant:
             self.state = body.airframe.from_rigid_body(settings.standing((*position[:2], ground), heading, overturned))
             self.touched_floor = True
 
+    def _rest_load(self) -> None:
+        if len(self.load) and self.load[2] < (ground := self._settings.ground_at(self.load[:3])):
+            self.load = np.array([*self.load[:2], ground, 0, 0, 0])
+
     def _apply(self, event: Event) -> None:
         self._strength[event.actuator - 1] *= event.strength
         if event.ignored or event.held:
@@ -132,4 +153,4 @@ class Plant:
             # A payload hangs near the centre, so it adds mass and no inertia.
             scaled = scaled_masses(self._body, event.mass)
             self._body = with_constants(self._body, **{name: scaled[name] for name in scaled if "inertia" not in name})
-            self._integrate = make_integrator(self._body, self._settings.integrator, self._settings.jets)
+            self._integrate = make_integrator(self._body, self._settings)

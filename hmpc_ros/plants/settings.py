@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.plants.estimator import EstimatorSettings
@@ -44,6 +44,18 @@ class Jet(Section):
         return velocity
 
 
+class LoadSettings(Section):
+    mass: float = setting(0.0, "Of a load on a cable under a multirotor's centre. 0 is none.", "kg", ge=0, le=1000)
+    length: float = setting(0.5, "Of its cable, which can go slack.", "m", ge=0.05, le=100)
+    drag: float = setting(0.003, "Its quadratic drag. The default is a 10 cm ball's.", "N s²/m²", ge=0)
+
+    @model_validator(mode="after")
+    def _check_drag(self) -> "LoadSettings":
+        if 0 < self.mass < self.drag:  # it would stop within an integration step
+            raise ValueError("so light a load would fall at under 3 m/s. Raise its mass, or lower its drag")
+        return self
+
+
 class NoiseSettings(Section):
     position: float = setting(0.0, "Standard deviation of the measured position.", "m", ge=0)
     attitude: float = setting(0.0, "The same for angles.", "rad", ge=0)
@@ -65,6 +77,7 @@ class SimSettings(Section):
     substep: float = setting(0.005, "Longest integration step.", "s", ge=1e-4, le=1)
     timeout: float = setting(0.6, "Without a command for this long, the actuators switch off.", "s", gt=0)
     lag: float = setting(0.0, "The actuators' time constant.", "s", ge=0, le=1)
+    braking_lag: float | None = setting(None, "The same while they slow down. null is the lag.", "s", ge=0, le=1)
     delay: float = setting(0.0, "Time for a command to reach the actuators.", "s", ge=0, le=1)
     jitter: float = setting(0.0, "Each command is later by up to this much more.", "s", ge=0, le=1)
     noise: NoiseSettings = NoiseSettings()
@@ -79,6 +92,13 @@ class SimSettings(Section):
     battery_sag: float = setting(0.0, "Share of the actuators' strength that is lost in the end.", ge=0, lt=1)
     battery_time: float = setting(60.0, "Time constant of that loss.", "s", gt=0)
     ground_effect: float = setting(0.0, "Share of extra thrust on the floor. It halves at 0.2 m.", ge=0, le=1)
+    rotor_aerodynamics: float = setting(
+        0.0, "Strength of a multirotor's inflow, translational lift, rotor drag and flapping. 1 is typical.", ge=0, le=2
+    )
+    rotor_radius: float | None = setting(
+        None, "For those. null is 0.4 of the distance between neighbouring rotors.", "m", ge=0.005, le=5
+    )
+    load: LoadSettings = LoadSettings()
     events: tuple[Event, ...] = setting(
         (), "A list such as [{at: 10, mass: 1.3}, {at: 15, actuator: 2, strength: 0.7}, {at: 20, wind: [3, 0, 0]}]."
     )

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from hmpc_ros.errors import HmpcError, about, nearest, note
 from hmpc_ros.files import user_path
 from hmpc_ros.learning.priors import MAX_LINEAR_WEIGHTS
-from hmpc_ros.plants.integrators import feels_wind
+from hmpc_ros.plants.integrators import feels_wind, is_multirotor
 from hmpc_ros.residuals.carry_over import flown_as
 from hmpc_ros.residuals.model import Model, feature_count
 from hmpc_ros.residuals.model_file import load_model
@@ -96,15 +96,25 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
         message = f"sim.start_state needs {system.state_size} values: {system.coordinates + system.velocities}."
         raise HmpcError(message, settings=["sim.start_state"])
     _check_start(settings, system)
+    _check_effects(settings, system)
     if any(event.actuator > len(system.controls) for event in sim.events):
         message = f"sim.events: {system.name} has {len(system.controls)} actuators. Count them from 1."
         raise HmpcError(message, settings=["sim.events"])
-    if sim.jets and not feels_wind(system):
-        message = f"sim.jets act through drag, and this {system.name} has none. Give it some, as with actual.drag:=0.1."
-        raise HmpcError(message, settings=["sim.jets"])
     if settings.reference == "goal" and not settings.safety.fences_in(system.locate(system.rest_state(settings.goal))):
         message = "goal is outside the geofence. Move it, or safety.fence_min and safety.fence_max."
         raise HmpcError(message, settings=["safety.fence_min", "safety.fence_max", "goal"])
+
+
+def _check_effects(settings: Settings, system: System) -> None:
+    """Refuse what the simulator would have nothing to apply to."""
+    sim = settings.sim
+    for name, value in (("sim.rotor_aerodynamics", sim.rotor_aerodynamics), ("sim.load.mass", sim.load.mass)):
+        if value and not is_multirotor(system):
+            message = f"{name} is for a multirotor in three dimensions, which {system.name} is not. Leave it out."
+            raise HmpcError(message, settings=[name])
+    if sim.jets and not feels_wind(system, sim):
+        message = f"sim.jets act through drag, and this {system.name} has none. Give it some, as with actual.drag:=0.1."
+        raise HmpcError(message, settings=["sim.jets"])
 
 
 def _check_start(settings: Settings, system: System) -> None:
