@@ -1,9 +1,10 @@
 """Measure this package on your machine, beside its peers.
 
   speed      step time beside IPOPT, fatrop, do-mpc and acados, among obstacles, and how it scales; writes speed.csv
-  accuracy   tracking error of each residual across the mismatch presets
+  accuracy   tracking error beside tuned rivals, in gusts, a jet, ground effect and more
   band       the share of the prediction errors that the 95% band holds, and the margin
   identify   equation discovery under noise, beside PySINDy
+  envelope   agile flight, and rotors that die
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   forest     collisions and arrivals in random forests with moving obstacles, beside plain MPC
   limits     how far random flights pass their limits, under random cost weights
@@ -25,6 +26,7 @@ KINDS = {
     "accuracy": "accuracy.tracking",
     "band": "accuracy.band",
     "identify": "accuracy.discovery",
+    "envelope": "envelope.run",
     "faults": "faults.campaign",
     "forest": "forest.campaign",
     "limits": "limits",

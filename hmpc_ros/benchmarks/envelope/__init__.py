@@ -1,0 +1,1 @@
+"""Flights at the edge of what a vehicle can do."""
