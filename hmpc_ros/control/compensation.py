@@ -41,6 +41,8 @@ class Compensator(DelayPredictor):
 
         def weights_at(state: Array, control: Array) -> Array:
             output = model.network(self._features(state, control)[0]) if model.network else self._no_network
+            if model.map:
+                output = output + model.map.accelerations(model.system, state, control)
             return np.append(model.coefficients, output)
 
         self.clear()

@@ -60,7 +60,7 @@ class ModelGuard:
         if (model.delay, model.lag) != (old.delay, old.lag) or not np.array_equal(model.coefficients, old.coefficients):
             return False
         one, other = (each.network.parameters if each.network else () for each in (model, old))
-        if model.uncertainty is None or not np.array_equal(one, other) or model.defect():
+        if model.uncertainty is None or not np.array_equal(one, other) or model.map != old.map or model.defect():
             return False
         self._trusted = replace(old, uncertainty=model.uncertainty)
         return True
@@ -105,8 +105,7 @@ class ModelGuard:
         self._set_trust(0.0)
 
     def _set_trust(self, trust: float) -> None:
-        model, network = self._trusted, self._trusted.network and self._trusted.network.scaled(trust)
-        self._trust, self.model = trust, replace(model, coefficients=trust * model.coefficients, network=network)
+        self._trust, self.model = trust, self._trusted.scaled(trust)
 
     def _errors(self, time: float, model: Model) -> _Errors | None:
         """There are none before there is a window, or on the ground."""

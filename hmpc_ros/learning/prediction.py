@@ -31,14 +31,17 @@ class Passage(NamedTuple):
 def prediction_error(model: Model, passage: Passage) -> float:
     """m from the measured end, in open loop under the commands that were sent. It is infinite if that diverges.
 
-    The network is taken along the measured states, all at once, which is many times quicker.
+    The network and the map are taken along the measured states, all at once, which is many times quicker.
     """
     system, (stamps, states, _) = model.system, passage.past
     edges = np.linspace(stamps[passage.first], 0.0, _STEPS + 1)
     controls = system.actuator_model.effective(passage.past, edges, model.delay, model.lag)
     outputs = np.zeros((_STEPS, len(system.velocities)))
+    measured = states[stamps.searchsorted(edges[:-1])]
     if network := model.network:
-        outputs = network(_features(system, network.inputs)(states[stamps.searchsorted(edges[:-1])], controls)[0])
+        outputs += network(_features(system, network.inputs)(measured, controls)[0])
+    if model.map:
+        outputs += model.map.accelerations(system, measured, controls)
     inputs = np.hstack([controls, outputs]).ravel()
     (end,) = _rollout(system)(states[passage.first], inputs, model.coefficients, edges[1] - edges[0])
     error = float(np.linalg.norm(system.locate(end) - system.locate(states[-1])))

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.samples import Samples
+from hmpc_ros.residuals.force_map import term_columns
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network, network_features
 from hmpc_ros.systems.base import System
@@ -16,6 +17,7 @@ from hmpc_ros.systems.numeric import Numeric
 # The typical size of each feature group, in SI units.
 _FEATURE_SCALES = {"position": 5.0, "attitude": 0.8, "velocity": 2.5, "rates": 3.0, "height": 1.0, "state": 3.0}
 _OUTPUT_STD, _OUTPUT_DRIFT = 0.8, 0.005  # of the network's whole output, in units of the acceleration scale
+_MAP_DRIFT = 0.02  # of a local coefficient's spread, per √s
 _WEIGHT_GAIN, _BIAS_STD = 1.3, 0.4  # of a new hidden layer, so that typical inputs reach the bend of its tanh
 MAX_LINEAR_WEIGHTS = 1600  # the filter's time grows with the square of this
 
@@ -51,7 +53,7 @@ def blank_network(system: System, inputs: tuple[str, ...], hidden: tuple[int, ..
 
 
 class LinearPart:
-    """The weights that a model's prediction is linear in: the terms' coefficients, then the network's last layer."""
+    """The weights that a model's prediction is linear in: the terms', the map's, then the network's last layer."""
 
     def __init__(self, model: Model, with_network: bool) -> None:
         system = model.system
@@ -66,6 +68,13 @@ class LinearPart:
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()
         self._network = model.network if with_network else None
+        self._map = model.map if self._network else None
+        if self._map:
+            spreads = [terms[column].local_spread for column in term_columns(system, self._map.terms)]
+            self.prior_stds = np.append(self.prior_stds, np.tile(spreads, len(self._map)))
+            self.drifts = np.append(self.drifts, _MAP_DRIFT * self.prior_stds[self.terms :])
+            self.start = np.append(self.start, self._map.coefficients)
+        self.of_map, self.of_network = slice(self.terms, len(self.start)), slice(len(self.start), None)
         if self._network:
             last = self._network.layers[-1][0]
             scales = np.repeat(system.error_scale, last.shape[1]) / np.sqrt(last.shape[1])
@@ -75,18 +84,21 @@ class LinearPart:
 
     def regression(self, samples: Samples) -> tuple[Array, Array]:
         """(design, targets), such that a right model has targets = design @ weights."""
-        network = self.model.network
         if self._network is None:
-            return samples.effects, samples.targets - network(samples.features) if network else samples.targets
+            return samples.effects, samples.errors(self.model) + samples.effects @ self.model.coefficients
         hidden = self._network.hidden(samples.features)
         count, outputs = samples.targets.shape
         by_output = (np.eye(outputs)[:, :, None] * hidden[:, None, None, :]).reshape(count, outputs, -1)
-        return np.concatenate([samples.effects, by_output], axis=2), samples.targets - self._network.layers[-1][1]
+        local = [samples.map_effects(self.model.system, self._map)] if self._map else []
+        design = np.concatenate([samples.effects, *local, by_output], axis=2)
+        return design, samples.targets - self._network.layers[-1][1]
 
     def model_with(self, weights: Array) -> Model:
-        network = self.model.network
+        network, patches = self.model.network, self.model.map
+        if self._map:
+            patches = replace(self._map, coefficients=weights[self.of_map].reshape(len(self._map), -1).copy())
         if self._network:
             parameters, outputs = self._network.parameters.copy(), self._network.sizes[-1]
-            parameters[self.terms - len(weights) - outputs : -outputs] = weights[self.terms :]
+            parameters[self.of_network.start - len(weights) - outputs : -outputs] = weights[self.of_network]
             network = replace(self._network, parameters=parameters)
-        return replace(self.model, coefficients=weights[: self.terms].copy(), network=network)
+        return replace(self.model, coefficients=weights[: self.terms].copy(), network=network, map=patches)

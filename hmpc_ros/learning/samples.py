@@ -8,6 +8,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.residuals.force_map import ForceMap, term_columns
 from hmpc_ros.residuals.model import Model, term_matrix
 from hmpc_ros.residuals.network import network_features
 from hmpc_ros.systems.base import System
@@ -16,22 +17,30 @@ from hmpc_ros.systems.numeric import Numeric
 
 @dataclass(frozen=True)
 class Samples:
-    """A right model has  targets = effects @ coefficients + network(features)."""
+    """A right model has  targets = effects @ coefficients + network(features) + the map's part at `places`."""
 
     targets: Array  # (n, accelerations): measured minus nominal
     effects: Array  # (n, accelerations, terms)
     features: Array  # (n, network inputs)
+    places: Array  # (n, 3) m, world frame
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: slice | Array) -> "Samples":
-        return Samples(self.targets[rows], self.effects[rows], self.features[rows])
+        return Samples(self.targets[rows], self.effects[rows], self.features[rows], self.places[rows])
 
     def errors(self, model: Model) -> Array:
         """What `model` leaves unexplained."""
         left: Array = self.targets - self.effects @ model.coefficients
+        if model.map:
+            left -= self.map_effects(model.system, model.map) @ model.map.coefficients.ravel()
         return left - model.network(self.features) if model.network else left
+
+    def map_effects(self, system: System, patches: ForceMap) -> Array:
+        """As `effects`, of each patch's terms in turn."""
+        effects = self.effects[:, :, None, term_columns(system, patches.terms)]
+        return (patches.presence(self.places)[:, None, :, None] * effects).reshape(*self.targets.shape, -1)
 
     def mean_square(self, model: Model) -> float:
         """Of its errors' norms, in units of the acceleration scale."""
@@ -39,17 +48,18 @@ class Samples:
 
     def flat(self) -> Array:
         """One row a sample, so that one filter treats the measured and the modelled side alike."""
-        return np.hstack([self.targets, self.effects.reshape(len(self), -1), self.features])
+        return np.hstack([self.targets, self.effects.reshape(len(self), -1), self.features, self.places])
 
     def like(self, flat: Array) -> "Samples":
         """The inverse of `flat`, for any number of rows."""
         _, outputs, terms = self.effects.shape
         end = outputs * (1 + terms)
-        return Samples(flat[:, :outputs], flat[:, outputs:end].reshape(len(flat), outputs, terms), flat[:, end:])
+        effects = flat[:, outputs:end].reshape(len(flat), outputs, terms)
+        return Samples(flat[:, :outputs], effects, flat[:, end:-3], flat[:, -3:])
 
     @staticmethod
     def joined(parts: Iterable["Samples"]) -> "Samples":
-        columns = zip(*((part.targets, part.effects, part.features) for part in parts), strict=True)
+        columns = zip(*((part.targets, part.effects, part.features, part.places) for part in parts), strict=True)
         return Samples(*(np.concatenate(column) for column in columns))
 
 
@@ -60,8 +70,8 @@ class Sampler:
         state, control = system.symbols()
         rate = ca.vertcat(system.kinematics(state), system.acceleration(state, control))
         effects = ca.vec(term_matrix(system, state, control).T)
-        features = network_features(system, inputs, state, control)
-        self._at = Numeric([state, control], [rate[system.velocity_part], effects, features])
+        features, place = network_features(system, inputs, state, control), system.position(state)
+        self._at = Numeric([state, control], [rate[system.velocity_part], effects, features, place])
         parts = ca.Function("parts", [state, control], [rate, effects])
         first, last, span = ca.SX.sym("first", state.numel()), ca.SX.sym("last", state.numel()), ca.SX.sym("span")
         ends = parts(first, control), parts(last, control)
@@ -70,13 +80,13 @@ class Sampler:
             (a + 4 * m + b) / 6 for a, m, b in zip(ends[0], parts(middle, control), ends[1], strict=True)
         )
         target = ((last - first) / span - mean_rate)[system.velocity_part]
-        outputs = ca.cse([target, mean_effects, ca.substitute(features, state, middle)])
+        outputs = ca.cse([target, mean_effects, *ca.substitute([features, place], [state], [middle])])
         self._between = Numeric([first, last, control, span], outputs)
 
     def at(self, states: Array, controls: Array, measured: Array) -> Samples:
         """A sample for each state, whose accelerations were `measured`."""
-        nominal, effects, features = self._at(states, controls)
-        return Samples(measured - nominal, effects.reshape(*nominal.shape, -1), features)
+        nominal, effects, features, places = self._at(states, controls)
+        return Samples(measured - nominal, effects.reshape(*nominal.shape, -1), features, places)
 
     def between(self, times: Array, states: Array, controls: Array) -> Samples:
         """A sample for each interval. `controls` are what the actuators delivered in each, so there is one fewer.
@@ -84,8 +94,8 @@ class Sampler:
         The change of velocity is compared with the model's mean acceleration. That mean is Simpson's, about a Hermite
         midpoint, so that a long interval does not pass for a model error.
         """
-        targets, effects, features = self._between(states[:-1], states[1:], controls, np.diff(times)[:, None])
-        return Samples(targets, effects.reshape(*targets.shape, -1), features)
+        targets, effects, *rest = self._between(states[:-1], states[1:], controls, np.diff(times)[:, None])
+        return Samples(targets, effects.reshape(*targets.shape, -1), *rest)
 
 
 sampler_of = lru_cache(maxsize=16)(Sampler)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from enum import Enum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from hmpc_ros.planning.limits.surroundings import SPEED, TILT, Surroundings
 from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import IS_TASK_LIFTED, TASK_PARAMETERS, Problem
 from hmpc_ros.planning.task import flattened
+from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Section
 
@@ -51,6 +53,7 @@ class Planner(ABC):
         system, horizon = problem.system, problem.settings.horizon
         self.states = np.zeros((horizon + 1, system.state_size))
         self.controls = np.zeros((horizon, len(system.controls)))
+        self.pushes = np.zeros((horizon + 1, len(system.velocities)))  # what the model's map adds in each interval
         self._rest_control = system.rest_control()
         self.restraint = Restraint()
         self.surroundings = Surroundings(horizon + 1)
@@ -70,7 +73,10 @@ class Planner(ABC):
             self._restart(state)
             self._warm, elapsed = True, 0.0
         self._last_setpoints = setpoints
-        outcome = self._improve(state, setpoints, self.problem.period if elapsed is None else elapsed)
+        elapsed = self.problem.period if elapsed is None else elapsed
+        if model.map:
+            self._read_map(model.map, elapsed)
+        outcome = self._improve(state, setpoints, elapsed)
         if outcome is Outcome.FAILED:
             self._restart(state)
             self._warm = False
@@ -84,7 +90,14 @@ class Planner(ABC):
                 f"{list(self.problem.inputs)}. Set learner.inputs to match."
             )
         self._load(model)
-        self._model = model
+        self._model, self.pushes[:] = model, 0.0
+
+    def _read_map(self, patches: ForceMap, elapsed: float) -> None:
+        """Along the last plan, and without slopes: a map is known along the paths flown, and hardly across them."""
+        of_states, of_controls = _halfway(self.problem, round(elapsed, 3))
+        self.pushes[:] = patches.accelerations(
+            self.problem.system, of_states @ self.states, of_controls @ self.controls
+        )
 
     def restrain(self, restraint: Restraint) -> None:
         """Plan with these numbers in the cost from now on."""
@@ -152,7 +165,16 @@ class Planner(ABC):
         """Shift `states` and `controls` by `elapsed`, and improve them in place."""
 
 
-def shift_rows(values: Array, times: Array, elapsed: float) -> None:
+@lru_cache(maxsize=64)
+def _halfway(problem: Problem, elapsed: float) -> tuple[Array, Array]:
+    """The matrices that take a plan's states and controls to the middle of each interval, `elapsed` seconds later."""
+    of_states, of_controls = np.eye(len(problem.times)), np.eye(len(problem.intervals))
+    shift_rows(of_states, problem.times, elapsed + np.append(problem.intervals, 0.0) / 2)
+    shift_rows(of_controls, problem.times, elapsed)
+    return of_states, np.vstack([of_controls, of_controls[-1]])
+
+
+def shift_rows(values: Array, times: Array, elapsed: float | Array) -> None:
     """Replace each row, which belongs to one of `times`, by what the rows hold `elapsed` seconds later."""
     times = times[: len(values)]
     place = np.interp(times + elapsed, times, np.arange(len(values)))

@@ -1,7 +1,7 @@
 """A whole model: a system's nominal physics, plus what has been learned about it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.residuals.calibration import Calibration, ThrustCurve
+from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network, network_features, parameter_count
 from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
 from hmpc_ros.systems.base import System
@@ -23,7 +24,7 @@ MAX_DELAY = 0.25  # s, for the delay and for the lag
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """acceleration = nominal + Σ coefficient · term + network.
+    """acceleration = nominal + Σ coefficient · term + network + map.
 
     Every kind of residual has this one form, so a planner takes any of them as plain numbers.
     """
@@ -38,6 +39,7 @@ class Model:
     calibration: Calibration | None = None  # of a model that comes from `hmpc fit`
     with_rates: "Model | None" = None  # the same vehicle behind its autopilot, where a fit has found that too
     uncertainty: Uncertainty | None = None  # none, until a learner or a fit has measured it
+    map: ForceMap | None = None  # none, unless the place was found to matter
 
     def __post_init__(self) -> None:
         if not self.coefficients.size:
@@ -74,7 +76,14 @@ class Model:
         """The residual alone."""
         inputs = self.network.inputs if self.network else ()
         terms, features = _residual_parts(self.system, inputs)(states, controls, self.coefficients)
+        if self.map:
+            terms += self.map.accelerations(self.system, states, controls)
         return terms + self.network(features) if self.network else terms
+
+    def scaled(self, factor: float) -> "Model":
+        """With this share of the residual."""
+        network, patches = self.network and self.network.scaled(factor), self.map and self.map.scaled(factor)
+        return replace(self, coefficients=factor * self.coefficients, network=network, map=patches)
 
     def _checked(self, state: ArrayLike, control: ArrayLike) -> tuple[Array, Array]:
         system = self.system
@@ -99,6 +108,8 @@ class Model:
         if not np.isfinite(self.coefficients).all():
             return "its coefficients are not finite"
         if self.uncertainty and (defect := self.uncertainty.defect(self.system)):
+            return defect
+        if self.map is not None and (defect := self.map.defect(self.system)):
             return defect
         if self.with_rates and (self.system.name, self.with_rates.system.name) != ("quadrotor", "quadrotor-rates"):
             return "only a quadrotor has a model with rates, and that is one of quadrotor-rates"

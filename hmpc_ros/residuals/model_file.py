@@ -1,6 +1,7 @@
 """The model file: JSON with a format version. docs/reference/files.md describes it."""
 
 import json
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -9,15 +10,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+from pydantic import Field
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, did_you_mean, in_file
 from hmpc_ros.files import read_text, user_path, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
+from hmpc_ros.residuals.force_map import MAX_PATCHES, ForceMap
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
-from hmpc_ros.schema import Section, validated
+from hmpc_ros.schema import Section, Vector3, validated
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import BUILT_IN, make_system, system_class
 
@@ -43,10 +46,17 @@ class _StoredNetwork(Section):
     layers: list[_StoredLayer]
 
 
+class _StoredPatch(Section):
+    centre: Vector3
+    widths: tuple[float | None, float | None, float | None]  # JSON has no infinity
+    terms: dict[str, float]
+
+
 class _StoredResidual(Section):
     kind: ResidualKind
     terms: dict[str, float]
     network: _StoredNetwork | None
+    map: list[_StoredPatch] = Field([], max_length=MAX_PATCHES)
 
 
 class _StoredUncertainty(Section):
@@ -78,7 +88,7 @@ def save_model(model: Model, path: str | Path) -> None:
 def _content_of(model: Model) -> dict[str, Any]:
     system, network = model.system, model.network
     terms = zip(system.term_names, model.coefficients.tolist(), strict=True)
-    content = {
+    content: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "system": {"name": system.name, "constants": system.constants.model_dump(mode="json")},
         "delay": float(model.delay),
@@ -95,6 +105,8 @@ def _content_of(model: Model) -> dict[str, Any]:
             },
         },
     }
+    if model.map:
+        content["residual"]["map"] = _patches_of(model.map)
     if uncertainty := model.uncertainty:
         rows = dict(zip(system.term_names, uncertainty.covariance.tolist(), strict=True))
         content["uncertainty"] = {
@@ -104,6 +116,21 @@ def _content_of(model: Model) -> dict[str, Any]:
             "covariance": rows,
         }
     return content | ({"with_rates": _content_of(model.with_rates)} if model.with_rates else {})
+
+
+def _patches_of(patches: ForceMap) -> list[dict[str, Any]]:
+    widths = [[None if math.isinf(width) else width for width in row] for row in patches.widths.tolist()]
+    terms = [dict(zip(patches.terms, row, strict=True)) for row in patches.coefficients.tolist()]
+    rows = zip(patches.centres.tolist(), widths, terms, strict=True)
+    return [dict(zip(_StoredPatch.model_fields, row, strict=True)) for row in rows]
+
+
+def _map_of(stored: list[_StoredPatch]) -> ForceMap:
+    """A term that a patch leaves out is zero there."""
+    terms = tuple(dict.fromkeys(name for patch in stored for name in patch.terms))
+    widths = [[math.inf if width is None else width for width in patch.widths] for patch in stored]
+    coefficients = [[patch.terms.get(name, 0.0) for name in terms] for patch in stored]
+    return ForceMap(terms, np.array([patch.centre for patch in stored]), np.array(widths), np.array(coefficients))
 
 
 def model_path(path: str | Path) -> str | Path:
@@ -177,6 +204,7 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
     network = _network_of(stored.residual.network) if stored.residual.network else None
     rest = {name: getattr(stored, name) for name in ("delay", "lag", "validation", "calibration")}
     rest["uncertainty"] = stored.uncertainty and _uncertainty_of(stored.uncertainty, system)
+    rest["map"] = _map_of(stored.residual.map) if stored.residual.map else None
     model = Model(system, stored.residual.kind, coefficients, network, with_rates=_with_rates(stored), **rest)
     if defect := model.defect():
         raise _damaged(defect)

@@ -29,7 +29,7 @@ class Ghost:
         self._loop.warn = lambda _: None  # the real controller has said it
         # What a model file had learned is left out too. Its constants, delay and lag stay.
         model = self._loop.learner.admitted_model()
-        nominal = replace(model, residual="none", coefficients=0 * model.coefficients, network=None, uncertainty=None)
+        nominal = replace(model.scaled(0.0), residual="none", network=None, map=None, uncertainty=None)
         self._loop.learner = make_learner(plain, nominal)
         self._errors: deque[tuple[float, float, float]] = deque()  # the time, the vehicle's and the ghost's
         self._reference: Reference | None = None

@@ -82,7 +82,7 @@ def test_commands_that_act_the_wrong_way_explain_nothing_in_flight():
 def test_a_long_hover_does_not_erase_fast_flight_from_the_buffer():
     random, buffer = np.random.default_rng(0), DiverseBuffer(100, np.ones(3))
     for features in [*random.normal(0, 2, (300, 3)), *random.normal(0, 0.02, (5000, 3))]:
-        buffer.add(Samples(np.zeros((1, 6)), np.zeros((1, 6, 2)), features[None]))
+        buffer.add(Samples(np.zeros((1, 6)), np.zeros((1, 6, 2)), features[None], np.zeros((1, 3))))
     assert len(buffer) == 100
     assert (np.linalg.norm(buffer.samples().features, axis=1) > 0.5).sum() > 90
 

@@ -13,6 +13,7 @@ from std_msgs.msg import UInt32
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
+from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.residuals.uncertainty import Uncertainty
@@ -31,8 +32,10 @@ _LAYOUT = {
     "uncertainty_covariance": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
     "uncertainty_noise": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
     "uncertainty_scale": (ParameterType.PARAMETER_DOUBLE, "double_value"),
+    "map_terms": (ParameterType.PARAMETER_STRING_ARRAY, "string_array_value"),
+    "map_patches": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
 }
-_WITHOUT_UNCERTAINTY = 9  # values in the reply of a learner that was written for release 0.1
+_FIRST_RELEASE = 9  # values in the reply of a learner that was written for release 0.1
 _PATIENCE = 0.5  # s before an unanswered request is made again
 _MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
 
@@ -41,6 +44,7 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
     """As with ROS parameters, an unknown name gets a value that is not set."""
     network = model.network or Network((), (), np.zeros(0))
     uncertainty = model.uncertainty or Uncertainty(np.zeros(0), np.zeros(0), 0.0)
+    patches = model.map or ForceMap.empty(())
     values: dict[str, Any] = {
         "version": version,
         "system": model.system.name,
@@ -54,6 +58,8 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
         "uncertainty_covariance": array("d", uncertainty.covariance.tobytes()),
         "uncertainty_noise": array("d", uncertainty.noise.tobytes()),
         "uncertainty_scale": float(uncertainty.scale),
+        "map_terms": list(patches.terms),
+        "map_patches": array("d", patches.rows.tobytes()),
     }
     return [
         ParameterValue(type=_LAYOUT[name][0], **{_LAYOUT[name][1]: values[name]})
@@ -66,18 +72,19 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
 def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Model]:
     """The version and the model. Whether its numbers are sound is for the controller to judge."""
     kinds = [kind for kind, _ in _LAYOUT.values()]
-    if [value.type for value in reply] not in (kinds, kinds[:_WITHOUT_UNCERTAINTY]):
+    if [value.type for value in reply] not in (kinds, kinds[:_FIRST_RELEASE]):
         raise HmpcError(f"the reply does not hold {', '.join(_LAYOUT)}")
     values = (getattr(value, field) for value, (_, field) in zip(reply, _LAYOUT.values(), strict=False))
-    version, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *band = values
+    version, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *later = values
     if system != like.system.name or residual not in get_args(ResidualKind):
         raise HmpcError(f"it is a {residual!r:.20} model of {system!r:.60}, and this is {like.system.name}")
     if len(coefficients) != len(like.coefficients):
         raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
     network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
     model = replace(like, residual=residual, coefficients=np.frombuffer(coefficients), network=network)
-    uncertainty = _uncertainty_of(len(coefficients), *band) if band else None
-    return version, replace(model, delay=delay, lag=lag, uncertainty=uncertainty)
+    uncertainty = _uncertainty_of(len(coefficients), *later[:3]) if later else None
+    patches = ForceMap.of_rows(later[3], np.frombuffer(later[4])) if later and later[4] else None
+    return version, replace(model, delay=delay, lag=lag, uncertainty=uncertainty, map=patches)
 
 
 def _uncertainty_of(terms: int, covariance: array, noise: array, scale: float) -> Uncertainty | None:

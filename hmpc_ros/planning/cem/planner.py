@@ -67,7 +67,8 @@ class Cem(Planner):
         with np.errstate(all="ignore"):  # a sample that blows up just loses
             self._shift(elapsed)
             path = np.vstack([state, self.states[1:]])
-            setpoints = self._penalty.values(path, self.controls, self._given(setpoints), self._numbers)
+            values = self._penalty.values(path, self.controls, self._given(setpoints), self._numbers)
+            setpoints = np.hstack([values, self.pushes])
             try:
                 shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
             except np.linalg.LinAlgError:
@@ -79,8 +80,8 @@ class Cem(Planner):
                 if not np.isfinite(self.cost):
                     return Outcome.FAILED
             sampled = self.controls.copy()
-            self._penalty.project(state, self.controls[0], setpoints[0], self._numbers)
-            self._penalty.update(self.states, sampled, setpoints, self._numbers)
+            self._penalty.project(state, self.controls[0], values[0], self._numbers)
+            self._penalty.update(self.states, sampled, values, self._numbers)
         self.states[0] = state
         return Outcome.SOLVED
 

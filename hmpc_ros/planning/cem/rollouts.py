@@ -19,7 +19,7 @@ class Course(NamedTuple):
     """What all samples share. A sample's control is  controls[k] + gains[k] (state − states[k]) + its offset[k]."""
 
     start: Array  # (state size,)
-    setpoints: Array  # (horizon + 1, node size): the rows of `Penalty.values`, which begin with the setpoint
+    setpoints: Array  # (horizon + 1, node size): the rows of `Penalty.values`, and then of `Planner.pushes`
     states: Array  # (horizon + 1, state size)
     controls: Array  # (horizon, control size)
     gains: Array  # (horizon, control size, state size)
@@ -29,7 +29,8 @@ class Rollouts(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem, system = problem, problem.system
         self.limits = limits = PackedLimits(problem)
-        state, control, setpoint = limits.state, limits.control, limits.node
+        state, control = limits.state, limits.control
+        setpoint = ca.vertcat(limits.node, ca.SX.sym("push", len(system.velocities)))
         coefficients, self.node_size = ca.SX.sym("coefficients", len(system.term_names)), setpoint.numel()
         output, acceleration = (ca.SX.sym(name, len(system.velocities)) for name in ("output", "acceleration"))
         self._numbers = problem.first_numbers
@@ -125,13 +126,14 @@ class ArrayRollouts(Rollouts):
 
     def _step(self, states: Array, controls: Array, setpoints: Array, durations: Array) -> tuple[Array, Array]:
         network, coefficients, rates = self._model.network, self._model.coefficients, []
-        every_stage, held = self.problem.settings.network_at_every_stage, np.zeros(1)
+        every_stage = self.problem.settings.network_at_every_stage
+        held = pushes = setpoints[..., -len(self.problem.system.velocities) :]
         if network and not every_stage:
             halfway = states + durations / 2 * self._rate(states, controls, coefficients, held)[0]
-            held = network(self._features(halfway, controls)[0])
+            held = pushes + network(self._features(halfway, controls)[0])
 
         def rate(points: Array) -> Array:
-            output = network(self._features(points, controls)[0]) if network and every_stage else held
+            output = pushes + network(self._features(points, controls)[0]) if network and every_stage else held
             rates.append(self._rate(points, controls, coefficients, output)[0])
             return rates[-1]
 

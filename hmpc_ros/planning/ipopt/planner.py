@@ -68,7 +68,8 @@ class Ipopt(Planner):
         self.states[0] = self._low[0, self._width :] = self._high[0, self._width :] = state
         limits, plan = self._program.limits, (self.states, self.controls)
         goals = limits.values(*plan, self._given(setpoints), self._numbers, self.walls)
-        parameters = np.append(np.hstack([goals, np.tile(self._numbers, (len(goals), 1))]), self._weights)
+        of_nodes = np.hstack([goals, np.tile(self._numbers, (len(goals), 1))])
+        parameters = np.concatenate([of_nodes, self.pushes, self._weights], axis=None)
         guess = np.hstack([np.vstack([self.controls, self._rest_control]), self.states]).ravel()
         if not self._is_near:
             outcome = self._solve(guess, parameters, is_limited=False)

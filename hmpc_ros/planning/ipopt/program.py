@@ -41,20 +41,20 @@ class Program:
         self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
     def solvers(self, sizes: Sequence[int], options: dict[str, Any]) -> Solvers:
-        """For a network of these sizes or for none. Their parameters: goals, coefficients, then weights."""
+        """For a network of these sizes or for none. Their parameters: goals, pushes, coefficients, then weights."""
         system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
         unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
-        ends = np.cumsum([0, self._goal_size * nodes, len(system.term_names), parameter_count(sizes)]).tolist()
+        of_nodes = self._goal_size * nodes, len(system.velocities) * nodes
+        ends = np.cumsum([0, *of_nodes, len(system.term_names), parameter_count(sizes)]).tolist()
         parameters = ca.MX.sym("parameters", ends[-1])
-        goals, coefficients, weights = ca.vertsplit(parameters, ends)
-        goals, columns = ca.reshape(goals, -1, nodes), ca.reshape(unknowns, -1, nodes)
+        goals, pushes, coefficients, weights = ca.vertsplit(parameters, ends)
+        goals, pushes, columns = (ca.reshape(part, -1, nodes) for part in (goals, pushes, unknowns))
         controls, states = columns[:width, :], columns[width:, :]
         features, outputs = [], []
 
         def rate(points: ca.MX) -> ca.MX:
             features.append(node.features.map(nodes)(points, controls))
-            zeros = ca.MX.zeros(len(system.velocities), nodes)
-            outputs.append(symbolic_network(features[-1], weights, sizes) if sizes else zeros)
+            outputs.append(symbolic_network(features[-1], weights, sizes) + pushes if sizes else pushes)
             return node.rate.map(nodes)(points, controls, coefficients, outputs[-1])
 
         reached = rk4_step(rate, states, ca.repmat(self._durations, system.state_size, 1))
@@ -62,7 +62,7 @@ class Program:
         cost = ca.sum2(node.cost.map(nodes)(columns, coefficients, goals, self._scales, outputs[0]))
 
         tangent = self._tangent(sizes)
-        tangents = [tangent(stage, weights) for stage in features]
+        tangents = [tangent(stage, weights, pushes) for stage in features]
         slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
         hessians = node.hessian.map(nodes)(columns, coefficients, goals, self._scales, tangents[0])
         free = _Nlp(unknowns, parameters, cost, gaps, self._gap_jacobian(slopes), self._block_diagonal(hessians))
@@ -91,14 +91,15 @@ class Program:
         return _Nlp(unknowns, free.parameters, cost, rows, jacobian, padded(hessian), curvature)
 
     def _tangent(self, sizes: Sequence[int]) -> ca.Function:
-        """From every node's features to the network's values, stacked on the rows of its Jacobians."""
+        """From every node's features to the network's values plus the pushes, stacked on the rows of its Jacobians."""
         inputs, outputs = self._node.features.numel_out(0), len(self._system.velocities)
         features, weights = ca.MX.sym("features", inputs, self._nodes), ca.MX.sym("weights", parameter_count(sizes))
         value = symbolic_network(features, weights, sizes) if sizes else ca.MX.zeros(outputs, self._nodes)
         # Nodes do not affect one another, so one reverse sweep gives an output's gradient at all of them.
         seeds = [[ca.repmat(ca.DM(np.eye(outputs)[row]), 1, self._nodes)] for row in range(outputs)]
         rows = [row for (row,) in ca.reverse([value], [features], seeds)]
-        return ca.Function("tangent", [features, weights], [ca.densify(ca.vertcat(value, *rows))])
+        pushes = ca.MX.sym("pushes", outputs, self._nodes)
+        return ca.Function("tangent", [features, weights, pushes], [ca.densify(ca.vertcat(value + pushes, *rows))])
 
     def _gap_jacobian(self, slopes: ca.MX) -> ca.MX:
         size = self._system.state_size

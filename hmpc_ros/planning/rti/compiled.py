@@ -21,7 +21,7 @@ from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_SWEEPS = 24  # of the Riccati solver, before the dual method takes over
 MAX_CUTS, _STEPS_PER_CUT = 2048, 4  # these bound its memory and its time
-_POINTERS = """model scene states controls measured setpoints times state_weights effort_weights low high damping
+_POINTERS = """model scene states controls measured setpoints pushes times state_weights effort_weights low high damping
     prices scales wall_prices memory"""
 _OUTCOMES = (Outcome.UNFINISHED, Outcome.SOLVED, Outcome.FAILED)  # for 0, 1 and -1
 
@@ -52,7 +52,7 @@ class CompiledRti(Planner):
         self._setpoints = np.zeros((settings.horizon + 1, SETPOINT_SIZE))
         self._memory = aligned_bytes(self._library.rti_memory_size(settings.horizon))
         self._arrays = (
-            *(self.states, self.controls, self._measured, self._setpoints),
+            *(self.states, self.controls, self._measured, self._setpoints, self.pushes),
             *(problem.times, problem.state_weights, problem.effort_weights),
             *(*system.limits, expressions.damping(problem)),
             *(problem.limits.prices, problem.limits.scales, self.walls.prices, self._memory),

@@ -131,6 +131,7 @@ class NumpyRti(Planner):
         return dynamics, rows.transpose(0, 2, 1).copy() @ rows + self._damping
 
     def _evaluate_nodes(self) -> None:
+        self._node.given["push"][:] = self.pushes
         if self._network is None:
             self._node.run()
         elif self._every_stage:
@@ -165,14 +166,14 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
     flow = expressions.flow_part(problem)
     errors, row_weights = expressions.errors_part(problem, flow.outputs["jacobian"].sparsity())
     state, control, coefficients, offset, slope = flow.inputs.values()
-    outputs, duration = offset.numel(), ca.SX.sym("duration")
+    outputs, duration, push = offset.numel(), ca.SX.sym("duration"), ca.SX.sym("push", offset.numel())
     network = ca.SX.sym("network", slope.numel() // outputs + 1, outputs * (4 if every_stage else 1))
 
     points, rates, jacobians = [state], [], []
     evaluate_flow = _function(flow)
     for stage, reach in enumerate(_REACHES):
         affine = ca.horzsplit(network, outputs)[stage if every_stage else 0].T  # rows of (slope, offset)
-        rate, jacobian = evaluate_flow(points[-1], control, coefficients, affine[:, -1], ca.vec(affine[:, :-1]))
+        rate, jacobian = evaluate_flow(points[-1], control, coefficients, affine[:, -1] + push, ca.vec(affine[:, :-1]))
         points.append(state + reach * duration * rate)
         rates.append(rate)
         jacobians.append(jacobian)
@@ -183,7 +184,7 @@ def _node_expressions(problem: Problem) -> tuple[dict[str, ca.SX], list[ca.SX]]:
     inputs = {"state": state, "control": control, "coefficients": coefficients, "network": ca.vec(network)}
     limits = expressions.limits_part(problem)
     limits.inputs["tunable"], start = problem.tunable, limits.inputs["start"]
-    return {**inputs, "duration": duration, **of_cost, "start": start}, [
+    return {**inputs, "push": push, "duration": duration, **of_cost, "start": start}, [
         _function(limits)(state, control, of_cost["given"], start, problem.tunable),
         ca.diag(row_weights) @ rows,
         duration * (ca.horzcat(*rates) @ _SHARES),

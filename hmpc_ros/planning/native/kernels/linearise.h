@@ -11,7 +11,7 @@
 
 struct block {
   /* in */
-  lanes state[NX], control[NU], midpoint[NX], given[NR], duration, weights[2];
+  lanes state[NX], control[NU], midpoint[NX], given[NR], push[NA], duration, weights[2];
   float start[NX + NR];
   /* out: `increment` is the step's change of state in column NW, and its Jacobian before that */
   lanes increment[NX][COLUMNS] ALIGNED, cost[NW][COLUMNS], limits[NC][COLUMNS];
@@ -20,11 +20,12 @@ struct block {
   struct network_memory network;
 };
 
-/* Near this point, the network is offset + slope' features. */
+/* Near this point, the network and the map's push are offset + slope' features. */
 static void linearise_network(const struct model *model, struct block *block, const lanes *state) {
   lanes inputs[NZ + 1];
   features(model->numbers, state, block->control, inputs);
   network_linearised(model, &block->network, inputs, block->offset, block->slope);
+  UNROLL for (int a = 0; a < NA; a++) block->offset[a] += block->push[a];
   for (int i = 0; i < NZ; i++) UNROLL for (int a = 0; a < NA; a++) block->offset[a] -= block->slope[i][a] * inputs[i];
 }
 
@@ -45,7 +46,7 @@ static void chain_stage(struct block *block, lanes reach, lanes share, lanes (*l
 static void linearise_block(const struct model *model, struct block *block, int network_at_every_stage) {
   static const float reaches[] = {0, 0.5f, 0.5f, 1}, shares[] = {1.f / 6, 1.f / 3, 1.f / 3, 1.f / 6};
   lanes state[NX], rate[NX] = {0};
-  if (!model->layers) memset(block->offset, 0, sizeof block->offset), memset(block->slope, 0, sizeof block->slope);
+  if (!model->layers) memcpy(block->offset, block->push, sizeof block->offset), memset(block->slope, 0, sizeof block->slope);
   else if (!network_at_every_stage) linearise_network(model, block, block->midpoint);
   for (int s = 0; s < 4; s++) {
     const lanes reach = reaches[s] * block->duration, share = shares[s] * block->duration;

@@ -19,7 +19,7 @@ struct job {
   const float *durations, *weights; /* (horizon + 1) and (horizon + 1, 2): on the state's and the effort's errors */
   const float *low, *high;          /* (NU) */
   const float *start;               /* (NX) */
-  const float *setpoints;           /* (horizon + 1, NR) */
+  const float *setpoints;           /* (horizon + 1, NR); each row ends with the map's push */
   const float *states, *controls;   /* the plan: (horizon + 1, NX) and (horizon, NU) */
   const float *gains;               /* (horizon, NU, NX) */
   int horizon, network_at_every_stage;
@@ -95,8 +95,9 @@ static void advance(const struct job *job, const lanes *state, const lanes *cont
                     lanes duration, int moves, lanes *change, lanes *error) {
   static const float reaches[] = {0.5f, 0.5f, 1}, shares[] = {1.f / 3, 1.f / 3, 1.f / 6};
   const struct model *model = job->model;
-  lanes rate[NX], point[NX], output[NA] = {0};
-  state_rate(model->numbers, state, control, model->coefficients, output, rate);
+  const lanes *push = setpoint + NR - NA;
+  lanes rate[NX], point[NX], output[NA] = {0}, added[NA];
+  state_rate(model->numbers, state, control, model->coefficients, push, rate);
   if (model->layers) {
     const lanes reach = job->network_at_every_stage ? splat(0) : 0.5f * duration;
     UNROLL for (int i = 0; i < NX; i++) point[i] = state[i] + reach * rate[i];
@@ -108,7 +109,8 @@ static void advance(const struct job *job, const lanes *state, const lanes *cont
   for (int stage = 0; moves && stage < 3; stage++) {
     UNROLL for (int i = 0; i < NX; i++) point[i] = state[i] + reaches[stage] * duration * rate[i];
     if (model->layers && job->network_at_every_stage) network_at(job, point, control, output);
-    state_rate(model->numbers, point, control, model->coefficients, output, rate);
+    UNROLL for (int a = 0; a < NA; a++) added[a] = output[a] + push[a];
+    state_rate(model->numbers, point, control, model->coefficients, added, rate);
     UNROLL for (int i = 0; i < NX; i++) change[i] += shares[stage] * duration * rate[i];
   }
 }

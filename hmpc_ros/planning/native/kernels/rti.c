@@ -12,7 +12,7 @@ struct job {
   const struct model *model;
   const struct scene *scene;
   double *states, *controls;
-  const double *measured, *setpoints, *times, *state_weights, *effort_weights, *low, *high, *damping;
+  const double *measured, *setpoints, *pushes, *times, *state_weights, *effort_weights, *low, *high, *damping;
   const double *prices, *scales, *wall_prices;
   struct block *memory;
   int horizon, network_at_every_stage;
@@ -43,6 +43,7 @@ static void gather(const struct job *job, int first) {
     const double *state = job->states + k * NX, *next = last ? state : state + NX;
     for (int i = 0; i < NX; i++) block->state[i][lane] = state[i], block->midpoint[i][lane] = (state[i] + next[i]) / 2;
     for (int u = 0; u < NU; u++) block->control[u][lane] = job->controls[(k - last) * NU + u];
+    for (int a = 0; a < NA; a++) block->push[a][lane] = job->pushes[k * NA + a];
     for (int i = 0; i < AHEAD; i++) block->given[i][lane] = job->setpoints[k * AHEAD + i];
     block->given[AHEAD][lane] = job->times[k], block->given[IS_LAST][lane] = last;
     block->given[SPEED_MARGIN][lane] = job->scene->margins[k][3];
