@@ -20,6 +20,7 @@ class Lookout:
     """A vehicle on the ground, or in other hands, is not steered by walls: it would tip over, or be thrown about.
 
     Nothing but an obstacle may hold up a landing, which would take that for the ground.
+    One that has overturned is held by no wall: to right itself it must thrust toward the floor.
     """
 
     def __init__(self, planner: Planner, mission: Mission, settings: SafetySettings) -> None:
@@ -30,6 +31,7 @@ class Lookout:
         self._steep = _LEANING * math.radians(problem.cost.max_tilt) if problem.has_limit("max_tilt") else math.inf
         self._least_error = math.inf  # m, since it began to lean steeply
         self._phase: tuple[object, ...] = ()
+        self._is_overturned = False
         planner.surroundings.radius = settings.radius
         self._place_walls()
 
@@ -39,6 +41,7 @@ class Lookout:
         if is_due:
             self._looked, beyond = time, (self._fence - position) * [[1], [-1]]
             self._is_beyond = beyond > np.where(self._is_beyond, 0, _OUTSIDE)
+        self._is_overturned = tilt > math.pi / 2 and self._planner.is_overturned()
         self._place_walls()
         self._least_error = min(self._least_error, error) if tilt > self._steep else math.inf
         if not (is_due and mission.in_flight and mission.is_airborne):
@@ -52,7 +55,8 @@ class Lookout:
 
     def _place_walls(self) -> None:
         mission, around = self._mission, self._planner.surroundings
-        is_free = mission.is_clear_of_ground or not self._flies
+        around.has_floor = not self._is_overturned
+        is_free = (mission.is_clear_of_ground and not self._is_overturned) or not self._flies
         descent = mission.reference if mission.mode is Mode.LANDING else None
         if (phase := (is_free, mission.in_flight, descent, self._is_beyond.tobytes())) == self._phase:
             return

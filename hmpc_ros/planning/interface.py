@@ -19,6 +19,8 @@ from hmpc_ros.planning.task import flattened
 from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Section
+from hmpc_ros.systems.goals import ACCELERATION
+from hmpc_ros.systems.rotations import rotated
 
 _STALLED = 0.05  # of the way to the goal
 _NUDGE = 0.3  # in each velocity's own unit
@@ -123,6 +125,13 @@ class Planner(ABC):
             return None
         given = self._given(self._last_setpoints)
         return self._breaches.worst(self.states, self.controls, given, self._numbers, self.walls.table)
+
+    def is_overturned(self) -> bool:
+        """Whether the last plan began with its thrust axis more than a right angle from its reference's."""
+        if not (self._warm and (airframe := self.problem.system.airframe)):
+            return False
+        axis = rotated(airframe.to_rigid_body(self.states[0])[3:7], np.eye(3)[2])
+        return bool(self._last_setpoints[0, ACCELERATION] @ axis + airframe.gravity * axis[2] < 0)
 
     def _given(self, setpoints: Array) -> Array:
         """(nodes, GIVEN_SIZE)."""

@@ -33,6 +33,7 @@ class Motion(NamedTuple):
     frame: ca.SX = ca.DM.eye(3)  # from whichever frame makes these cheapest, to the world
     lean: ca.SX = None  # half the way from the world's up to an airframe's. Its length is the sine of half the tilt.
     lean_rate: ca.SX = None  # 1/s
+    thrust_axis: ca.SX = None  # (3,) of an airframe, world frame
 
 
 class System(Dynamics):

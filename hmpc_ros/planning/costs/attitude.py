@@ -1,33 +1,64 @@
-"""Which way a body faces, and how fast it turns."""
+"""Which way a body faces, and how fast it turns. Tilt and heading are apart, and both are regular upside down."""
 
 import math
 
 import casadi as ca
 
 from hmpc_ros.planning.costs.instant import Instant
+from hmpc_ros.systems.goals import excess, smooth_norm
 
 _YAW_EFFORT = 2.0  # times the weight of roll and pitch, since rotors have little yaw authority
 _FREE_FALL = 10.0  # m²/s⁴; with less squared specific force than this, its direction means little
-_INVERTED = 1e-2  # keeps the heading error finite upside down, where there is no heading
+_HEADING_FADES = 0.5, 0.0  # cosines of the reference's tilt, between which the heading is given up
+_RIGHTING = 7.0  # m of error in position. With less, a plan would rather fall than thrust downward to turn over.
+_DRAG = 0.05  # 1/m, of a draggy vehicle. The thrust axis may be off the reference's by what that adds.
+_SKEW = (0.03, 0.02, 0.0)  # rad, or a body that is exactly upside down would have no side to choose
+
+
+def _specific_force(now: Instant) -> ca.SX:
+    """That the reference asks for: m/s², world frame."""
+    assert now.system.airframe
+    return now.goal.acceleration + ca.DM([0, 0, now.system.airframe.gravity])
+
+
+def righting(now: Instant) -> ca.SX | None:
+    """How far the thrust axis is beyond a right angle, both from upright and from the reference's.
+
+    There the best thrust is none, and without thrust no other term has a slope in the attitude. The cosine of half the
+    angle keeps its slope all the way to upside down.
+    """
+    if now.system.airframe is None or now.motion.thrust_axis is None:
+        return None
+    force, axis = _specific_force(now), now.motion.thrust_axis + ca.DM(_SKEW)
+    nearest = ca.fmax(*(smooth_norm(axis + aim) / 2 for aim in (ca.DM([0, 0, 1]), force / smooth_norm(force))))
+    sureness = ca.sumsqr(force) / (ca.sumsqr(force) + _FREE_FALL + (_DRAG * ca.sumsqr(now.goal.velocity)) ** 2)
+    return _RIGHTING * now.root_weight("position") * sureness**2 * excess(math.sqrt(0.5), nearest)
 
 
 def heading(now: Instant) -> ca.SX | None:
-    """Twice the sine of half the error. Its sign follows the quaternion's, and squaring removes that."""
+    """Twice the sine of half the error. Its sign follows the quaternion's, and squaring removes that.
+
+    No heading can be defined for all attitudes. Near upside down, holding this one takes yaw rates without bound. So it
+    fades as the reference tilts, and as the body overturns.
+    """
     if now.motion.attitude is None:
         return None
-    (w, _, _, z), half = ca.vertsplit(now.motion.attitude), now.goal.heading / 2
-    twist = (z * ca.cos(half) - w * ca.sin(half)) / ca.sqrt(w * w + z * z + _INVERTED)
-    return math.sqrt(now.cost.angle) * 2 * twist
+    (w, x, y, z), half = ca.vertsplit(now.motion.attitude), now.goal.heading / 2
+    twist = (z * ca.cos(half) - w * ca.sin(half)) / ca.sqrt(w * w + z * z + (x * x + y * y) ** 4)
+    force, (whole, none) = _specific_force(now), _HEADING_FADES
+    share = ca.fmin(excess(force[2] / ca.sqrt(ca.fmax(ca.sumsqr(force), _FREE_FALL)), none) / (whole - none), 1)
+    return math.sqrt(now.cost.angle) * now.restraint.heading * share * 2 * twist
 
 
 def body_rates(now: Instant) -> ca.SX | None:
     """Against the rate at which the thrust axis must turn to follow the reference."""
     if (airframe := now.system.airframe) is None:
         return None
-    thrust = now.goal.acceleration + ca.DM([0, 0, airframe.gravity])
+    thrust = _specific_force(now)
     turn = ca.cross(thrust, now.goal.jerk) / ca.fmax(ca.sumsqr(thrust), _FREE_FALL)
     wanted = now.motion.frame.T @ turn + ca.vertcat(0, 0, now.goal.heading_rate)
-    return now.root_weight("rates") / now.restraint.pace * (now.motion.rates - wanted[list(airframe.turning_axes)])
+    axes, factors = list(airframe.turning_axes), ca.vertcat(1, 1, now.restraint.heading)
+    return now.root_weight("rates") / now.restraint.pace * factors[axes] * (now.motion.rates - wanted[axes])
 
 
 def angular_acceleration(now: Instant) -> ca.SX:

@@ -23,6 +23,7 @@ class Restraint(NamedTuple):
     acceleration: Any = 1.0
     rates: Any = 1.0
     angular_acceleration: Any = 1.0
+    heading: Any = 1.0  # on the errors of the heading and of the yaw rate. At 0, the body may spin.
 
     @property
     def paces(self) -> ca.SX:

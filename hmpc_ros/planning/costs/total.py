@@ -17,6 +17,7 @@ STATE_TERMS: tuple[CostTerm, ...] = (
     trespass.speed,
     trespass.tilt,
     trespass.height,
+    attitude.righting,
     attitude.heading,
     attitude.body_rates,
     balance.upright,

@@ -9,6 +9,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.planning.costs.attitude import righting
 from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN, TILT_MARGIN, Instant
 from hmpc_ros.planning.limits.timing import Timing
 from hmpc_ros.planning.task import Limit
@@ -75,7 +76,11 @@ class StateLimits:
         if problem.has_limit("max_speed"):
             # In the body frame the length would be simpler, but turning would then look like a way to slow down.
             limit = Limit("cost.max_speed", motion.velocity, cost.max_speed, cost.max_speed, "m/s")
-            yield self._bounded(limit, _SPEED, given[SPEED_MARGIN])
+            speed = self._bounded(limit, _SPEED, given[SPEED_MARGIN])
+            if (beyond := righting(now)) is not None:  # to turn over takes thrust, and that speeds a fall
+                is_overturned = self._at_start(beyond) > 0
+                speed = speed._replace(bound=speed.bound + _OUT_OF_REACH * limit.scale * is_overturned)
+            yield speed
         if problem.has_limit("max_tilt") and motion.lean is not None and cost.max_tilt < 180:
             half = math.radians(cost.max_tilt) / 2
             lean, most = motion.lean + _LEAN_AHEAD * motion.lean_rate, math.sin(half)

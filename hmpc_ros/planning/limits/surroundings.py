@@ -14,6 +14,7 @@ class Surroundings:
     def __init__(self, nodes: int) -> None:
         self.obstacles: Obstacles = NO_OBSTACLES
         self.avoids = True  # whether the obstacles count at all
+        self.has_floor = True  # whether cost.min_height does
         self.time = 0.0  # s of the plan's first node, on the obstacles' clock
         self.radius = 0.0  # m that the tracked point keeps from any obstacle
         self.room = np.inf  # m: the largest margin to obstacles, so that one does not close a narrow way

@@ -74,7 +74,7 @@ class Walls:
             margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), WIDEST_SHARE * (high - low))
             for side, (sign, boundary) in enumerate([(1.0, low), (-1.0, -high)]):
                 owner, kept = FENCE, margins
-                if 2 * axis + side == FLOOR_FACE and low < self._min_height <= below_reference:
+                if 2 * axis + side == FLOOR_FACE and around.has_floor and low < self._min_height <= below_reference:
                     boundary, owner = self._min_height, FLOOR
                     kept = np.minimum(margins, below_reference - boundary)
                 if (first_excess := boundary - sign * points[0, axis]) > -FAR:

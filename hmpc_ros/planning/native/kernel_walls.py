@@ -44,8 +44,7 @@ class KernelWalls(walls.Walls):
         fixed = self._times, self._recovered, self._least_margins, self._free_axes
         changing = surroundings.fence, surroundings.margins, self._points, self.table, *self._scratch
         addresses = [array.ctypes.data for array in (*fixed, *changing)]
-        numbers = {"min_height": self._min_height, "most_recovered": self._most_recovered}
-        self._scene = _Scene(None, None, *addresses, **numbers, nodes=nodes)
+        self._scene = _Scene(None, None, *addresses, most_recovered=self._most_recovered, nodes=nodes)
         self.address = ctypes.addressof(self._scene)
         self._obstacles: Obstacles | None = None
         self._place = library.place_walls
@@ -63,6 +62,7 @@ class KernelWalls(walls.Walls):
         scene.age, scene.radius = around.time - obstacles.time, around.radius
         scene.room, scene.ignore_below = around.room, around.ignore_below
         scene.lowest_reference = around.lowest_reference
+        scene.min_height = self._min_height if around.has_floor else -np.inf
 
     def place(self, points: Array, setpoints: Array) -> None:
         self.refresh()

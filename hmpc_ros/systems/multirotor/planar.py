@@ -99,7 +99,14 @@ class PlanarQuadrotor(Rotorcraft):
         motion = super().costed_motion(state, acceleration)
         up, across = ca.cos(state[2]), ca.sin(state[2])
         lean, rate = ca.vertcat(across, up - 1) / 2, ca.vertcat(up, -across) * state[5] / 2
-        return motion._replace(turning=acceleration[2], rates=-state[5], up=up, lean=lean, lean_rate=rate)
+        return motion._replace(
+            turning=acceleration[2],
+            rates=-state[5],
+            up=up,
+            lean=lean,
+            lean_rate=rate,
+            thrust_axis=ca.vertcat(-across, 0, up),
+        )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
         return super().features(state, control) | {"velocity": state[3:5], "rates": state[5], "height": state[1]}

@@ -156,6 +156,7 @@ class Quadrotor(Rotorcraft):
             to_world,
             (to_world[:, 2] - ca.DM([0, 0, 1])) / 2,
             (to_world[:, 0] * rates[1] - to_world[:, 1] * rates[0]) / 2,
+            to_world[:, 2],
         )
 
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
