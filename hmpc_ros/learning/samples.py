@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.residuals.force_map import ForceMap, term_columns
+from hmpc_ros.residuals.force_map import ForceMap, presence, term_columns
 from hmpc_ros.residuals.model import Model, term_matrix
 from hmpc_ros.residuals.network import network_features
 from hmpc_ros.systems.base import System
@@ -40,7 +40,7 @@ class Samples:
     def map_effects(self, system: System, patches: ForceMap) -> Array:
         """As `effects`, of each patch's terms in turn."""
         effects = self.effects[:, :, None, term_columns(system, patches.terms)]
-        return (patches.presence(self.places)[:, None, :, None] * effects).reshape(*self.targets.shape, -1)
+        return (presence(patches.shapes, self.places)[:, None, :, None] * effects).reshape(*self.targets.shape, -1)
 
     def mean_square(self, model: Model) -> float:
         """Of its errors' norms, in units of the acceleration scale."""

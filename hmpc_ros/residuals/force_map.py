@@ -1,8 +1,8 @@
 """The map: what acts on a vehicle in some places only, such as a fan or ground effect."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import casadi as ca
 import numpy as np
@@ -12,84 +12,76 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
+# A patch is a Gaussian around an axis. In the world frame: its centre, its axis as a unit vector, and its standard
+# deviations along and across that axis, in m. A ball's two are equal, a column is long, and a layer is infinitely wide.
+CENTRE, AXIS, LENGTH, WIDTH, SHAPE_SIZE = slice(0, 3), slice(3, 6), 6, 7, 8
 MAX_PATCHES = 256
-NARROWEST = 0.01  # m
-_FAINT = 40.0  # squared widths from a centre, at which a patch is cut off. Further tails would be slow subnormals.
+NARROWEST, FURTHEST = 0.01, 1e8  # m
+_FAINT = 40.0  # squared deviations from a centre, at which a patch is cut off. Further tails would be slow subnormals.
 
 
 @dataclass(frozen=True, eq=False)
 class ForceMap:
-    """Gaussian patches. Within each, some terms have a further coefficient, which fades to nothing away from it."""
+    """Within each patch, some terms have a further coefficient, which fades to nothing away from it."""
 
     terms: tuple[str, ...]
-    centres: Array  # (patches, 3) m, world frame
-    widths: Array  # (patches, 3) m, standard deviations along the world's axes. A layer's are infinite in x and y.
+    shapes: Array  # (patches, SHAPE_SIZE)
     coefficients: Array  # (patches, terms), at each centre
-
-    @classmethod
-    def empty(cls, terms: Sequence[str]) -> "ForceMap":
-        return cls(tuple(terms), np.zeros((0, 3)), np.zeros((0, 3)), np.zeros((0, len(terms))))
 
     @classmethod
     def of_rows(cls, terms: Sequence[str], numbers: Array) -> "ForceMap":
         """The inverse of `rows`, which may be flattened."""
-        if numbers.size % (6 + len(terms)):
+        if numbers.size % (SHAPE_SIZE + len(terms)):
             raise HmpcError(f"its map has {numbers.size} values, which are not whole patches of {len(terms)} terms")
-        return cls(tuple(terms), *np.hsplit(numbers.reshape(-1, 6 + len(terms)), [3, 6]))
+        return cls(tuple(terms), *np.hsplit(numbers.reshape(-1, SHAPE_SIZE + len(terms)), [SHAPE_SIZE]))
 
-    @property
+    @cached_property
     def rows(self) -> Array:
-        """For each patch: its centre, its widths and its coefficients."""
-        return np.hstack([self.centres, self.widths, self.coefficients])
+        """For each patch: its shape, and then its coefficients."""
+        return np.hstack([self.shapes, self.coefficients])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ForceMap) and self.terms == other.terms and np.array_equal(self.rows, other.rows)
 
     def __len__(self) -> int:
-        return len(self.centres)
+        return len(self.shapes)
 
     def __getitem__(self, patches: Array | slice) -> "ForceMap":
-        return ForceMap(self.terms, self.centres[patches], self.widths[patches], self.coefficients[patches])
+        return ForceMap.of_rows(self.terms, self.rows[patches])
 
-    def with_patch(self, centre: Array, widths: Array, coefficients: Mapping[str, float]) -> "ForceMap":
-        row = [*centre, *widths, *(coefficients.get(name, 0.0) for name in self.terms)]
-        return ForceMap.of_rows(self.terms, np.vstack([self.rows, row]))
+    def with_patch(self, shape: Array, coefficients: Array) -> "ForceMap":
+        return ForceMap.of_rows(self.terms, np.concatenate([self.rows, shape, coefficients], axis=None))
 
     def scaled(self, factor: float) -> "ForceMap":
-        return replace(self, coefficients=factor * self.coefficients)
-
-    @property
-    def is_layer(self) -> Array:
-        """(patches,): whether it depends on the height alone."""
-        return np.isinf(self.widths[:, :2]).all(axis=1)
-
-    def presence(self, places: Array) -> Array:
-        """(..., patches), from 1 at a centre to 0 far away, for (..., 3) places."""
-        return presence(places, self.centres, self.widths)
+        return ForceMap(self.terms, self.shapes, factor * self.coefficients)
 
     def accelerations(self, system: System, states: Array, controls: Array) -> Array:
         """What the map adds, for one state or a batch."""
         places, effects = _places_and_effects(system, self.terms)(states, controls)
         effects = effects.reshape(*places.shape[:-1], len(system.velocities), -1)
-        return (effects @ (self.presence(places) @ self.coefficients)[..., None])[..., 0]
+        return (effects @ (presence(self.shapes, places) @ self.coefficients)[..., None])[..., 0]
 
     def defect(self, system: System) -> str | None:
         if unknown := [name for name in self.terms if name not in system.term_names]:
             return f"its map has the term {unknown[0]!r:.60}, which {system.name} lacks"
-        count, terms = len(self), len(self.terms)
-        shapes = self.centres.shape, self.widths.shape, self.coefficients.shape
-        if shapes != ((count, 3), (count, 3), (count, terms)) or not 0 < terms == len(set(self.terms)):
-            return "its map lacks a centre, three widths and one coefficient of each term, for some patch"
+        shapes, count, terms = self.shapes, len(self), len(set(self.terms))
+        if not terms or (shapes.shape, self.coefficients.shape) != ((count, SHAPE_SIZE), (count, terms)):
+            return "its map does not give each patch a shape, and one coefficient for each term"
         if count > MAX_PATCHES:
             return f"its map has {count} patches, and the limit is {MAX_PATCHES}"
-        if not (np.isfinite(self.centres).all() and np.isfinite(self.coefficients).all()):
+        if not ((np.abs(shapes[:, :WIDTH]) < FURTHEST).all() and np.isfinite(self.coefficients).all()):
             return "its map is not finite"
-        return None if (self.widths >= NARROWEST).all() else f"its map has a width under {NARROWEST} m"
+        if not (np.abs(np.linalg.norm(shapes[:, AXIS], axis=1) - 1) < 1e-3).all():
+            return "its map has an axis whose length is not 1"
+        return None if (shapes[:, LENGTH:] >= NARROWEST).all() else f"its map has a patch under {NARROWEST} m in size"
 
 
-def presence(places: Array, centres: Array, widths: Array) -> Array:
-    offsets = (places[..., None, :] - centres) / widths
-    return np.exp(-0.5 * np.minimum(np.einsum("...i,...i", offsets, offsets), _FAINT))
+def presence(shapes: Array, places: Array) -> Array:
+    """(..., patches), from 1 at a centre to 0 far away, for (..., 3) places."""
+    offsets = places[..., None, :] - shapes[:, CENTRE]
+    along = np.einsum("...i,...i", offsets, shapes[:, AXIS]) ** 2
+    across = np.einsum("...i,...i", offsets, offsets) - along
+    return np.exp(-0.5 * np.minimum(along / shapes[:, LENGTH] ** 2 + across / shapes[:, WIDTH] ** 2, _FAINT))
 
 
 @lru_cache(maxsize=32)

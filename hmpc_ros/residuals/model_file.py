@@ -16,7 +16,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, did_you_mean, in_file
 from hmpc_ros.files import read_text, user_path, write_atomically
 from hmpc_ros.residuals.calibration import Calibration
-from hmpc_ros.residuals.force_map import MAX_PATCHES, ForceMap
+from hmpc_ros.residuals.force_map import AXIS, CENTRE, LENGTH, MAX_PATCHES, WIDTH, ForceMap
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
@@ -48,7 +48,9 @@ class _StoredNetwork(Section):
 
 class _StoredPatch(Section):
     centre: Vector3
-    widths: tuple[float | None, float | None, float | None]  # JSON has no infinity
+    axis: Vector3
+    length: float
+    width: float | None  # JSON has no infinity
     terms: dict[str, float]
 
 
@@ -119,18 +121,26 @@ def _content_of(model: Model) -> dict[str, Any]:
 
 
 def _patches_of(patches: ForceMap) -> list[dict[str, Any]]:
-    widths = [[None if math.isinf(width) else width for width in row] for row in patches.widths.tolist()]
-    terms = [dict(zip(patches.terms, row, strict=True)) for row in patches.coefficients.tolist()]
-    rows = zip(patches.centres.tolist(), widths, terms, strict=True)
-    return [dict(zip(_StoredPatch.model_fields, row, strict=True)) for row in rows]
+    return [
+        {
+            "centre": shape[CENTRE],
+            "axis": shape[AXIS],
+            "length": shape[LENGTH],
+            "width": None if math.isinf(shape[WIDTH]) else shape[WIDTH],
+            "terms": dict(zip(patches.terms, coefficients, strict=True)),
+        }
+        for shape, coefficients in zip(patches.shapes.tolist(), patches.coefficients.tolist(), strict=True)
+    ]
 
 
 def _map_of(stored: list[_StoredPatch]) -> ForceMap:
     """A term that a patch leaves out is zero there."""
     terms = tuple(dict.fromkeys(name for patch in stored for name in patch.terms))
-    widths = [[math.inf if width is None else width for width in patch.widths] for patch in stored]
+    shapes = [
+        [*each.centre, *each.axis, each.length, math.inf if each.width is None else each.width] for each in stored
+    ]
     coefficients = [[patch.terms.get(name, 0.0) for name in terms] for patch in stored]
-    return ForceMap(terms, np.array([patch.centre for patch in stored]), np.array(widths), np.array(coefficients))
+    return ForceMap(terms, np.array(shapes), np.array(coefficients))
 
 
 def model_path(path: str | Path) -> str | Path:

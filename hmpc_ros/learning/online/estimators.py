@@ -6,6 +6,7 @@ Each `update` takes one sample that stands for `duration` seconds, whose targets
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.mapping.survey import Surprise
 from hmpc_ros.learning.online.gustiness import Gustiness
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
@@ -50,6 +51,7 @@ class KalmanFilter:
         self.covariance = np.diag(self.part.prior_stds**2)
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.squared_error = 0.0  # of predicting the last sample, before learning from it
+        self.surprise = Surprise(*np.zeros((3, len(model.system.velocities))))  # at the last sample
         self._gustiness = Gustiness()
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
@@ -68,10 +70,12 @@ class KalmanFilter:
         if (excess := error @ inverse @ error / _CHANGED - 1) > 0:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
             reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
-            reopened[self.part.terms :] = 0
+            reopened[self.part.of_network] = 0
+            reopened[self.part.of_map] *= np.abs(design[:, self.part.of_map]).max(axis=0).clip(max=1)
             self._widen(reopened * (self.part.drifts > 0))
             shared, inverse = self._innovation(design, noise)
         gain = shared @ inverse
+        self.surprise = Surprise(error, 1 / inverse.diagonal(), 1 - noise**2 * inverse.diagonal())
         self.weights += gain @ error
         self.covariance -= gain @ shared.T
         self.covariance = (self.covariance + self.covariance.T) / 2

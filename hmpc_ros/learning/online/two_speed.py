@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.learning.mapping.survey import Survey
 from hmpc_ros.learning.online.buffer import DiverseBuffer
 from hmpc_ros.learning.online.checkpoints import copied
 from hmpc_ros.learning.online.estimators import BIAS_RCOND, KalmanFilter
 from hmpc_ros.learning.priors import feature_scaling
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings
+from hmpc_ros.learning.stream import Stretch
 from hmpc_ros.residuals.model import Model
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ _FRESH = 120  # samples of lively flight that make another round of training wor
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
 _BETTER = 0.95  # new layers must leave at most this share of the squared error
+_REPLAYED = 16  # samples at each update
 _BUFFER_NOISE = 0.5  # in units of the acceleration scale: how far a buffered sample is trusted
 
 
@@ -41,11 +44,21 @@ class TwoSpeedNetwork:
         self._training: Training | None = None
         self._challenger: KalmanFilter | None = None
         self._trial_age, self._scores = 0.0, np.zeros(2)
+        self._first_network, survey = model.network, Survey(model.system)
+        self._survey = survey if settings.map and survey.is_possible else None
+        self._remapped: KalmanFilter | None = None  # it has a new map, and is catching up
+        self._replayed = 0  # the serial of the next sample that it takes
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         self._filter.update(sample, duration, noise)
         self._buffer.add(sample, self._added)
         self._added += 1
+        if self._survey:
+            self._survey.add(Stretch(sample, duration, noise), self._filter.surprise)
+            if self.may_train:
+                self._map(self._survey)
+        if self._remapped:
+            return
         if self._challenger:
             self._challenger.update(sample, duration, noise)
             self._judge(self._challenger, duration)
@@ -59,14 +72,32 @@ class TwoSpeedNetwork:
         return self._filter.term_covariance()
 
     def checkpoint(self) -> "TwoSpeedNetwork":
-        """It shares the buffer, and has no training or trial under way."""
+        """It shares the buffer and the survey, and has no training or trial under way."""
         twin = copy(self)
-        twin._filter, twin._training, twin._challenger = copied(self._filter), None, None
+        twin._filter, twin._training, twin._challenger, twin._remapped = copied(self._filter), None, None, None
         return twin
 
     def forget_later_samples(self) -> None:
         """Those that came into the shared buffer after this checkpoint."""
         self._buffer.forget_from(self._added)
+        if self._survey:
+            self._survey.forget_from(self._added)
+
+    def _map(self, survey: Survey) -> None:
+        """The terms and the network have explained what they could of a new patch. So all learn the past again."""
+        if self._remapped is None:
+            if not (patches := survey.better_map(self._filter.part.model.map and self.model().map)):
+                return
+            start = replace(self.model(), network=self._first_network, map=patches)
+            self._remapped, self._replayed = KalmanFilter(start, self._settings.drift), survey.oldest
+            self._training = self._challenger = None
+        self._replayed = max(self._replayed, survey.oldest)
+        for stretch in survey.since(self._replayed, _REPLAYED):
+            self._remapped.update(*stretch)
+            survey.revise(self._replayed, self._remapped.surprise)
+            self._replayed += 1
+        if self._replayed == survey.count:
+            self._filter, self._remapped = self._remapped, None
 
     def _train(self) -> None:
         if self._training:
@@ -88,10 +119,10 @@ class TwoSpeedNetwork:
             self._training = Training(model.system, model.network, samples.features, targets, _STEPS, seed)
 
     def _filter_for(self, training: "Training") -> KalmanFilter:
-        """A filter that is as sure of the terms as the one in use, and of its last layer as the buffer allows."""
+        """It is as sure of the terms and the map as the one in use, and of its last layer as the buffer allows."""
         network, system = training.network(), self._filter.part.model.system
         challenger = KalmanFilter(replace(self.model(), network=network), self._settings.drift)
-        terms, width = challenger.part.terms, network.sizes[-2]
+        terms, width = challenger.part.of_network.start, network.sizes[-2]
         challenger.covariance[:terms, :terms] = self._filter.covariance[:terms, :terms]
         hidden = network.hidden(self._buffer.samples().features)
         hidden -= hidden.mean(axis=0)  # the biases share the mean, so the buffer does not fix it

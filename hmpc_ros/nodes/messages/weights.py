@@ -44,7 +44,7 @@ def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list
     """As with ROS parameters, an unknown name gets a value that is not set."""
     network = model.network or Network((), (), np.zeros(0))
     uncertainty = model.uncertainty or Uncertainty(np.zeros(0), np.zeros(0), 0.0)
-    patches = model.map or ForceMap.empty(())
+    patches = model.map or ForceMap.of_rows((), np.zeros(0))
     values: dict[str, Any] = {
         "version": version,
         "system": model.system.name,

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
     from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
+# Within a patch of the map: a jet pushes and damps, and the ground strengthens the rotors.
+_LOCAL_FORCE, _LOCAL_DRAG, _LOCAL_THRUST = 1.5, 0.3, 0.1  # m/s², 1/s, and a share
+
 
 def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[Term]:
     to_world = rotation_matrix(state[3:7])
@@ -27,7 +30,7 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
             Term(name, system.control_effect(along(rotor, 4, control[rotor])), 0.1, 0.002)
             for rotor, name in enumerate(() if has_rate_loop else system.controls)
         ),
-        Term("thrust", along(2, 6, thrust), 0.3, 0.003),
+        Term("thrust", along(2, 6, thrust), 0.3, 0.003, local_spread=_LOCAL_THRUST),
         Term("drag", ca.vertcat(smooth_norm(velocity) * velocity, no_turning), 0.05, 0.0005),
         Term("thrust_tilt_x", along(0, 6, thrust), 0.02, 0.0002),
         Term("thrust_tilt_y", along(1, 6, thrust), 0.02, 0.0002),
@@ -39,9 +42,9 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
         # An autopilot's yaw loop is far from first order. A quick torque would chase that error, and set it ringing.
         torque_drift = (0.02 if has_rate_loop and turn == "yaw" else 0.15) * scale[row]
         terms += [
-            Term(f"force_{direction}", ca.vertcat(to_world[axis, :].T, no_turning), 0.7, 0.3, is_bias=True),
+            Term(f"force_{direction}", ca.vertcat(to_world[axis, :].T, no_turning), 0.7, 0.3, True, _LOCAL_FORCE),
             Term(f"torque_{direction}", along(row, 6, 1.0), 0.5 * scale[row], torque_drift, is_bias=True),
-            Term(f"linear_drag_{direction}", along(axis, 6, velocity[axis]), linear_drag, 0.002),
+            Term(f"linear_drag_{direction}", along(axis, 6, velocity[axis]), linear_drag, 0.002, False, _LOCAL_DRAG),
             Term(f"{turn}_from_thrust", along(row, 6, thrust), 0.05 * scale[row], 0.002),
             Term(f"{turn}_damping", along(row, 6, rates[axis]), 0.1, 0.001),
         ]
@@ -60,14 +63,14 @@ def planar_terms(system: "PlanarQuadrotor", state: ca.SX, control: ca.SX) -> lis
         Term("control_gain", driven, 1.0, 0.002),
         Term("rotor1", system.control_effect(state, along(0, 2, control[0])), 0.1, 0.002),
         Term("rotor2", system.control_effect(state, along(1, 2, control[1])), 0.1, 0.002),
-        Term("thrust", ca.vertcat(driven[:2], 0), 0.3, 0.003),
+        Term("thrust", ca.vertcat(driven[:2], 0), 0.3, 0.003, local_spread=_LOCAL_THRUST),
         Term("pitch_authority", along(2, 3, driven[2]), 0.25, 0.002),
         Term("pitch_from_thrust", along(2, 3, lift), 0.05 * turning, 0.002),
         Term("pitch_damping", along(2, 3, state[5]), 0.1, 0.001),
         Term("drag", ca.vertcat(smooth_norm(velocity) * velocity, 0), 0.05, 0.0005),
-        Term("linear_drag_x", along(0, 3, velocity[0]), 0.15, 0.002),
-        Term("linear_drag_y", along(1, 3, velocity[1]), 0.15, 0.002),
-        Term("force_x", along(0, 3, 1.0), 0.7, 0.3, is_bias=True),
-        Term("force_y", along(1, 3, 1.0), 0.7, 0.3, is_bias=True),
+        Term("linear_drag_x", along(0, 3, velocity[0]), 0.15, 0.002, local_spread=_LOCAL_DRAG),
+        Term("linear_drag_y", along(1, 3, velocity[1]), 0.15, 0.002, local_spread=_LOCAL_DRAG),
+        Term("force_x", along(0, 3, 1.0), 0.7, 0.3, True, _LOCAL_FORCE),
+        Term("force_y", along(1, 3, 1.0), 0.7, 0.3, True, _LOCAL_FORCE),
         Term("torque", along(2, 3, 1.0), 0.5 * turning, 0.15 * turning, is_bias=True),
     ]

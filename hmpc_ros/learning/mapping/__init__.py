@@ -1,0 +1,1 @@
+"""Finds out whether the place matters, and where."""

@@ -1,0 +1,98 @@
+"""The last minute of flight, and the better map that it suggests."""
+
+from collections import deque
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.learning.mapping.columns import with_columns
+from hmpc_ros.learning.mapping.search import Trail, find_patch
+from hmpc_ros.learning.stream import Stretch
+from hmpc_ros.residuals.force_map import ForceMap, term_columns
+from hmpc_ros.systems.base import System
+
+MOST_PATCHES = 24  # that are learned; the filter's time grows with the square of their number
+_CAPACITY = 1500  # samples
+_SPACING, _LONGEST = 40, 150  # samples between searches; and that one search covers at most
+_AT_ONCE = 4  # patches from one search
+
+
+class Surprise(NamedTuple):
+    """What a filter made of a sample, before it learned from it."""
+
+    error: Array  # (accelerations,)
+    variances: Array  # that it expected of them
+    following: Array  # the share of each error that it then took up
+
+
+class Survey:
+    def __init__(self, system: System) -> None:
+        self._system = system
+        local = [term for term in system.terms(*system.symbols()) if term.local_spread]
+        self._terms = tuple(term.name for term in local)
+        self._is_force = np.array([term.is_bias for term in local], dtype=bool)
+        self._forces = np.array(term_columns(system, self._terms), int)[self._is_force]
+        self._spreads = np.array([term.local_spread for term in local])
+        self.stretches: deque[Stretch] = deque(maxlen=_CAPACITY)
+        self.count = self._searched = 0  # of the samples so far; and of those that a search has covered
+        self._rows = np.zeros((_CAPACITY, 5 + len(self._forces)))  # a ring of place, trust, following and surprise
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether the system has a local force for each direction that it moves in."""
+        return len(self._forces) == self._system.free_axes.sum()
+
+    @property
+    def oldest(self) -> int:
+        return self.count - len(self.stretches)
+
+    def add(self, stretch: Stretch, surprise: Surprise) -> None:
+        self.stretches.append(stretch)
+        self.count += 1
+        self.revise(self.count - 1, surprise)
+
+    def revise(self, serial: int, surprise: Surprise) -> None:
+        sample = self.stretches[serial - self.oldest].sample
+        effects = sample.effects[0][:, self._forces]
+        shares = np.square(effects).mean(axis=1)
+        row = self._rows[serial % _CAPACITY]
+        row[:3], row[5:] = sample.places[0], surprise.error @ effects
+        row[3:5] = (shares @ surprise.variances) ** -0.5, shares @ surprise.following
+
+    def since(self, serial: int, most: int) -> list[Stretch]:
+        return list(islice(self.stretches, serial - self.oldest, serial - self.oldest + most))
+
+    def forget_from(self, serial: int) -> None:
+        for _ in range(min(self.count - serial, len(self.stretches))):
+            self.stretches.pop()
+        self.count, self._searched = serial, min(self._searched, serial)
+
+    def better_map(self, patches: ForceMap | None) -> ForceMap | None:
+        """`patches` and new ones, if it is time for a search and that finds any."""
+        recent = min(self.count - self._searched, _LONGEST, len(self.stretches))
+        if recent < _SPACING:
+            return None
+        self._searched = self.count
+        rows = self._rows[np.arange(self.oldest, self.count) % _CAPACITY]
+        trail = Trail(rows[:, :3], rows[:, 5:], rows[:, 3], float(np.median(rows[:, 4])))
+        known = patches = self._with_all_terms(patches)
+        for _ in range(_AT_ONCE):
+            if not (finding := find_patch(trail, recent)):
+                break
+            coefficients = np.zeros(len(self._terms))
+            coefficients[self._is_force] = finding.push
+            patches, trail = patches.with_patch(finding.shape, coefficients), trail.without(finding)
+        if patches is known:
+            return None
+        to_pushes = np.zeros((len(self._terms), 3))
+        to_pushes[self._is_force] = np.eye(3)[self._system.free_axes]
+        patches = with_columns(patches, to_pushes, trail.places)
+        strengths = np.linalg.norm(patches.coefficients / self._spreads, axis=1)
+        return patches[np.sort(np.argsort(-strengths)[: max(MOST_PATCHES, len(known))])]
+
+    def _with_all_terms(self, patches: ForceMap | None) -> ForceMap:
+        if patches is None:
+            return ForceMap.of_rows(self._terms, np.zeros(0))
+        return ForceMap(self._terms, patches.shapes, patches.coefficients @ np.equal.outer(patches.terms, self._terms))
