@@ -62,8 +62,8 @@ class LinearPart:
         self.is_bias = np.array([term.is_bias for term in terms], dtype=bool)
         names = system.term_names
         self.payload_term = names.index("thrust") if system.airframe and "thrust" in names else None
-        forces = [index for index, name in enumerate(names) if name.startswith("force_")]
-        self.gusty_terms = forces if system.actuator_model.has_rate_loop else []  # whose drift goes by `Gustiness`
+        # Their drift goes by `Gustiness`.
+        self.gusty_terms = [index for index, name in enumerate(names) if system.airframe and name.startswith("force_")]
         self.prior_stds = np.array([term.spread for term in terms])
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()

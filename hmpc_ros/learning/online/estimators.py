@@ -60,7 +60,7 @@ class KalmanFilter:
         self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
         noise = self._believable(noise, error, duration)
         if self.part.gusty_terms:
-            self._gustiness = self._gustiness.after(error[:3], duration)
+            self._gustiness = self._gustiness.after(error @ design[:, self.part.gusty_terms], duration)
         drifts = self.drift * self.part.drifts
         drifts[self.part.gusty_terms] *= self._gustiness.share
         self._widen(drifts**2 * duration)

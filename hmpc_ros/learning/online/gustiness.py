@@ -13,16 +13,16 @@ _ADAPTING = 4.0  # 1/s, so that a gust brings the whole drift back in half a sec
 
 
 class Gustiness(NamedTuple):
-    """An autopilot's velocity is an integral of its accelerometer, whose noise reads as forces that come and go.
+    """A velocity's noise reads as forces that come and go.
 
     A filter that follows those shakes the vehicle. Its errors then point against the recent ones, and in gusts along.
     """
 
     share: float = 1.0  # of the usual drift
-    last: Array = np.zeros(3)  # m/s², the error
-    recent: Array = np.zeros(3)  # the mean of those before it. Neighbouring samples share their noise.
+    last: Array = np.zeros(1)  # m/s², the error in the world frame
+    recent: Array = np.zeros(1)  # the mean of those before it. Neighbouring samples share their noise.
 
     def after(self, error: Array, duration: float) -> "Gustiness":
-        cosine = error @ self.recent / (math.hypot(*error) * math.hypot(*self.recent) or 1.0)
+        cosine = (error * self.recent).sum() / (math.hypot(*error) * math.hypot(*self.recent) or 1.0)
         share = min(max(self.share * math.exp(_ADAPTING * duration * cosine), _CALM), 1.0)
         return Gustiness(share, error, self.recent - math.expm1(-duration / _RECENT) * (self.last - self.recent))
