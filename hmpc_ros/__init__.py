@@ -35,6 +35,7 @@ _HOMES = {
     "fly": "simulation.closed_loop",
     "Flight": "simulation.closed_loop",
     "ClosedLoop": "simulation.closed_loop",
+    "compare_controllers": "benchmarks.accuracy.comparison",
     "load_scenario": "experiments.scenario",
     "run_experiment": "experiments.runner",
     "Errors": "systems.goals",

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.vehicles import sensor_noise
+from hmpc_ros.control.easing import smooth_step
 from hmpc_ros.control.patterns import Pattern, PatternSettings
 from hmpc_ros.control.references import Trajectory, Waypoints
 from hmpc_ros.settings import Settings
@@ -26,13 +27,18 @@ JET = {"at": (-1.0, 0.0, _HEIGHT), "velocity": (0.0, 7.0, 0.0), "width": 0.3}  #
 _JET_SPEED = 2.5  # m/s
 _SHIFT, _SHIFT_TIME = np.array([-1.0, 0.0, 0.0]), 2.0  # m and s. The figure's centre moves into the jet
 _SKIM_LOW, _SKIM_PERIOD = 0.12, 2.9  # m and s. No lap is a whole number of periods, so only height tells the effect
+_EFFECTS: dict[str, dict[str, Any]] = {
+    "rotor aerodynamics": {"sim.rotor_aerodynamics": 1.0, "sim.wind": (1.6, 1.2, 0.0)},
+    "slung load": {"sim.load": {"mass": 0.25, "length": 0.5}},
+    "slow braking": {"sim.braking_lag": 0.08},
+}
 
 
 class Scenario(NamedTuple):
     values: dict[str, Any]  # its settings, beyond ROUGH
     speed: float  # m/s, of the figure-eight
     windows: dict[str, tuple[float, float]]  # s: from when to when each of its figures is scored
-    offset: Callable[[Array], Array] | None = None  # from (n, 1) times to what is added to the figure-eight, in m
+    offset: Callable[[Array], Array] | None = None  # from times to what is added to the figure-eight, in m
 
     @property
     def duration(self) -> float:
@@ -46,7 +52,7 @@ class Scenario(NamedTuple):
         figure = Pattern("figure8", pattern, Quadrotor(), np.array([0.0, 0.0, _HEIGHT]), 0.0)
         times = np.arange(0.0, self.duration + _BEYOND, _SPACING)
         before, now, after = (
-            figure.positions(at) + (self.offset(at[:, None]) if self.offset else 0.0)
+            figure.positions(at) + (self.offset(at) if self.offset else 0.0)
             for at in (times - _STEP, times, times + _STEP)
         )
         return Trajectory(Waypoints(times, now, (after - before) / (2 * _STEP), (after - 2 * now + before) / _STEP**2))
@@ -68,30 +74,25 @@ def _after_laps(laps: float, speed: float) -> float:
     return _RAMP_LOSS + laps * math.tau * math.sqrt(2) * _SIZE / speed
 
 
-def _smooth_step(along: Array) -> Array:
-    along = along.clip(0, 1)
-    return along**3 * (10 - 15 * along + 6 * along**2)
-
-
 def _shifted(times: Array) -> Array:
     """After six laps, on the side that is far from the jet."""
-    return _SHIFT * _smooth_step((times - _after_laps(6, _JET_SPEED)) / _SHIFT_TIME)
+    return np.outer(smooth_step(times - _after_laps(6, _JET_SPEED), _SHIFT_TIME)[0], _SHIFT)
 
 
 def _skimming(times: Array) -> Array:
     """From the first height down to the lowest, again and again. The first 6 s lead into it."""
-    dip = _smooth_step(times / 6) * (1 - np.cos(math.tau * times / _SKIM_PERIOD)) / 2
-    return np.array([0.0, 0.0, _SKIM_LOW - _HEIGHT]) * dip
+    dip = smooth_step(times, 6.0)[0] * (1 - np.cos(math.tau * times / _SKIM_PERIOD)) / 2
+    return np.outer(dip, (0.0, 0.0, _SKIM_LOW - _HEIGHT))
 
 
-def _figure_eight(name: str, values: dict[str, Any]) -> Scenario:
-    """At 3 m/s, scored on its third and fourth laps."""
-    return Scenario(values, 3.0, {name: (_after_laps(2, 3.0), _after_laps(4, 3.0))})
+def _figure_eight(name: str, values: dict[str, Any], laps: int = 1) -> Scenario:
+    """At 3 m/s, scored after two laps."""
+    return Scenario(values, 3.0, {name: (_after_laps(2, 3.0), _after_laps(2 + laps, 3.0))})
 
 
 _LAP_6, _LAP_7, _LAP_8 = (_after_laps(laps, _JET_SPEED) for laps in (5, 6, 7))
 SCENARIOS = {
-    **{name: _figure_eight(name, {"mismatch": name}) for name in ("gusty", "slight", "large")},
+    "gusty": _figure_eight("gusty", {"mismatch": "gusty"}, laps=2),
     "jet": Scenario(
         _DRAGGY | {"sim.jets": [JET]},
         _JET_SPEED,
@@ -104,12 +105,6 @@ SCENARIOS = {
         {"ground effect": (6 * _SKIM_PERIOD, 10 * _SKIM_PERIOD)},
         _skimming,
     ),
-    **{
-        name: _figure_eight(name, _DRAGGY | values)
-        for name, values in {
-            "rotor aerodynamics": {"sim.rotor_aerodynamics": 1.0, "sim.wind": (1.6, 1.2, 0.0)},
-            "slung load": {"sim.load": {"mass": 0.25, "length": 0.5}},
-            "slow braking": {"sim.braking_lag": 0.08},
-        }.items()
-    },
+    **{name: _figure_eight(name, _DRAGGY | values) for name, values in _EFFECTS.items()},
+    **{name: _figure_eight(name, {"mismatch": name}) for name in ("slight", "large")},
 }

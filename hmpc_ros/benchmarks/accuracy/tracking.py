@@ -1,41 +1,34 @@
-"""Tracking error of each residual, across the mismatch presets and three speeds. Learning starts from nothing."""
+"""Tracking error and command activity in each scenario, beside the tuned rivals."""
 
-from itertools import product
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import numpy as np
-
+from hmpc_ros.benchmarks.accuracy.comparison import Comparison, compare_controllers
+from hmpc_ros.benchmarks.accuracy.scenarios import ROUGH, SCENARIOS
 from hmpc_ros.benchmarks.flights import in_parallel
 from hmpc_ros.benchmarks.tables import print_table, write_table
-from hmpc_ros.settings.arguments import make_settings
-from hmpc_ros.simulation.closed_loop import fly
 
-_RESIDUALS = ("none", "bias", "mlp")
-
-
-class TrackingRow(NamedTuple):
-    mismatch: str
-    speed_m_s: float
-    none_cm: float
-    bias_cm: float
-    mlp_cm: float
+_SEEDS = range(5000, 5005)  # nothing was developed on these
+_QUICK, _QUICK_HALVINGS = ("jet", "gusty"), 3
 
 
-def rms_error(values: dict[str, Any]) -> float:
-    """Over the last third of a figure-eight with these settings."""
-    return fly(make_settings(reference="figure8", **values)).rms(after=values["duration"] * 2 / 3)
+def compared(name: str, seeds: Sequence[int] = _SEEDS, **search: int) -> list[Comparison]:
+    scenario = SCENARIOS[name]
+    return compare_controllers(ROUGH | scenario.values, scenario.reference(), scenario.windows, seeds, None, **search)
 
 
 def run(out: Path, quick: bool) -> None:
-    speeds, seeds, duration = ((3.0,), range(1), 9.0) if quick else ((1.0, 2.0, 3.0), range(5), 30.0)
-    flights = list(product(("none", "slight", "large", "gusty"), speeds))
-    cases = [
-        {"mismatch": mismatch, "pattern": {"speed": speed}, "residual": residual, "seed": seed, "duration": duration}
-        for (mismatch, speed), residual, seed in product(flights, _RESIDUALS, seeds)
-    ]
-    errors = np.reshape(in_parallel(rms_error, cases, "Flying figure-eights"), (len(flights), len(_RESIDUALS), -1))
-    medians_cm = (100 * np.median(errors, axis=2)).tolist()
-    rows = [TrackingRow(*flight, *medians) for flight, medians in zip(flights, medians_cm, strict=True)]
+    compare = partial(compared, seeds=(0,), halvings=_QUICK_HALVINGS) if quick else compared
+    rows = list(chain(*in_parallel(compare, _QUICK if quick else list(SCENARIOS), "Tuning and flying")))
     write_table(out / "accuracy.csv", rows)
-    print_table(f"RMS error from {duration * 2 / 3:g} to {duration:g} s, median of {len(seeds)} seeds", rows)
+    print_comparison(rows)
+
+
+def print_comparison(rows: Sequence[Comparison]) -> None:
+    cells = {(row.window, row.controller): row for row in rows}
+    windows, controllers = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+    for title, field, style in ("RMS error in cm", "error_cm", ".2f"), ("Command activity in N", "activity", ".3f"):
+        table = [[window, *(getattr(cells[window, name], field) for name in controllers)] for window in windows]
+        print_table(title, table, ["scenario", *controllers], style)
