@@ -16,7 +16,6 @@ _FINER = 1.15 ** np.arange(-2, 3)  # factors on the best size
 _CENTRES = 12  # that are tried around the best one
 _INSIDE, _OUTSIDE = 0.4, 0.1  # of a patch's presence, at which a visit begins and ends
 _CONVINCING = 40.0  # a held-out gain, in variances of what the same patch would find at any other time
-_LEAST_PUSH = 0.15  # m/s²
 _LEAST_SCATTER = 0.2  # of the noise that the filter assumes
 
 
@@ -51,7 +50,7 @@ class Finding(NamedTuple):
     gain: float  # of the squared scores, on visits that were held out
 
 
-def find_patch(trail: Trail, recent: int) -> Finding | None:
+def find_patch(trail: Trail, recent: int, least_push: float) -> Finding | None:
     """The most convincing one among those that the last `recent` samples went through, if any convinces."""
     families = [_along(trail.places[-recent:], size, is_layer) for size in _SIZES for is_layer in (False, True)]
     families = [shapes for shapes in families if len(shapes)]
@@ -63,7 +62,7 @@ def find_patch(trail: Trail, recent: int) -> Finding | None:
         return None
     nearby = _around(trail.places, best.shape)
     best = max(best, _held_out(trail, nearby[_fits(trail, nearby).argmax()]), key=lambda each: each.gain)
-    is_convincing = np.linalg.norm(best.push) > _LEAST_PUSH and best.gain > _CONVINCING * _scatter(trail, best)
+    is_convincing = np.linalg.norm(best.push) > least_push and best.gain > _CONVINCING * _scatter(trail, best)
     return best if is_convincing else None
 
 
