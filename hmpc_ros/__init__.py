@@ -40,6 +40,7 @@ _HOMES = {
     "run_experiment": "experiments.runner",
     "Errors": "systems.goals",
     "Quadrotor": "systems.multirotor.quadrotor",
+    "Multirotor": "systems.multirotor.multirotor",
     "describe_model": "residuals.wording:describe",
     "DiscoveryOptions": "identify.pipeline:Options",
     "Pattern": "control.patterns",

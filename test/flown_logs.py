@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 from log_samples import STATE_NAMES, write_csv
 
+from hmpc_ros import Multirotor, make_settings
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.plants.settings import SimSettings
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
@@ -21,6 +22,10 @@ VEHICLE = Quadrotor(
     linear_drag=[0.4, 0.4, 0.1],
 )
 BEHIND_AUTOPILOT = QuadrotorBehindAutopilot(**VEHICLE.constants.model_dump(), rate_response=[0.07, 0.1, 0.3])
+HEXAROTOR, COAXIAL = (
+    Multirotor(**make_settings(config=name).nominal | {"command_max": MAX_FORCE, "rotor_strength": [1] * count})
+    for name, count in (("hexarotor", 6), ("octorotor-coaxial", 8))
+)
 RATE_GAINS = np.array([9, 9, 3])  # 1/s
 
 
@@ -29,9 +34,9 @@ def flown(seed, seconds=12.0, liveliness=1.0, rate=100, vehicle=VEHICLE):
     """Times, noisy states and commands."""
     noise = {"position": 0.001, "velocity": 0.003, "rates": 0.005}
     plant = Plant(vehicle, SimSettings(start=(0, 0, 3), delay=DELAY, lag=LAG, noise=noise), seed)
-    random, constants = np.random.default_rng(seed), VEHICLE.constants
+    random, constants = np.random.default_rng(seed), vehicle.constants
     frequencies, phases = random.uniform([[0.6], [3], [9]], [[1.5], [7], [22]], (3, 6)), random.uniform(0, 7, (3, 6))
-    unmixer, rows = np.linalg.inv(constants.mixer()), []
+    unmixer, rows = np.linalg.pinv(constants.mixer()), []
     for _ in range(round(seconds * rate)):
         state = plant.measure()
         push = liveliness * np.sin(frequencies * plant.time + phases).sum(axis=0)
@@ -42,8 +47,8 @@ def flown(seed, seconds=12.0, liveliness=1.0, rate=100, vehicle=VEHICLE):
         tilt = np.cross([0, 0, 1], in_body / np.linalg.norm(in_body))
         turning = 30 * tilt - RATE_GAINS * state[10:] + push[3:] * [4, 4, 0.6]
         forces = (unmixer @ [constants.mass * in_body[2], *(constants.inertia @ turning)]).clip(0, MAX_FORCE)
-        asked = [constants.mass * in_body[2] / (4 * MAX_FORCE), *(state[10:] + turning / RATE_GAINS)]
-        command = forces if vehicle is VEHICLE else np.array(asked)
+        asked = [constants.mass * in_body[2] / (len(forces) * MAX_FORCE), *(state[10:] + turning / RATE_GAINS)]
+        command = np.array(asked) if vehicle.actuator_model.has_rate_loop else forces
         rows.append([plant.time, *state, *command])
         plant.step(command, 1 / rate)
     rows = np.array(rows)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from hmpc_ros.arrays import Array
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Vector3
-from hmpc_ros.systems.multirotor.autopilot import AutopilotConstants
+from hmpc_ros.systems.multirotor.autopilot import MultirotorAutopilotConstants
 
 _ALIKE = 1.3  # a factor between two hover thrusts of one vehicle
 
@@ -16,7 +16,7 @@ class Tuning(NamedTuple):
     curve: float = 0.0  # the quadratic share of a rotor's thrust that it makes up for
     rate_response: Vector3 | None = None  # s, a first guess where the firmware allows one
 
-    def constants(self, usual: AutopilotConstants) -> dict[str, Any]:
+    def constants(self, usual: MultirotorAutopilotConstants) -> dict[str, Any]:
         """Those that it changes. The numbers are rounded, since a planner is compiled for each new set."""
         limits = zip(usual.max_rates, self.max_rates, strict=True)
         full_thrust = usual.mass * usual.gravity / round(self.hover, 2)

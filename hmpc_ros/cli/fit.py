@@ -31,13 +31,14 @@ from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_o
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
 from hmpc_ros.logs.flights.firmware.base import Firmware
 from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints, in_flight
-from hmpc_ros.logs.options import LogOptions
+from hmpc_ros.logs.options import ROTORS, LogOptions
 from hmpc_ros.logs.reader import read_log
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.vehicle import first_model
+from hmpc_ros.systems.constants import with_constants
 from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, coverage_sentence, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all
@@ -134,7 +135,7 @@ def _read(
                     attempt.start = attempt.start or _tuned(start_of(flight, given), firmware)
                     warnings = _other_tuning(attempt, firmware)
                 else:
-                    flight = flight_of_commands(log, rotors=(4, 2), accept_rates=True)
+                    flight = flight_of_commands(log, rotors=(*ROTORS, 2), accept_rates=True)
                     warnings = []
                 said += flight.notes
                 if only and flight.sends_rates != (only == "rates") and not options.commands:
@@ -159,7 +160,7 @@ def _tuned(start: Start, firmware: Firmware) -> Start:
     bridged = next(each for each in FIRMWARES.values() if each.name == firmware.name)
     usable = {name: value for name, value in firmware.parameters.items() if 0 < value < math.inf}
     tuning = bridged.tuning(defaultdict(lambda: _ANY_HOVER, usable))._replace(hover=_ANY_HOVER)
-    return replace(start, model=Model(type(start.system)(**tuning.constants(start.system.constants))))
+    return replace(start, model=Model(with_constants(start.system, **tuning.constants(start.system.constants))))
 
 
 def _other_tuning(attempt: _Attempt, firmware: Firmware) -> list[str]:

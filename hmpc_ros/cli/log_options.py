@@ -11,7 +11,7 @@ _PREFIX = "log_"  # Keeps these apart from a command's own arguments.
 
 
 def add_log_options(parser: argparse.ArgumentParser, flight: bool = False) -> None:
-    """With `flight`, also the options that say where a quadrotor's state and commands are."""
+    """With `flight`, also the options that say where a multirotor's state and commands are."""
     group = parser.add_argument_group("reading the log", "Only where the log does not say. See docs/reference/logs.md.")
     group.add_argument(
         "--format",

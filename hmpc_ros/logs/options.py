@@ -50,8 +50,11 @@ class TableOptions(Section):
         return units
 
 
+ROTORS = tuple(range(4, 13))  # how many a multirotor may have
+
+
 class LogOptions(TableOptions):
-    """With the options that say where a quadrotor's state and commands are."""
+    """With the options that say where a multirotor's state and commands are."""
 
     position: Names = setting((), "The three columns of the position")
     quaternion: Names = setting((), "The four columns of the attitude, from body to world")
@@ -62,7 +65,7 @@ class LogOptions(TableOptions):
     body_rates: Names = setting((), "The three columns of the angular velocity")
     rates_frame: Frame | None = setting(None, "The frame of the angular velocity: body (the default) or world")
     axes: Literal["enu", "ned"] | None = setting(None, "enu: z up, forward-left-up. ned: z down, forward-right-down")
-    commands: Names = setting((), "The four columns of the rotors' commands")
+    commands: Names = setting((), "The columns of the rotors' commands, 4 to 12")
     command_kind: CommandKind | None = setting(None, "What the commands are: force, speed or normalised")
     command_range: Range | None = setting(None, "Normalised commands at no and at full throttle, such as 1000,2000")
     voltage: str | None = setting(None, "The column of the battery's voltage")

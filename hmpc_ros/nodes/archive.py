@@ -15,7 +15,7 @@ from hmpc_ros.nodes.drawing.surroundings import View
 class Archive:
     """A restarted node takes the next free names, and so overwrites nothing."""
 
-    def __init__(self, folder: Path, title: str) -> None:
+    def __init__(self, folder: Path, title: str, rotors: Array | None = None) -> None:
         self._folder, self._title = folder, title
         self._recorder = Recorder(unused_name(folder / "recording"))
         self._log_path = unused_name(folder / "states.log")
@@ -24,6 +24,8 @@ class Archive:
         try:
             self._log = FlightLogWriter(self._log_path)
             self._log.title(title)
+            if rotors is not None:
+                self._log.rotors(rotors)
         except (OSError, HmpcError) as error:
             self._give_up_log(error)
         self.write, self.flush = self._recorder.write, self._recorder.flush

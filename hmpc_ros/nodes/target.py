@@ -67,7 +67,9 @@ class TargetNode(FlightNode):
 
             truth = settings.mismatch if settings.plant == "sim" else settings.plant
             self._archive = Archive(
-                Path(settings.out).expanduser(), f"{system.name}, {truth}, residual {settings.residual}"
+                Path(settings.out).expanduser(),
+                f"{system.name}, {truth}, residual {settings.residual}",
+                system.airframe and system.airframe.drawn_hubs,
             )
             for topic, kind in (
                 ("target", PoseStamped),

@@ -1,4 +1,4 @@
-"""A quadrotor's rotor-level model, as one that takes a thrust and body rates."""
+"""A multirotor's rotor-level model, as one that takes a thrust and body rates."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,9 +8,7 @@ import numpy as np
 from hmpc_ros.errors import note
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
-from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
-from hmpc_ros.systems.registry import make_system
+from hmpc_ros.systems.registry import WITH_RATES, make_system, system_class
 
 _UNKNOWN = ("rate_response", "max_rates", "command_max")  # without the autopilot: the last is what a thrust of 1 gives
 _FORCES = ("drag", "linear_drag_", "thrust_tilt_", "force_")  # the terms that no rate loop changes
@@ -19,16 +17,17 @@ _UP = 2  # among the accelerations
 
 def is_carried_over(model: Model) -> bool:
     """Whether it knows nothing of an autopilot, although it can be flown behind one."""
-    return model.system.name == Quadrotor.name and model.with_rates is None
+    return model.system.name in WITH_RATES and model.with_rates is None
 
 
 def flown_as(kind: type[System], model: Model, nominal: Mapping[str, Any]) -> Model:
     """`model` itself, unless it is of the rotors and `kind` takes rates. `nominal` may give what it cannot know."""
-    if (model.system.name, kind.name) != (Quadrotor.name, QuadrotorBehindAutopilot.name):
+    if model.system.name not in WITH_RATES or kind.name not in WITH_RATES.values():
         return model
     if model.with_rates:
         return model.with_rates
     given = {name: value for name, value in nominal.items() if name in _UNKNOWN}
+    kind = system_class(WITH_RATES[model.system.name])
     system = make_system(kind, model.system.constants.model_dump() | given, "nominal.")
     learned = dict(zip(model.system.term_names, model.coefficients, strict=True))
     terms = {name: value for name, value in learned.items() if name.startswith(_FORCES)}

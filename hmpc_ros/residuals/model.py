@@ -17,6 +17,7 @@ from hmpc_ros.residuals.network import MAX_HIDDEN_LAYERS, MAX_WIDTH, Network, ne
 from hmpc_ros.residuals.uncertainty import Uncertainty, prior_uncertainty
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.registry import WITH_RATES
 
 ResidualKind = Literal["mlp", "sparse", "bias", "none"]
 MAX_DELAY = 0.25  # s, for the delay and for the lag
@@ -111,8 +112,10 @@ class Model:
             return defect
         if self.map is not None and (defect := self.map.defect(self.system)):
             return defect
-        if self.with_rates and (self.system.name, self.with_rates.system.name) != ("quadrotor", "quadrotor-rates"):
-            return "only a quadrotor has a model with rates, and that is one of quadrotor-rates"
+        if self.with_rates and not (
+            self.system.name in WITH_RATES and self.with_rates.system.name in WITH_RATES.values()
+        ):
+            return "only a quadrotor or a multirotor has a model with rates, and that is one behind an autopilot"
         if self.network is None:
             return None
         sizes = self.network.sizes

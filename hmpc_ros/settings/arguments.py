@@ -13,7 +13,7 @@ from hmpc_ros.settings.names import Layer, bare_constants, dotted, last_value, o
 from hmpc_ros.settings.parameter_files import config_layers
 from hmpc_ros.settings.resolution import resolved
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.registry import DEFAULT, flown_class
+from hmpc_ros.systems.registry import DEFAULT, WITH_RATES, flown_class
 
 
 def share_folder() -> Path:
@@ -68,8 +68,8 @@ def layered_settings(
 def _flown_class(layers: Sequence[Layer]) -> type[System]:
     name, is_bridged = str(last_value(layers, "system", DEFAULT)), last_value(layers, "plant") == "mavlink"
     output = str(last_value(layers, "output", "rates" if is_bridged else "")).strip()
-    if is_bridged and (output != "rates" or not name.startswith(DEFAULT)):
-        message = "plant:=mavlink sends a quadrotor's thrust and body rates. Leave out system and output."
+    if is_bridged and (output != "rates" or name.removesuffix("-rates") not in WITH_RATES):
+        message = "plant:=mavlink sends a multirotor's thrust and body rates. Leave out system and output."
         raise HmpcError(message, settings=["output", "system", "plant"])
     return flown_class(name, output)
 

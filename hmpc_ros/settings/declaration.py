@@ -64,7 +64,7 @@ class Settings(Section):
     task_parameters: dict[str, Any] = setting(
         {}, "Its parameters, such as task_parameters.point. They may change in flight."
     )
-    output: Literal["forces", "rates"] = setting("forces", "A quadrotor's command: rotor forces, or thrust and rates.")
+    output: Literal["forces", "rates"] = setting("forces", "A multirotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
     lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")
     use_sim_time: bool = setting(

@@ -79,6 +79,8 @@ def settings_page() -> str:
     for name in ("planar", "quadrotor"):
         page += section_table(f"Constants of `{name}`", system_class(name).Constants) + _own_defaults(name)
     inherited = set(_rows(system_class("quadrotor").Constants))
+    changed = [row for row in _rows(system_class("multirotor").Constants) if row not in inherited]
+    page += _table("Constants of `multirotor`, where they differ", changed)
     further = [row for row in _rows(system_class("quadrotor-rates").Constants) if row not in inherited]
     page += _table("Further constants with `output:=rates`", further) + _own_defaults("quadrotor-rates", "quadrotor")
     page += section_table("Constants of the pendulums", system_class(_PENDULUMS[0]).Constants)

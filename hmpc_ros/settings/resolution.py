@@ -97,8 +97,12 @@ def _check_together(settings: Settings, model: Model, system: System) -> None:
         raise HmpcError(message, settings=["sim.start_state"])
     _check_start(settings, system)
     _check_effects(settings, system)
-    if any(event.actuator > len(system.controls) for event in sim.events):
-        message = f"sim.events: {system.name} has {len(system.controls)} actuators. Count them from 1."
+    believed, actuators = (len(each.actuator_model.body.controls) for each in (model.system, system))
+    if believed != actuators:
+        message = f"actual lists {actuators} rotors, and the model has {believed}. List them under nominal."
+        raise HmpcError(message, settings=["actual"])
+    if any(event.actuator > actuators for event in sim.events):
+        message = f"sim.events: {system.name} has {actuators} actuators. Count them from 1."
         raise HmpcError(message, settings=["sim.events"])
     if settings.reference == "goal" and not settings.safety.fences_in(system.locate(system.rest_state(settings.goal))):
         message = "goal is outside the geofence. Move it, or safety.fence_min and safety.fence_max."

@@ -18,8 +18,7 @@ from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.schema import validated
 from hmpc_ros.settings.declaration import Kept, Settings
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.multirotor.autopilot import AutopilotConstants
-from hmpc_ros.systems.registry import argument_for, flown_class, make_system
+from hmpc_ros.systems.registry import WITH_RATES, argument_for, flown_class, make_system, system_class
 
 _SAME_VEHICLE = ("seed", "residual", "reference", "duration", "rviz")  # what our own copies of settings change
 _AUTOPILOT_DELAY, _AUTOPILOT_LAG = 0.01, 0.03  # s: a first guess at the link and the motors, which are never instant
@@ -42,12 +41,15 @@ def first_model(settings: Settings) -> Model:
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:
     """With the constants that an autopilot's parameters give. A model file, or the user's own constants, win."""
-    known = settings.nominal
+    known, section = settings.nominal, chosen_class(settings).Constants
     if settings.model:
         if not is_carried_over(stored := load_model(settings.model, chosen_class(settings))):
             return settings
-        known = stored.system.constants.model_dump() | known
-    read = tuning.constants(AutopilotConstants(**known))
+        known, section = (
+            stored.system.constants.model_dump() | known,
+            system_class(WITH_RATES[stored.system.name]).Constants,
+        )
+    read = tuning.constants(section(**known))
     # A user's rotors say what full thrust is. Those of a model file do not say how much of it the autopilot uses.
     if "force_constant" in settings.nominal and not settings.model:
         del read["command_max"]
@@ -103,7 +105,8 @@ def build_vehicle(settings: Settings, stored: Model | None = None) -> Vehicle:
 def _flyable(model: Model, settings: Settings, kind: type[System]) -> Model:
     """A stored model as one of `kind`, or the reason why it cannot be flown with these settings."""
     stand_in, name = kind.stand_in if model.system.is_identified else None, model.system.name
-    if name != kind.name and not stand_in:
+    takes_rates = {name, kind.name} <= set(WITH_RATES.values())  # the commands are the same for any number of rotors
+    if name != kind.name and not (stand_in or takes_rates):
         with about("system", "model"), in_file(settings.model):
             raise HmpcError(f"is a model of {name}, not of {kind.name}. Fly it with {argument_for(model.system)}.")
     changed = _changed_constant(model, settings) if settings.nominal and not stand_in else None

@@ -18,6 +18,8 @@ from hmpc_ros.systems.user_code import is_class_name, user_class
 BUILT_IN = {
     "quadrotor": "hmpc_ros.systems.multirotor.quadrotor:Quadrotor",
     "quadrotor-rates": "hmpc_ros.systems.multirotor.autopilot:QuadrotorBehindAutopilot",
+    "multirotor": "hmpc_ros.systems.multirotor.multirotor:Multirotor",
+    "multirotor-rates": "hmpc_ros.systems.multirotor.autopilot:MultirotorBehindAutopilot",
     "planar": "hmpc_ros.systems.multirotor.planar:PlanarQuadrotor",
     "pendulum1": "hmpc_ros.systems.pendulum.lagrangian:Pendulum1",
     "pendulum2": "hmpc_ros.systems.pendulum.lagrangian:Pendulum2",
@@ -26,24 +28,24 @@ BUILT_IN = {
     "identified-pendulum": "hmpc_ros.systems.pendulum.identified:IdentifiedPendulum",
 }
 DEFAULT = "quadrotor"
-_WITH_RATES = "quadrotor-rates"  # what output:=rates makes of it
-_IMPLIED = (_WITH_RATES, "identified", "identified-pendulum")  # by another setting, or by a model file
+WITH_RATES = {"quadrotor": "quadrotor-rates", "multirotor": "multirotor-rates"}  # what output:=rates makes of each
+_IMPLIED = (*WITH_RATES.values(), "identified", "identified-pendulum")  # by another setting, or by a model file
 CHOICES = ", ".join(name for name in BUILT_IN if name not in _IMPLIED) + ", or module:Class"
 
 
 def flown_class(name: str, output: str) -> type[System]:
     """The class that the settings `system` and `output` choose."""
-    if output == "rates" and name not in (DEFAULT, _WITH_RATES):
-        message = f"output:=rates is for system:=quadrotor, not {name}. Leave one of them out."
+    if output == "rates" and name.removesuffix("-rates") not in WITH_RATES:
+        message = f"output:=rates is for system:=quadrotor or multirotor, not {name}. Leave one of them out."
         raise HmpcError(message, settings=["system", "output"])
-    return system_class(_WITH_RATES if output == "rates" else name)
+    return system_class(WITH_RATES.get(name, name) if output == "rates" else name)
 
 
 def argument_for(system: System) -> str:
     """What to type, to fly a model of `system`."""
     if system.is_identified and (cart := f"pendulum{len(system.angles)}") in BUILT_IN:
         return f"system:={cart}"
-    return "output:=rates" if system.name == _WITH_RATES else f"system:={system.name}"
+    return "output:=rates" if system.name in WITH_RATES.values() else f"system:={system.name}"
 
 
 @about("system")

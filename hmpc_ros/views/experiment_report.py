@@ -113,4 +113,11 @@ def write_animation(path: Path, title: str, results: Sequence[CaseResult]) -> bo
 def _track(system: System, label: str, rows: Array) -> Track:
     times, setpoints, states = rows[:, 0], rows[:, 1:4], rows[:, 4:]
     orientations = np.array([system.world_pose(state)[3:] for state in states])
-    return Track(times, system.locate(states), orientations, setpoints, label)
+    return Track(
+        times,
+        system.locate(states),
+        orientations,
+        setpoints,
+        label,
+        rotors=system.airframe and system.airframe.drawn_hubs,
+    )

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.hubs import spacing
 from hmpc_ros.logs.flights.scenery import ScenicTrack
 from hmpc_ros.logs.flights.track import Track, caption_at
 from hmpc_ros.views.figures import COLOURS, FAINT, INK, OBSTACLE, plain, tidy
@@ -17,6 +18,8 @@ from hmpc_ros.views.footprints import footprints, obstacles_at
 
 MAX_POINTS = 3000  # in one line
 _ARM = 0.07  # of the picture: vehicles are drawn large enough to be seen, not to scale
+_PLUS = np.array([[1.0, 0, 0], [-1.0, 0, 0], [0, 1.0, 0], [0, -1.0, 0]])  # in arms, body frame
+_THRUST = np.array([[0, 0, 0], [0, 0, 1.1]])
 
 
 class Scene(Protocol):
@@ -40,6 +43,7 @@ class FlightScene:
         has_target = any(np.isfinite(distance).any() for distance in self._distances)
         centre, span = _extent(tracks)
         self._arm = _ARM * span.max()
+        self._frames = [self._frame(track.rotors) for track in tracks]
         self._axes = self._space(0.52 if has_target else 0.87, centre, span + 3 * self._arm)
         self._chart = self._distance_chart() if has_target else None
         self._lines = [self._lines_of(COLOURS[index % len(COLOURS)]) for index in range(len(tracks))]
@@ -53,15 +57,15 @@ class FlightScene:
             figure.legend(*entries, loc="upper left", bbox_to_anchor=(0.01, 0.925), ncol=4, frameon=False, fontsize=8)
 
     def draw(self, time: float) -> Sequence[Artist]:
-        for track, lines, distance in zip(self._tracks, self._lines, self._distances, strict=True):
+        for track, lines, distance, frame in zip(self._tracks, self._lines, self._distances, self._frames, strict=True):
             row = track.row_at(time)
             past = thinned(track.position[: row + 1, 0])
             self._place(lines["trail"], track.position[past])
             self._place(lines["path"], track.targets[past])
             self._place(lines["target"], track.targets[row : row + 1])
-            frame, thrust = self._vehicle(track.position[row], track.body_axes(row))
-            self._place(lines["frame"], frame)
-            self._place(lines["thrust"], thrust)
+            position, axes = track.position[row], track.body_axes(row)
+            self._place(lines["frame"], position + frame @ axes)
+            self._place(lines["thrust"], position + self._arm * _THRUST @ axes)
             if "distance" in lines:
                 lines["distance"].set_data(track.time[past], distance[past])
         first = self._tracks[0]
@@ -136,17 +140,15 @@ class FlightScene:
             (lines["distance"],) = self._chart.plot([], [], color=colour, linewidth=1.3)
         return lines
 
-    def _vehicle(self, position: Array, axes: Array) -> tuple[Array, Array]:
-        """The frame with its rotors, and the thrust's axis, as lines that NaN breaks."""
-        lift = np.full((1, 3), np.nan)
-        if self._flat:
-            hubs, turn = np.array([[1.0, 0, 0], [-1.0, 0, 0]]), np.array([0, np.pi])
-        else:
-            hubs, turn = np.array([[1.0, 0, 0], [-1.0, 0, 0], [0, 1.0, 0], [0, -1.0, 0]]), np.linspace(0, 2 * np.pi, 13)
-        rotor = np.column_stack([0.4 * np.cos(turn), 0.4 * np.sin(turn), np.full(len(turn), 0.2)])
-        parts = [np.vstack([np.zeros(3), hub, hub + np.array([0, 0, 0.2]), lift, hub + rotor, lift]) for hub in hubs]
-        frame, thrust = np.vstack(parts), np.array([[0, 0, 0], [0, 0, 1.1]])
-        return position + self._arm * frame @ axes, position + self._arm * thrust @ axes
+    def _frame(self, rotors: Array | None) -> Array:
+        """The frame with its rotors, in the body's axes, as a line that NaN breaks."""
+        hubs = _PLUS if rotors is None else rotors / np.linalg.norm(rotors[:, :2], axis=1).max()
+        hubs, turn = (_PLUS[:2], np.array([0, np.pi])) if self._flat else (hubs, np.linspace(0, 2 * np.pi, 13))
+        radius, lift = min(0.4 * spacing(hubs)[0], 0.4), np.full((1, 3), np.nan)
+        rotor = np.column_stack([radius * np.cos(turn), radius * np.sin(turn), np.zeros(len(turn))])
+        tops = hubs + np.outer(hubs[:, 2] == 0, [0, 0, 0.2])  # those of a coaxial pair are off the arm already
+        parts = [np.vstack([np.zeros(3), top * [1, 1, 0], top, lift, top + rotor, lift]) for top in tops]
+        return self._arm * np.vstack(parts)
 
     def _place(self, line: Any, points: Array) -> None:
         if self._flat:

@@ -18,6 +18,8 @@ AXES = ("thrust", "roll", "pitch", "yaw")
 _BAND = 8.0  # Hz. Delay and lag differ only in what they do to quick changes.
 EXPONENTS = (0.8, 2.6)  # of a thrust curve: from a little under a straight line to well over a square
 MIN_EXPLAINED = 0.25  # of the quick changes of an angular acceleration, for its response to count as known
+_UNUSED_MIX = 0.03  # of the liveliest mix of the commands. One that varies less shows only noise.
+_SAME_PLACE = 0.25  # of the arm. Rotors that seem nearer are a coaxial pair: twelve in a ring are twice as far apart.
 LIVELIER = "Record a livelier flight, with quick changes of direction and height, or check --commands and the clocks."
 
 
@@ -103,9 +105,27 @@ def fit_curve(segments: Sequence[FitSegment], first: ThrustCurve, mass: float, d
 
 def find_layout(response: Response, arm: float) -> dict[str, Any]:
     """The rotors' places and spins: of all the orders of a plus and of an X, the one that agrees best."""
+    if response.controls.shape[1] > 4:
+        return _free_layout(response, arm)
     hubs = [QuadrotorConstants.model_validate({"layout": layout, "arm": arm}).hubs()[:, :2] for layout in ("plus", "x")]
     layouts: list[dict[str, Any]] = [
         {"rotor_positions": places[list(order)].tolist(), "rotor_spins": [spin * (-1.0) ** place for place in order]}
         for places, order, spin in product(hubs, permutations(range(4)), (1, -1))
     ]
     return max(layouts, key=lambda one: response.gains(QuadrotorConstants.model_construct(**one).mixer()[1:])[1].sum())
+
+
+def _free_layout(response: Response, arm: float) -> dict[str, Any]:
+    """More rotors have too many orders to try, so each one's place is read from its effect on roll and pitch.
+
+    A mixer never uses the mixes that have no effect, and so the least-norm solution is the true one.
+    """
+    roll, pitch, yaw = np.linalg.lstsq(response.controls, response.effects[:, 1:], rcond=_UNUSED_MIX)[0].T
+    places = np.column_stack([-pitch, roll])
+    places -= places.mean(axis=0)
+    places /= places.std(axis=0) + 1e-30  # flight cannot tell a longer arm from a smaller inertia
+    places /= np.linalg.norm(places, axis=1).mean() + 1e-30
+    spins = np.where(yaw > yaw.mean(), 1.0, -1.0)
+    pairs = (np.linalg.norm(places[:, None] - places, axis=-1) < _SAME_PLACE) * 1.0
+    places = pairs @ places / pairs.sum(axis=1, keepdims=True)
+    return {"rotor_positions": (arm * places).round(4).tolist(), "rotor_spins": spins.tolist()}

@@ -45,7 +45,7 @@ def fit_vehicle(start: Start, flown: Sequence[FitSegment], notes: list[str]) -> 
     controls = [segment.acting(controls_of(segment), response.delay, response.lag) for segment in segments]
     if not curve:
         system = _with_hover(system, segments, controls)
-    system = _with_authority(system, response, start.source == "nothing", notes)
+    system = _with_authority(system, response, not start.has_layout, notes)
     system = calibrate(system, segments, controls, free_mass=not curve)
     system = _with_limits(system, start, curve, max(controls_of(segment).max() for segment in flown), notes)
     return start.calibrated(Model(system, delay=response.delay, lag=response.lag), curve)
@@ -99,7 +99,10 @@ def _with_authority(system: Rotorcraft, response: Response, unknown_layout: bool
             raise HmpcError("The two rotors turn the vehicle the wrong way. Swap them in --commands.")
         return with_constants(system, inertia=1 / gain)
     if unknown_layout:
-        system = with_constants(system, **find_layout(response, system.constants.arm))
+        try:
+            system = with_constants(system, **find_layout(response, system.constants.arm))
+        except HmpcError:
+            raise HmpcError("The flights do not show the rotors' places and spins. List them in a --config.") from None
     gains, correlations = response.gains(system.constants.mixer()[1:])
     # One that agrees with the data explains most of what a free mix of the rotors does.
     wrong = correlations < np.sqrt(response.explained[1:] / 2) * [1, 1, 0] - [0, 0, _MIN_CORRELATION]

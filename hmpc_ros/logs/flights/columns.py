@@ -1,15 +1,17 @@
-"""Which columns of a log hold a quadrotor's state and commands."""
+"""Which columns of a log hold a multirotor's state and commands."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.firmware.ardupilot import ArduPilot
 from hmpc_ros.logs.flights.firmware.base import Firmware
 from hmpc_ros.logs.flights.firmware.px4 import Px4
 from hmpc_ros.logs.headers import listing
-from hmpc_ros.logs.options import LogOptions, how_to_say, load_options, over
+from hmpc_ros.logs.options import ROTORS, LogOptions, how_to_say, load_options, over
 from hmpc_ros.logs.reader import Log, first_present
 
 _POSITIONS = ("{}", "p{}", "pos_{}", "position_{}", "position.{}", "{}_pos")
@@ -59,7 +61,7 @@ def _by_usual_names(log: Log) -> LogOptions:
         "euler": ("roll", "pitch", "yaw") if log.has("roll", "pitch", "yaw") else (),
         "velocity": first_present(log, _VELOCITIES, "xyz"),
         "body_rates": first_present(log, _RATES, "xyz") or first_present(log, ["{}"], "pqr"),
-        "commands": first_present(log, _COMMANDS, "0123", "1234"),
+        "commands": _numbered_commands(log),
     }
     if found["quaternion"] or not found["euler"]:
         found |= {"euler": (), "quaternion": found["quaternion"] or first_present(log, _QUATERNIONS, "0123", "1234")}
@@ -68,6 +70,18 @@ def _by_usual_names(log: Log) -> LogOptions:
     if said := "; ".join(f"{role.replace('_', ' ')} {','.join(names)}" for role, names in guessed.items() if names):
         log.note(f"Columns chosen by their names: {said}.")
     return load_options(**guessed)
+
+
+def _numbered_commands(log: Log) -> tuple[str, ...]:
+    """Four, and then as many as follow them and ever change: a log may have columns for outputs that are not in use."""
+    for first in (0, 1):
+        for pattern in _COMMANDS:
+            names = [pattern.format(first + rotor) for rotor in range(ROTORS[-1] + 1)]
+            if log.has(*names[: (count := ROTORS[0])]):
+                while count < len(names) and log.has(names[count]) and np.diff(log.column(names[count])).any():
+                    count += 1
+                return tuple(names[:count])
+    return ()
 
 
 def _recording(log: Log) -> LogOptions:
@@ -93,7 +107,8 @@ def required(log: Log, names: Sequence[str], option: str, example: str, counts: 
     """The headers of `names`, which must be as many as those of `example`."""
     wanted = counts or [example.count(",") + 1]
     if len(names) not in wanted:
-        found = f"has {len(names)} columns for {option}, not {wanted[0]}" if names else f"has no known {option} columns"
+        allowed = f"{wanted[0]} to {max(wanted)}" if max(wanted) > wanted[0] + 2 else wanted[0]
+        found = f"has {len(names)} columns for {option}, not {allowed}" if names else f"has no known {option} columns"
         raise HmpcError(
             f"{log.source}: {found}. Name them with {how_to_say(option, example)}. It has: {listing(log.names)}."
         )

@@ -1,4 +1,4 @@
-"""A quadrotor's flight from any log, in this package's conventions and SI units."""
+"""A multirotor's flight from any log, in this package's conventions and SI units."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous
 from hmpc_ros.logs.flights.columns import firmware_of, recognise, required
-from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware
+from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, Layout
 from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
 from hmpc_ros.logs.flights.sampling import Sampling, fill_attitude, fill_velocity, mended, rate_within
 from hmpc_ros.logs.formats.contents import ENGAGED, RESETS
-from hmpc_ros.logs.options import CommandKind, LogOptions, how_to_say
+from hmpc_ros.logs.options import ROTORS, CommandKind, LogOptions, how_to_say
 from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.resample import Signal, runs
 
@@ -52,6 +52,7 @@ class LoggedFlight:
     notes: Sequence[str]
     sends_rates: bool = False  # whether the commands are a thrust and body rates
     sampling: Sampling | None = None  # of an autopilot's log
+    layout: Layout | None = None  # of more than four rotors, where an autopilot's parameters give it
 
     @property
     def duration(self) -> float:
@@ -61,12 +62,12 @@ class LoggedFlight:
 def read_flight(
     path: str | Path,
     options: LogOptions = LogOptions(),  # noqa: B008  (it is frozen)
-    rotors: Sequence[int] = (4,),
+    rotors: Sequence[int] = ROTORS,
     accept_rates: bool = False,
 ) -> LoggedFlight:
     """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
     log, firmware = in_flight(read_log(path, options))
-    has_motors = options.commands or (firmware and firmware.rotor_count() == 4 and firmware.columns().commands)
+    has_motors = options.commands or (firmware and firmware.rotor_count() in rotors and firmware.columns().commands)
     if accept_rates and firmware and not has_motors:
         return flight_of_setpoints(firmware)
     return flight_of_commands(log, rotors, accept_rates)
@@ -85,8 +86,8 @@ def in_flight(log: Log) -> tuple[Log, Firmware | None]:
 def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
     """With the commands that the options name, or else those that are usual for the log."""
     (origin, columns), firmware = recognise(log), firmware_of(log)
-    if firmware and not log.options.commands and (count := firmware.rotor_count()) != 4:
-        raise HmpcError(f"{log.source}: has {count} rotors, and only four can be fitted. Use --output rates.")
+    if firmware and not log.options.commands and (count := firmware.rotor_count()) not in rotors:
+        raise HmpcError(f"{log.source}: has {count} rotors, which cannot be fitted one by one. Use --output rates.")
     if firmware and not columns.commands:
         raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
@@ -104,7 +105,8 @@ def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> L
     _check_range(log, segments, limits)
     if sampling:
         log.note(f"Each signal keeps its rate: {sampling.described('motors')}.")
-    return LoggedFlight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates, sampling)
+    layout = _layout(firmware) if firmware and not log.options.commands else None
+    return LoggedFlight(log.source, origin, period, segments, kind, limits, log.notes, sends_rates, sampling, layout)
 
 
 def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
@@ -121,7 +123,12 @@ def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
     for segment in segments:
         segment.commands[:, 0] = segment.commands[:, 0].clip(0, 1)
         segment.commands[:, 1:] = np.column_stack(frames.body(segment.commands[:, 1:].T))
-    return LoggedFlight(log.source, origin, period, segments, "normalised", (0.0, 1.0), log.notes, True, sampling)
+    flight = LoggedFlight(log.source, origin, period, segments, "normalised", (0.0, 1.0), log.notes, True, sampling)
+    return replace(flight, layout=_layout(firmware))
+
+
+def _layout(firmware: Firmware) -> Layout | None:
+    return firmware.layout() if firmware.rotor_count() in ROTORS[1:] else None
 
 
 def _state_columns(log: Log, columns: LogOptions) -> list[str]:

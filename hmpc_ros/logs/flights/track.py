@@ -1,13 +1,14 @@
 """What a view shows of a flight: where the vehicle was, and where it was meant to be."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 
+_MAX_ROTORS = 64
 Caption = tuple[float, str]  # a text, and the time from which it holds
 
 
@@ -22,6 +23,7 @@ class Track:
     label: str = ""
     titles: Sequence[Caption] = ()
     messages: Sequence[Caption] = ()
+    rotors: Array | None = field(default=None, kw_only=True)  # (rotors, 3), body frame, to any scale; by default a plus
 
     def __post_init__(self) -> None:
         count = len(self.time)
@@ -29,6 +31,8 @@ class Track:
             raise HmpcError(f"A track of {count} times needs positions ({count}, 3) and quaternions ({count}, 4).")
         if self.target is not None and np.shape(self.target) not in ((3,), (count, 3)):
             raise HmpcError(f"A track of {count} times needs a target of shape (3,) or ({count}, 3).")
+        if self.rotors is not None and not are_rotors(self.rotors):
+            raise HmpcError("A track's rotors must be rows of (x, y, z), finite, in two places or more.")
         if not np.isfinite(self.position).all(axis=1).any():
             raise HmpcError("A track needs at least one finite position.")
 
@@ -57,6 +61,11 @@ class Track:
         vector = np.array([x, y, z])
         turned = 2 * np.cross(vector, np.eye(3))
         return np.eye(3) + w * turned + np.cross(vector, turned)
+
+
+def are_rotors(hubs: Array) -> bool:
+    is_table = np.ndim(hubs) == 2 and np.shape(hubs)[1] == 3 and 0 < len(hubs) <= _MAX_ROTORS
+    return bool(is_table and (np.abs(hubs) < 1e9).all() and np.ptp(np.asarray(hubs)[:, :2], axis=0).max() > 1e-9)
 
 
 def planar_poses(states: Array) -> Array:

@@ -12,7 +12,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
 from hmpc_ros.logs.flights.scenery import OBSTACLE_SIZE, Gauges, Scenery, ScenicTrack
-from hmpc_ros.logs.flights.track import Caption, planar_poses
+from hmpc_ros.logs.flights.track import Caption, are_rotors, planar_poses
 from hmpc_ros.logs.headers import printable
 
 SIGNATURE = "# hmpc state log"
@@ -71,6 +71,9 @@ class FlightLogWriter(StateLogWriter):
         super().__init__(path)
         self._last = {"obstacles": (-math.inf, b""), "route": (-math.inf, b"")}
 
+    def rotors(self, hubs: Array) -> None:
+        self._file.write(f"rotors {' '.join(f'{value:.4g}' for value in hubs.ravel())}\n")
+
     def scenery(self, time: float, gauges: Gauges, obstacles: Array, route: Array) -> None:
         """After the state of that time."""
         self._file.write(f"gauges {' '.join(f'{value:.4g}' for value in gauges)}\n")
@@ -116,6 +119,7 @@ class StateLogReader:
         self._rows, self._target = array("d"), [math.nan] * 3
         self._captions: dict[str, list[Caption]] = {"title": [], "message": []}
         self._scenery = Scenery()
+        self._rotors: Array | None = None
         self._skipped, self._first_skipped = 0, 0
         self._now, self._shift, self._step = -math.inf, 0.0, 0.01
 
@@ -164,7 +168,7 @@ class StateLogReader:
         rows[-1, 8:] = self._target
         titles, messages = (tuple(self._captions[kind]) for kind in ("title", "message"))
         columns = rows[:, 0], rows[:, 1:4], rows[:, 4:8], rows[:, 8:]
-        return ScenicTrack(*columns, self.path.stem, titles, messages, self._scenery)
+        return ScenicTrack(*columns, self.path.stem, titles, messages, self._scenery, rotors=self._rotors)
 
     def _obey(self, line: str) -> None:
         if not line or line.startswith("#"):
@@ -179,6 +183,8 @@ class StateLogReader:
             self._target = values if count == 3 else [values[0], 0.0, values[1]]
         elif command == "state" and count - 1 in _STATE_SIZES:
             self._add(values[0], values[1:8] if count > 7 else planar_poses(np.array(values[1:])).tolist())
+        elif command == "rotors" and count % 3 == 0 and are_rotors(hubs := np.reshape(values[:count], (-1, 3))):
+            self._rotors = hubs
         elif not (self.finished or (len(values) == len(words) and self._add_scenery(command, values))):
             self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or self._lines
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.hubs import spacing
 from hmpc_ros.nodes.drawing import palette
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.systems.base import System
@@ -51,12 +52,12 @@ class RotorcraftBody(Body):
 
     def __init__(self, system: System, airframe: Airframe, pixel: float, is_to_scale: bool) -> None:
         super().__init__(system, pixel)
-        hubs = airframe.hubs
-        gaps = np.linalg.norm(hubs[:, None] - hubs, axis=-1)
-        disc = 0.75 * gaps[gaps > 0].min()  # m across
-        self.magnification = 1 if is_to_scale else max(round(_MIN_WIDTH * pixel / (gaps.max() + disc)), 1)
+        hubs = airframe.drawn_hubs
+        gap, span = spacing(hubs)
+        disc = 0.75 * gap  # m across
+        self.magnification = 1 if is_to_scale else max(round(_MIN_WIDTH * pixel / (span + disc)), 1)
         self._hubs: Array = self.magnification * hubs
-        self._disc, self._span = float(self.magnification * disc), float(self.magnification * gaps.max())
+        self._disc, self._span = float(self.magnification * disc), float(self.magnification * span)
         self._full_thrust = 0.9 * self._span  # m of line
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
@@ -84,7 +85,10 @@ class RotorcraftBody(Body):
         """Returns the hubs, in the world frame."""
         centre, attitude, span, disc = body[:3], body[3:7].tolist(), size * self._span, size * self._disc
         hubs = centre + rotated(body[3:7], self._hubs)
-        canvas.lines(namespaces[0], frame, 0.05 * span, np.stack([np.broadcast_to(centre, hubs.shape), hubs], axis=1))
+        ends = centre + rotated(body[3:7], self._hubs * [1, 1, 0])
+        arms = np.stack([np.broadcast_to(centre, hubs.shape), ends], axis=1)
+        shafts = np.stack([ends, hubs], axis=1)[self._hubs[:, 2] != 0]  # of coaxial pairs
+        canvas.lines(namespaces[0], frame, 0.05 * span, np.vstack([arms, shafts]))
         canvas.draw(namespaces[0], MarkerType.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
         for hub in hubs + rotated(body[3:7], 0.05 * span * _UP):
             canvas.draw(namespaces[1], MarkerType.CYLINDER, discs, (disc, disc, 0.04 * span), hub, attitude)

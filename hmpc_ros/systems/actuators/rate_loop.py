@@ -41,6 +41,7 @@ class RateLoop(Actuators):
         super().__init__(system)
         self._system, self.body = system, body
         self.feedback[_RATES, _RATES] = np.eye(3)
+        self._allocation = system.constants.allocation()
         self.full_thrust = float(system.constants.mixer()[0].sum() * system.constants.command_max)  # N
 
     @property
@@ -55,7 +56,7 @@ class RateLoop(Actuators):
     def _throttle_per_error(self) -> Array:
         """(rotors, 3) s/rad: what each rate's error adds to each rotor's throttle."""
         constants = self._system.constants
-        per_turning = np.linalg.inv(constants.mixer())[:, 1:] @ np.array(constants.inertia) / constants.command_max
+        per_turning = self._allocation[:, 1:] @ np.array(constants.inertia) / constants.command_max
         return per_turning / np.maximum(constants.rate_response, _FASTEST_PLANNED)
 
     def deliverable(self, error: Array) -> Array:
@@ -80,7 +81,7 @@ class RateLoop(Actuators):
         inertia, mixer = np.array(constants.inertia), constants.mixer()
         turning = (controls[:, _RATES] - states[:, _RATES]) / np.maximum(constants.rate_response, _FASTEST_PLANNED)
         turning *= np.minimum(1 + coefficients[self._authorities], 1)
-        rotors = np.column_stack([controls[:, 0] * self.full_thrust, turning @ inertia]) @ np.linalg.inv(mixer).T
+        rotors = np.column_stack([controls[:, 0] * self.full_thrust, turning @ inertia]) @ self._allocation.T
         lost = np.abs(rotors - rotors.clip(constants.command_min, constants.command_max)).max(axis=0)
         linear = np.full(3, lost @ mixer[0] / constants.mass)
         angular = np.abs(np.linalg.solve(inertia, mixer[1:])) @ lost
@@ -119,7 +120,7 @@ class RateLoop(Actuators):
         """A proportional-integral loop. It knows its vehicle's inertia, but no weak rotor."""
         constants, rotors, integral = self._system.constants, len(self.body.controls), np.zeros(3)
         ideal = constants.model_copy(update={"rotor_strength": (1.0,) * rotors, "centre_of_mass": (0.0, 0.0)})
-        per_rate_error = np.linalg.inv(ideal.mixer())[:, 1:] @ np.array(ideal.inertia) / ideal.rate_response
+        per_rate_error = ideal.allocation()[:, 1:] @ np.array(ideal.inertia) / ideal.rate_response
         low, high = constants.command_min, constants.command_max
 
         def mix(command: Array, state: Array, duration: float) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.hubs import stacked
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.rotations import rotated
 
@@ -26,6 +27,10 @@ class Airframe(ABC):
         """m from the centre of mass to a rotor, on average."""
         return float(np.linalg.norm(self.hubs, axis=1).mean())
 
+    @cached_property
+    def drawn_hubs(self) -> Array:
+        return stacked(self.hubs)
+
     @abstractmethod
     def to_rigid_body(self, state: Array) -> Array:
         """World position, quaternion (w, x, y, z), body velocity and body rates: (13,)."""
@@ -40,7 +45,7 @@ class Airframe(ABC):
 
     def outline(self, state: Array) -> Array:
         body = self.to_rigid_body(state)
-        hubs = rotated(body[3:7], self.hubs)
+        hubs = rotated(body[3:7], self.drawn_hubs)
         return body[:3] + np.stack([np.zeros_like(hubs), hubs], axis=1)
 
 

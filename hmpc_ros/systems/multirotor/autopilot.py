@@ -1,4 +1,4 @@
-"""A quadrotor as it looks from behind an autopilot, which takes a thrust and body rates."""
+"""A multirotor as it looks from behind an autopilot, which takes a thrust and body rates."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,13 +12,15 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.schema import setting
 from hmpc_ros.systems.actuators.rate_loop import RateLoop
 from hmpc_ros.systems.goals import Cost, Errors, Setpoint
+from hmpc_ros.systems.multirotor.constants import MultirotorConstants
+from hmpc_ros.systems.multirotor.multirotor import Multirotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor, QuadrotorConstants
 
 _SATURATION = 40.0  # root of the weight on overload: stiff beside turning, yet a sinking vehicle gets its headroom
 _YAW_COMMAND = 1.4  # root of its weight, which leaves about 2 rad/s for each rad of error in the heading
 
 
-class AutopilotConstants(QuadrotorConstants):
+class MultirotorAutopilotConstants(MultirotorConstants):
     rate_response: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = setting(
         (0.08, 0.08, 0.15), "Time constants of the autopilot's roll, pitch and yaw rate loops.", "s"
     )
@@ -27,22 +29,28 @@ class AutopilotConstants(QuadrotorConstants):
     )
 
 
-class QuadrotorBehindAutopilot(Quadrotor):
+class AutopilotConstants(QuadrotorConstants, MultirotorAutopilotConstants):
+    """A quadrotor's."""
+
+
+class MultirotorBehindAutopilot(Multirotor):
     """Controls: thrust from 0 to 1, linear in force, then body rates in rad/s.
 
     The rate loop is part of the model. So the planner and the learner deal only in what is really sent, and never
     in rotor forces that the autopilot would not apply.
     """
 
-    name = "quadrotor-rates"
-    controls = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
-    Constants = AutopilotConstants
+    name = "multirotor-rates"
+    controls: tuple[str, ...] = ("thrust", "roll_rate", "pitch_rate", "yaw_rate")
+    Constants: Any = MultirotorAutopilotConstants
+    of_rotors: ClassVar[type[Multirotor]] = Multirotor  # the same vehicle without its autopilot
     # The rate loop is fast, and RK4 needs intervals shorter than it is.
-    defaults: ClassVar[Mapping[str, Any]] = {**Quadrotor.defaults, "planner.horizon": 28, "planner.interval": 0.04}
+    defaults: ClassVar[Mapping[str, Any]] = {**Multirotor.defaults, "planner.horizon": 28, "planner.interval": 0.04}
 
     @cached_property
     def actuator_model(self) -> RateLoop:
-        return RateLoop(self, Quadrotor(**self.constants.model_dump(include=set(QuadrotorConstants.model_fields))))
+        kind = self.of_rotors
+        return RateLoop(self, kind(**self.constants.model_dump(include=set(kind.Constants.model_fields))))
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:
         rates = self.constants.max_rates
@@ -66,3 +74,9 @@ class QuadrotorBehindAutopilot(Quadrotor):
 
     def acceleration_scale(self) -> Array:
         return np.array([1.0, 1.0, 1.0, 5.0, 5.0, 2.0])
+
+
+class QuadrotorBehindAutopilot(MultirotorBehindAutopilot, Quadrotor):
+    name = "quadrotor-rates"
+    Constants = AutopilotConstants
+    of_rotors = Quadrotor

@@ -9,14 +9,14 @@ from hmpc_ros.systems.rotations import TURNS, rotation_matrix
 from hmpc_ros.systems.terms import Term, along
 
 if TYPE_CHECKING:
+    from hmpc_ros.systems.multirotor.multirotor import Multirotor
     from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
-    from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 # Within a patch of the map: a jet pushes and damps, and the ground strengthens the rotors.
 _LOCAL_FORCE, _LOCAL_DRAG, _LOCAL_THRUST = 1.5, 0.3, 0.1  # m/s², 1/s, and a share
 
 
-def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[Term]:
+def multirotor_terms(system: "Multirotor", state: ca.SX, control: ca.SX) -> list[Term]:
     to_world = rotation_matrix(state[3:7])
     velocity, rates = ca.vertsplit(state[system.velocity_part], 3)
     driven, passive, scale = system.control_effect(control), system.passive_turning(rates), system.acceleration_scale()
@@ -27,7 +27,7 @@ def quadrotor_terms(system: "Quadrotor", state: ca.SX, control: ca.SX) -> list[T
         # One gain on everything stands for a mass that is wrong many times over, with its inertia.
         Term("control_gain", along(2, 6, thrust) if has_rate_loop else driven, 1.0, 0.002),
         *(
-            Term(name, system.control_effect(along(rotor, 4, control[rotor])), 0.1, 0.002)
+            Term(name, system.control_effect(along(rotor, control.numel(), control[rotor])), 0.1, 0.002)
             for rotor, name in enumerate(() if has_rate_loop else system.controls)
         ),
         Term("thrust", along(2, 6, thrust), 0.3, 0.003, local_spread=_LOCAL_THRUST),

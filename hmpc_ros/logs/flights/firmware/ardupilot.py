@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, centred, in_force
+from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, Layout, centred, in_force
 from hmpc_ros.logs.options import LogOptions, load_options
 from hmpc_ros.logs.reader import Log, first_present
 from hmpc_ros.logs.resample import Signal
@@ -24,6 +24,9 @@ _LOOP_PERIOD = 0.0025  # s
 _ENOUGH_GUIDED = 10.0  # s of rates that were sent from outside, with which the rest of a flight is not needed
 _LONGEST_HOLD = 0.1  # s, for which one of those counts
 _ANGLE_GAIN, _LEAST_COSINE = 4.5, 0.1  # 1/s, the default of ATC_ANG_RLL_P; and the limit of the angle boost
+# By FRAME_CLASS: how many arms, and how many rotors on each.
+_FRAMES = {2: (6, 1), 3: (8, 1), 4: (4, 2), 5: (3, 2), 12: (6, 2), 14: (10, 1)}
+_PLUS = 0  # of FRAME_TYPE
 
 
 class ArduPilot(Firmware):
@@ -64,6 +67,18 @@ class ArduPilot(Firmware):
             axes="ned",
             velocity_frame="world",
         )
+
+    def rotor_count(self) -> int:
+        return math.prod(_FRAMES.get(self.parameters.get("FRAME_CLASS", 0), (4, 1)))
+
+    def layout(self) -> Layout | None:
+        """With evenly spaced arms. No order of the motors matters behind the rate loop."""
+        if (frame := _FRAMES.get(self.parameters.get("FRAME_CLASS", 0))) is None:
+            return None
+        arms, stacked = frame
+        angles = math.tau * (np.arange(arms) + (self.parameters.get("FRAME_TYPE") != _PLUS) / 2) / arms
+        places = np.column_stack([np.cos(angles), np.sin(angles)]).repeat(stacked, axis=0)
+        return Layout(places, (-1.0) ** np.arange(len(places)))
 
     def setpoints(self) -> list[Signal]:
         return self._guided() or self._of_rate_loop()

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from hmpc_ros.logs.resample import Signal
 
 _FAST = 45.0  # Hz. A gyro that is logged so often shows a rate loop well, and no faster one is looked for.
 MAX_RATE = 70.0  # rad/s, the widest range of a gyro. More is damage.
+
+
+class Layout(NamedTuple):
+    places: Array  # (rotors, 2): forward and left, to no certain scale
+    spins: Array  # (rotors,): the sign of each one's torque about the body's z, which points up
 
 
 class Firmware(ABC):
@@ -55,6 +60,10 @@ class Firmware(ABC):
     def rotor_count(self) -> int:
         """How many carry it. Four, unless the log shows otherwise."""
         return 4
+
+    def layout(self) -> Layout | None:
+        """Of those rotors, if the parameters say. It is in the order of their commands, where those are read."""
+        return None
 
     def tuned_to(self) -> dict[str, float]:
         return {name: value for name, value in self.parameters.items() if re.match(self.tuning, name)}

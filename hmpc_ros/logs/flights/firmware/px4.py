@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.logs.flights.firmware.base import Firmware, centred, in_force
+from hmpc_ros.logs.flights.firmware.base import Firmware, Layout, centred, in_force
 from hmpc_ros.logs.options import LogOptions, load_options
 from hmpc_ros.logs.reader import first_present
 from hmpc_ros.logs.resample import Signal
 
-_MOTORS = (101, 102, 103, 104)  # the output functions "Motor 1" to "Motor 4"
+_FIRST_MOTOR = 101  # the output function "Motor 1"
 _HIGH_RATE = 1 << 4  # of SDLOG_PROFILE
 _THINNED = 0.018  # s. Without that bit, the logger keeps a command every 20 ms at most.
 _LOOP_PERIOD = 0.004  # s between the commands of PX4's own controllers, roughly
@@ -49,17 +49,18 @@ class Px4(Firmware):
         return load_options("px4", **values | ({} if log.options.commands else self._rotor_commands()))
 
     def _rotor_commands(self) -> dict[str, Any]:
-        log, parameters = self.log, self.parameters
-        if motors := first_present(log, ["actuator_motors.control[{}]"], "0123"):
-            fifth = "actuator_motors.control[4]"
-            if log.has(fifth) and (log.column(fifth) > 0).any() and self.rotor_count() == len(motors):
-                log.note("The vehicle drives more than four motors, and only the first four are read.")
+        log, parameters, count = self.log, self.parameters, self.rotor_count()
+        if motors := first_present(log, ["actuator_motors.control[{}]"], [*map(str, range(count))]):
+            further = f"actuator_motors.control[{count}]"
+            if log.has(further) and (log.column(further) > 0).any():
+                log.note(f"The vehicle drives more than {count} motors, and only the first {count} are read.")
             return {"commands": motors, "command_kind": "normalised", "command_range": (0, 1)}
         functions = {parameters.get(f"PWM_MAIN_FUNC{pin}"): pin for pin in range(1, 17)}
-        pins = [functions[motor] for motor in _MOTORS if motor in functions]
-        if len(pins) != 4:
+        pins = [functions[motor] for motor in range(_FIRST_MOTOR, _FIRST_MOTOR + count) if motor in functions]
+        if len(pins) != count:
             lift_motors = str(parameters.get("VT_MOT_ID", 0))  # a VTOL's, one digit each
-            pins = [int(digit) for digit in lift_motors] if re.fullmatch(r"[1-9]{4}", lift_motors) else [1, 2, 3, 4]
+            are_named = len(lift_motors) == count and re.fullmatch(r"[1-9]+", lift_motors)
+            pins = [*map(int, lift_motors)] if are_named else [*range(1, count + 1)]
         banks = ([f"{topic}.output[{pin - 1}]" for pin in pins] for topic in ("actuator_outputs", "actuator_outputs_1"))
         logged = (names for names in banks if log.has(*names))
         outputs = max(logged, key=lambda names: all(np.diff(log.column(name)).any() for name in names), default=None)
@@ -85,6 +86,12 @@ class Px4(Firmware):
         running = np.array([log.column(name) > 0 for name in motors])[:, slice(None) if flying is None else flying]
         times = running.sum(axis=1)
         return int(np.count_nonzero(times > times.max() / 2)) or 4
+
+    def layout(self) -> Layout | None:
+        """The allocator's geometry is forward-right-down, and a positive KM is a rotor that turns anticlockwise."""
+        names = [f"CA_ROTOR{rotor}_{name}" for rotor in range(self.rotor_count()) for name in ("PX", "PY", "KM")]
+        table = np.reshape([self.parameters.get(name, np.nan) for name in names], (-1, 3)).astype(float)
+        return Layout(table[:, :2] * [1, -1], -np.sign(table[:, 2])) if np.isfinite(table).all() else None
 
     def rotor_command(self, signal: Signal) -> Signal:
         keeps_all = int(self.parameters.get("SDLOG_PROFILE", _HIGH_RATE)) & _HIGH_RATE
