@@ -69,7 +69,7 @@ class TargetNode(FlightNode):
             self._archive = Archive(
                 Path(settings.out).expanduser(),
                 f"{system.name}, {truth}, residual {settings.residual}",
-                system.airframe and system.airframe.drawn_hubs,
+                system.airframe.drawn_hubs if system.airframe else None,
             )
             for topic, kind in (
                 ("target", PoseStamped),

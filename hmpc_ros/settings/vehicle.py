@@ -41,7 +41,8 @@ def first_model(settings: Settings) -> Model:
 
 def tuned(settings: Settings, tuning: Tuning) -> Settings:
     """With the constants that an autopilot's parameters give. A model file, or the user's own constants, win."""
-    known, section = settings.nominal, chosen_class(settings).Constants
+    known = settings.nominal
+    section: Any = chosen_class(settings).Constants
     if settings.model:
         if not is_carried_over(stored := load_model(settings.model, chosen_class(settings))):
             return settings

@@ -119,5 +119,5 @@ def _track(system: System, label: str, rows: Array) -> Track:
         orientations,
         setpoints,
         label,
-        rotors=system.airframe and system.airframe.drawn_hubs,
+        rotors=system.airframe.drawn_hubs if system.airframe else None,
     )

@@ -189,8 +189,9 @@ def test_four_motors_of_six_are_not_taken_for_a_quadrotor(tmp_path):
     topics = px4_topics(TIME, FLIGHT.states, FLIGHT.commands[:, [0, 1, 2, 3, 0, 1]], SETPOINTS)
     path = write_px4(tmp_path / "log.ulg", TIME, topics)
     with pytest.raises(HmpcError, match="has 6 rotors"):
-        read_flight(path, rotors=(4,))
-    assert read_flight(path).segments[0].commands.shape[1] == 6
+        read_flight(path)
+    assert_true(read(path))
+    assert read_flight(path, rotors=(4, 6)).segments[0].commands.shape[1] == 6
 
 
 def test_dshot_on_the_second_bank_of_an_older_px4_has_its_own_range(tmp_path):

@@ -62,10 +62,10 @@ class LoggedFlight:
 def read_flight(
     path: str | Path,
     options: LogOptions = LogOptions(),  # noqa: B008  (it is frozen)
-    rotors: Sequence[int] = ROTORS,
+    rotors: Sequence[int] = (4,),
     accept_rates: bool = False,
 ) -> LoggedFlight:
-    """The airborne parts of a log. Add 2 to `rotors` to accept the planar quadrotor, which flies in the x-z plane."""
+    """The airborne parts of a log. `rotors` lists the counts to accept; 2 is the planar quadrotor, in the x-z plane."""
     log, firmware = in_flight(read_log(path, options))
     has_motors = options.commands or (firmware and firmware.rotor_count() in rotors and firmware.columns().commands)
     if accept_rates and firmware and not has_motors:
@@ -87,7 +87,7 @@ def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> L
     """With the commands that the options name, or else those that are usual for the log."""
     (origin, columns), firmware = recognise(log), firmware_of(log)
     if firmware and not log.options.commands and (count := firmware.rotor_count()) not in rotors:
-        raise HmpcError(f"{log.source}: has {count} rotors, which cannot be fitted one by one. Use --output rates.")
+        raise HmpcError(f"{log.source}: has {count} rotors, whose commands are not read. Use --output rates.")
     if firmware and not columns.commands:
         raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
