@@ -8,6 +8,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model, ResidualKind
+from hmpc_ros.sensing.frames import FrameShift
 
 
 class Learner(ABC):
@@ -39,6 +40,8 @@ class Learner(ABC):
         freedom = self._stream.freedom
         freedom.response.delay = self._stream.timing.delay
         is_complete = self._stream.add(time, state, command)
+        if shift := self._stream.screen.take_shift():
+            self._change_frame(shift)
         was_paused, self.paused = self.paused, self._stream.screen.miswiring or freedom.reason
         if self.paused and not was_paused:
             self._go_back(freedom.since if freedom.reason else -math.inf)
@@ -63,6 +66,9 @@ class Learner(ABC):
     @abstractmethod
     def _go_back(self, time: float) -> None:
         """Forget the samples since `time`, which were not of a free vehicle under our commands."""
+
+    def _change_frame(self, shift: FrameShift) -> None:  # noqa: B027
+        """The estimator has reset its frame."""
 
     def _timed(self, model: Model) -> Model:
         return replace(model, delay=self._stream.timing.delay, lag=self._stream.timing.lag)

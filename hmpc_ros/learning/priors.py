@@ -8,7 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.samples import Samples
-from hmpc_ros.residuals.force_map import term_columns
+from hmpc_ros.residuals.force_map import WIDTH, ForceMap, term_columns
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network, network_features
 from hmpc_ros.systems.base import System
@@ -52,6 +52,18 @@ def blank_network(system: System, inputs: tuple[str, ...], hidden: tuple[int, ..
     return Network.of_layers(inputs, [*layers, (np.zeros((outputs, hidden[-1])), np.zeros(outputs))])
 
 
+def local_spreads(system: System, patches: ForceMap) -> Array:
+    """(patches, terms): the standard deviation of each coefficient, before any data."""
+    return _local_spreads(system)[np.isinf(patches.shapes[:, WIDTH]).astype(int)][
+        :, term_columns(system, patches.terms)
+    ]
+
+
+@lru_cache(maxsize=16)
+def _local_spreads(system: System) -> Array:
+    return np.transpose([term.local_spread or (term.spread,) * 2 for term in system.terms(*system.symbols())])
+
+
 class LinearPart:
     """The weights that a model's prediction is linear in: the terms', the map's, then the network's last layer."""
 
@@ -70,8 +82,7 @@ class LinearPart:
         self._network = model.network if with_network else None
         self._map = model.map if self._network else None
         if self._map:
-            spreads = [terms[column].local_spread for column in term_columns(system, self._map.terms)]
-            self.prior_stds = np.append(self.prior_stds, np.tile(spreads, len(self._map)))
+            self.prior_stds = np.append(self.prior_stds, local_spreads(system, self._map))
             self.drifts = np.append(self.drifts, _MAP_DRIFT * self.prior_stds[self.terms :])
             self.start = np.append(self.start, self._map.coefficients)
         self.of_map, self.of_network = slice(self.terms, len(self.start)), slice(len(self.start), None)
@@ -94,11 +105,16 @@ class LinearPart:
         return design, samples.targets - self._network.layers[-1][1]
 
     def model_with(self, weights: Array) -> Model:
-        network, patches = self.model.network, self.model.map
-        if self._map:
-            patches = replace(self._map, coefficients=weights[self.of_map].reshape(len(self._map), -1).copy())
+        network = self.model.network
         if self._network:
             parameters, outputs = self._network.parameters.copy(), self._network.sizes[-1]
             parameters[self.of_network.start - len(weights) - outputs : -outputs] = weights[self.of_network]
             network = replace(self._network, parameters=parameters)
-        return replace(self.model, coefficients=weights[: self.terms].copy(), network=network, map=patches)
+        return replace(
+            self.model, coefficients=weights[: self.terms].copy(), network=network, map=self.map_with(weights)
+        )
+
+    def map_with(self, weights: Array) -> ForceMap | None:
+        if not self._map:
+            return self.model.map
+        return replace(self._map, coefficients=weights[self.of_map].reshape(len(self._map), -1).copy())

@@ -1,6 +1,7 @@
 """A multirotor's rotor-level model, as one that takes a thrust and body rates."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from hmpc_ros.systems.registry import WITH_RATES, make_system, system_class
 
 _UNKNOWN = ("rate_response", "max_rates", "command_max")  # without the autopilot: the last is what a thrust of 1 gives
 _FORCES = ("drag", "linear_drag_", "thrust_tilt_", "force_")  # the terms that no rate loop changes
+_NOT_CARRIED: dict[str, Any] = {"network": None, "validation": {}, "uncertainty": None}
 _UP = 2  # among the accelerations
 
 
@@ -43,4 +45,4 @@ def flown_as(kind: type[System], model: Model, nominal: Mapping[str, Any]) -> Mo
     )
     coefficients = np.array([terms.get(name, 0.0) for name in system.term_names])
     calibration = model.calibration and model.calibration.model_copy(update={"thrust_curve": None})
-    return Model(system, model.residual, coefficients, delay=model.delay, lag=model.lag, calibration=calibration)
+    return replace(model, system=system, coefficients=coefficients, calibration=calibration, **_NOT_CARRIED)

@@ -15,7 +15,7 @@ from hmpc_ros.systems.numeric import Numeric
 # A patch is a Gaussian around an axis. In the world frame: its centre, its axis as a unit vector, and its standard
 # deviations along and across that axis, in m. A ball's two are equal, a column is long, and a layer is infinitely wide.
 CENTRE, AXIS, LENGTH, WIDTH, SHAPE_SIZE = slice(0, 3), slice(3, 6), 6, 7, 8
-MAX_PATCHES = 256
+MAX_PATCHES = 64
 NARROWEST, FURTHEST = 0.01, 1e8  # m
 _FAINT = 40.0  # squared deviations from a centre, at which a patch is cut off. Further tails would be slow subnormals.
 

@@ -44,6 +44,8 @@ def describe(model: Model, timing: bool = True) -> str:
     ]
     times = {"delay": model.delay, "lag": model.lag} if timing else {}
     phrases += [f"{name} {1e3 * time:.0f} ms" for name, time in times.items() if time >= _LEAST_TIME]
+    if model.map:
+        phrases.append(f"a map of {len(model.map)} patch{'es' * (len(model.map) > 1)}")
     if model.network is not None:
         phrases.append("a network for the rest" if phrases else "only a network")
     return "; ".join(phrases) or "no difference from the nominal model"

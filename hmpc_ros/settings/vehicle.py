@@ -100,6 +100,7 @@ def build_vehicle(settings: Settings, stored: Model | None = None) -> Vehicle:
         if settings.plant == "mavlink":
             model = replace(model, delay=_AUTOPILOT_DELAY, lag=_AUTOPILOT_LAG)
     model = replace(model, delay=model.delay if delay == "auto" else delay, lag=model.lag if lag == "auto" else lag)
+    model = model if settings.learner.map else replace(model, map=None)
     return Vehicle(model, _true_system(settings, model))
 
 

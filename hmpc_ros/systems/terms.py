@@ -20,7 +20,7 @@ class Term:
     spread: float  # standard deviation of the coefficient before any data
     drift: float = 0.0  # how fast the coefficient may wander, per √s
     is_bias: bool = False  # a constant force or torque: all that a disturbance observer estimates
-    local_spread: float = 0.0  # as `spread`, of what a patch of the map adds to it. 0 keeps it out of the map.
+    local_spread: tuple[float, float] | None = None  # of what the map adds to it: in a jet, and in a layer of height
 
 
 def along(axis: int, size: int, value: ca.SX | float) -> ca.SX:

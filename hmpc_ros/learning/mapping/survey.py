@@ -9,8 +9,10 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.mapping.columns import with_columns
 from hmpc_ros.learning.mapping.search import Trail, find_patch
+from hmpc_ros.learning.priors import local_spreads
 from hmpc_ros.learning.stream import Stretch
-from hmpc_ros.residuals.force_map import ForceMap, term_columns
+from hmpc_ros.residuals.force_map import AXIS, CENTRE, ForceMap, term_columns
+from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 MOST_PATCHES = 24  # that are learned; the filter's time grows with the square of their number
@@ -36,7 +38,6 @@ class Survey:
         self._terms = tuple(term.name for term in local)
         self._is_force = np.array([term.is_bias for term in local], dtype=bool)
         self._forces = np.array(term_columns(system, self._terms), int)[self._is_force]
-        self._spreads = np.array([term.local_spread for term in local])
         self.stretches: deque[Stretch] = deque(maxlen=_CAPACITY)
         self.count = self._searched = 0  # of the samples so far; and of those that a search has covered
         self._rows = np.zeros((_CAPACITY, 5 + len(self._forces)))  # a ring of place, trust, following and surprise
@@ -88,11 +89,25 @@ class Survey:
             patches, trail = patches.with_patch(finding.shape, coefficients), trail.without(finding)
         if patches is known:
             return None
-        to_pushes = np.zeros((len(self._terms), 3))
-        to_pushes[self._is_force] = np.eye(3)[self._system.free_axes]
-        patches = with_columns(patches, to_pushes, trail.places)
-        strengths = np.linalg.norm(patches.coefficients / self._spreads, axis=1)
+        patches = with_columns(patches, self._to_pushes(), trail.places)
+        strengths = np.linalg.norm(patches.coefficients / local_spreads(self._system, patches), axis=1)
         return patches[np.sort(np.argsort(-strengths)[: max(MOST_PATCHES, len(known))])]
+
+    def change_frame(self, shift: FrameShift, patches: ForceMap | None) -> ForceMap | None:
+        """Drops the samples, whose places no longer hold. Returns `patches` in the new frame."""
+        self.stretches.clear()
+        if not patches:
+            return None
+        patches, to_pushes = self._with_all_terms(patches), self._to_pushes()
+        shapes, pushes = patches.shapes.copy(), patches.coefficients @ to_pushes
+        shapes[:, CENTRE], shapes[:, AXIS] = shift.moved(shapes[:, CENTRE]), shift.turned(shapes[:, AXIS])
+        return ForceMap(self._terms, shapes, patches.coefficients + (shift.turned(pushes) - pushes) @ to_pushes.T)
+
+    def _to_pushes(self) -> Array:
+        """From a patch's coefficients to an acceleration in the world frame."""
+        matrix = np.zeros((len(self._terms), 3))
+        matrix[self._is_force] = np.eye(3)[self._system.free_axes]
+        return matrix
 
     def _with_all_terms(self, patches: ForceMap | None) -> ForceMap:
         if patches is None:

@@ -11,6 +11,7 @@ from hmpc_ros.learning.online.gustiness import Gustiness
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import given_the_rest, significant_terms, without_others
+from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model
 
 BIAS_RCOND = 1e-3  # a mix of the biases that has less than this share of the largest effect is left alone
@@ -82,6 +83,10 @@ class KalmanFilter:
 
     def model(self) -> Model:
         return self.part.model_with(self.weights)
+
+    @property
+    def map(self) -> ForceMap | None:
+        return self.part.map_with(self.weights)
 
     def term_covariance(self) -> Array:
         return given_the_rest(self.covariance, self.part.terms)

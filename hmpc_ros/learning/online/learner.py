@@ -19,6 +19,7 @@ from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import Uncertainty
+from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one
@@ -84,6 +85,13 @@ class OnlineLearner(Learner):
         self.rollbacks, self._mean_squares.weight = self.rollbacks + 1, 0.0  # the reported errors begin again too
         if checkpoint.model is not self._model:
             self._admit(checkpoint.model, _METHOD, *self.errors)
+
+    def _change_frame(self, shift: FrameShift) -> None:
+        if isinstance(self._estimator, TwoSpeedNetwork):
+            self._estimator.change_frame(shift)
+            if self._model.map:
+                self._admit(replace(self._model, map=self._estimator.model().map), _METHOD, *self.errors)
+                self._checkpoints = Checkpoints(self._checkpoint(-math.inf))
 
     def _relearn(self) -> None:
         if self._flown < min(_RELEARN_WITHIN, self._stream.age + _HOLD):

@@ -16,6 +16,7 @@ from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.stream import Stretch
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.sensing.frames import FrameShift
 
 if TYPE_CHECKING:
     from hmpc_ros.learning.training import Training
@@ -24,7 +25,7 @@ _FRESH = 120  # samples of lively flight that make another round of training wor
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
 _BETTER = 0.95  # new layers must leave at most this share of the squared error
-_REPLAYED = 16  # samples at each update
+_REPLAYED, _REPLAYED_IF_BUSY = 16, 4  # samples at each update
 _BUFFER_NOISE = 0.5  # in units of the acceleration scale: how far a buffered sample is trusted
 
 
@@ -55,8 +56,7 @@ class TwoSpeedNetwork:
         self._added += 1
         if self._survey:
             self._survey.add(Stretch(sample, duration, noise), self._filter.surprise)
-            if self.may_train:
-                self._map(self._survey)
+            self._map(self._survey)
         if self._remapped:
             return
         if self._challenger:
@@ -83,16 +83,26 @@ class TwoSpeedNetwork:
         if self._survey:
             self._survey.forget_from(self._added)
 
+    def change_frame(self, shift: FrameShift) -> None:
+        """The map stays where the air is."""
+        self._remapped = None
+        if self._survey and (patches := self._survey.change_frame(shift, self._filter.map)):
+            moved = KalmanFilter(replace(self.model(), map=patches), self._settings.drift)
+            if moved.covariance.shape == self._filter.covariance.shape:  # a stored map may have had fewer terms
+                moved.covariance = self._filter.covariance
+            self._filter, self._training, self._challenger = moved, None, None
+            self._buffer.forget_from(0)
+
     def _map(self, survey: Survey) -> None:
         """The terms and the network have explained what they could of a new patch. So all learn the past again."""
         if self._remapped is None:
-            if not (patches := survey.better_map(self._filter.part.model.map and self.model().map)):
+            if not (patches := survey.better_map(self._filter.map)):
                 return
             start = replace(self.model(), network=self._first_network, map=patches)
             self._remapped, self._replayed = KalmanFilter(start, self._settings.drift), survey.oldest
             self._training = self._challenger = None
         self._replayed = max(self._replayed, survey.oldest)
-        for stretch in survey.since(self._replayed, _REPLAYED):
+        for stretch in survey.since(self._replayed, _REPLAYED if self.may_train else _REPLAYED_IF_BUSY):
             self._remapped.update(*stretch)
             survey.revise(self._replayed, self._remapped.surprise)
             self._replayed += 1

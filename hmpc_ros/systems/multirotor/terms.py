@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from hmpc_ros.systems.multirotor.multirotor import Multirotor
     from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
-# Within a patch of the map: a jet pushes and damps, and the ground strengthens the rotors.
-_LOCAL_FORCE, _LOCAL_DRAG, _LOCAL_THRUST = 1.5, 0.3, 0.1  # m/s², 1/s, and a share
+# In the map, a jet pushes and damps, and the ground strengthens the rotors.
+_LOCAL_FORCE, _LOCAL_DRAG, _LOCAL_THRUST = (1.5, 0.5), (0.3, 0.05), (0.005, 0.1)  # m/s², 1/s, and a share
 
 
 def multirotor_terms(system: "Multirotor", state: ca.SX, control: ca.SX) -> list[Term]:
