@@ -8,18 +8,19 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.mapping.columns import with_columns
-from hmpc_ros.learning.mapping.search import Trail, find_patch
+from hmpc_ros.learning.mapping.search import Finding, Trail, find_patch
 from hmpc_ros.learning.priors import local_spreads
 from hmpc_ros.learning.stream import Stretch
-from hmpc_ros.residuals.force_map import AXIS, CENTRE, ForceMap, term_columns
+from hmpc_ros.residuals.force_map import AXIS, CENTRE, LENGTH, WIDTH, ForceMap, presence, term_columns
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
 MOST_PATCHES = 24  # that are learned; the filter's time grows with the square of their number
-_CAPACITY = 1500  # samples
+_FEWEST, _CAPACITY = 200, 1500  # samples. With fewer, a term that has not settled passes for a patch.
 _SPACING, _LONGEST = 40, 150  # samples between searches; and that one search covers at most
 # m/s². What the network has yet to learn of a lap also comes again at each visit, but is weaker than the first.
 _FIRST_PUSH, _LATER_PUSH = 0.35, 0.2
+_TAIL = 2.5  # times a layer's thickness
 _AT_ONCE = 4  # patches from one search
 
 
@@ -75,7 +76,7 @@ class Survey:
     def better_map(self, patches: ForceMap | None) -> ForceMap | None:
         """`patches` and new ones, if it is time for a search and that finds any."""
         recent = min(self.count - self._searched, _LONGEST, len(self.stretches))
-        if recent < _SPACING:
+        if recent < _SPACING or len(self.stretches) < _FEWEST:
             return None
         self._searched = self.count
         rows = self._rows[np.arange(self.oldest, self.count) % _CAPACITY]
@@ -84,9 +85,7 @@ class Survey:
         for _ in range(_AT_ONCE):
             if not (finding := find_patch(trail, recent, _LATER_PUSH if patches else _FIRST_PUSH)):
                 break
-            coefficients = np.zeros(len(self._terms))
-            coefficients[self._is_force] = finding.push
-            patches, trail = patches.with_patch(finding.shape, coefficients), trail.without(finding)
+            patches, trail = self._with_finding(patches, finding), trail.without(finding)
         if patches is known:
             return None
         patches = with_columns(patches, self._to_pushes(), trail.places)
@@ -102,6 +101,16 @@ class Survey:
         shapes, pushes = patches.shapes.copy(), patches.coefficients @ to_pushes
         shapes[:, CENTRE], shapes[:, AXIS] = shift.moved(shapes[:, CENTRE]), shift.turned(shapes[:, AXIS])
         return ForceMap(self._terms, shapes, patches.coefficients + (shift.turned(pushes) - pushes) @ to_pushes.T)
+
+    def _with_finding(self, patches: ForceMap, finding: Finding) -> ForceMap:
+        """Ground effect has a long, faint tail, which no search would find. So a first layer gets a thicker twin."""
+        shape, coefficients = finding.shape.copy(), np.zeros(len(self._terms))
+        coefficients[self._is_force] = finding.push
+        larger = patches.with_patch(shape, coefficients)
+        if np.isfinite(shape[WIDTH]) or presence(patches.shapes, shape[CENTRE]).sum() > 0.5:
+            return larger
+        shape[LENGTH] *= _TAIL
+        return larger.with_patch(shape, 0 * coefficients)
 
     def _to_pushes(self) -> Array:
         """From a patch's coefficients to an acceleration in the world frame."""
