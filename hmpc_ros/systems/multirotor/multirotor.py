@@ -130,7 +130,7 @@ class Multirotor(Rotorcraft):
         # A force error at one rotor turns a small vehicle much faster than it moves it.
         mixer, constants = self.constants.mixer(), self.constants
         per_rotor = np.abs(np.linalg.solve(constants.inertia, mixer[1:])).max(axis=1)
-        roll_and_pitch = per_rotor[:2].mean() / (mixer[0].sum() / constants.mass)
+        roll_and_pitch = per_rotor[:2].mean() / (4 * mixer[0].mean() / constants.mass)
         return np.array([1.0, 1.0, 1.0, roll_and_pitch, roll_and_pitch, roll_and_pitch / 3])
 
     def rest_state(self, position: Sequence[float] | Array) -> Array:
