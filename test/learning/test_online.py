@@ -24,9 +24,9 @@ def test_a_wrong_mass_leaves_no_offset_after_a_step(mismatch, residual):
 
 
 def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
-    none, bias, mlp = (
-        fly(make_settings(GUSTY, residual=kind, duration=27)).rms(20) for kind in ("none", "bias", "mlp")
-    )
+    flights = [fly(make_settings(GUSTY, residual=kind, duration=27)) for kind in ("none", "bias", "mlp")]
+    none, bias, mlp = (flight.rms(20) for flight in flights)
+    assert flights[-1].model.map is None  # gusts have no place
     assert mlp < min(none / 10, bias / 3)
     assert bias < none / 2
 

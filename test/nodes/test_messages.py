@@ -1,6 +1,7 @@
 """Our shortcuts through serialized messages, against rclpy's own serializer."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from std_msgs.msg import Header
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from examples.car import Car
-from hmpc_ros import HmpcError, Model, Waypoints
+from hmpc_ros import HmpcError, Model, Waypoints, load_model
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
@@ -155,6 +156,20 @@ def test_weights_survive_the_service():
     assert (read.acceleration(state, [1] * 4) == model.acceleration(state, [1] * 4)).all()
     with pytest.raises(HmpcError, match="and this is planar"):
         read_weights(weights_reply(model, 7), Model(PlanarQuadrotor()))
+
+
+def test_the_map_survives_the_service_and_a_cut_one_is_refused():
+    model = load_model(Path(__file__).parents[1] / "fixtures" / "models" / "mapped.json")
+    reply = weights_reply(model, 1)
+    assert read_weights(reply, Model(model.system))[1].map == model.map
+    assert (
+        read_weights(reply[:9], model)[1].map
+        is read_weights(weights_reply(Model(model.system), 1), model)[1].map
+        is None
+    )
+    reply[-1].double_array_value.pop()
+    with pytest.raises(HmpcError, match="not whole patches"):
+        read_weights(reply, model)
 
 
 def test_the_uncertainty_survives_the_service_and_an_older_learner_may_leave_it_out():
