@@ -1,14 +1,17 @@
 """Four nodes fly a figure-eight for 30 s, in gusts and with a wrong model, and the error falls as they learn.
 
-It takes the settings of `hmpc fly`, such as out:=FOLDER. With config:=forest it flies through a forest.
+It takes the settings of `hmpc fly`, such as out:=FOLDER. With config:=forest it flies through a forest, and with
+config:=fan it maps a fan.
 """
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from hmpc_ros.cli.fly import fly_nodes, has_crashed, saved_line, summary_line
+from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import dated_folder
 from hmpc_ros.logs.flights.scenery import Gauges
 from hmpc_ros.settings import Settings
@@ -37,6 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _compare(settings: Settings) -> None:
+    from hmpc_ros.residuals.model_file import load_model
     from hmpc_ros.simulation.closed_loop import fly
     from hmpc_ros.views.flight_picture import read_track, save_flight_picture
 
@@ -63,4 +67,7 @@ def _compare(settings: Settings) -> None:
         print(f"{name:<18}{100 * theirs:9.1f} cm{100 * ours:11.1f} cm")
     print()
     title = f"{settings.system}, {settings.mismatch}: learning in flight ({settings.residual}) beside plain MPC"
-    save_flight_picture(folder / "states.log", folder / "flight.png", title, plain)
+    learned = None
+    with suppress(HmpcError):  # the learner has said why it could not save
+        learned = load_model(folder / "model.json", type(plain.model.system))
+    save_flight_picture(folder / "states.log", folder / "flight.png", title, plain, learned)

@@ -10,6 +10,7 @@ from hmpc_ros.logs.flights.scenery import OBSTACLE_SIZE
 from hmpc_ros.logs.recording.recorder import Recorder
 from hmpc_ros.logs.recording.state_log import FlightLogWriter
 from hmpc_ros.nodes.drawing.surroundings import View
+from hmpc_ros.residuals.model import Model
 
 
 class Archive:
@@ -46,14 +47,16 @@ class Archive:
             except OSError as error:
                 self._give_up_log(error)
 
-    def close(self) -> None:
+    def close(self, model: Model | None = None) -> None:
+        """The picture shows the map of `model`."""
         self._recorder.close()
         if self._log:
             try:
                 self._log.close()
                 from hmpc_ros.views.flight_picture import save_flight_picture  # matplotlib takes a second to import
 
-                save_flight_picture(self._folder / "states.log", unused_name(self._folder / "flight.png"), self._title)
+                picture = unused_name(self._folder / "flight.png")
+                save_flight_picture(self._folder / "states.log", picture, self._title, model=model)
             except Exception as error:  # a node that crashed here would be started again, and fly the flight anew
                 self._give_up_log(error)
 

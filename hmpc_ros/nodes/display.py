@@ -15,11 +15,13 @@ from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.launching.graph import GHOST_TOPIC
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.transforms import pose_broadcaster
+from hmpc_ros.nodes.messages.weights import MapClient
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.onlooker import Onlooker
 
 FRAME_PERIOD = 0.025  # s, at least; with states at 100 Hz that is every third, just over rviz2's 30 frames a second
 _RECORDED_PERIOD = 0.5  # s
+_WIPING = 1.0  # s for which each frame deletes all, once somebody new looks. Any one frame may be lost.
 _SILENT = 2.0  # s without word from a node, after which its last is no longer shown
 
 
@@ -28,7 +30,9 @@ class Display:
         self._node, self._system = node, node.model.system
         settings, system = node.settings, node.model.system
         self._picture, self._states = Picture(settings, system), state_messages(system)
-        self.onlooker = Onlooker(node)
+        self.onlooker, self.learned = Onlooker(node), MapClient(node)
+        self._picture.show_map(self.learned.map)
+        self._viewers, self._joined = 0, -np.inf
         self._publisher = node.create_publisher(MarkerArray, "markers", 1)
         self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
         # A simulated vehicle is drawn where it will start, before it sends anything.
@@ -65,9 +69,16 @@ class Display:
         if self._broadcast and self.vehicle[0]:
             self._broadcast(*self.vehicle)
         to_record = recording and self.vehicle[0] > 0 and node.due("recorded frame", _RECORDED_PERIOD)
-        if not (to_record or self._publisher.get_subscription_count()):
+        before, self._viewers = self._viewers, self._publisher.get_subscription_count()
+        if not (to_record or self._viewers):
             return None
         now = time.monotonic()
+        if self._viewers > before:
+            self._joined = now
+        if now - self._joined < _WIPING:
+            self._picture.wipe()
+        if self.learned.update():
+            self._picture.show_map(self.learned.map)
         ghost = self.sighting(*self._ghost) if self._ghost and now - self._ghost_heard < _SILENT else None
         status = self._status
         if now - self._status_heard > _SILENT:

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -200,6 +201,6 @@ class TargetNode(FlightNode):
         self._time.keep()
         self._tell_status()
         if self._archive:
-            self._archive.close()
+            self._archive.close(replace(self.model, map=self._display.learned.map))
             if self._archive.error:
                 self.get_logger().error(self._archive.error)

@@ -1,4 +1,4 @@
-"""The picture of a flight: its path among the obstacles, its error, and its readings beside their limits."""
+"""The picture of a flight: its path among the obstacles and the learned map, its error, and its readings."""
 
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ from hmpc_ros.control.obstacles.bodies import CENTRE, are_moving
 from hmpc_ros.files import write_atomically
 from hmpc_ros.logs.flights.scenery import Gauges, ScenicTrack
 from hmpc_ros.logs.recording.state_log import StateLogReader
+from hmpc_ros.planning.limits.obstacles import Shape
+from hmpc_ros.residuals.model import Model
 from hmpc_ros.simulation.closed_loop import Flight
 from hmpc_ros.views.figures import COLOURS, INK, OBSTACLE, legend_outside, plain, png
 from hmpc_ros.views.footprints import are_beside, fixed_obstacles, footprints, obstacles_at
+from hmpc_ros.views.regions import HoverField
 
-_OURS, _RIVAL, _ROUTE, _MARGIN, _MOVING = COLOURS[:5]
+_OURS, _RIVAL, _ROUTE, _MARGIN, _MOVING, _MAP = COLOURS[:6]
 _UPRIGHT = 0.1  # a flight less wide than this share of its height is drawn from the side
 _FLOOR = 0.01  # cm; the log axis stops here
 _LEAST_SPAN = 3.0  # factor between its ends, or its labels would all be the same number
@@ -32,13 +35,17 @@ def read_track(log: Path) -> ScenicTrack | None:
     return reader.track()
 
 
-def save_flight_picture(log: Path, path: Path, title: str, plain_mpc: Flight | None = None) -> None:
+def save_flight_picture(
+    log: Path, path: Path, title: str, plain_mpc: Flight | None = None, model: Model | None = None
+) -> None:
     """Draw a state log, beside the same flight without learning if that is given. An empty log gives no picture."""
     if (track := read_track(log)) is not None:
-        write_atomically(path, png(flight_figure(track, title, plain_mpc)))
+        write_atomically(path, png(flight_figure(track, title, plain_mpc, model)))
 
 
-def flight_figure(track: ScenicTrack, title: str, plain_mpc: Flight | None = None) -> Figure:
+def flight_figure(
+    track: ScenicTrack, title: str, plain_mpc: Flight | None = None, model: Model | None = None
+) -> Figure:
     flights = [("this flight", _OURS, track.time, track.position, track.targets)]
     if plain_mpc:
         flights.insert(0, ("plain MPC", _RIVAL, plain_mpc.times, plain_mpc.positions, plain_mpc.setpoints))
@@ -63,6 +70,9 @@ def flight_figure(track: ScenicTrack, title: str, plain_mpc: Flight | None = Non
     where.set(title="From the side" if upright else "From above", xlabel="x (m)", ylabel=f"{'xyz'[across]} (m)")
     where.set_aspect("equal", adjustable="datalim")
     _draw_surroundings(where, track, across)
+    if model and model.map:
+        area = np.array([np.nanmin(shown, axis=0) - _AROUND, np.nanmax(shown, axis=0) + _AROUND])
+        _draw_map(where, HoverField(model.map, model.system, area), across)
     error.set(title="Distance from the reference", xlabel="time (s)", ylabel="error (cm)")
     low, high = error.get_ylim()
     error.set_ylim(min(low, high / _LEAST_SPAN), high * _HEADROOM)
@@ -109,6 +119,23 @@ def _draw_surroundings(axes: Any, track: ScenicTrack, across: int) -> None:
     if len(moving[nearest]):
         axes.add_artist(Line2D(*np.vstack(moving)[:, CENTRE][:, plane].T, color=_MOVING, marker=".", ms=2, ls=""))
         axes.plot(*places[nearest, plane], "o", color=_OURS, markersize=4)
+
+
+def _draw_map(axes: Any, field: HoverField, across: int) -> None:
+    """From above, a layer would cover everything, so it is only named."""
+    plane, label = [0, across], "learned map"
+    for region, force in zip(field.regions, field.peaks, strict=True):
+        strength = f"{np.linalg.norm(force):.2g} N"
+        if region.is_layer and across == 1:
+            axes.plot([], [], "_", color=_MAP, label=f"learned layer: {strength} at z = {region.centre[2]:.2f} m")
+            continue
+        shape = Shape.BOX if region.is_layer else Shape.SPHERE
+        outline = footprints(np.array([[shape, *region.centre, *region.attitude, *region.size, 0, 0, 0]]), across)
+        axes.add_collection(PolyCollection(list(outline), color=_MAP, alpha=0.3, lw=0, label=label), False)
+        middle, way = region.centre[plane], force[plane] / np.linalg.norm(force)
+        axes.update_datalim([middle])
+        axes.quiver(*middle, *way, color=INK, pivot="middle", scale=2.5, scale_units="inches", width=0.004, zorder=3)
+        axes.annotate(strength, middle, (6, 6), textcoords="offset points", color=INK, fontsize=9)
 
 
 def _draw_gauges(place: Any, table: Any) -> None:

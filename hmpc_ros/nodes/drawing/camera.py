@@ -66,6 +66,12 @@ def camera_for(settings: Settings, system: System) -> Camera:
     return Camera(middle @ axes, float(distance), yaw, pitch)
 
 
+def area_of(settings: Settings, system: System) -> Array:
+    """(2, 3) m: the lowest and the highest corner of what the camera is placed for."""
+    points = _extent(settings, system)
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
 def _extent(settings: Settings, system: System) -> Array:
     """Points that must be in view."""
     state = settings.sim.first_state(system)

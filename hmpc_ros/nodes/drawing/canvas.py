@@ -15,7 +15,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.limits.obstacles import Shape
 
 Numbers = Sequence[float] | Array
-_ADD, _DELETE = 0, 2
+_ADD, _DELETE, _DELETE_ALL = 0, 2, 3
 _HEADER = b"\x00\x01\x00\x00"  # little-endian CDR; alignment counts from its end
 _MAX_DRAWN = 1e6  # m; past this, the renderer's single precision fails
 _SPACE_WIDTH = 0.22  # of the text's height. rviz2 takes half of scale.x for it, or else the width of a letter 1 m high
@@ -56,6 +56,11 @@ class Canvas:
         self._body = bytearray()
         self._drawn: Counter[str] = Counter()
         self._ever_drawn: Counter[str] = Counter()
+        self._count = 0  # of the markers in this frame
+
+    def wipe(self) -> None:
+        """Begin this frame by deleting everything, also what an earlier process has left in rviz2."""
+        self._delete("", 0, _DELETE_ALL)
 
     def draw(
         self,
@@ -92,10 +97,13 @@ class Canvas:
         self._ever_drawn |= self._drawn
         for namespace, count in self._ever_drawn.items():
             for number in range(self._drawn[namespace], count):
-                self._write(namespace, number, 0, _DELETE, (*[0] * 6, 1, 0, 0, 0), Colour(0, 0, 0), _NONE, _NONE, "")
-        frame = _HEADER + struct.pack("<I", self._ever_drawn.total()) + self._body
-        self._body, self._drawn = bytearray(), Counter()
+                self._delete(namespace, number, _DELETE)
+        frame = _HEADER + struct.pack("<I", self._count) + self._body
+        self._body, self._drawn, self._count = bytearray(), Counter(), 0
         return frame
+
+    def _delete(self, namespace: str, number: int, action: int) -> None:
+        self._write(namespace, number, 0, action, (*[0] * 6, 1, 0, 0, 0), Colour(0, 0, 0), _NONE, _NONE, "")
 
     def _write(
         self,
@@ -109,6 +117,7 @@ class Canvas:
         colours: Array,
         text: str,
     ) -> None:
+        self._count += 1
         self._put(4, bytes(8) + _string("map"))
         self._put(4, _string(namespace))
         self._put(4, struct.pack("<3i", number, shape, action))

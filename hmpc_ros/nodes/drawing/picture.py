@@ -1,4 +1,4 @@
-"""One frame of a flight: the vehicle, its ghost, their paths, the learned force, obstacles, a label and a legend."""
+"""One frame of a flight: the vehicle, its ghost, their paths, what is learned, obstacles, a label and a legend."""
 
 import math
 import textwrap
@@ -10,15 +10,15 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference, Trajectory
 from hmpc_ros.nodes.drawing import palette
+from hmpc_ros.nodes.drawing.air import METRES_PER_WEIGHT, Air
 from hmpc_ros.nodes.drawing.bodies import body_for
-from hmpc_ros.nodes.drawing.camera import camera_for, floor_of
+from hmpc_ros.nodes.drawing.camera import area_of, camera_for, floor_of
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.nodes.drawing.surroundings import NO_VIEW, View, draw_gauges, draw_surroundings
 from hmpc_ros.settings import Settings
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.goals import POSITION
 
-_METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
 _PATH_POINTS = 700
 _TRAIL_DOTS, _DOT_SPACING = 50, 14  # the spacing in px; dots leave the reference visible between them
 _LEGEND_CORNER, _LEGEND_WIDTH, _ROW, _FONT = (-590, 330), 340, 23, 17  # px, from the window's centre
@@ -63,6 +63,9 @@ class Picture:
         self._ghost_trail = _Trail("ghost_trail", palette.GHOST, self._pixel)
         self._is_learning = settings.residual != "none"
         self._path: Array = np.zeros((0, 3))
+        jets = settings.sim.jets if settings.plant == "sim" else ()
+        self._air = Air(system, jets, self._camera, area_of(settings, system))
+        self.show_map, self.wipe = self._air.show, self._canvas.wipe
 
     def show_reference(self, reference: Reference) -> None:
         self._path = np.zeros((0, 3))
@@ -96,7 +99,7 @@ class Picture:
         if self._system.airframe:
             self._draw_force(position, force / (self._system.airframe.mass * self._system.airframe.gravity))
         self._draw_label(vehicle, status)
-        surroundings = draw_surroundings(canvas, view, position, self._pixel)
+        surroundings = self._air.draw(canvas) + draw_surroundings(canvas, view, position, self._pixel)
         draw_gauges(canvas, view.gauges, self._camera, "thrust" if self._system.airframe else "effort")
         self._draw_legend(self._legend(vehicle, ghost, force, status, surroundings))
         return canvas.finish()
@@ -121,7 +124,7 @@ class Picture:
         canvas.text("height", palette.GUIDE, 15 * pixel, beside, f"{np.nan_to_num(position[2] - floor):.2f} m")
 
     def _draw_force(self, position: Array, weights: Array) -> None:
-        arrow, pixel = weights * _METRES_PER_WEIGHT, self._pixel
+        arrow, pixel = weights * METRES_PER_WEIGHT, self._pixel
         if np.linalg.norm(arrow) > 0.01:
             points = position + np.outer([0, 1], arrow)
             self._canvas.draw(

@@ -1,8 +1,9 @@
-"""A model as the reply of `get_weights`, and the controller's side of that service."""
+"""A model as the reply of `get_weights`, and the clients of that service."""
 
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -37,6 +38,7 @@ _LAYOUT = {
 }
 _FIRST_RELEASE = 9  # values in the reply of a learner that was written for release 0.1
 _PATIENCE = 0.5  # s before an unanswered request is made again
+_MAP_PERIOD, _MAP_PATIENCE = 1.0, 3.0  # s between requests for the map; and before one is given up
 _MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
 
 
@@ -130,3 +132,36 @@ class WeightsClient:
     def _forget(self, count: int) -> None:
         for _ in range(count):
             self._client.remove_pending_request(self._pending.pop(0))
+
+
+class MapClient:
+    """Keeps `map` as the learner has it, for the picture. It asks only while `update` is called, and never waits."""
+
+    def __init__(self, node: FlightNode) -> None:
+        self._client, self._system = node.create_client(GetParameters, "get_weights"), node.model.system
+        self._request = GetParameters.Request(names=["map_terms", "map_patches"])
+        self._pending: Any = None
+        self._asked = -np.inf
+        self.map = node.model.map
+
+    def update(self) -> bool:
+        """Whether a reply has come."""
+        waited = time.monotonic() - self._asked
+        if self._pending is not None and self._pending.done():
+            reply, self._pending = self._pending.result().values, None
+            self.map = self._read(reply)
+            return True
+        if waited > (_MAP_PERIOD if self._pending is None else _MAP_PATIENCE):
+            self._asked = time.monotonic()
+            if self._pending is not None:
+                self._client.remove_pending_request(self._pending)
+            self._pending = self._client.call_async(self._request) if self._client.service_is_ready() else None
+        return False
+
+    def _read(self, reply: Sequence[ParameterValue]) -> ForceMap | None:
+        """A learner of the user's own may know no map, or answer anything. The controller says what is wrong."""
+        if len(reply) == len(self._request.names) and reply[1].double_array_value:
+            with suppress(HmpcError):
+                patches = ForceMap.of_rows(reply[0].string_array_value, np.frombuffer(reply[1].double_array_value))
+                return None if patches.defect(self._system) else patches
+        return None
