@@ -12,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hmpc_ros import load_model, make_settings
+from hmpc_ros import ClosedLoop, load_model, make_settings
 from hmpc_ros.settings.vehicle import first_model
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "rotorpy"
 if not importlib.util.find_spec("rotorpy") or not importlib.util.find_spec("rotorpy.vehicles"):
     pytest.skip("needs the optional extra: pip install '.[rotorpy]'", allow_module_level=True)
 needs_ros = pytest.mark.skipif(not importlib.util.find_spec("rclpy"), reason="needs rclpy")
+FROZEN = {"training_steps": 0}
 
 
 @pytest.fixture
@@ -30,7 +31,14 @@ def compare(monkeypatch):
 def settings_for(compare, parameters, output, residual):
     sheet = compare.data_sheet(parameters, output)
     sheet.pop("rate_response", None)  # left at its default, which is over ten times wrong for these vehicles
-    return make_settings(sheet, residual=residual, learner={"training_steps": 0})
+    air = compare.SCENARIOS["gusts"][0] | {"sim.lag": parameters["tau_m"]}
+    return make_settings(sheet | air, residual=residual, learner=FROZEN)
+
+
+def error_of(compare, parameters, settings, duration, after):
+    loop = ClosedLoop(settings, compare.figure_eight(settings, duration))
+    loop.plant = compare.RotorPyPlant(parameters, settings)
+    return loop.run(duration).rms(after)
 
 
 def test_the_config_holds_the_hummingbirds_data_sheet_and_no_aerodynamics(compare):
@@ -43,17 +51,31 @@ def test_the_config_holds_the_hummingbirds_data_sheet_and_no_aerodynamics(compar
 
 def test_the_network_beats_plain_mpc_the_observer_and_the_geometric_controller(compare):
     parameters = compare.parameters_of("hummingbird")
-    settings = {residual: settings_for(compare, parameters, "forces", residual) for residual in compare.RESIDUALS}
-    errors = {residual: compare.fly_mpc(parameters, chosen, 3, 2) for residual, chosen in settings.items()}
-    geometric = compare.fly_geometric(parameters, settings["none"], 3, 2)
+    values = compare.data_sheet(parameters, "forces") | compare.roughness(parameters) | compare.SCENARIOS["gusts"][0]
+    settings = make_settings(values)
+    errors = {
+        residual: error_of(compare, parameters, make_settings(values, residual=residual, learner=FROZEN), 4, 3)
+        for residual in ("none", "bias", "mlp")
+    }
     assert errors["mlp"] < 0.3 * errors["none"] < np.inf
     assert errors["mlp"] < errors["bias"] < np.inf
-    assert errors["mlp"] < geometric < np.inf
+    assert 100 * errors["mlp"] < compare.fly_geometric(parameters, settings, (3, 4)) < np.inf
 
 
 def test_a_stiff_rate_loop_on_slow_motors_is_learned_from_the_default_settings(compare):
     parameters = compare.parameters_of("crazyflie")
-    assert compare.fly_mpc(parameters, settings_for(compare, parameters, "rates", "mlp"), 6, 4.5) < 0.015
+    assert error_of(compare, parameters, settings_for(compare, parameters, "rates", "mlp"), 6, 4.5) < 0.015
+
+
+def test_a_command_is_a_period_late_and_a_jet_pushes_only_nearby(compare):
+    parameters, states = compare.parameters_of("hummingbird"), {}
+    for x in (0, 2):
+        jet = {"sim.jets": [{"at": [x, 0, 2], "velocity": [0, 7, 0]}], "actual.drag": 0.1}
+        plant = compare.RotorPyPlant(parameters, make_settings(compare.roughness(parameters) | jet))
+        plant.step(np.zeros(4), 0.01)
+        states[x] = plant.state
+    assert states[0][8] > 0.02
+    assert states[2][7:] == pytest.approx(np.zeros(6), abs=1e-6)
 
 
 @pytest.fixture

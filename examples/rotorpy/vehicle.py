@@ -55,17 +55,19 @@ class Vehicle:
             "rotor_speeds": np.full(4, math.sqrt(parameters["mass"] * self._model.g / 4 / parameters["k_eta"])),
         }
         self.time = 0.0
+        weight = parameters["mass"] * self._model.g
+        self.hover = np.full(4, weight / 4) if output == "forces" else np.array([weight / self._full_thrust, 0, 0, 0])
 
     def body_velocity(self) -> np.ndarray:
         return Rotation.from_quat(self.truth["q"]).inv().apply(self.truth["v"])
 
-    def advance(self, effort: Sequence[float]) -> None:
+    def advance(self, effort: Sequence[float], local_wind: np.ndarray | float = 0.0) -> None:
         """Fly for one period. `effort` is four rotor forces in N, or a thrust from 0 to 1 and body rates in rad/s."""
         if self._output == "forces":
             control = {"cmd_motor_thrusts": np.array(effort)}
         else:
             control = {"cmd_thrust": effort[0] * self._full_thrust, "cmd_w": np.array(effort[1:])}
-        self.truth["wind"] = self._wind.update(self.time, self.truth["x"])
+        self.truth["wind"] = self._wind.update(self.time, self.truth["x"]) + local_wind
         for _ in range(self._substeps):
             self.truth = self._model.step(self.truth, control, self._step)
         self.time += PERIOD

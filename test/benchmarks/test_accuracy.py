@@ -3,10 +3,12 @@ import math
 import numpy as np
 import pytest
 
-from hmpc_ros import HmpcError, Target, compare_controllers, make_settings
+from hmpc_ros import HmpcError, Quadrotor, Target, compare_controllers, make_settings
+from hmpc_ros.benchmarks.accuracy import comparison
 from hmpc_ros.benchmarks.accuracy.comparison import tuned
 from hmpc_ros.benchmarks.accuracy.scenarios import JET, ROUGH, SCENARIOS, Score, scored
 from hmpc_ros.benchmarks.peers.indi import IndiLoop
+from hmpc_ros.plants.plant import Plant
 from hmpc_ros.simulation.closed_loop import Flight, fly
 
 
@@ -55,6 +57,22 @@ def test_a_flight_that_learns_survives_all_the_effects_at_once(output):
     flight = fly(SCENARIOS["jet"].settings(**values), SCENARIOS["jet"].reference())
     assert flight.positions[-1, 0] < JET["at"][0] - 2 * JET["width"]
     assert scored(flight, (3, 6.5)).error < 0.15
+
+
+def test_a_comparison_flies_each_controller_on_the_given_plant_and_tells_only_the_rivals_the_timing(monkeypatch):
+    monkeypatch.setattr(comparison, "_TRIAL", (0.1, 0.3))
+    told = {}
+
+    def make_plant(settings):
+        told[settings.residual] = settings.learner.delay, settings.learner.lag
+        return Plant(Quadrotor(mass=1.2), settings.sim, settings.seed)
+
+    values = ROUGH | {"mismatch": "none", "learner.training_steps": 0}
+    rows = compare_controllers(values, Target((0, 0, 1)), {"end": (1.4, 1.5)}, [0], make_plant, halvings=1)
+    errors = {row.controller: row.error_cm for row in rows}
+    assert list(errors) == ["none", "bias", "indi", "sparse", "mlp"]
+    assert errors.pop("none") > 5 > 3 > max(errors.values())
+    assert told == {"none": (0.01, 0.03), "bias": (0.01, 0.03), "sparse": ("auto",) * 2, "mlp": ("auto",) * 2}
 
 
 @pytest.mark.parametrize("windows", [{}, {"backward": (3, 2)}])
