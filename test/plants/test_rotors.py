@@ -9,6 +9,7 @@ from hmpc_ros import HmpcError, make_settings
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.plants.rotors import AIR_DENSITY, rotor_wrench, usual_radius
 from hmpc_ros.plants.settings import SimSettings
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.numeric import Numeric
@@ -93,6 +94,14 @@ def test_a_cruiser_and_a_racer_feel_effects_of_the_usual_size(mass, arm, speed, 
 def test_coaxial_rotors_are_as_large_as_single_ones():
     hubs = Quadrotor().airframe.hubs
     assert usual_radius(np.vstack([hubs, hubs - (0, 0, 0.05)])) == usual_radius(hubs) == pytest.approx(0.113, abs=1e-3)
+
+
+@pytest.mark.parametrize("config", ["hexarotor", "octorotor-coaxial"])
+def test_any_number_of_rotors_adds_a_like_drag_and_no_roll_or_yaw(config):
+    system = first_model(make_settings(config=config)).system
+    added = wrench_of(system, None)([3, 0, 0, 0, 0, 0], system.rest_control())
+    assert 0.2 < -added[0] / system.constants.mass / 3 < 0.5
+    assert added[[1, 3, 5]] == pytest.approx([0, 0, 0], abs=1e-9)
 
 
 def first_acceleration(system=None, command=HOVER, **settings):
