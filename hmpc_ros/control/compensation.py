@@ -1,4 +1,4 @@
-"""Fits the planner, which knows no delay, to a model's actuators."""
+"""Fits the planner, which knows no delay and plans what the actuators deliver, to a model's actuators."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -36,7 +36,9 @@ class Compensator(DelayPredictor):
         self._lag = 0.0  # s
         self._slowed: tuple[Model, Model] | None = None
 
-    def prepare_for(self, history: History, time: float, model: Model, further_delay: float = 0.0) -> None:
+    def prepare_for(
+        self, history: History, time: float, model: Model, further_delay: float = 0.0, trend: Array | None = None
+    ) -> None:
         """Before the state stamped `time` has come. `further_delay` is the seconds that `model` does not know of."""
 
         def weights_at(state: Array, control: Array) -> Array:
@@ -51,7 +53,7 @@ class Compensator(DelayPredictor):
             stamps, states, commands = history.since(time - MEMORY)
             past = stamps - time, states, commands
             is_whole = stamps[0] <= time - MEMORY
-            self.prepare(past if is_whole else from_rest(past, self._rest), delay, model.lag, weights_at)
+            self.prepare(past if is_whole else from_rest(past, self._rest), delay, model.lag, weights_at, trend)
 
     def coasted(self, planner: Planner, age: float) -> Array:
         """What to send when the last plan is `age` seconds old."""

@@ -9,6 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
 from hmpc_ros.control.feasibility.pacer import Pacer
 from hmpc_ros.control.feasibility.warner import Warner
+from hmpc_ros.control.feedforward import Feedforward
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
@@ -67,6 +68,7 @@ class Controller:
         self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
         self._earlier_models = deque([(-math.inf, model)], maxlen=round(MAX_HINDSIGHT / _MODEL_SPACING))
         self._compensator = Compensator(planner.problem)
+        self._feedforward = Feedforward(planner) if system.airframe and planner.problem.is_usual_cost else None
         self._lookout = Lookout(planner, self.mission, settings)
         self._ramp: ThrustRamp | None = None
         self._touchdown: Touchdown | None = None
@@ -150,8 +152,9 @@ class Controller:
         self.gentleness.review(
             time, self.guard.model, self._history, mission.is_airborne and not mission.is_idle, self.freedom.is_free
         )
+        trend = self._review_feedforward()
         self._compensator.prepare_for(
-            self._history, time + self._period, self.guard.model, self.gentleness.further_delay
+            self._history, time + self._period, self.guard.model, self.gentleness.further_delay, trend
         )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
@@ -283,6 +286,16 @@ class Controller:
             guard.distrust()
         if guard.doubting:
             self.mission.fault("the learned model predicts badly, so it is faded out")
+
+    def _review_feedforward(self) -> Array | None:
+        """Returns the controls' trend."""
+        if (feedforward := self._feedforward) is None:
+            return None
+        if self.mission.is_clear_of_ground:
+            feedforward.review(start := self.planner.surroundings.time, start + self._period, self.guard.model)
+        else:
+            feedforward.clear()
+        return feedforward.trend
 
     def _nudge(self, reference: Path) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""

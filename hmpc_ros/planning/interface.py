@@ -9,7 +9,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN, TILT_MARGIN
+from hmpc_ros.planning.costs.instant import AHEAD, FEEDFORWARD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN, TILT_MARGIN
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.limits.breaches import Breach, Breaches
 from hmpc_ros.planning.limits.surroundings import SPEED, TILT, Surroundings
@@ -19,8 +19,6 @@ from hmpc_ros.planning.task import flattened
 from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.schema import Section
-from hmpc_ros.systems.goals import ACCELERATION
-from hmpc_ros.systems.rotations import rotated
 
 _STALLED = 0.05  # of the way to the goal
 _NUDGE = 0.3  # in each velocity's own unit
@@ -60,7 +58,9 @@ class Planner(ABC):
         self.restraint = Restraint()
         self.surroundings = Surroundings(horizon + 1)
         self._breaches = Breaches(problem, self.surroundings)
-        self._numbers, self._last_setpoints = problem.first_numbers.copy(), np.zeros((horizon + 1, AHEAD))
+        self.setpoints = np.zeros((horizon + 1, AHEAD))  # of the last plan
+        self.feedforward = np.zeros((horizon + 1, GIVEN_SIZE - FEEDFORWARD))  # each node's `Following`, to be filled
+        self._numbers = problem.first_numbers.copy()
         self._model: Model | None = None
         self._warm = False
 
@@ -74,7 +74,7 @@ class Planner(ABC):
         if not self._warm:
             self._restart(state)
             self._warm, elapsed = True, 0.0
-        self._last_setpoints = setpoints
+        self.setpoints = setpoints
         elapsed = self.problem.period if elapsed is None else elapsed
         if model.map:
             self._read_map(model.map, elapsed)
@@ -123,15 +123,13 @@ class Planner(ABC):
         """The limit that the last plan passes furthest, if it passes any."""
         if not self._warm:
             return None
-        given = self._given(self._last_setpoints)
+        given = self._given(self.setpoints)
         return self._breaches.worst(self.states, self.controls, given, self._numbers, self.walls.table)
 
     def is_overturned(self) -> bool:
-        """Whether the last plan began with its thrust axis more than a right angle from its reference's."""
-        if not (self._warm and (airframe := self.problem.system.airframe)):
-            return False
-        axis = rotated(airframe.to_rigid_body(self.states[0])[3:7], np.eye(3)[2])
-        return bool(self._last_setpoints[0, ACCELERATION] @ axis + airframe.gravity * axis[2] < 0)
+        """Whether the last plan began so far from its reference's attitude that the cost is righting it."""
+        given = self._given(self.setpoints)[0]
+        return self._warm and self.problem.limits.is_overturned(self.states[0], given, self._numbers)
 
     def _given(self, setpoints: Array) -> Array:
         """(nodes, GIVEN_SIZE)."""
@@ -140,6 +138,7 @@ class Planner(ABC):
         margins = self.surroundings.margins
         # The tilt nears its bound slowly anyway, so its whole margin counts at once.
         given[:, SPEED_MARGIN], given[:, TILT_MARGIN] = margins[:, SPEED], margins[-1, TILT]
+        given[:, FEEDFORWARD:] = self.feedforward
         return given
 
     def _tune(self, numbers: Array) -> None:  # noqa: B027

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, Instant
+from hmpc_ros.planning.costs.instant import AHEAD, FEEDFORWARD, GIVEN_SIZE, Following, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.limits.state import StateLimits
@@ -123,8 +123,9 @@ class Problem:
             Restraint(*ca.vertsplit(tunable[:IS_TASK_LIFTED])),
             given[AHEAD] if given.numel() > AHEAD else 0,
         )
-        motion, cost = self.system.costed_motion(state, acceleration), self.cost.restrained(restraint)
-        return Instant(self.system, state, motion, Setpoint.of(given), cost, restraint, control, ahead)
+        following = Following(*ca.vertsplit(given[FEEDFORWARD:GIVEN_SIZE], 3)) if given.numel() > AHEAD else Following()
+        motion, cost = self.system.costed_motion(state, acceleration), self.cost.at_node(restraint, following)
+        return Instant(self.system, state, motion, Setpoint.of(given), cost, restraint, control, ahead, following)
 
     def errors(
         self, state: ca.SX, control: ca.SX, acceleration: ca.SX, given: ca.SX, tunable: ca.SX | None = None

@@ -8,31 +8,38 @@ from hmpc_ros.planning.costs.instant import Instant
 from hmpc_ros.systems.goals import excess, smooth_norm
 
 _YAW_EFFORT = 2.0  # times the weight of roll and pitch, since rotors have little yaw authority
-_FREE_FALL = 10.0  # m²/s⁴; with less squared specific force than this, its direction means little
+FREE_FALL = 3.0  # m²/s⁴; with less squared specific force than this, its direction means little
 _HEADING_FADES = 0.5, 0.0  # cosines of the reference's tilt, between which the heading is given up
+_LEAST_LOADING = 0.3  # in free fall
 _RIGHTING = 7.0  # m of error in position. With less, a plan would rather fall than thrust downward to turn over.
-_DRAG = 0.05  # 1/m, of a draggy vehicle. The thrust axis may be off the reference's by what that adds.
 _SKEW = (0.03, 0.02, 0.0)  # rad, or a body that is exactly upside down would have no side to choose
 
 
 def _specific_force(now: Instant) -> ca.SX:
-    """That the reference asks for: m/s², world frame."""
+    """That the reference asks of the rotors: m/s², world frame."""
     assert now.system.airframe
-    return now.goal.acceleration + ca.DM([0, 0, now.system.airframe.gravity])
+    return now.goal.acceleration + ca.DM([0, 0, now.system.airframe.gravity]) - now.following.air
+
+
+def _loading(now: Instant) -> ca.SX:
+    """A factor on the errors of turning. With little thrust, a tilt does little, and so it must be cheaper."""
+    assert now.system.airframe
+    return ca.fmin(ca.sqrt(ca.sumsqr(_specific_force(now)) / now.system.airframe.gravity**2 + _LEAST_LOADING**2), 1)
 
 
 def righting(now: Instant) -> ca.SX | None:
-    """How far the thrust axis is beyond a right angle, both from upright and from the reference's.
+    """How far the thrust axis is beyond a right angle from the reference's; or from upright, if the limit says so.
 
     There the best thrust is none, and without thrust no other term has a slope in the attitude. The cosine of half the
     angle keeps its slope all the way to upside down.
     """
     if now.system.airframe is None or now.motion.thrust_axis is None:
         return None
-    force, axis = _specific_force(now), now.motion.thrust_axis + ca.DM(_SKEW)
-    nearest = ca.fmax(*(smooth_norm(axis + aim) / 2 for aim in (ca.DM([0, 0, 1]), force / smooth_norm(force))))
-    sureness = ca.sumsqr(force) / (ca.sumsqr(force) + _FREE_FALL + (_DRAG * ca.sumsqr(now.goal.velocity)) ** 2)
-    return _RIGHTING * now.root_weight("position") * sureness**2 * excess(math.sqrt(0.5), nearest)
+    may_overturn = now.cost.max_tilt > 90 or not now.cost.limit
+    force = _specific_force(now) if may_overturn else ca.DM([0, 0, now.system.airframe.gravity])
+    halfway = (now.motion.thrust_axis + force / smooth_norm(force) + ca.DM(_SKEW)) / 2
+    sureness = ca.sumsqr(force) / (ca.sumsqr(force) + FREE_FALL)
+    return _RIGHTING * now.root_weight("position") * sureness**2 * excess(math.sqrt(0.5), smooth_norm(halfway))
 
 
 def heading(now: Instant) -> ca.SX | None:
@@ -46,7 +53,7 @@ def heading(now: Instant) -> ca.SX | None:
     (w, x, y, z), half = ca.vertsplit(now.motion.attitude), now.goal.heading / 2
     twist = (z * ca.cos(half) - w * ca.sin(half)) / ca.sqrt(w * w + z * z + (x * x + y * y) ** 4)
     force, (whole, none) = _specific_force(now), _HEADING_FADES
-    share = ca.fmin(excess(force[2] / ca.sqrt(ca.fmax(ca.sumsqr(force), _FREE_FALL)), none) / (whole - none), 1)
+    share = ca.fmin(excess(force[2] / ca.sqrt(ca.fmax(ca.sumsqr(force), FREE_FALL)), none) / (whole - none), 1)
     return math.sqrt(now.cost.angle) * now.restraint.heading * share * 2 * twist
 
 
@@ -55,12 +62,23 @@ def body_rates(now: Instant) -> ca.SX | None:
     if (airframe := now.system.airframe) is None:
         return None
     thrust = _specific_force(now)
-    turn = ca.cross(thrust, now.goal.jerk) / ca.fmax(ca.sumsqr(thrust), _FREE_FALL)
+    turn = ca.cross(thrust, now.goal.jerk - now.following.air_rate) / ca.fmax(ca.sumsqr(thrust), FREE_FALL)
     wanted = now.motion.frame.T @ turn + ca.vertcat(0, 0, now.goal.heading_rate)
     axes, factors = list(airframe.turning_axes), ca.vertcat(1, 1, now.restraint.heading)
-    return now.root_weight("rates") / now.restraint.pace * factors[axes] * (now.motion.rates - wanted[axes])
+    return (
+        _loading(now)
+        * now.root_weight("rates")
+        / now.restraint.pace
+        * factors[axes]
+        * (now.motion.rates - wanted[axes])
+    )
 
 
 def angular_acceleration(now: Instant) -> ca.SX:
-    factors = ca.DM(1 if now.motion.attitude is None else [1, 1, _YAW_EFFORT])
-    return now.root_weight("angular_acceleration") * ca.sqrt(factors) / now.restraint.pace**2 * now.motion.turning
+    """Against that which following the reference takes."""
+    factors, error = ca.DM(1 if now.motion.attitude is None else [1, 1, _YAW_EFFORT]), now.motion.turning
+    if now.motion.attitude is not None:
+        error = _loading(now) * (error - now.motion.frame.T @ now.following.turning)
+    elif now.motion.thrust_axis is not None:  # θ turns in the negative sense about y
+        error = _loading(now) * (error + now.following.turning[1])
+    return now.root_weight("angular_acceleration") * ca.sqrt(factors) / now.restraint.pace**2 * error

@@ -4,7 +4,7 @@ import casadi as ca
 from pydantic import PrivateAttr
 
 from hmpc_ros.planning.costs import attitude, balance, tracking, trespass
-from hmpc_ros.planning.costs.instant import CostTerm, Instant
+from hmpc_ros.planning.costs.instant import CostTerm, Following, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.schema import Section, setting
 from hmpc_ros.systems.base import System
@@ -44,14 +44,16 @@ class CostSettings(Section):
     min_height: float = setting(0.15, "Limit on height. It gives way to a lower reference.", "m")
     limit: float = setting(1000.0, "Weight on being outside those three limits. 0 switches them off.", ge=0, le=1e6)
     _restraint: Restraint = PrivateAttr(Restraint())
+    _following: Following | None = PrivateAttr(None)
 
-    def restrained(self, restraint: Restraint) -> "CostSettings":
-        """A copy that carries `restraint` through a system's own `errors`."""
+    def at_node(self, restraint: Restraint, following: Following) -> "CostSettings":
+        """A copy that carries these through a system's own `errors`."""
         cost = self.model_copy()
-        cost._restraint = restraint
+        cost._restraint, cost._following = restraint, following
         return cost
 
     def errors(self, system: System, state: ca.SX, acceleration: ca.SX, goal: Setpoint) -> Errors:
-        now = Instant(system, state, system.costed_motion(state, acceleration), goal, self, self._restraint)
+        motion = system.costed_motion(state, acceleration)
+        now = Instant(system, state, motion, goal, self, self._restraint, following=self._following or Following())
         rows = ([row for term in terms if (row := term(now)) is not None] for terms in (STATE_TERMS, EFFORT_TERMS))
         return Errors(*(ca.vertcat(*part) for part in rows))

@@ -14,7 +14,11 @@ def velocity(now: Instant) -> ca.SX:
 
 
 def acceleration(now: Instant) -> ca.SX:
-    return _weighted(now, "acceleration", now.motion.acceleration - now.motion.frame.T @ now.goal.acceleration)
+    motion, error = now.motion, now.motion.acceleration - now.motion.frame.T @ now.goal.acceleration
+    if motion.thrust_axis is not None:  # in the body's frame, that is z
+        axis = motion.thrust_axis if motion.attitude is None else ca.sparsify(ca.DM([0, 0, 1]))
+        error -= now.following.more_thrust * axis
+    return _weighted(now, "acceleration", error)
 
 
 def _weighted(now: Instant, weight: str, error: ca.SX) -> ca.SX:

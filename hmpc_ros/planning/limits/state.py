@@ -14,6 +14,7 @@ from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MA
 from hmpc_ros.planning.limits.timing import Timing
 from hmpc_ros.planning.task import Limit
 from hmpc_ros.systems.goals import smooth_norm
+from hmpc_ros.systems.numeric import Numeric
 
 if TYPE_CHECKING:
     from hmpc_ros.planning.problem import Problem
@@ -60,6 +61,10 @@ class StateLimits:
         self._acceleration = ca.SX.sym("acceleration", len(system.velocities))
         now = problem.instant(state, control, self._acceleration, given, problem.tunable)
         self.point = now.motion.position + given[IS_LAST] * _braking_path(now, problem.times[-1])  # that walls hold
+        self._overturned = (
+            ca.SX(0) if (beyond := righting(now)) is None else ca.logic_and(beyond > 0, now.motion.up < 0)
+        )
+        self._is_overturned = Numeric([state, given, problem.tunable], [self._overturned])
         self.all = list(self._built_in(problem, now))
         for limit in problem.task.limits(now, problem.named(problem.tunable)):
             own = self._bounded(limit, _USER)
@@ -71,16 +76,17 @@ class StateLimits:
             column[:] = problem.cost_scale * each.timing.price(ahead, each.limit.scale).full().ravel()
             column[-1] *= not each.is_on_control
 
+    def is_overturned(self, state: Array, given: Array, numbers: Array) -> bool:
+        return bool(self._is_overturned(state, given, numbers)[0][0])
+
     def _built_in(self, problem: "Problem", now: Instant) -> Iterator[Bounded]:
         cost, motion, given = now.cost, now.motion, self.inputs["given"]
         if problem.has_limit("max_speed"):
             # In the body frame the length would be simpler, but turning would then look like a way to slow down.
             limit = Limit("cost.max_speed", motion.velocity, cost.max_speed, cost.max_speed, "m/s")
             speed = self._bounded(limit, _SPEED, given[SPEED_MARGIN])
-            if (beyond := righting(now)) is not None:  # to turn over takes thrust, and that speeds a fall
-                is_overturned = self._at_start(beyond) > 0
-                speed = speed._replace(bound=speed.bound + _OUT_OF_REACH * limit.scale * is_overturned)
-            yield speed
+            # To turn over takes thrust, and that speeds a fall.
+            yield speed._replace(bound=speed.bound + _OUT_OF_REACH * limit.scale * self._at_start(self._overturned))
         if problem.has_limit("max_tilt") and motion.lean is not None and cost.max_tilt < 180:
             half = math.radians(cost.max_tilt) / 2
             lean, most = motion.lean + _LEAN_AHEAD * motion.lean_rate, math.sin(half)

@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.instant import AHEAD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN
+from hmpc_ros.planning.costs.instant import AHEAD, FEEDFORWARD, GIVEN_SIZE, IS_LAST, SPEED_MARGIN
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.planning.native.codegen import LaneCode
 from hmpc_ros.planning.native.compiler import load_kernel
@@ -21,8 +21,8 @@ from hmpc_ros.systems.goals import SETPOINT_SIZE
 
 MAX_SWEEPS = 24  # of the Riccati solver, before the dual method takes over
 MAX_CUTS, _STEPS_PER_CUT = 2048, 4  # these bound its memory and its time
-_POINTERS = """model scene states controls measured setpoints pushes times state_weights effort_weights low high damping
-    prices scales wall_prices memory"""
+_POINTERS = """model scene states controls measured setpoints feedforward pushes times state_weights effort_weights
+    low high damping prices scales wall_prices memory"""
 _OUTCOMES = (Outcome.UNFINISHED, Outcome.SOLVED, Outcome.FAILED)  # for 0, 1 and -1
 
 
@@ -52,7 +52,7 @@ class CompiledRti(Planner):
         self._setpoints = np.zeros((settings.horizon + 1, SETPOINT_SIZE))
         self._memory = aligned_bytes(self._library.rti_memory_size(settings.horizon))
         self._arrays = (
-            *(self.states, self.controls, self._measured, self._setpoints, self.pushes),
+            *(self.states, self.controls, self._measured, self._setpoints, self.feedforward, self.pushes),
             *(problem.times, problem.state_weights, problem.effort_weights),
             *(*system.limits, expressions.damping(problem)),
             *(problem.limits.prices, problem.limits.scales, self.walls.prices, self._memory),
@@ -130,6 +130,7 @@ def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
         AHEAD=AHEAD,
         IS_LAST=IS_LAST,
         SPEED_MARGIN=SPEED_MARGIN,
+        FEEDFORWARD=FEEDFORWARD,
         MAX_CHANGE=int(expressions.MAX_CHANGE),
         MAX_SWEEPS=max_sweeps,
         MAX_CUTS=MAX_CUTS,

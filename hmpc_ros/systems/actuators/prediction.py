@@ -19,9 +19,12 @@ _MAX_STEPS = 5
 
 
 class DelayPredictor:
-    """Rolls the state through the delay, under the commands already sent, and then on through one lag, with the
-    actuators held where they will be by then. To first order, that state answers a new command at once, so the
-    planner needs no actuator states.
+    """Rolls the state through the delay, under the commands already sent, and then on through one lag, from where the
+    actuators will be by then. That state answers a new command at once, so a planner's controls are what the actuators
+    deliver, and it needs no states for them.
+
+    Through the lag, the actuators follow the trend that the plan gives them, and a command is their output plus the lag
+    times its rate. So on a smooth path nothing is lost. With no trend, they are held, which is right to first order.
 
     Behind a rate loop, it is the loop's error that lags. So that is what is held, and what a command must set.
     """
@@ -33,14 +36,25 @@ class DelayPredictor:
         self._predict = self._predictors[0]
         self._fed_back: list[Array] = []  # at the predicted state, and as the command arrives
         self._known: Array | None = None
+        self._bend: Array | None = None  # by which the plan, one lag on, is beyond the tangent that a command follows
         self._error_scale: Array | float = 1.0  # on the loop's error, where the planner's loop is a slower one
         self.lead = 0.0  # s by which `predicted` is ahead of its argument
 
     def clear(self) -> None:
-        self._known, self.lead = None, 0.0
+        self._known, self._bend, self.lead = None, None, 0.0
 
-    def prepare(self, past: Past, delay: float, lag: float, weights_at: Callable[[Array, Array], Array]) -> None:
-        """Do all that can be done before the next state comes. The stamps of `past` count from its time."""
+    def prepare(
+        self,
+        past: Past,
+        delay: float,
+        lag: float,
+        weights_at: Callable[[Array, Array], Array],
+        trend: Array | None = None,
+    ) -> None:
+        """Do all that can be done before the next state comes. The stamps of `past` count from its time.
+
+        `trend` is the first two derivatives of what the actuators are to deliver, at the predicted time.
+        """
         stamps, states, commands = past
         steps = min(max(math.ceil(delay / _LONGEST_STEP), 1), _MAX_STEPS)
         edges = np.array([*(max(delay, 1e-3) * (step / steps - 1) for step in range(steps)), 0.0, 1e-3])
@@ -51,8 +65,10 @@ class DelayPredictor:
             (held,) = self._actuators.lagged_feedback(stamps, states, np.array([-1e-5, 0.0]), lag)
             fed_earlier = held - newest * states[-1] @ self._actuators.feedback
             shares = [newest, mean_decay(delay / steps / lag), math.exp(-delay / steps / lag)]
+        slope, curvature = np.zeros((2, len(level))) if trend is None else trend
+        rise, self._bend = lag * (slope - 2 / 3 * lag * curvature), None if trend is None else lag**2 / 2 * curvature
         self._known = np.concatenate(
-            [*in_flight, level, fed_earlier, weights_at(states[-1], level), [delay / steps, lag], shares]
+            [*in_flight, level, rise, fed_earlier, weights_at(states[-1], level), [delay / steps, lag], shares]
         )
         self._predict, self.lead = self._predictors[steps - 1], delay + lag
 
@@ -65,6 +81,8 @@ class DelayPredictor:
 
     def command(self, control: Array) -> Array:
         """What to send for a `control` that was planned at the last predicted state."""
+        if self._bend is not None:
+            control = np.minimum(np.maximum(control - self._bend, self._system.limits[0]), self._system.limits[1])
         if not self._actuators.has_rate_loop:
             return control.copy()
         return self._through_loop(control, *self._fed_back)
@@ -79,9 +97,10 @@ class DelayPredictor:
 def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
     """From a state and what `prepare` found, to the predicted state and the two feedbacks of `_through_loop`."""
     state, control = system.symbols()
-    sizes = (*[control.numel()] * (steps + 2), rate.numel_in(2), 2, 3)
+    sizes = (*[control.numel()] * (steps + 3), rate.numel_in(2), 2, 3)
     known = ca.SX.sym("known", sum(sizes))
-    *in_flight, level, fed_earlier, weights, durations, shares = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
+    parts = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
+    *in_flight, level, rise, fed_earlier, weights, durations, shares = parts
     loops = ca.sparsify(ca.DM(system.actuator_model.feedback.T))
     newest, mean_left, left = ca.vertsplit(shares)
 
@@ -93,5 +112,6 @@ def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
     arrived, fed = state, fed_earlier + newest * loops @ state
     for command in in_flight:
         arrived, fed = step(arrived, fed, command)
-    settled = rk4_step(lambda at: rate(at, level + loops @ at - fed, weights), arrived, durations[1])
+    outputs = (level + along * rise for along in (0, 0.5, 0.5, 1))  # at the four stages
+    settled = rk4_step(lambda at: rate(at, next(outputs) + loops @ at - fed, weights), arrived, durations[1])
     return Numeric([state, known], [system.normalised(settled), loops @ settled, loops @ arrived])

@@ -12,7 +12,7 @@ struct job {
   const struct model *model;
   const struct scene *scene;
   double *states, *controls;
-  const double *measured, *setpoints, *pushes, *times, *state_weights, *effort_weights, *low, *high, *damping;
+  const double *measured, *setpoints, *feedforward, *pushes, *times, *state_weights, *effort_weights, *low, *high, *damping;
   const double *prices, *scales, *wall_prices;
   struct block *memory;
   int horizon, network_at_every_stage;
@@ -48,6 +48,7 @@ static void gather(const struct job *job, int first) {
     block->given[AHEAD][lane] = job->times[k], block->given[IS_LAST][lane] = last;
     block->given[SPEED_MARGIN][lane] = job->scene->margins[k][3];
     block->given[SPEED_MARGIN + 1][lane] = job->scene->margins[job->horizon][4];
+    for (int i = FEEDFORWARD; i < NR; i++) block->given[i][lane] = job->feedforward[k * (NR - FEEDFORWARD) + i - FEEDFORWARD];
     block->duration[lane] = last ? 0 : job->times[k + 1] - job->times[k];
     block->weights[0][lane] = job->state_weights[k];
     block->weights[1][lane] = job->effort_weights[k];
