@@ -23,7 +23,7 @@ def found(places, pushes, seed):
     for value in measured:
         errors.append(value - estimate)
         estimate = estimate + 0.3 * errors[-1]
-    return find_patch(Trail(places, np.array(errors), np.full(len(places), 5.0), 0.3), 160, 0.35)
+    return find_patch(Trail(places, np.array(errors), np.full(len(places), 5.0), 0.3), 160, is_first=True)
 
 
 @pytest.mark.parametrize("seed", range(4))

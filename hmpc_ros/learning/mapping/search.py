@@ -15,7 +15,9 @@ _SIZES = 0.1 * 1.7 ** np.arange(6)  # m, of the balls that are tried; layers are
 _FINER = 1.15 ** np.arange(-2, 3)  # factors on the best size
 _CENTRES = 12  # that are tried around the best one
 _INSIDE, _OUTSIDE = 0.4, 0.1  # of a patch's presence, at which a visit begins and ends
-_CONVINCING = 40.0  # a held-out gain, in variances of what the same patch would find at any other time
+# The least push in m/s², and the least held-out gain, in variances of what the same patch would find at any other time.
+# What the network has yet to learn of a lap also comes again at each visit, so more is asked of a map's first patch.
+_FIRST, _LATER = (0.35, 60.0), (0.2, 40.0)
 _LEAST_SCATTER = 0.2  # of the noise that the filter assumes
 
 
@@ -50,19 +52,20 @@ class Finding(NamedTuple):
     gain: float  # of the squared scores, on visits that were held out
 
 
-def find_patch(trail: Trail, recent: int, least_push: float) -> Finding | None:
+def find_patch(trail: Trail, recent: int, is_first: bool) -> Finding | None:
     """The most convincing one among those that the last `recent` samples went through, if any convinces."""
+    least_push, least_gain = _FIRST if is_first else _LATER
     families = [_along(trail.places[-recent:], size, is_layer) for size in _SIZES for is_layer in (False, True)]
     families = [shapes for shapes in families if len(shapes)]
     if not families:
         return None
     fits = np.split(_fits(trail, np.vstack(families)), np.cumsum([len(shapes) for shapes in families])[:-1])
     tried = [_held_out(trail, shapes[fit.argmax()]) for shapes, fit in zip(families, fits, strict=True)]
-    if (best := max(tried, key=lambda each: each.gain)).gain < _CONVINCING * _LEAST_SCATTER**2:
+    if (best := max(tried, key=lambda each: each.gain)).gain < least_gain * _LEAST_SCATTER**2:
         return None
     nearby = _around(trail.places, best.shape)
     best = max(best, _held_out(trail, nearby[_fits(trail, nearby).argmax()]), key=lambda each: each.gain)
-    is_convincing = np.linalg.norm(best.push) > least_push and best.gain > _CONVINCING * _scatter(trail, best)
+    is_convincing = np.linalg.norm(best.push) > least_push and best.gain > least_gain * _scatter(trail, best)
     return best if is_convincing else None
 
 

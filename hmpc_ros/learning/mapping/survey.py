@@ -18,8 +18,6 @@ from hmpc_ros.systems.base import System
 MOST_PATCHES = 24  # that are learned; the filter's time grows with the square of their number
 _FEWEST, _CAPACITY = 200, 1500  # samples. With fewer, a term that has not settled passes for a patch.
 _SPACING, _LONGEST = 40, 150  # samples between searches; and that one search covers at most
-# m/s². What the network has yet to learn of a lap also comes again at each visit, but is weaker than the first.
-_FIRST_PUSH, _LATER_PUSH = 0.35, 0.2
 _TAIL = 2.5  # times a layer's thickness
 _AT_ONCE = 4  # patches from one search
 
@@ -83,7 +81,7 @@ class Survey:
         trail = Trail(rows[:, :3], rows[:, 5:], rows[:, 3], float(np.median(rows[:, 4])))
         known = patches = self._with_all_terms(patches)
         for _ in range(_AT_ONCE):
-            if not (finding := find_patch(trail, recent, _LATER_PUSH if patches else _FIRST_PUSH)):
+            if not (finding := find_patch(trail, recent, is_first=not patches)):
                 break
             patches, trail = self._with_finding(patches, finding), trail.without(finding)
         if patches is known:

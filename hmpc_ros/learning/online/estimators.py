@@ -51,14 +51,12 @@ class KalmanFilter:
         self.weights = self.part.start.copy()
         self.covariance = np.diag(self.part.prior_stds**2)
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
-        self.squared_error = 0.0  # of predicting the last sample, before learning from it
         self.surprise = Surprise(*np.zeros((3, len(model.system.velocities))))  # at the last sample
         self._gustiness = Gustiness()
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         (design,), (target,) = self.part.regression(sample)
         error = target - design @ self.weights
-        self.squared_error = float(np.square(error / self.part.model.system.error_scale).sum())
         noise = self._believable(noise, error, duration)
         if self.part.gusty_terms:
             self._gustiness = self._gustiness.after(error @ design[:, self.part.gusty_terms], duration)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _FRESH = 120  # samples of lively flight that make another round of training worth its time
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
-_BETTER = 0.95  # new layers must leave at most this share of the squared error
+_SMOOTHING = 0.25  # s, on a trial's errors. Sensor noise would hide the difference.
+_BETTER = 0.9  # new layers must leave at most this share of the squared error
 _REPLAYED, _REPLAYED_IF_BUSY = 16, 4  # samples at each update
 _BUFFER_NOISE = 0.5  # in units of the acceleration scale: how far a buffered sample is trusted
 
@@ -44,7 +45,7 @@ class TwoSpeedNetwork:
         self._rounds = self._trained_at = self._added = 0
         self._training: Training | None = None
         self._challenger: KalmanFilter | None = None
-        self._trial_age, self._scores = 0.0, np.zeros(2)
+        self._begin_trial()
         self._first_network, survey = model.network, Survey(model.system)
         self._survey = survey if settings.map and survey.is_possible else None
         self._remapped: KalmanFilter | None = None  # it has a new map, and is catching up
@@ -114,7 +115,7 @@ class TwoSpeedNetwork:
             self._training.advance(self._settings.training_steps)
             if not self._training.steps_left:
                 self._challenger, self._training = self._filter_for(self._training), None
-                self._trial_age, self._scores = 0.0, np.zeros(2)
+                self._begin_trial()
         elif self._buffer.moves >= self._trained_at + _FRESH:
             from hmpc_ros.learning.training import Training  # torch takes seconds to import
 
@@ -141,10 +142,15 @@ class TwoSpeedNetwork:
         challenger.covariance[terms:, terms:] = np.kron(np.diag(system.error_scale**2), posterior)
         return challenger
 
+    def _begin_trial(self) -> None:
+        self._trial_age, self._scores, self._trial_errors = 0.0, np.zeros(2), np.zeros((2, 1))
+
     def _judge(self, challenger: KalmanFilter, duration: float) -> None:
         self._trial_age += duration
+        errors = np.array([challenger.surprise.error, self._filter.surprise.error])
+        self._trial_errors = self._trial_errors - np.expm1(-duration / _SMOOTHING) * (errors - self._trial_errors)
         if self._trial_age > _SETTLING:
-            self._scores += challenger.squared_error, self._filter.squared_error
+            self._scores += np.square(self._trial_errors / challenger.part.model.system.error_scale).sum(axis=1)
         if self._trial_age > _TRIAL:
             if self._scores[0] < _BETTER * self._scores[1]:
                 self._filter = challenger
