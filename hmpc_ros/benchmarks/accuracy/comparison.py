@@ -19,6 +19,7 @@ from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 Window = tuple[float, float]  # s
 
+_UNMAPPED = "mlp, no map"
 _TUNING_SEED = 100
 _TRIAL = (4.0, 10.0)  # s. A rival remembers nothing for long, so one lap shows what it can do.
 _MIDDLE, _OCTAVES = 16.0, 3.0  # rad/s; and how far the search reaches to each side of it
@@ -45,7 +46,7 @@ def compare_controllers(
     make_plant: Callable[[Settings], Any] | None = None,
     halvings: int = _HALVINGS,
 ) -> list[Comparison]:
-    """Flies plain MPC, the observer, INDI, `sparse` and `mlp` with these settings, and scores each of the `windows`.
+    """Flies plain MPC, the observer, INDI, `sparse`, and `mlp` without its map and with it. Scores each window.
 
     The first three are told the delay and the lag of `sim`. Plain MPC flies the first seed only.
     """
@@ -66,7 +67,8 @@ def compare_controllers(
     rivals = [
         row for rival in flights.rivals for row in medians(rival, tuned(partial(flights.trial, rival), limit, halvings))
     ]
-    return [*plain, *rivals, *medians("sparse"), *ours]
+    unmapped = medians(_UNMAPPED) if flights.found_map else [row._replace(controller=_UNMAPPED) for row in ours]
+    return [*plain, *rivals, *medians("sparse"), *unmapped, *ours]
 
 
 def tuned(trial: Callable[[float], Score], limit: float, halvings: int = _HALVINGS) -> float:
@@ -100,12 +102,15 @@ class _Flights:
         self._told, self._period = {"learner.delay": sim.delay, "learner.lag": lag}, 1 / settings.rate
         takes_forces = is_multirotor(system) and not system.actuator_model.has_rate_loop
         self.rivals = ("bias", "indi") if takes_forces else ("bias",)
+        self.found_map = False  # until one flight does, those without a map would be the same
 
     def trial(self, rival: str, bandwidth: float) -> Score:
         return self.fly(rival, bandwidth, _TUNING_SEED, _TRIAL)[0]
 
     def fly(self, controller: str, bandwidth: float, seed: int, *windows: Window) -> list[Score]:
-        own: dict[str, Any] = {} if controller in ("sparse", "mlp") else dict(self._told)
+        own: dict[str, Any] = dict(self._told) if controller in ("none", *self.rivals) else {}
+        if controller == _UNMAPPED:
+            controller, own["learner.map"] = "mlp", False
         if controller == "bias":
             own["learner.bias_time"], own["learner.smoothing"] = 1 / bandwidth, min(1 / bandwidth, _SMOOTHING)
             own["learner.period"] = max(self._period, 0.005)
@@ -116,4 +121,5 @@ class _Flights:
         if self._make_plant:
             loop.plant = self._make_plant(settings)
         flight = loop.run(max(end for _, end in windows))
+        self.found_map |= bool(flight.model.map)
         return [scored(flight, window) for window in windows]
