@@ -16,7 +16,8 @@ from std_msgs.msg import Header
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from examples.car import Car
-from hmpc_ros import HmpcError, Model, Waypoints, load_model
+from hmpc_ros import HmpcError, Model, Target, Waypoints, load_model, make_settings
+from hmpc_ros.control.routing.navigator import is_place
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
@@ -183,3 +184,10 @@ def test_the_uncertainty_survives_the_service_and_an_older_learner_may_leave_it_
     reply[9].double_array_value.pop()
     with pytest.raises(HmpcError, match="covariance"):
         read_weights(reply, model)
+
+
+def test_an_announced_target_is_a_place_again_so_that_the_ghost_is_routed_as_the_vehicle_is():
+    target = Target([24, 0, 1.5], heading=0.7)
+    heard = read_trajectory(trajectory_message(target.waypoints, 5 * 10**9)).as_reference(make_settings().safety)
+    assert is_place(heard)
+    assert heard.at(np.array([0.0, 9.0])) == pytest.approx(target.at(np.array([0.0, 9.0])))

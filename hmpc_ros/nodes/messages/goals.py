@@ -17,6 +17,7 @@ from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.states import WORLD, point, quaternion
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
+from hmpc_ros.systems.goals import HEADING
 from hmpc_ros.systems.rotations import facing, heading_of
 
 # The configured reference is marked, and a goal with such a mark never displaces another.
@@ -39,11 +40,13 @@ class TrajectoryMessage(NamedTuple):
     def as_reference(self, safety: SafetySettings, origin: int = 0) -> Reference:
         """What the controller announced, on a clock that starts at the stamp `origin`."""
         start = (self.stamp - origin) / NANOSECONDS
-        return (
-            MovingPoint(self.waypoints, start, safety)
-            if self.mark == MOVING
-            else reference_through(self.waypoints, start)
-        )
+        if self.mark == MOVING:
+            return MovingPoint(self.waypoints, start, safety)
+        reference = reference_through(self.waypoints, start)
+        if len(self.waypoints.times) > 1:
+            return reference
+        # The way to a target is routed round obstacles, and a trajectory never is.
+        return Target(reference.points[0], reference.at(np.array([start]))[0, HEADING])
 
 
 def _check_frame(frame: str) -> None:
