@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
+from geometry_msgs.msg import Vector3
 from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros.arrays import Array
@@ -12,7 +13,7 @@ from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
-from hmpc_ros.nodes.launching.graph import GHOST_TOPIC
+from hmpc_ros.nodes.launching.graph import CABLE_TOPIC, GHOST_TOPIC
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.transforms import pose_broadcaster
 from hmpc_ros.nodes.messages.weights import MapClient
@@ -45,6 +46,9 @@ class Display:
         self._ghost: tuple[int, Array] | None = None
         self._status, self._status_heard, self._ghost_heard = Status(), np.inf, 0.0
         node.create_subscription(self._states.message_type, GHOST_TOPIC, self._on_ghost, 1, raw=True)
+        self._cable: Array | None = None
+        if settings.plant == "sim" and settings.sim.load.mass:
+            node.create_subscription(Vector3, CABLE_TOPIC, self._on_cable, 1)
 
     def show_reference(self, reference: Reference) -> None:
         self.reference = reference
@@ -84,9 +88,13 @@ class Display:
         if now - self._status_heard > _SILENT:
             status = status._replace(mode="no controller", reason="it has stopped reporting")
         view = self.onlooker.view(*self.vehicle, self.command)
-        frame = self._picture.frame(self.sighting(*self.vehicle), ghost, self.command, self.force, status, view)
+        vehicle = self.sighting(*self.vehicle)._replace(cable=self._cable)
+        frame = self._picture.frame(vehicle, ghost, self.command, self.force, status, view)
         self._publisher.publish(frame)
         return frame if to_record else None
+
+    def _on_cable(self, message: Vector3) -> None:
+        self._cable = np.array([message.x, message.y, message.z])
 
     def _on_ghost(self, raw: bytes) -> None:
         with suppress(HmpcError):

@@ -14,6 +14,7 @@ from hmpc_ros.control.obstacles.bodies import Bodies
 from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.logs.flights.scenery import Gauges
 from hmpc_ros.logs.recording.state_log import FlightLogWriter
+from hmpc_ros.nodes.drawing.camera import camera_for
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.drawing.rviz_config import write_rviz_config
@@ -110,6 +111,16 @@ def test_the_label_has_real_spaces_and_trouble_stands_out():
     troubles = [drawn(still.frame(Status(mode, "no state é")), "status")[0] for mode in ("degraded", "stopped")]
     assert troubles[0].text == "DEGRADED\nno state ?"
     assert len({str(label.color) for label in (flying, *troubles)}) == 3
+
+
+def test_the_label_is_as_large_on_the_screen_at_the_back_as_at_the_front():
+    still, camera = Still(reference="circle"), camera_for(make_settings(reference="circle"), Still().system)
+    sizes = []
+    for place in ((0, 0, 1), (0, 3, 1)):
+        still.state = still.system.rest_state(place)
+        (label,) = drawn(still.frame(), "status")
+        sizes.append(label.scale.z / (camera.distance - (xyz(label.pose.position)[0] - camera.focus) @ camera.axes[2]))
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.01)
 
 
 def test_the_legend_gives_both_errors_and_names_each_thing_in_its_colour():

@@ -9,7 +9,7 @@ from rclpy.serialization import deserialize_message
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker, MarkerArray
 
-from hmpc_ros import make_settings
+from hmpc_ros import Target, make_settings
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.messages.weights import weights_reply
 from hmpc_ros.residuals.force_map import ForceMap
@@ -43,11 +43,13 @@ def axis_of(marker):
     return Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).apply([0, 0, 1])
 
 
-def frame_of(patches, **values):
+def frame_of(patches, reference=None, **values):
     settings = make_settings({"reference": "figure8"} | values)
     system = first_model(settings).system
     picture, still = Picture(settings, system), Sighting(system.rest_state((0, 0, 1)), np.zeros(3))
     picture.show_map(patches)
+    if reference:
+        picture.show_reference(reference)
     frame = picture.frame(still, None, system.rest_control(), np.zeros(3), Status())
     return deserialize_message(frame, MarkerArray).markers
 
@@ -93,6 +95,8 @@ def test_a_layer_lies_under_the_flight_wherever_its_centre_is():
     assert (slab.type, *xyz(slab.pose.position)) == pytest.approx((Marker.CUBE, 0, 0, 0.15), abs=0.02)
     assert (xyz(slab.scale) > [4, 2, 0.23]).all() and (xyz(slab.scale) < [6, 4, 0.24]).all()
     assert shafts(arrows)[1] - [0, 0, 0.2] == pytest.approx(0)
+    _, slab = added(frame_of(mapped(GROUND), Target([9, 0, 1])), "map")
+    assert slab.pose.position.x - slab.scale.x / 2 < -2 and slab.pose.position.x + slab.scale.x / 2 > 9
 
 
 def test_without_a_map_or_a_simulated_jet_nothing_is_drawn_or_named():

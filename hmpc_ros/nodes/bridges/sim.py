@@ -3,6 +3,7 @@
 import time
 from collections import deque
 
+from geometry_msgs.msg import Vector3
 from rclpy.clock import Clock as NodeClock
 from rclpy.clock import ClockType
 from rosgraph_msgs.msg import Clock
@@ -12,8 +13,8 @@ from std_msgs.msg import Bool, Empty, Header, Int64, Int64MultiArray
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
-from hmpc_ros.nodes.launching.graph import LAUNCH_TOPIC, WATCHED_TOPIC, awaited
-from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages
+from hmpc_ros.nodes.launching.graph import CABLE_TOPIC, LAUNCH_TOPIC, WATCHED_TOPIC, awaited
+from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.signals import CUE_TOPIC, ENGAGED_TOPIC, RESET_TOPIC, UNSAID, is_cued
 from hmpc_ros.plants.estimator import Estimator, Report
@@ -51,6 +52,7 @@ class SimNode(FlightNode):
         self._engaged = self.create_publisher(Bool, ENGAGED_TOPIC, LATCHED) if settings.sim.sends_engaged else None
         self._said: tuple[bool | None, int] = None, 0  # on `engaged`, and at which stamp
         self._resets = self.create_publisher(Header, RESET_TOPIC, 10) if settings.sim.estimator.resets else None
+        self._cables = self.create_publisher(Vector3, CABLE_TOPIC, 1) if settings.sim.load.mass else None
         self._cues = (
             self.create_publisher(Int64MultiArray, CUE_TOPIC, self.stream_qos(1)) if is_cued(settings) else None
         )
@@ -102,6 +104,8 @@ class SimNode(FlightNode):
         if self._cues:
             said = UNSAID if engaged is None else int(engaged)
             self._cues.publish(Int64MultiArray(data=[stamp, said, int(report.announces_reset)]))
+        if self._cables:
+            self._cables.publish(vector(self._estimator.frame.turned(self._plant.load[:3] - self._plant.state[:3])))
         self._publisher.publish(raw := self._states.write(stamp, report.state))
         return stamp, raw
 

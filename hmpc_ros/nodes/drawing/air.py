@@ -19,23 +19,37 @@ _SPACING, _BARB, _SHORTEST = 150, 11, 4  # px: between arrows, of their heads, a
 _MOST = 7  # arrows in a row
 _FLANKS = np.array([0.0, -0.4, 0.4])  # of a region's width; arrows there show how it fades
 _RINGS, _SIDES = 4, 20
+_STEP = 0.5  # m
 
 
 class Air:
     """All is worked out when the map changes, so that a frame only copies a few markers."""
 
     def __init__(self, system: System, jets: Sequence[Jet], camera: Camera, area: Array) -> None:
-        self._system, self._camera, self._area = system, camera, area
+        self._system, self._camera = system, camera
+        self._area = self._first_area = area
         self._jets = [_cage(region) for region in jet_regions(jets, area)] if system.airframe else []
         self._map: ForceMap | None = None
         self._regions: list[Region] = []
         self._arrows, self._strongest = np.zeros((0, 2, 3)), 0.0
 
     def show(self, patches: ForceMap | None) -> None:
-        if patches == self._map:
-            return
-        self._map, self._regions = patches, []
-        if patches and (field := HoverField(patches, self._system, self._area)).regions:
+        if patches != self._map:
+            self._map = patches
+            self._lay_out()
+
+    def cover(self, path: Array) -> None:
+        """Stretch the layers under these points too. The area grows in steps, so a stream seldom changes it."""
+        low, high = self._first_area
+        ends = np.floor(path.min(axis=0) / _STEP - 0.5) * _STEP, np.ceil(path.max(axis=0) / _STEP + 0.5) * _STEP
+        area = np.array([np.minimum(low, ends[0]), np.maximum(high, ends[1])])
+        if not np.array_equal(area, self._area):
+            self._area = area
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        self._regions = []
+        if self._map and (field := HoverField(self._map, self._system, self._area)).regions:
             places = np.vstack([self._places(region) for region in field.regions])
             self._arrows = self._quiver(places, field.forces(places) * METRES_PER_WEIGHT / field.weight)
             self._regions, self._strongest = field.regions, float(np.linalg.norm(field.peaks, axis=1).max())
@@ -47,7 +61,7 @@ class Air:
             canvas.lines("map", palette.MAP, 2.5 * pixel, self._arrows)
             legend.append((palette.MAP, f"learned map: up to {self._strongest:.2g} N in a hover"))
         for region in self._regions:
-            shape, alpha = (MarkerType.CUBE, 0.12) if region.is_layer else (MarkerType.SPHERE, 0.25)
+            shape, alpha = (MarkerType.CUBE, 0.15) if region.is_layer else (MarkerType.SPHERE, 0.35)
             canvas.draw("map", shape, palette.MAP.faded(alpha), region.size, region.centre, region.attitude)
         if self._jets:
             canvas.lines("jets", palette.JET, 1.2 * pixel, np.vstack(self._jets))

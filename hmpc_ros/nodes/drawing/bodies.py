@@ -24,6 +24,7 @@ class Body:
     effort = ""  # what the legend calls the actuators' output, if that is drawn
     magnification = 1
     leaves_trail = True
+    width = math.inf  # m, as drawn
 
     def __init__(self, system: System, pixel: float) -> None:
         self._system, self._pixel = system, pixel
@@ -58,6 +59,7 @@ class RotorcraftBody(Body):
         self.magnification = 1 if is_to_scale else max(round(_MIN_WIDTH * pixel / (span + disc)), 1)
         self._hubs: Array = self.magnification * hubs
         self._disc, self._span = float(self.magnification * disc), float(self.magnification * span)
+        self.width = self._span + self._disc
         self._full_thrust = 0.9 * self._span  # m of line
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:

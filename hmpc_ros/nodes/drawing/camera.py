@@ -40,6 +40,11 @@ class Camera:
         """m, at the focus."""
         return 2 * _SLOPE * self.distance / _VIEW_HEIGHT
 
+    def pixel_at(self, point: Array) -> float:
+        """m, for text that keeps its size as it comes and goes. It is bounded, since the user may move the camera."""
+        depth = 1 - float((point - self.focus) @ self.axes[2]) / self.distance
+        return self.pixel * min(max(depth, 0.7), 1.6)
+
     def at_pixel(self, right: float, up: float) -> Array:
         """The point that is seen so far from the window's centre, and is as far away as the focus."""
         return self.focus + self.pixel * (right * self.axes[0] + up * self.axes[1])
@@ -56,8 +61,10 @@ def camera_for(settings: Settings, system: System) -> Camera:
     points = _extent(settings, system)
     if not system.free_axes[1]:
         yaw, pitch = -math.pi / 2, 0.22  # a little from above, or the goal tool would find no ground to click on
+    elif settings.obstacles:
+        yaw, pitch = -1.7, 0.9  # a long flight along x passes below the legend
     else:
-        yaw, pitch = -1.1, 0.45 if system.free_axes[2] and not settings.obstacles else 0.9
+        yaw, pitch = -1.1, 0.45 if system.free_axes[2] else 0.9
     axes = Camera(np.zeros(3), 1.0, yaw, pitch).axes
     seen: Array = points @ axes.T
     middle = (seen.min(axis=0) + seen.max(axis=0)) / 2

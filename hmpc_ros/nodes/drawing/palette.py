@@ -12,6 +12,7 @@ EFFORT = Colour(0.95, 0.89, 0.3)
 LEARNED = Colour(1.0, 0.55, 0.1)
 MAP = Colour(1.0, 0.68, 0.35)
 JET = Colour(0.75, 0.85, 0.95, 0.4)
+LOAD = Colour(0.85, 0.75, 0.6)
 GUIDE = Colour(0.62, 0.65, 0.7)
 SHADOW = Colour(0.16, 0.36, 0.32)  # the reference's, on the floor
 OBSTACLE = Colour(0.7, 0.58, 0.45, 0.6)  # clear enough to show a vehicle behind it

@@ -29,6 +29,7 @@ class Sighting(NamedTuple):
 
     state: Array
     setpoint: Array  # (3,) m, where it should be; NaN before it has a reference
+    cable: Array | None = None  # (3,) m from its centre to a slung load
 
 
 class Status(NamedTuple):
@@ -73,6 +74,7 @@ class Picture:
             path = reference.at(np.linspace(reference.start, reference.end, _PATH_POINTS))[:, POSITION]
             path *= self._system.free_axes
             self._path = path[np.diff(path, axis=0, prepend=np.inf).any(axis=1)]
+        self._air.cover(self._path if len(self._path) else reference.points * self._system.free_axes)
 
     def frame(
         self,
@@ -93,6 +95,8 @@ class Picture:
         for trail, sighting in ((self._trail, vehicle), (self._ghost_trail, ghost)):
             if sighting and self._body.leaves_trail:
                 trail.draw(canvas, self._system.locate(sighting.state))
+        if vehicle.cable is not None:
+            self._draw_load(position, position + vehicle.cable)
         self._draw_reference(vehicle.setpoint)
         if self._floor is not None:
             self._draw_height(position, self._floor)
@@ -119,9 +123,15 @@ class Picture:
         """A plumb line, a shadow and the figure. Without them, a level path that recedes seems to climb."""
         canvas, pixel, foot = self._canvas, self._pixel, np.array([*position[:2], floor])
         canvas.lines("height", palette.GUIDE, 1.5 * pixel, [position, foot])
-        canvas.draw("height", MarkerType.CYLINDER, palette.GUIDE.faded(0.45), (40 * pixel, 40 * pixel, pixel), foot)
+        width = min(40 * pixel, self._body.width)
+        canvas.draw("height", MarkerType.CYLINDER, palette.GUIDE.faded(0.45), (width, width, pixel), foot)
+        pixel = self._camera.pixel_at(foot)
         beside = foot + pixel * (50 * self._camera.axes[0] + 14 * self._camera.axes[1])
         canvas.text("height", palette.GUIDE, 15 * pixel, beside, f"{np.nan_to_num(position[2] - floor):.2f} m")
+
+    def _draw_load(self, position: Array, load: Array) -> None:
+        self._canvas.lines("load", palette.LOAD, 2 * self._pixel, [position, load])
+        self._canvas.draw("load", MarkerType.SPHERE, palette.LOAD, (0.2 * self._body.width,) * 3, load)
 
     def _draw_force(self, position: Array, weights: Array) -> None:
         arrow, pixel = weights * METRES_PER_WEIGHT, self._pixel
@@ -136,8 +146,9 @@ class Picture:
         lines = [f"flying, error {self._error(vehicle)}"]
         if status.mode != "flying":
             lines = [status.mode.upper(), *textwrap.wrap(status.reason, 36, max_lines=3)]
-        height = _FONT * self._pixel
-        middle = self._body.top(vehicle.state) + np.array([0, 0, height * len(lines) / 2])
+        top = self._body.top(vehicle.state)
+        height = _FONT * self._camera.pixel_at(top)
+        middle = top + np.array([0, 0, height * len(lines) / 2])
         self._canvas.text("status", palette.MODES.get(status.mode, palette.ALARM), height, middle, "\n".join(lines))
 
     def _error(self, sighting: Sighting) -> str:
@@ -157,6 +168,8 @@ class Picture:
         rows += [(palette.REFERENCE, "reference"), (palette.PLAN, "plan")]
         if self._body.effort:
             rows.append((palette.EFFORT, self._body.effort))
+        if vehicle.cable is not None:
+            rows.append((palette.LOAD, "slung load"))
         rows += [(colour._replace(alpha=1.0), text) for colour, text in more]
         notes = [f"model {status.model_version}"] if self._is_learning else []
         if self._body.magnification > 1:

@@ -28,6 +28,7 @@ MODEL_COPY = "model"  # the kind of the graph's file that holds what model:= hel
 LONG_VARIABLE = "HMPC_LONG_SETTINGS"  # a JSON file of the values that are too long for a command line
 _MAX_ARGUMENT = 5000  # letters. Linux allows 128 kB, but a node reads YAML at 10 kB in 0.1 s.
 GHOST_TOPIC = "ghost_state"
+CABLE_TOPIC = "_cable"  # from the simulated vehicle's centre to its slung load, in the world frame
 LAUNCH_TOPIC = "_launched"  # the stamp at which the simulated plant's own time began
 WATCHED_TOPIC = "_watched"  # the picture is up, so the simulated plant may begin
 
