@@ -11,7 +11,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from hmpc_ros import Target, make_settings
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
-from hmpc_ros.nodes.messages.weights import weights_reply
+from hmpc_ros.nodes.messages import weights
 from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.settings.vehicle import first_model
@@ -106,37 +106,47 @@ def test_without_a_map_or_a_simulated_jet_nothing_is_drawn_or_named():
         assert not any("map" in row.text or "jet" in row.text for row in added(frame, "legend"))
 
 
-def with_fan(**values):
-    return replace(first_model(make_settings(values)), residual="sparse", map=mapped(FAN))
+def model_with(*rows):
+    return replace(first_model(make_settings()), residual="sparse", map=mapped(*rows) if rows else None)
 
 
-def test_the_map_outlives_a_restart_and_vanishes_when_the_learner_is_reset(rig):
-    rig.configure(residual="sparse", out=str(rig.folder / "flight"))
-    save_model(with_fan(), rig.folder / "flight/model.json")  # as a learner leaves it when it is killed
+def test_restarted_nodes_draw_the_learners_map_until_a_reset_leaves_the_stored_one(rig):
+    """The slung load rides along, since each node takes seconds to start."""
+    stored, out = rig.folder / "fan.json", rig.folder / "flight"
+    save_model(model_with(FAN), stored)
+    rig.configure(residual="none", model=str(stored), out=str(out), **{"sim.load": {"mass": 0.2, "length": 0.6}})
+    save_model(model_with(FAN, GROUND), out / "model.json")  # as a learner leaves it when it is killed
     frames = rig.listen(MarkerArray, "markers", 100)
-    rig.start("learner", "target")
-    rig.wait_for(lambda: frames and added(frames[-1].markers, "map"))
-    rig.kill("target")
-    rig.wait_for(lambda: frames.clear() or rig.spin(0.05) or not frames)
-    rig.start("target")
-    rig.wait_for(lambda: frames and added(frames[-1].markers, "map"))
+    rig.start("learner", "target", "plant")
+
+    def shapes(namespace):
+        return [marker.type for marker in added(frames[-1].markers, namespace)[1:]] if frames else []
+
+    rig.wait_for(lambda: shapes("map") == [Marker.SPHERE, Marker.CUBE] and shapes("load"))
     assert frames[0].markers[0].action == Marker.DELETEALL  # or rviz2 would keep what only the old node drew
+    cable = xyz(*added(frames[-1].markers, "load")[0].points)
+    assert cable == pytest.approx(np.array([[0, 0, 1], [0, 0, 0.4]]), abs=0.01)
     rig.call("reset_learner")
-    rig.wait_for(lambda: any((each.ns, each.action) == ("map", Marker.DELETE) for each in frames[-1].markers))
-    assert not added(frames[-1].markers, "map")
+    rig.wait_for(lambda: shapes("map") == [Marker.SPHERE])
 
 
-def test_a_stored_map_is_drawn_without_learning_and_a_broken_one_is_not(rig):
-    save_model(with_fan(), rig.folder / "fan.json")
-    rig.configure(residual="none", model=str(rig.folder / "fan.json"))
-    frames = rig.listen(MarkerArray, "markers", 1)
-    rig.start("target")
-    rig.wait_for(lambda: frames)
-    assert added(frames[0].markers, "map")
-
-    def answer(request, response):
-        response.values = weights_reply(replace(with_fan(), map=mapped([np.nan, *FAN[1:]])), 1, request.names)
-        return response
-
-    rig.node.create_service(GetParameters, "get_weights", answer)
-    rig.wait_for(lambda: not added(frames[-1].markers, "map"))
+def test_the_map_follows_a_learner_that_comes_late_dies_while_asked_or_answers_nonsense(rig, monkeypatch):
+    monkeypatch.setattr(weights, "_MAP_PERIOD", 0.01)
+    monkeypatch.setattr(weights, "_MAP_PATIENCE", 0.2)
+    rig.node.model = model_with(FAN)
+    client = weights.MapClient(rig.node)
+    assert not client.update()
+    assert client.map == mapped(FAN)
+    for served, expected in (
+        ([GROUND], mapped(GROUND)),
+        ([[np.nan, *FAN[1:]]], None),
+        ([FAN], mapped(FAN)),
+        ([], None),
+    ):
+        reply = GetParameters.Response(
+            values=weights.weights_reply(model_with(*served), 1, ["map_terms", "map_patches"])
+        )
+        service = rig.node.create_service(GetParameters, "get_weights", lambda *_, reply=reply: reply)
+        rig.wait_for(lambda expected=expected: client.map == expected, client.update, pause=0.01)
+        rig.wait_for(lambda: not client.update() and client._pending is not None)
+        rig.node.destroy_service(service)

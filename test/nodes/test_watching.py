@@ -72,15 +72,6 @@ def test_the_vehicle_is_drawn_before_it_moves_and_then_beside_its_ghost(rig, ins
     rig.wait_for(lambda: shown(markers, "status")[0].text.startswith("NO CONTROLLER"))
 
 
-def test_a_slung_load_hangs_under_the_vehicle(rig):
-    rig.configure(**{"sim.load": {"mass": 0.2, "length": 0.6}})
-    markers = rig.listen(MarkerArray, "markers", 1)
-    rig.start("plant", "target")
-    rig.wait_for(lambda: markers and shown(markers, "load"))
-    cable, ball = shown(markers, "load")
-    assert [cable.points[0].z, cable.points[1].z, ball.pose.position.z] == pytest.approx([1, 0.4, 0.4], abs=0.01)
-
-
 def test_with_use_sim_time_the_plant_runs_and_is_the_clock(rig):
     states, clock = rig.listen(Odometry, "state", 1), rig.listen(Clock, "clock", 100)
     rig.configure(use_sim_time=True, residual="bias")

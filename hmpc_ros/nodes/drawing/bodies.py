@@ -79,7 +79,7 @@ class RotorcraftBody(Body):
         self._airframe(canvas, self._system.world_pose(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
 
     def top(self, state: Array) -> Array:
-        return self._system.locate(state) + (0.3 * self._span + self._disc / 2 + 20 * self._pixel) * _UP
+        return self._system.locate(state) + (0.7 * self._full_thrust + 20 * self._pixel) * _UP
 
     def _airframe(
         self, canvas: Canvas, body: Array, namespaces: tuple[str, str], frame: Colour, discs: Colour, size: float

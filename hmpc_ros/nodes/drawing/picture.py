@@ -131,7 +131,7 @@ class Picture:
 
     def _draw_load(self, position: Array, load: Array) -> None:
         self._canvas.lines("load", palette.LOAD, 2 * self._pixel, [position, load])
-        self._canvas.draw("load", MarkerType.SPHERE, palette.LOAD, (0.2 * self._body.width,) * 3, load)
+        self._canvas.draw("load", MarkerType.SPHERE, palette.LOAD, (0.15 * self._body.width,) * 3, load)
 
     def _draw_force(self, position: Array, weights: Array) -> None:
         arrow, pixel = weights * METRES_PER_WEIGHT, self._pixel
