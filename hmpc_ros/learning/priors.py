@@ -1,5 +1,6 @@
 """What is believed before any data: a network that adds nothing, and how far each weight may stray."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -15,7 +16,15 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
 # The typical size of each feature group, in SI units.
-_FEATURE_SCALES = {"position": 5.0, "attitude": 0.8, "velocity": 2.5, "rates": 3.0, "height": 1.0, "state": 3.0}
+_FEATURE_SCALES = {
+    "position": 5.0,
+    "attitude": 0.8,
+    "velocity": 2.5,
+    "rates": 3.0,
+    "height": 1.0,
+    "state": 3.0,
+    "thrust": 15.0,
+}
 _OUTPUT_STD, _OUTPUT_DRIFT = 0.8, 0.005  # of the network's whole output, in units of the acceleration scale
 _MAP_DRIFT = 0.02  # of a local coefficient's spread, per √s
 _WEIGHT_GAIN, _BIAS_STD = 1.3, 0.4  # of a new hidden layer, so that typical inputs reach the bend of its tanh
@@ -38,10 +47,19 @@ def feature_scaling(system: System, inputs: tuple[str, ...]) -> tuple[Array, Arr
     return centre, np.concatenate(sizes)
 
 
-def blank_network(system: System, inputs: tuple[str, ...], hidden: tuple[int, ...], seed: int) -> Network:
-    """Random hidden layers, and a last layer of zeros."""
+def blank_network(
+    system: System,
+    inputs: tuple[str, ...],
+    hidden: tuple[int, ...],
+    seed: int,
+    wider: Mapping[str, float] | None = None,
+) -> Network:
+    """Random hidden layers, and a last layer of zeros. `wider` has factors on the typical sizes of some groups."""
     random = np.random.default_rng(seed)
     centre, scale = feature_scaling(system, inputs)
+    if wider:
+        groups = system.features(*system.symbols())
+        scale = scale * np.concatenate([np.full(groups[name].numel(), wider.get(name, 1.0)) for name in inputs])
     layers = [
         (random.normal(0, _WEIGHT_GAIN / np.sqrt(max(fan_in, 1)), (width, fan_in)), random.normal(0, _BIAS_STD, width))
         for fan_in, width in pairwise((len(centre), *hidden))
@@ -74,6 +92,7 @@ class LinearPart:
         self.is_bias = np.array([term.is_bias for term in terms], dtype=bool)
         names = system.term_names
         self.payload_term = names.index("thrust") if system.airframe and "thrust" in names else None
+        self.drag_term = names.index("drag") if system.airframe and "drag" in names else None
         # Their drift goes by `Gustiness`.
         self.gusty_terms = [index for index, name in enumerate(names) if system.airframe and name.startswith("force_")]
         self.prior_stds = np.array([term.spread for term in terms])

@@ -17,8 +17,9 @@ class LearnerSettings(Section):
     )
     inputs: tuple[str, ...] | None = setting(
         None,
-        "What the network sees, from: position, attitude, velocity, state, controls, and on quadrotors rates and "
-        "height. null is [attitude, velocity]; [state, controls] is everything.",
+        "What the network sees, from: position, attitude, velocity, state, controls, and on multirotors rates, "
+        "height and thrust. null is [attitude, velocity], and thrust too if cost.max_speed is over 8. "
+        "[state, controls] is everything.",
         min_length=1,
     )
     map: bool = setting(

@@ -24,6 +24,8 @@ _SAME_VEHICLE = ("seed", "residual", "reference", "duration", "rviz")  # what ou
 _AUTOPILOT_DELAY, _AUTOPILOT_LAG = 0.01, 0.03  # s: a first guess at the link and the motors, which are never instant
 _BEFORE_FIT = "calibration.started_from."
 
+_FAST = 8.0  # m/s of speed limit, above which what the air does to a rotor depends on how hard that works
+
 
 class Vehicle(NamedTuple):
     model: Model
@@ -69,7 +71,11 @@ def network_inputs(settings: Settings, model: Model) -> tuple[str, ...]:
     chosen = settings.learner.inputs
     if model.network and chosen not in (None, model.network.inputs):
         raise HmpcError(f"{settings.model}: its network sees {list(model.network.inputs)}. Leave out learner.inputs.")
-    return model.network.inputs if model.network else chosen or model.system.network_inputs
+    if model.network:
+        return model.network.inputs
+    system = model.system
+    is_fast = settings.cost.max_speed > _FAST and "thrust" in system.features(*system.symbols())
+    return chosen or tuple(dict.fromkeys([*system.network_inputs, *["thrust"] * is_fast]))
 
 
 def keep(settings: Settings, vehicle: Vehicle) -> Vehicle:

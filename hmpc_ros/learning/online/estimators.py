@@ -20,6 +20,7 @@ _CHANGED = 25.0  # a squared normalised innovation above this means that the veh
 _REOPENED, _MAX_EXCESS = 8e-4, 50  # of a prior's variance comes back for each further _CHANGED, up to so many
 _LOADED, _LOADED_SHARE = 9.0, 0.4  # the same for a payload: along the thrust alone, and as a share of the whole
 _LOAD_VARIANCE = 0.02  # of the thrust's coefficient comes back for each further _LOADED
+_SLOW = 6.0  # m/s up to which the air is not expected to surprise
 _RESELECTION, _EARLY_SHARE = 0.5, 0.25  # s between choices of the sparse terms; or at first, this share of the flight
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
 
@@ -46,8 +47,10 @@ class KalmanFilter:
     The prior keeps what is not excited near the nominal model, and no variance ever grows past it.
     """
 
-    def __init__(self, model: Model, drift: float, with_network: bool = True) -> None:
+    def __init__(self, model: Model, drift: float, with_network: bool = True, breadth: float = 1.0) -> None:
+        """`breadth` is a factor on the network's prior."""
         self.part, self.drift = LinearPart(model, with_network), drift
+        self.part.prior_stds[self.part.of_network] *= breadth
         self.weights = self.part.start.copy()
         self.covariance = np.diag(self.part.prior_stds**2)
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
@@ -58,15 +61,16 @@ class KalmanFilter:
         (design,), (target,) = self.part.regression(sample)
         error = target - design @ self.weights
         noise = self._believable(noise, error, duration)
+        tolerance = self._tolerance(design)
         if self.part.gusty_terms:
             self._gustiness = self._gustiness.after(error @ design[:, self.part.gusty_terms], duration)
         drifts = self.drift * self.part.drifts
         drifts[self.part.gusty_terms] *= self._gustiness.share
         self._widen(drifts**2 * duration)
         shared, inverse = self._innovation(design, noise)
-        if self._reopen_thrust(design, error, inverse):
+        if self._reopen_thrust(design, error, inverse / tolerance):
             shared, inverse = self._innovation(design, noise)
-        if (excess := error @ inverse @ error / _CHANGED - 1) > 0:
+        if (excess := error @ inverse @ error / (_CHANGED * tolerance) - 1) > 0:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
             reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
             reopened[self.part.of_network] = 0
@@ -88,6 +92,12 @@ class KalmanFilter:
 
     def term_covariance(self) -> Array:
         return given_the_rest(self.covariance, self.part.terms)
+
+    def _tolerance(self, design: Array) -> float:
+        """A factor on the squared errors that mean a change. What is not yet known of the air grows with the drag."""
+        if (term := self.part.drag_term) is None:
+            return 1.0
+        return max(float(design[:, term] @ design[:, term]) / _SLOW**4, 1.0)
 
     def _reopen_thrust(self, design: Array, error: Array, inverse: Array) -> bool:
         """If the error looks like a payload. A bias would take its weight, and misjudge every tilt for seconds."""

@@ -14,6 +14,7 @@ from hmpc_ros.learning.learner import Learner
 from hmpc_ros.learning.online.band import FadingMean, OnlineBand
 from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
+from hmpc_ros.learning.online.fast_air import FastAirNetwork
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
@@ -174,7 +175,8 @@ class OnlineLearner(Learner):
             model = replace(model, residual=self._residual)
         if self._residual == "mlp":
             network = model.network or blank_network(model.system, self._inputs, settings.hidden, self._seed)
-            return TwoSpeedNetwork(replace(model, network=network), settings, self._seed)
+            kind = FastAirNetwork if "thrust" in network.inputs else TwoSpeedNetwork
+            return kind(replace(model, network=network), settings, self._seed)
         if self._residual == "sparse":
             return SparseFilter(model, settings.drift)
         return BiasObserver(model, settings.bias_time)

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ _SMOOTHING = 0.25  # s, on a trial's errors. Sensor noise would hide the differe
 _BETTER = 0.9  # new layers must leave at most this share of the squared error
 _REPLAYED, _REPLAYED_IF_BUSY = 16, 4  # samples at each update
 _BUFFER_NOISE = 0.5  # in units of the acceleration scale: how far a buffered sample is trusted
+_Kind = TypeVar("_Kind", bound="TwoSpeedNetwork")
 
 
 class TwoSpeedNetwork:
@@ -72,7 +73,7 @@ class TwoSpeedNetwork:
     def term_covariance(self) -> Array:
         return self._filter.term_covariance()
 
-    def checkpoint(self) -> "TwoSpeedNetwork":
+    def checkpoint(self: _Kind) -> _Kind:
         """It shares the buffer and the survey, and has no training or trial under way."""
         twin = copy(self)
         twin._filter, twin._training, twin._challenger, twin._remapped = copied(self._filter), None, None, None
@@ -88,7 +89,7 @@ class TwoSpeedNetwork:
         """The map stays where the air is."""
         self._remapped = None
         if self._survey and (patches := self._survey.change_frame(shift, self._filter.map)):
-            moved = KalmanFilter(replace(self.model(), map=patches), self._settings.drift)
+            moved = KalmanFilter(replace(self._filter.model(), map=patches), self._settings.drift)
             if moved.covariance.shape == self._filter.covariance.shape:  # a stored map may have had fewer terms
                 moved.covariance = self._filter.covariance
             self._filter, self._training, self._challenger = moved, None, None
@@ -99,7 +100,7 @@ class TwoSpeedNetwork:
         if self._remapped is None:
             if not (patches := survey.better_map(self._filter.map)):
                 return
-            start = replace(self.model(), network=self._first_network, map=patches)
+            start = replace(self._filter.model(), network=self._first_network, map=patches)
             self._remapped, self._replayed = KalmanFilter(start, self._settings.drift), survey.oldest
             self._training = self._challenger = None
         self._replayed = max(self._replayed, survey.oldest)
@@ -119,7 +120,7 @@ class TwoSpeedNetwork:
         elif self._buffer.moves >= self._trained_at + _FRESH:
             from hmpc_ros.learning.training import Training  # torch takes seconds to import
 
-            model, samples = self.model(), self._buffer.samples()
+            model, samples = self._filter.model(), self._buffer.samples()
             assert model.network is not None
             # The biases in use hold the gust of the moment, which is nothing for the network to learn.
             biases, errors = samples.effects[:, :, self._filter.part.is_bias], samples.errors(model)
@@ -132,7 +133,7 @@ class TwoSpeedNetwork:
     def _filter_for(self, training: "Training") -> KalmanFilter:
         """It is as sure of the terms and the map as the one in use, and of its last layer as the buffer allows."""
         network, system = training.network(), self._filter.part.model.system
-        challenger = KalmanFilter(replace(self.model(), network=network), self._settings.drift)
+        challenger = KalmanFilter(replace(self._filter.model(), network=network), self._settings.drift)
         terms, width = challenger.part.of_network.start, network.sizes[-2]
         challenger.covariance[:terms, :terms] = self._filter.covariance[:terms, :terms]
         hidden = network.hidden(self._buffer.samples().features)

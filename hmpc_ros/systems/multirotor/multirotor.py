@@ -121,6 +121,7 @@ class Multirotor(Rotorcraft):
             "velocity": state[BODY_VELOCITY],
             "rates": state[BODY_RATES],
             "height": state[2],
+            "thrust": self.control_effect(control)[2],
         }
 
     def terms(self, state: ca.SX, control: ca.SX) -> list[Term]:
