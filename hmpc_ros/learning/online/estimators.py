@@ -56,12 +56,16 @@ class KalmanFilter:
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.surprise = Surprise(*np.zeros((3, len(model.system.velocities))))  # at the last sample
         self._gustiness = Gustiness()
+        self.speed = 0.0  # m/s, of an airframe at the last sample
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         (design,), (target,) = self.part.regression(sample)
         error = target - design @ self.weights
         noise = self._believable(noise, error, duration)
-        tolerance = self._tolerance(design)
+        if self.part.drag_term is not None:
+            self.speed = float(design[:, self.part.drag_term] @ design[:, self.part.drag_term]) ** 0.25
+        # On the squared errors that mean a change. What is not yet known of the air grows with the drag.
+        tolerance = max(self.speed / _SLOW, 1.0) ** 4
         if self.part.gusty_terms:
             self._gustiness = self._gustiness.after(error @ design[:, self.part.gusty_terms], duration)
         drifts = self.drift * self.part.drifts
@@ -92,12 +96,6 @@ class KalmanFilter:
 
     def term_covariance(self) -> Array:
         return given_the_rest(self.covariance, self.part.terms)
-
-    def _tolerance(self, design: Array) -> float:
-        """A factor on the squared errors that mean a change. What is not yet known of the air grows with the drag."""
-        if (term := self.part.drag_term) is None:
-            return 1.0
-        return max(float(design[:, term] @ design[:, term]) / _SLOW**4, 1.0)
 
     def _reopen_thrust(self, design: Array, error: Array, inverse: Array) -> bool:
         """If the error looks like a payload. A bias would take its weight, and misjudge every tilt for seconds."""

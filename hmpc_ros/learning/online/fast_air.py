@@ -1,5 +1,6 @@
 """A second estimate for fast flight, where the air's forces may be far larger than the network's prior allows."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from hmpc_ros.residuals.model import Model
 _WIDER = {"velocity": 5.0, "attitude": 20.0}  # factors on the features' typical sizes, which make the layers smoother
 _BREADTH = 40.0  # a factor on the last layer's prior standard deviation
 _SMOOTHING, _MEMORY = 0.25, 3.0  # s: on the errors, to take out the sensors' noise; and on their squares
+_FAST, _SETTLING = 4.0, 2.0  # m/s and s. In slower flight, too little holds the broad one's slopes.
 _BETTER = 0.7  # the other estimate takes over when it leaves this share of the squared error
 
 
@@ -31,7 +33,7 @@ class FastAirNetwork(TwoSpeedNetwork):
         smooth = blank_network(model.system, model.network.inputs, model.network.sizes[1:-1], seed, _WIDER)
         self._broad = KalmanFilter(replace(model, network=smooth, map=None), settings.drift, breadth=_BREADTH)
         self._errors, self._squares = np.zeros((2, len(model.system.velocities))), np.zeros(2)
-        self._is_broad = False
+        self._is_broad, self._speed = False, 0.0  # m/s, of late
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         super().update(sample, duration, noise)
@@ -41,7 +43,9 @@ class FastAirNetwork(TwoSpeedNetwork):
         self._errors = self._errors - np.expm1(-duration / _SMOOTHING) * (errors - self._errors)
         self._squares = self._squares - np.expm1(-duration / _MEMORY) * ((self._errors**2).sum(axis=1) - self._squares)
         usual, broad = self._squares.tolist()
-        self._is_broad = usual > _BETTER * broad if self._is_broad else broad < _BETTER * usual
+        is_better = usual > _BETTER * broad if self._is_broad else broad < _BETTER * usual
+        self._speed -= math.expm1(-duration / _SETTLING) * (self._broad.speed - self._speed)
+        self._is_broad = is_better and self._speed > _FAST
 
     def model(self) -> Model:
         return self._broad.model() if self._is_broad else super().model()
