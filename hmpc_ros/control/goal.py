@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hmpc_ros.control.course import Course
 from hmpc_ros.control.feasibility.check import where_and_when
 from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.manoeuvres import Hold, moved
-from hmpc_ros.control.patterns import Pattern, PatternSettings
+from hmpc_ros.control.patterns import Pattern, PatternSettings, ReferenceName
 from hmpc_ros.control.references import Reference, Target, Trajectory
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.streaming import MovingPoint
@@ -28,7 +28,7 @@ _SOON = np.array([0.0, 0.5])  # s from now
 class Programme(NamedTuple):
     """The settings `reference`, `goal` and `pattern`: what to fly until a user says otherwise."""
 
-    reference: Literal["goal", "hold", "figure8", "circle"]
+    reference: ReferenceName
     goal: Vector3
     pattern: PatternSettings
 

@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from hmpc_ros.control.course import reference_through
 from hmpc_ros.control.goal import Programme, Source
 from hmpc_ros.control.manoeuvres import Hold
 from hmpc_ros.control.mission import MissionRecord, Mode
-from hmpc_ros.control.patterns import PatternSettings
+from hmpc_ros.control.patterns import PatternSettings, ReferenceName
 from hmpc_ros.control.references import Reference, Waypoints
 from hmpc_ros.errors import HmpcError, in_file
 from hmpc_ros.files import read_text
@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 
 class _Programme(Section):
-    reference: Literal["goal", "hold", "figure8", "circle"]
+    reference: ReferenceName
     goal: Vector3
     pattern: PatternSettings
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from hmpc_ros.autopilot.settings import MavlinkSettings
 from hmpc_ros.control.obstacles.settings import Namespaces, ObstacleList
-from hmpc_ros.control.patterns import PatternSettings
+from hmpc_ros.control.patterns import PatternSettings, ReferenceName
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.planning.costs.total import CostSettings
@@ -40,7 +40,7 @@ class Settings(Section):
     plant: Literal["sim", "external", "mavlink"] = setting(
         "sim", "With external, something else publishes state. mavlink flies behind PX4 or ArduPilot."
     )
-    reference: Literal["goal", "hold", "figure8", "circle"] = setting(
+    reference: ReferenceName = setting(
         "goal", "What to fly until a target comes. Unless plant is sim, the default is hold."
     )
     config: str = setting("", "A YAML file of settings, or the name of one in config/. Arguments win over it.")

@@ -20,6 +20,7 @@ _SAMPLES, _SPANS = 64, 1024  # that are looked at in one step; and that are divi
 _NEAREST = 16  # obstacles that are measured in one step
 _SLACK, _GRAZE = 1.02, 0.01  # a factor on each limit; and m. They allow for rounding, in a path that is at its limit.
 _PEAK = 0.999  # of the highest value, from which a plateau begins
+_SPEED_ROOM, _TILT_ROOM = 1.3, 20.0  # a factor, and degrees, on what a reference needs
 _WEIGHTLESS = 0.5  # m/s² of thrust, under which its direction means nothing
 
 
@@ -89,6 +90,17 @@ class Check:
             what = "needs {:.2f} g of thrust, where the rotors give {:.2f}" + " by the learned model" * bool(learned)
             self._note("thrust", thrusts / envelope.gravity, envelope.thrust / envelope.gravity, what)
             self._add_height()
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        """For each finding that is a matter of settings, one that leaves room for the margins and for corrections."""
+        envelope, excess, found = self._envelope, {kind: each.excess for kind, each in self.findings.items()}, {}
+        if "speed" in excess:
+            found["speed"] = f"cost.max_speed:={min(math.ceil(_SPEED_ROOM * (envelope.speed + excess['speed'])), 100)}"
+        if "tilt" in excess:
+            tilt = math.ceil(math.degrees(envelope.tilt) + excess["tilt"] + _TILT_ROOM)
+            found["tilt"] = f"cost.max_tilt:={tilt if tilt < 90 else 180}"
+        return found
 
     def _note(self, kind: str, values: Array, limit: float, what: str) -> None:
         values = np.nan_to_num(values)

@@ -84,4 +84,12 @@ class Warner:
         self.trouble = f"the {name} {'; and '.join(clauses.values())}" if clauses else ""
         if news := [clause for kind, clause in clauses.items() if kind not in self._said]:
             self._said.update(clauses)
-            self.warnings.append(f"The {name} {'; and '.join(news)}. It is followed as closely as the limits allow.")
+            said = f"The {name} {'; and '.join(news)}. It is followed as closely as the limits allow."
+            self.warnings.append(said + self._advice() if name == "pattern" else said)
+
+    def _advice(self) -> str:
+        assert self._check is not None
+        if "thrust" in self._check.findings:
+            return " Lower pattern.speed, or raise pattern.size."
+        remedies = self._check.remedies
+        return f" To fly all of it, set {' '.join(remedies.values())}, or lower pattern.speed." if remedies else ""

@@ -84,10 +84,9 @@ def _extent(settings: Settings, system: System) -> Array:
     state = settings.sim.first_state(system)
     start = system.locate(state)
     path = np.array([start, system.locate(system.rest_state(settings.goal + _NEXT_GOAL))])
-    if settings.reference in ("figure8", "circle"):
-        lap = 10 * settings.pattern.size / settings.pattern.speed + 2  # s, a little more than either takes
+    if settings.reference != "goal" and settings.reference != "hold":
         pattern = Pattern(settings.reference, settings.pattern.model_copy(update={"wait": 0}), system, start, 0.0)
-        path = system.free_axes * pattern.positions(np.linspace(0, lap, 60))
+        path = system.free_axes * pattern.positions(np.linspace(0, pattern.first_lap, 100))
     reach = np.linalg.norm(system.outline(state) - start, axis=-1).max()
     margin: Array = np.full(3, 0.5 + reach)
     if system.linkage:
