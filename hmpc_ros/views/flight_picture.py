@@ -125,7 +125,7 @@ def _draw_map(axes: Any, field: HoverField, across: int) -> None:
     """From above, a layer would cover everything, so it is only named."""
     plane, label = [0, across], "learned map"
     for region, force in zip(field.regions, field.peaks, strict=True):
-        strength = f"{np.linalg.norm(force):.2g} N"
+        strength = f"{np.linalg.norm(force):.2f} N"
         if region.is_layer and across == 1:
             axes.plot([], [], "_", color=_MAP, label=f"learned layer: {strength} at z = {region.centre[2]:.2f} m")
             continue

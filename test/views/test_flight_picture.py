@@ -46,4 +46,4 @@ def test_a_learned_fan_is_drawn_where_it_blows_and_a_layer_is_named(tmp_path):
     drawn = dict(zip(*where.get_legend_handles_labels()[::-1], strict=True))
     (fan,) = drawn["learned map"].get_paths()
     assert fan.contains_points([(1, 1.5), (1.2, 0), (1.3, 0)]).tolist() == [True, True, False]
-    assert "learned layer: 1 N at z = 0.15 m" in drawn
+    assert "learned layer: 1.00 N at z = 0.15 m" in drawn

@@ -59,7 +59,7 @@ class Air:
         legend, pixel = [], self._camera.pixel
         if self._regions:
             canvas.lines("map", palette.MAP, 2.5 * pixel, self._arrows)
-            legend.append((palette.MAP, f"learned map: up to {self._strongest:.2g} N in a hover"))
+            legend.append((palette.MAP, f"learned map: up to {self._strongest:.2f} N in a hover"))
         for region in self._regions:
             shape, alpha = (MarkerType.CUBE, 0.15) if region.is_layer else (MarkerType.SPHERE, 0.35)
             canvas.draw("map", shape, palette.MAP.faded(alpha), region.size, region.centre, region.attitude)
