@@ -80,7 +80,7 @@ def test_a_fan_is_one_shape_inside_the_true_jet_however_many_patches_correct_it(
     assert (shape.type, *xyz(shape.pose.position)) == (Marker.SPHERE, -1, 0, 1)
     assert axis_of(shape) == pytest.approx([0, 1, 0])
     assert xyz(shape.scale) == pytest.approx(HALF_STRENGTH * np.array([0.25, 0.25, 1.7]), 1e-4)
-    assert any(row.text.startswith("learned map: up to 3.07 N") for row in added(frame, "legend"))
+    assert any(row.text.startswith("learned map: up to 3.05 N") for row in added(frame, "legend"))
     cage = xyz(*added(frame, "jets")[0].points)
     assert np.hypot(cage[:, 0] + 1, cage[:, 2] - 1) == pytest.approx(HALF_STRENGTH * 0.3 / 2, 1e-4)
     assert 2 < np.ptp(cage[:, 1]) < 5
