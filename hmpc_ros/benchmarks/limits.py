@@ -8,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.benchmarks.flights import in_parallel
 from hmpc_ros.benchmarks.tables import print_table, write_table
+from hmpc_ros.benchmarks.vehicles import sensor_noise
 from hmpc_ros.control.references import Target
 from hmpc_ros.planning.costs.restraint import WEIGHTS
 from hmpc_ros.planning.costs.total import CostSettings
@@ -51,7 +52,6 @@ def random_settings(seed: int, residual: str) -> Settings:
     uniform, spread = random.uniform, 2.0 * (seed % 4 != 0)
     weights = {name: getattr(usual, name) * 10 ** uniform(-spread, spread) for name in (*WEIGHTS, "angle", "terminal")}
     limits = {"max_speed": 4 * 0.2 ** uniform(), "max_tilt": uniform(15, 60), "min_height": _MIN_HEIGHT}
-    noise = dict(zip(("position", "attitude", "velocity", "rates"), (0.002, 0.002, 0.02, 0.02), strict=True))
     return make_settings(
         residual=residual,
         seed=seed,
@@ -60,7 +60,7 @@ def random_settings(seed: int, residual: str) -> Settings:
         reference=str(random.choice(["hold", "figure8"], p=[2 / 3, 1 / 3])),
         cost=weights | limits,
         safety={"fence_min": _FENCE[0].tolist(), "fence_max": _FENCE[1].tolist()},
-        sim={"start": (0, 0, _START), "delay": uniform(0, 0.02), "lag": uniform(0.01, 0.03), "noise": noise},
+        sim={"start": (0, 0, _START), "delay": uniform(0, 0.02), "lag": uniform(0.01, 0.03), "noise": sensor_noise(1)},
     )
 
 

@@ -77,8 +77,8 @@ def fly_nodes(settings: Settings) -> tuple[int, dict[str, Any]]:
                 line, mode = Text(status_line(status), no_wrap=True, overflow="ellipsis"), status["controller"]["state"]
                 line.highlight_words([mode], _MODE_STYLES.get(mode, "none"))
                 live.update(line, refresh=True)
-            elif time.monotonic() - printed > _PLAIN_PERIOD and status_line(status) != said:
-                printed, said = time.monotonic(), status_line(status)
+            elif time.monotonic() - printed > _PLAIN_PERIOD and (plain := status_line(status)) != said:
+                printed, said = time.monotonic(), plain
                 console.print(said)
     # A second Ctrl-C comes as the first one is still being dealt with, and must not undo the quiet exit.
     for number, handler in handlers.items():
