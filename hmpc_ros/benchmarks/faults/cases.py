@@ -106,6 +106,7 @@ class SabotagedLoop(ClosedLoop):
         self._fault, self._onset = fault, onset
         self._random = np.random.default_rng([11, settings.seed])
         self.commands_were_sound = True
+        self.warn = lambda _: None  # of references that a weak vehicle cannot follow, which is the point
 
     def _strikes(self, fault: str, duration: float) -> bool:
         return fault == self._fault and -1e-9 < self.plant.time - self._onset < duration
