@@ -155,6 +155,12 @@ def test_where_no_plan_keeps_a_limit_they_agree_and_each_says_so():
         assert planner.breach().excess == pytest.approx(plan.states[:, 2].max() - 2.01, abs=1e-4)
 
 
+@pytest.mark.parametrize(("name", "given_way"), [("casadi", 1e-3), ("ipopt", 1e-3), ("cem", 0.03)])
+def test_under_a_ceiling_that_is_too_low_the_floor_gives_way_last(name, given_way):
+    scene = SCENES["floor"]._replace(velocity=(0, 0, 0), goal=(0, 0, 1.9), fence=(9, 9, FLOOR - 0.3))
+    assert FLOOR - given_way < converged(name, scene)[0].states[:, 2].min() < FLOOR + 0.05
+
+
 def test_cems_commands_keep_a_limit_on_the_control_before_it_has_converged():
     case = case_of("planar")
     setpoints = np.zeros_like(case.setpoints)

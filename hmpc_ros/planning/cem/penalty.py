@@ -24,7 +24,8 @@ class Penalty:
     def __init__(self, problem: Problem, limits: PackedLimits, walls: Walls) -> None:
         self._limits, self._walls = limits, walls
         prices = limits.price_table(walls)
-        self._roots = np.sqrt(np.minimum(_STIFFNESS * problem.cost_scale, prices * limits.scales)) / limits.scales
+        stiffest = _STIFFNESS * problem.cost_scale * limits.priorities
+        self._roots = np.sqrt(np.minimum(stiffest, prices * limits.scales)) / limits.scales
         self._shifts = np.zeros(prices.shape)  # the multipliers, in units of each scale
         self._range = problem.system.limits
         self._on_control = [i for i, each in enumerate(problem.limits.all) if each.is_on_control]

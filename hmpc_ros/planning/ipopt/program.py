@@ -4,8 +4,8 @@ Physics is scalar CasADi code, mapped over the nodes. The network stays in matri
 its Jacobian enters the physics as numbers. First derivatives are exact, and the Hessian is Gauss-Newton's.
 
 The unknowns are (control, state) for each node in turn. The last node has a dummy control and no duration.
-Then come each node's slacks: one for each limit and one for its walls, all at one cost. The constraints are the
-gaps between the nodes, and then each node's limits and walls.
+Then come each node's slacks: one for each limit, the floor and the other walls, all at one cost. The constraints are
+the gaps between the nodes, and then each node's limits and walls.
 """
 
 from collections.abc import Callable, Sequence
