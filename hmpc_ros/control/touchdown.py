@@ -37,10 +37,7 @@ class Touchdown:
         rates = _LEVELLING * np.cross(_UP, rotated(inverse(body[3:7]), _UP))
         wanted, body[10:] = _DAMPING * (rates - body[10:]), rates
         lacking = wanted - self._turning(self._airframe.from_rigid_body(body), thrust)
-        command: Array = (thrust + self._steering @ lacking).clip(*self._system.limits)
-        if self._system.actuator_model.has_rate_loop:
-            command[-1] = 0.0  # a yaw rate that the ground resists winds the autopilot up, until two rotors lift it off
-        return command
+        return self._system.actuator_model.on_ground((thrust + self._steering @ lacking).clip(*self._system.limits))
 
     def _turning(self, state: Array, control: Array) -> Array:
         """The angular acceleration, in rad/s² about the body's axes."""

@@ -109,13 +109,17 @@ class SampleStream:
         # What a held vehicle was told is kept, since it still acts when the vehicle comes free.
         was_blind, self._is_blind = self._is_blind, not self.freedom.is_free or bool(self.screen.miswiring)
         if was_blind or self._is_blind or not len(self._history):
-            self._began = self._taken = time
-            self._low_pass.reset()
-            self.timing.reset_filters()
+            self.begin_run()
         if not len(self._history):
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
         self._history.append(time, state, command)
         return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
+
+    def begin_run(self) -> None:
+        """What came before the last state is not learned from, or replayed."""
+        self._began = self._taken = self._now
+        self._low_pass.reset()
+        self.timing.reset_filters()
 
     def retime(self) -> bool:
         """Let the complete stretch inform the delay and the lag.

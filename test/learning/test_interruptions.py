@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, fly, make_settings
+from hmpc_ros.benchmarks.faults.cases import TAKEOFF, random_case
 from hmpc_ros.benchmarks.faults.handovers import HANDOVERS, ROUGH, hand_over
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
@@ -50,6 +51,17 @@ def test_an_interruption_too_short_to_notice_is_undone_by_the_earlier_model():
         assert not loop.learner.paused
     assert loop.learner.rollbacks
     assert loop.run(3).errors[-100:].max() < 0.01
+
+
+@pytest.mark.parametrize("seed", [20067, 20367], ids=["half a second", "while the timing is still sought"])
+def test_a_brief_hand_is_not_learned_as_a_dead_rate_loop(seed):
+    case = random_case(seed)
+    loop = ClosedLoop(case.settings)
+    loop.run(TAKEOFF)
+    loop.controller.mission.takeoff()
+    held = loop.run(case.over - TAKEOFF)
+    assert loop.controller.system.actuator_model.loop_gains(held.model.coefficients).min() > 0.3
+    assert loop.run(1.5).positions[:, 2].min() > held.positions[-1, 2] - 0.8
 
 
 def test_the_episodic_learner_leaves_out_a_hand():

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.learning.online.band import OnlineBand
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.timing import TimingEstimator
@@ -18,6 +19,9 @@ _SPACING = 0.4  # s
 _SURPRISE, _LEAST_SURPRISE, _USUAL_TIME = 12.0, 1.0, 1.0  # times the usual one; at least this; s that the usual is over
 _BEFORE_SURPRISE, _CONTEST = 0.2, 4.0  # s; and for how long after the last one the earlier model stays a rival
 _BEATEN, _WINS = 0.2, 3  # the rival must leave this share of the squared error, so many times in a row
+_COLLAPSED, _COLLAPSING = 0.5, 0.6  # of a rate loop's gain, and the least s that this is compared over
+_SETTLED, _ALIVE = 2.0, 0.3  # s of learning, and a gain, from which a fall counts
+_LONGEST_HOLD, _TRUCE = 2.0, 6.0  # s of going back, after which a hand would have been found out; s until the next time
 
 Part = TypeVar("Part")
 
@@ -36,6 +40,7 @@ class Checkpoint(NamedTuple):
     model: Model  # the admitted one
     band: OnlineBand
     flown: float  # s that had been learned from
+    gains: Array  # of the estimator's rate loops, if it has any
 
 
 class Checkpoints:
@@ -45,6 +50,7 @@ class Checkpoints:
         self._kept = deque([first], maxlen=round(MAX_HINDSIGHT / _SPACING) + 2)
         self._rival: Checkpoint | None = None
         self._usual, self._surprised, self._wins = 0.0, -math.inf, 0
+        self._collapsed = -math.inf  # s
 
     def is_due(self, time: float) -> bool:
         return abs(time - self._kept[-1].time) >= _SPACING
@@ -60,6 +66,20 @@ class Checkpoints:
             self._kept.pop()
         self._rival, self._wins = None, 0
         return self._kept[-1]
+
+    def before_collapse(self, time: float, gains: Array) -> Checkpoint | None:
+        """An earlier state, if a rate loop seems to have lost half its gain since. In free flight none does so at once.
+
+        A hand is learned as a dead loop sooner than it is noticed, and the commands would then flip a freed vehicle.
+        """
+        earlier = next((each for each in reversed(self._kept) if each.time <= time - _COLLAPSING), None)
+        if earlier is None or earlier.flown < _SETTLED:
+            return None
+        if not ((earlier.gains > _ALIVE) & (gains < _COLLAPSED * earlier.gains)).any():
+            return None
+        if abs(time - self._collapsed) > _TRUCE:
+            self._collapsed = time
+        return earlier if time - self._collapsed < _LONGEST_HOLD else None
 
     def winner(self, time: float, sample: Samples, duration: float, squared_error: float) -> Checkpoint | None:
         """An earlier state, once it predicts far better than the admitted model, whose error on `sample` is given."""

@@ -73,7 +73,11 @@ class OnlineLearner(Learner):
 
     def _checkpoint(self, time: float) -> Checkpoint:
         estimator, timing = _copy_of(self._estimator), copied(self._stream.timing)
-        return Checkpoint(time, estimator, timing, self._model, self._band.checkpoint(), self._flown)
+        return Checkpoint(time, estimator, timing, self._model, self._band.checkpoint(), self._flown, self._gains())
+
+    def _gains(self) -> Array:
+        actuators = self._start.system.actuator_model
+        return actuators.loop_gains(self._estimator.model().coefficients) if actuators.has_rate_loop else np.zeros(0)
 
     def _go_back(self, time: float) -> None:
         checkpoint = self._checkpoints.back_to(time)
@@ -113,6 +117,10 @@ class OnlineLearner(Learner):
 
     def _improve(self, stretch: Stretch, to_beat: float) -> None:
         time = self._stream.screen.time
+        if earlier := self._checkpoints.before_collapse(time, self._gains()):
+            self._go_back(earlier.time)
+            self._stream.begin_run()
+            return
         if earlier := self._checkpoints.winner(time, stretch.sample, stretch.duration, to_beat):
             self._go_back(earlier.time)
             return
@@ -157,8 +165,8 @@ class OnlineLearner(Learner):
         if not self._stream.timing.is_confirmed:
             believed = actuators.believable(candidate.coefficients, self._start.coefficients, self._flown)
             candidate = replace(candidate, coefficients=believed)
-        if actuators.has_rate_loop and not flyable(candidate, places):
-            candidate = self._forces_of(candidate)
+        if actuators.has_rate_loop:  # one that is flyable has no place left to be checked at
+            candidate, places = (candidate, []) if flyable(candidate, places) else (self._forces_of(candidate), places)
         if admissible(candidate, places, stretch.sample, to_beat):
             self._admit(self._with_band(candidate, stretch), _METHOD, *self.errors)
         else:

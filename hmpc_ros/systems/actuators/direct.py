@@ -57,6 +57,14 @@ class Actuators:
         """A command less its loop's feedback, changed in place to what is safe to ask for."""
         return error
 
+    def on_ground(self, command: Array) -> Array:
+        """What may be asked for of `command`, while the ground holds the vehicle."""
+        return command
+
+    def loop_gains(self, coefficients: Array) -> Array:
+        """Of the loops for roll and pitch under the terms' `coefficients`, as shares of the nominal ones."""
+        return np.zeros(0)
+
     def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
         """The terms' `coefficients`, as far as `flown` seconds of learning can have moved them from the `first`."""
         return coefficients

@@ -66,6 +66,10 @@ class RateLoop(Actuators):
             error[1:3] *= room / spread
         return error
 
+    def on_ground(self, command: Array) -> Array:
+        """A yaw rate that the ground resists winds the autopilot up, until two rotors lift it off."""
+        return np.append(command[:-1], 0.0)
+
     def effective(self, past: Past, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
         lags, which = np.unique(lag, return_inverse=True)
         fed_back = self.lagged_feedback(past[0], past[1], edges, np.append(lags, 0.0))
@@ -99,6 +103,9 @@ class RateLoop(Actuators):
         throttles = control[0] + _TURNING_RESERVE * turning
         low, high = constants.command_min / constants.command_max + _HEADROOM, 1 - _HEADROOM
         return _ramp(throttles - high) - _ramp(low - throttles)
+
+    def loop_gains(self, coefficients: Array) -> Array:
+        return 1 + coefficients[self._authorities[:2]]
 
     def believable(self, coefficients: Array, first: Array, flown: float) -> Array:
         """Until its delay is known, a late loop looks weak. To make up for that would set it swinging."""
