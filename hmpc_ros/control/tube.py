@@ -1,12 +1,14 @@
 """How far a steady error in each acceleration pushes the closed loop off its plan. Feedback makes that level off."""
 
+import math
 from functools import lru_cache
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.costs.restraint import Restraint
+from hmpc_ros.control.governor.stiffness import Stiffness
+from hmpc_ros.planning.costs.restraint import WEIGHTS, Restraint
 from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import HEADING, POSITION, SETPOINT_SIZE
@@ -17,20 +19,28 @@ _LARGEST = 1e6  # of a response. A cost that does not hold the system at rest le
 
 
 class Tube:
-    """From the system and the cost, both linearised at rest. The gain is that of the plan's first control."""
+    """From the system and the cost, both linearised at rest. The gain is that of the plan's first control.
+
+    It follows the restraint, since a loop whose bold weights are drawn back yields further.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        with np.errstate(all="ignore"):
-            table = np.array([_responses(problem, pace) for pace in (1.0, _SLOW_PACE)])
-        self._table = np.minimum(np.nan_to_num(table, nan=_LARGEST), _LARGEST)
+        airframe, ones = problem.system.airframe, [1.0] * len(WEIGHTS)
+        softest = Stiffness(problem.cost, airframe.gravity).factors(1.0) if airframe and problem.is_usual_cost else ones
+        self._table, self._softening = _table(problem, ones), float(np.abs(np.log(softest)).sum())
+        self._softest = _table(problem, softest) if self._softening else self._table
 
-    def responses(self, pace: float, lead: float) -> Array:
+    def responses(self, restraint: Restraint, lead: float) -> Array:
         """(nodes, columns of the margins, accelerations): the largest deviation up to each node, for a unit error.
 
         `lead` is the seconds through which the state is predicted, by the same wrong model.
         """
-        slow, late = (pace**-2 - 1) / (_SLOW_PACE**-2 - 1), lead / _LONG_LEAD  # stiffness goes with the pace squared
-        by_lead = self._table[0] + slow * (self._table[1] - self._table[0])
+        table, late = self._table, lead / _LONG_LEAD
+        if self._softening:  # bold weights are drawn back by their logarithms
+            share = sum(abs(math.log(getattr(restraint, name))) for name in WEIGHTS) / self._softening
+            table = table ** max(1 - share, 0) * self._softest ** min(share, 1)
+        slow = (restraint.pace**-2 - 1) / (_SLOW_PACE**-2 - 1)  # stiffness goes with the pace squared
+        by_lead = table[0] + slow * (table[1] - table[0])
         return by_lead[0] + late * (by_lead[1] - by_lead[0])
 
 
@@ -39,14 +49,20 @@ def tube_of(problem: Problem) -> Tube:
     return Tube(problem)
 
 
-def _responses(problem: Problem, pace: float) -> Array:
+def _table(problem: Problem, factors: list[float]) -> Array:
+    with np.errstate(all="ignore"):
+        table = np.array([_responses(problem, Restraint(pace, math.pi, *factors)) for pace in (1.0, _SLOW_PACE)])
+    return np.minimum(np.nan_to_num(table, nan=_LARGEST), _LARGEST)
+
+
+def _responses(problem: Problem, restraint: Restraint) -> Array:
     """With no lead, and with _LONG_LEAD."""
     system, size = problem.system, problem.system.state_size
     state, control = system.symbols()
     acceleration, rest = system.acceleration(state, control), system.steady_state(PLACE_OF_REST)
     setpoint = np.zeros(SETPOINT_SIZE)
     setpoint[POSITION], setpoint[HEADING] = system.locate(rest), system.heading(rest)
-    numbers = np.append(Restraint(pace), problem.first_numbers[len(Restraint()) :])
+    numbers = np.append(restraint, problem.first_numbers[len(restraint) :])
     errors = problem.errors(state, control, acceleration, ca.SX(ca.DM(setpoint)), ca.SX(ca.DM(numbers)))
     motion = system.costed_motion(state, acceleration)
     # 1 − cos(tilt) is half the tilt's square, so the Hessian of the cosine measures the tilt.

@@ -7,6 +7,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, make_settings
 from hmpc_ros.control.tube import tube_of
+from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
 from hmpc_ros.residuals.uncertainty import Uncertainty
 
@@ -27,7 +28,7 @@ def test_the_tube_starts_as_free_motion_and_ends_at_the_offset_of_the_real_loop(
     problem, model = loop.controller.planner.problem, loop.controller.guard.model
     assert loop.controller.offer(replace(model, coefficients=only(loop, term, 0.3))) is None
     offset = np.abs(loop.run(1.5).positions[-1] - (0, 0, 1))
-    responses = 0.3 * tube_of(problem).responses(pace=1.0, lead=0.0)[:, axis, column]
+    responses = 0.3 * tube_of(problem).responses(Restraint(), lead=0.0)[:, axis, column]
     assert responses[-1] == pytest.approx(offset[axis], rel=0.1)
     if column == axis:
         assert responses[:3] == pytest.approx(0.3 * problem.times[:3] ** 2 / 2, rel=0.2)
@@ -39,6 +40,12 @@ def test_without_learning_it_covers_the_sag_of_a_heavy_vehicle(values):
     sag, margins = loop.run(2.5).errors[-1], margins_of(loop)
     assert 0.05 < sag < margins[-1, 2] < 1.6 * sag
     assert not margins[0].any() and (np.diff(margins, axis=0) >= 0).all()
+
+
+def test_it_covers_the_sag_under_a_bold_weight_that_is_drawn_back():
+    loop = ClosedLoop(make_settings(HOVER, mismatch="slight", cost={"position": 1e6}))
+    sag = loop.run(2.5).errors[-1]
+    assert 0.01 < sag < margins_of(loop)[-1, 2] < 2 * sag
 
 
 def test_it_is_wide_at_first_shrinks_and_widens_smoothly_after_a_fault_with_no_learner():
