@@ -32,6 +32,10 @@ class Approach:
             self._join = None
         return not (self.anchor or self._join)
 
+    def is_held_under(self, floor: float) -> bool:
+        """Whether the vehicle is not free, or is being eased up from below this height."""
+        return bool(self.anchor or (self._join and self._join.origin.points[0, 2] < floor))
+
     def wait_at(self, anchor: Hold | None) -> None:
         self.anchor, self._join = anchor, None
 

@@ -15,10 +15,10 @@ from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
 from hmpc_ros.control.model_guard import ModelGuard
+from hmpc_ros.control.observer import Observer
 from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
 from hmpc_ros.control.references import Path
-from hmpc_ros.control.routing.navigator import is_place
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
@@ -62,7 +62,7 @@ class Controller:
         self._wander = Wander(system.airframe) if system.airframe else None
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
-        self.margin = Margin(planner, self.guard, settings.margin)
+        self.margin, self.observer = Margin(planner, self.guard, settings.margin), Observer(self.guard)
         self.task_parameters = TaskParameters(planner)
         self._pacer = Pacer(planner, settings, self.mission, self.guard, self._history)
         self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
@@ -147,14 +147,19 @@ class Controller:
         if mission.is_idle:
             self.planner.reset()
             self.margin.reset()
+        is_steered = mission.is_clear_of_ground and self.freedom.is_free
+        self.observer.review(screen.elapsed, screen.state, self.last_command, self.margin.covered if is_steered else 1)
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
+        self.gentleness.is_wary = self.margin.is_cramped
         self.gentleness.review(
             time, self.guard.model, self._history, mission.is_airborne and not mission.is_idle, self.freedom.is_free
         )
+        # The observer would take a delay for a force.
+        self.guard.further_delay = self.gentleness.further_delay if self.gentleness.is_wary else 0.0
         trend = self._review_feedforward()
         self._compensator.prepare_for(
-            self._history, time + self._period, self.guard.model, self.gentleness.further_delay, trend
+            self._history, time + self._period, self.observer.model, self.gentleness.further_delay, trend
         )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
@@ -313,7 +318,7 @@ class Controller:
                 self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.velocity
             )
             return ramp.command(self._plan(time, ramp.levelled(screen.state), ramp.model))
-        command = self._plan(time, screen.state, self.guard.model)
+        command = self._plan(time, screen.state, self.observer.model)
         if self._probe is None:
             return command
         if self._touchdown and mission.is_touching_down:
@@ -344,10 +349,7 @@ class Controller:
         values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
         setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
         self._sampled = path, time, setpoints, (later - setpoints) / _SAMPLING_STEP
-        lowest, goal = min(setpoints[:, 2].tolist()), self.mission.reference
-        if self.mission.navigator.is_under_way and goal and is_place(goal):
-            lowest = max(lowest, goal.points[0, 2])  # the floor gives way to a low goal, and not to a way there
-        self.planner.surroundings.lowest_reference = lowest
+        self.planner.surroundings.lowest_goal = self.mission.lowest_goal(nodes, path, setpoints[:, 2])
         self._aim = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
 
     def _setpoints(self, time: float) -> Array:

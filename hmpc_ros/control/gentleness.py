@@ -16,7 +16,6 @@ from hmpc_ros.systems.history import History
 
 _PERIOD = 0.1  # s between changes of the restraint
 _TOLERATED = 0.05  # s of delay that need no answer. The default cost's delay margin is 65 ms.
-_TOLERATED_AT_LIMIT = 0.03  # s. A plan that touches a tight speed limit has less of that margin.
 _URGENT, _PATIENCE = 0.09, 1.0  # s of unknown delay; s that a shorter one is left to the learner, which is finer
 _SLOWING = 3.5  # 1/s: how the loop's time scale grows with further delay, through which a model's errors grow
 _MIN_PACE = 0.5  # a slower loop yields too far to a torque that is not yet learned
@@ -32,6 +31,9 @@ class Gentleness:
     """Only what flies is restrained. A balancing system that is slowed down falls over.
 
     `restraint` says how gentle the controller now is, and `further_delay` and `thrust_to_weight` say why.
+
+    Set `is_wary` where no learner times the vehicle and plans will touch a limit, which leaves far less delay margin.
+    A delay that goes unnoticed is then taken to be half the tolerated one, and no weight is bolder than its default.
     """
 
     def __init__(self, planner: Planner, reach: float) -> None:
@@ -44,7 +46,7 @@ class Gentleness:
         self.restraint = Restraint(1.0, math.pi, *self._factors(1.0, 1.0))
         self.further_delay = 0.0  # s beyond the model's, which should be compensated too
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
-        self._is_new, self._is_cramped = True, False
+        self.is_wary, self._is_new = False, True
         self._scarcity, self._height_reach = 0.0, reach  # of thrust, from 0 to 1; m
         self._looked = -math.inf
         self._late_since = math.inf
@@ -66,9 +68,10 @@ class Gentleness:
         self._late_since = min(self._late_since, time) if unknown > _TOLERATED else math.inf
         is_due = self.further_delay or lateness.is_guessing or unknown > _URGENT or time - self._late_since > _PATIENCE
         is_due = is_due or not is_learned_from
-        self._is_cramped |= self._planner.surroundings.withheld_speed > 0
-        is_late = unknown > _TOLERATED_AT_LIMIT if self._is_cramped else unknown > _TOLERATED and is_due
-        self.further_delay = unknown if is_late else 0.0
+        if self.is_wary:
+            self.further_delay = max(unknown, _TOLERATED / 2 - model.delay - model.lag)
+        else:
+            self.further_delay = unknown if unknown > _TOLERATED and is_due else 0.0
         if not is_free:
             margin.interrupt()
         if abs(time - self._looked) > _PERIOD - 1e-6:
@@ -77,7 +80,8 @@ class Gentleness:
                 margin.update(history)
             self.thrust_to_weight = margin.thrust_to_weight
             late = unknown + _KNOWN_SHARE * (model.delay + model.lag) + self._planner.problem.period / 2 + _RESOLUTION
-            self._restrain(model.delay + self.further_delay, _TOLERATED / late if is_free else 1.0)
+            stiffness = _TOLERATED / late if is_free and not self.is_wary else 1.0
+            self._restrain(model.delay + self.further_delay, stiffness)
 
     def _restrain(self, delay: float, tolerable_stiffness: float) -> None:
         pace = max(1 / (1 + _SLOWING * max(delay - _TOLERATED, 0.0)), _MIN_PACE)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.control.course import Course
 from hmpc_ros.control.feasibility.check import where_and_when
 from hmpc_ros.control.feasibility.envelope import Envelope
 from hmpc_ros.control.manoeuvres import Hold, moved
 from hmpc_ros.control.patterns import Pattern, PatternSettings, ReferenceName
-from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.references import Path, Reference, Target, Trajectory
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
@@ -54,6 +55,7 @@ class Goal:
         self.source = Source.FIRST_HOLD
         self.pattern: Pattern | None = None
         self._declined = -math.inf  # m
+        self._course_bottom = -math.inf  # m, the lowest of the waypoints, if the goal was given as a course
         self.refusals: list[str] = []  # for the caller to take, and tell the user
         self._refused: Pattern | None = None
         self.count = 0  # of the goals so far. It stays as a pattern goes on, a course is timed or the frame moves.
@@ -83,11 +85,12 @@ class Goal:
         raise HmpcError(f"That leaves the geofence {where}. Stay within safety.fence_min and safety.fence_max.")
 
     def replace(self, reference: Reference | None, source: Source) -> None:
+        bottom = float(reference.points[:, 2].min()) if isinstance(reference, Course) else -math.inf
         reference = self.pace(reference) if isinstance(reference, Course) else reference
         self.count += reference is not self.reference
         if not (reference and abs(reference.points[0, 2] - self._declined) < _ABOVE):  # the same may be sent again
             self._declined = -math.inf
-        self.reference, self.source, self.pattern = reference, source, None
+        self.reference, self.source, self.pattern, self._course_bottom = reference, source, None, bottom
 
     def start_programme(self, position: Sequence[float], heading: float, time: float) -> None:
         """From here and now. Without a programme, hold."""
@@ -142,6 +145,14 @@ class Goal:
             return float(self.reference.at(np.array([time]))[0, 2])
         return math.inf if self.source is Source.CLIMB else -math.inf
 
+    def lowest(self, times: Array, path: Path, heights: Array) -> float:
+        """m: how low it asks the vehicle to go at `times`, when `path` leads there through `heights`.
+
+        A low way to a higher goal does not count, and nor does a low goal while the way is still high.
+        """
+        asked = heights if path is self.reference or self.reference is None else self.reference.at(times)[:, 2]
+        return max(min(heights.tolist()), min(asked.tolist()), self._course_bottom)
+
     def decline(self, time: float) -> None:
         """This goal is no reason to take off, and will not become one when the estimate sinks."""
         is_asked = self.source in (Source.USER, Source.PROGRAMME)
@@ -149,6 +160,7 @@ class Goal:
 
     def shift(self, shift: FrameShift) -> None:
         self._declined += shift.offset[2]
+        self._course_bottom += shift.offset[2]
         if isinstance(course := self.reference, Course):
             self.reference = course.moved(shift)
         else:

@@ -23,12 +23,16 @@ _ACQUAINTANCE = 1.0  # s of flight for each factor of e by which the record repl
 _HEADROOM, _MEMORY = 1.2, 1.5  # on the largest recent error, which is then about a 95% bound; s in which it fades
 _STEADY, _SUDDEN = 0.3, 0.6  # s of a low pass that takes out the sensors' noise; the share that counts without it
 _WIDEST = np.array([0.5, 0.5, 0.5, 1.0, math.radians(15)])  # m, m/s and rad, before the factor
+_LONGEST_LEAD = 0.09  # s. A later loop has wide margins too, but would not bear an observer's feedback.
 _MOST_SHARE = 0.2  # of the speed limit or the tilt limit. An unlearned model's whole margin would stop a slow vehicle.
 
 
 class Margin:
     """Bounds each acceleration's error, by the model's band or else by the guard's record, and carries it along the
     plan. So it widens even if the learner is dead. It is zero for a pendulum, whose swing is nowhere near rest.
+
+    Where nothing is learned, the margin may not fit inside the speed or the tilt limit, and will not shrink.
+    `covered` is the share that does, and `is_cramped` is whether that has been less than all in this flight.
     """
 
     def __init__(self, planner: Planner, guard: ModelGuard, factor: float) -> None:
@@ -41,7 +45,8 @@ class Margin:
         # The heading is free, so these axes share one margin.
         self._alike = system.free_axes & (True, True, not system.airframe)
         self._unknown = _UNKNOWN * system.error_scale
-        self._most, self._has_speed_limit = np.full(TILT + 1, np.inf), problem.has_limit("max_speed")
+        self._most = np.full(TILT + 1, np.inf)
+        self._limited = [place for place, name in ((SPEED, "max_speed"), (TILT, "max_tilt")) if problem.has_limit(name)]
         self._most[[SPEED, TILT]] = (
             _MOST_SHARE * problem.cost.max_speed,
             _MOST_SHARE * math.radians(problem.cost.max_tilt),
@@ -52,9 +57,9 @@ class Margin:
         """There is no plan. What the ground did at the end of a flight says nothing of the next."""
         self._record, self._steady = np.zeros((2, len(self._unknown)))
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
-        around = self._planner.surroundings
-        around.margins[:] = around.withheld_speed = 0.0
-        self._whole = around.margins.copy()
+        self._planner.surroundings.margins[:] = 0.0
+        self._whole = self._planner.surroundings.margins.copy()
+        self.covered, self.is_cramped = 1.0, False
 
     @property
     def size(self) -> float:
@@ -74,7 +79,7 @@ class Margin:
         with np.errstate(all="ignore"):  # the plan may have diverged
             squares = np.fmax(self._stated(), self._record) ** 2
             squares = self._so_far @ self._turned(planner.states, squares)[0]
-            responses = self._tube.responses(planner.restraint.pace, lead)
+            responses = self._tube.responses(planner.restraint, lead)
             wanted = np.sqrt(responses**2 @ squares[:, :, None])[:, :, 0]
         place = wanted[:, PLACE]
         place[:, self._alike] = place[:, self._alike].max(axis=1, keepdims=True, initial=0.0)
@@ -84,8 +89,12 @@ class Margin:
         change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - whole
         whole -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
         around.margins[:] = np.minimum(whole, self._most)
-        if self._has_speed_limit:
-            around.withheld_speed = float(whole[-1, SPEED] - around.margins[-1, SPEED])
+        is_unlearned, self.covered = self._guard.model.residual == "none", 1.0
+        if is_unlearned and lead < _LONGEST_LEAD:
+            self.covered /= float((wanted / self._most)[:, self._limited].max(initial=1.0))
+        self.is_cramped = is_unlearned and (self.is_cramped or self.covered < 1)
+        if self.is_cramped:  # or each plan would use the room at its first nodes, and an unknown delay would pass it
+            around.margins[1:, SPEED] = around.margins[-1, SPEED]
 
     def _add_to_record(self, missed: Array, elapsed: float) -> None:
         if np.isfinite(missed).all():

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.control.approach import Approach
 from hmpc_ros.control.goal import Goal, Programme, Source
 from hmpc_ros.control.ground import Ground, Sinking
@@ -134,6 +135,12 @@ class Mission:
     @property
     def takes_orders(self) -> bool:
         return not self.is_off and self.mode is not Mode.LANDING
+
+    def lowest_goal(self, times: Array, path: Path, heights: Array) -> float:
+        """m: the height that cost.min_height gives way to, where `path` has these `heights` at `times`."""
+        if self._approach.is_held_under(self.goal.envelope.floor):  # the floor would throw it up
+            return min(heights.tolist())
+        return self.goal.lowest(times, path, heights)
 
     # Orders.
 

@@ -10,6 +10,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import implausibility
 from hmpc_ros.residuals.uncertainty import Uncertainty
+from hmpc_ros.systems.actuators.direct import from_rest
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
 
@@ -37,8 +38,9 @@ class ModelGuard:
         self.error = self.nominal_error = 0.0  # RMS over the window, in units of the system's acceleration scale
         self._means: Array | None = None
         self._trusted, self._trust = model, 1.0
-        self._history = history
+        self._history, self._rest = history, model.system.rest_control()
         self.free_since = -np.inf  # s; what the vehicle did before that says nothing of a model
+        self.further_delay = 0.0  # s beyond a model's own, that it is scored with
         self._checked = -np.inf
 
     @property
@@ -109,17 +111,20 @@ class ModelGuard:
 
     def _errors(self, time: float, model: Model) -> _Errors | None:
         """There are none before there is a window, or on the ground."""
-        system = model.system
+        system, delay = model.system, model.delay + self.further_delay
         recent = self._history.since(time - _LONGEST_WINDOW)[0]
         intervals = max(len(recent) - 1 - int(recent.searchsorted(time - _WINDOW)), _PARTS)
         stride = math.ceil(intervals / _MAX_INTERVALS)
         reach = intervals // stride // _PARTS * _PARTS * stride  # states back to the window's first
         if reach >= len(recent) or not self.free_since <= recent[-reach - 1] <= time - _WINDOW / 3:
             return None
-        memory = max(MEMORY / 2, settling_time(model.delay, model.lag))
+        memory = max(MEMORY / 2, settling_time(delay, model.lag))
         stamps, past, commands = self._history.since(min(recent[-reach - 1], time - _WINDOW) - memory)
         times, states, count = stamps[-reach - 1 :: stride] - time, past[-reach - 1 :: stride], reach // stride
-        controls = system.actuator_model.effective((stamps - time, past, commands), times, model.delay, model.lag)
+        sent = stamps - time, past, commands
+        if stamps[0] > time + times[0] - settling_time(delay, model.lag):  # the first command has yet to arrive
+            sent = from_rest(sent, self._rest)
+        controls = system.actuator_model.effective(sent, times, delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]
         missed = changes - system.nominal_acceleration(middles, controls) * spans

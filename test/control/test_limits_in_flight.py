@@ -47,19 +47,35 @@ def test_a_late_vehicle_that_learns_nothing_does_not_swing_against_a_slow_limit(
     assert 0.4 < fastest(flight) < 0.66
 
 
-@pytest.mark.parametrize("limit", [0, CostSettings().limit])
-def test_only_a_speed_limit_that_is_switched_on_withholds_a_margin(limit):
-    loop = loop_of(residual="none", cost={"max_speed": 0.6, "limit": limit})
-    loop.run(0.3)
-    assert (loop.controller.planner.surroundings.withheld_speed > 0) == bool(limit)
+@pytest.mark.parametrize(
+    ("cost", "is_observed"), [({"max_speed": 0.6}, True), ({"max_speed": 0.6, "limit": 0}, False), ({}, False)]
+)
+def test_plain_mpc_is_told_of_its_error_only_where_a_limit_has_no_room_for_it(cost, is_observed):
+    loop = loop_of(residual="none", mismatch="gusty", reference="hold", cost=cost)
+    error, controller = loop.run(1.5).errors[-1], loop.controller
+    assert (error < 0.05) == (controller.observer.model is not controller.guard.model) == is_observed
+    assert not controller.guard.model.coefficients.any()
 
 
 @pytest.mark.parametrize(
-    ("seed", "residual"), [(85, "mlp"), (109, "none")], ids=["thrust is nearly free", "a steady error pushes"]
+    ("seed", "residual"),
+    [(85, "mlp"), (109, "none"), (30045, "none"), (30017, "none"), (78, "none"), (30106, "none")],
+    ids=["thrust is nearly free", "an error pushes", "soft, slow", "soft, level", "drawn back", "thrust pumps"],
 )
-def test_the_speed_limit_holds_under_odd_weights(seed, residual):
+def test_the_limits_hold_under_odd_weights(seed, residual):
     excess = excess_of((seed, residual))
-    assert -20 < excess.speed_percent < 10 and excess.tilt_deg < 3
+    assert -20 < excess.speed_percent < 10 and excess.tilt_deg < 3 and excess.height_cm < 5
+
+
+def test_plain_mpc_takes_off_and_lands_under_a_slow_limit():
+    sim = ROUGH | {"start": [0, 0, 0], "floor": 0}
+    loop = loop_of(residual="none", mismatch="gusty", sim=sim, reference="hold", cost={"max_speed": 1})
+    loop.run(0.3)
+    loop.controller.mission.takeoff()
+    assert fastest(loop.run(4)) < 1.1 and loop.plant.state[2] > 0.8
+    loop.controller.mission.land("asked")
+    assert steepest(loop.run(4.5)) < 15
+    assert loop.controller.mission.reason == "landed" and loop.plant.impact < 1
 
 
 def test_the_floor_holds_under_a_sagging_vehicle_whose_target_is_far_away():
@@ -71,6 +87,27 @@ def test_the_floor_holds_while_a_way_round_is_sought_from_just_above_it():
     wall = {"shape": "box", "position": [2, 0, 1], "size": [0.2, 6, 6]}
     settings = {"sim": {"start": [0, 0, 0.52]}, "goal": [4, 0, 1.5], "cost": {"min_height": 0.5}, "obstacles": [wall]}
     assert loop_of(residual="none", mismatch="gusty", **settings).run(1).positions[:, 2].min() > 0.48
+
+
+def just_above_the_floor():
+    """It sags from its goal to within 5 cm of the floor."""
+    loop = loop_of(residual="none", sim={"start": [0, 0, 0.6]}, reference="hold", cost={"min_height": 0.5})
+    assert 0.5 < loop.run(1).positions[-1, 2] < 0.55
+    return loop
+
+
+def test_the_floor_holds_while_a_course_is_timed_and_begun_from_just_above_it():
+    loop = just_above_the_floor()
+    loop.controller.mission.follow(hmpc_ros.Course([[3, 0, 0.6], [3, 3, 1.5]]))
+    assert loop.run(1).positions[:, 2].min() > 0.48
+
+
+def test_the_floor_holds_in_a_handover_that_begins_just_above_it():
+    loop = just_above_the_floor()
+    mission = loop.controller.mission
+    mission.follow(hmpc_ros.Target([3, 0, 0.6]))
+    mission.resume(mission.record())
+    assert loop.run(0.7).positions[:, 2].min() > 0.48 and mission.is_approaching
 
 
 def test_a_vehicle_that_brakes_poorly_stops_at_a_wall_which_its_reference_goes_through():

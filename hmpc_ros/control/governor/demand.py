@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.control.governor.caution import Caution
 from hmpc_ros.control.governor.stiffness import Answer
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.limits.surroundings import PLACE, SPEED, TILT
@@ -27,7 +26,6 @@ class Demand:
         problem, self._gravity, self.answer = planner.problem, gravity, answer
         cost, self._times, self._margins = problem.cost, problem.times, planner.surroundings.margins[-1]
         self._max_speed = cost.max_speed if problem.has_limit("max_speed") else math.inf
-        self._caution = Caution(planner.surroundings, self._max_speed)
         is_limited = problem.has_limit("max_tilt") and cost.max_tilt < _ANY_ACCELERATION
         self._max_tilt = math.radians(cost.max_tilt) if is_limited else math.inf
         self._soon, self._later = problem.times[:-1].searchsorted(_FORESIGHT).tolist()
@@ -45,7 +43,6 @@ class Demand:
         self, setpoints: Array, position: Sequence[float], velocity: Sequence[float], elapsed: float, is_free: bool
     ) -> None:
         """With the setpoints that were planned with."""
-        self._caution.review(math.hypot(*velocity), elapsed)
         self._allow()
         first, answer, share = setpoints[0].tolist(), self.answer, min(elapsed / _SETTLING, 1.0)
         gains = [(answer.level, answer.level_braking)] * 2 + [(answer.vertical, answer.vertical_braking)]
@@ -62,7 +59,7 @@ class Demand:
 
     def _allow(self) -> None:
         speed, tilt = self._max_speed, self._max_tilt
-        self._speed = min(speed - self._margins[SPEED] - self._caution.reserve, (1 - IN_HAND) * speed)
+        self._speed = min(speed - self._margins[SPEED], (1 - IN_HAND) * speed)
         if tilt < math.inf:
             self._acceleration = self._gravity * math.tan(min(tilt - self._margins[TILT], (1 - IN_HAND) * tilt))
 

@@ -19,7 +19,6 @@ class Surroundings:
         self.radius = 0.0  # m that the tracked point keeps from any obstacle
         self.room = np.inf  # m: the largest margin to obstacles, so that one does not close a narrow way
         self.ignore_below = -np.inf  # m; obstacles whose top is no higher are left out, such as what is landed on
-        self.lowest_reference = -np.inf  # m, where that is above the setpoints, which may have been drawn in
+        self.lowest_goal = -np.inf  # m, which the floor gives way to. Until it is set, the lowest setpoint stands in.
         self.fence = np.repeat([[-np.inf], [np.inf]], 3, axis=1)  # m, its lowest and its highest corner
         self.margins = np.zeros((nodes, 5))  # by which each node stays inside the limits, for the model's errors
-        self.withheld_speed = 0.0  # m/s more that the speed's margin should be, for which its limit has no room

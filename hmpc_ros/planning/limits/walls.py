@@ -58,7 +58,8 @@ class Walls:
         """Fill `table`, around a plan's (nodes, 3) points."""
         self.table[:] = UNUSED
         around = self._surroundings
-        self._place_faces(points, max(setpoints[:, 2].min(), around.lowest_reference) - BELOW_REFERENCE)
+        lowest = around.lowest_goal if around.lowest_goal > -math.inf else setpoints[:, 2].min()
+        self._place_faces(points, lowest - BELOW_REFERENCE)
         if around.avoids and len(around.obstacles) and np.isfinite(points).all():
             reach = around.radius + around.margins[:, PLACE].max() + NEAR
             ends = around.obstacles.centres_at(around.time + self._times[[0, -1], None])

@@ -22,7 +22,7 @@ WALL_CONSTANTS = {
     "ELLIPSE_ITERATIONS": ELLIPSE_ITERATIONS,
 }
 _POINTERS = "sweeps bodies times recovered least_margins free_axes fence margins points walls sights distances"
-_NUMBERS = "age radius room ignore_below lowest_reference min_height most_recovered"
+_NUMBERS = "age radius room ignore_below lowest_goal min_height most_recovered"
 _SIGHT_SIZE = 11
 
 
@@ -61,7 +61,7 @@ class KernelWalls(walls.Walls):
         scene.obstacles = around.avoids * len(obstacles)
         scene.age, scene.radius = around.time - obstacles.time, around.radius
         scene.room, scene.ignore_below = around.room, around.ignore_below
-        scene.lowest_reference = around.lowest_reference
+        scene.lowest_goal = around.lowest_goal
         scene.min_height = self._min_height if around.has_floor else -np.inf
 
     def place(self, points: Array, setpoints: Array) -> None:

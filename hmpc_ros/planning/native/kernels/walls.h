@@ -25,7 +25,7 @@ struct scene {
   struct wall (*walls)[WALLS];
   struct sight *sights;
   double (*distances)[NEAREST];
-  double age, radius, room, ignore_below, lowest_reference, min_height, most_recovered; /* `age`: s from the obstacles' time to the plan's */
+  double age, radius, room, ignore_below, lowest_goal, min_height, most_recovered; /* `age`: s from the obstacles' time to the plan's */
   int obstacles, nodes;
 };
 
@@ -159,7 +159,7 @@ void place_walls(const struct scene *scene, const double *setpoints, int stride)
     for (struct wall *wall = scene->walls[k] + FACES; wall < scene->walls[k] + WALLS && wall->owner >= 0; wall++)
       *wall = (struct wall){{0}, -1, -1, FENCE};
   }
-  place_faces(scene, larger(lowest, scene->lowest_reference) - BELOW_REFERENCE);
+  place_faces(scene, (scene->lowest_goal > -INFINITY ? scene->lowest_goal : lowest) - BELOW_REFERENCE);
   if (!scene->obstacles) return;
   for (int k = 0; k < scene->nodes; k++) UNROLL for (int i = 0; i < 3; i++) {
     low[i] = smaller(low[i], scene->points[k][i]), high[i] = larger(high[i], scene->points[k][i]);
