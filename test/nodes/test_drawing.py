@@ -153,6 +153,16 @@ def test_a_quadrotor_has_discs_a_nose_and_a_plumb_line():
     assert (xyz(*plumb_line.points).tolist(), figure.text) == ([[1.008, 0, 2], [1.008, 0, 0]], "2.00 m")
 
 
+def test_on_the_race_track_the_force_outgrows_the_enlarged_vehicle_and_no_tilt_is_a_caution():
+    still = Still(config="racer")
+    sighting, weight = Sighting(still.state, still.setpoint), np.array([0.75 * 9.81, 0, 0])
+    frame = still.picture.frame(sighting, None, still.command, weight, FLYING, View(Gauges(tilt=175, max_tilt=180)))
+    discs = drawn(frame, "rotors")
+    reach = np.abs(xyz(*(disc.pose.position for disc in discs)) - still.state[:3]).max() + discs[0].scale.x / 2
+    assert np.ptp(xyz(*drawn(frame, "learned_force")[0].points)[:, 0]) > 2 * reach
+    assert [row.text.strip() for row in drawn(frame, "limits") if "tilt" in row.text] == ["tilt 175 deg"]
+
+
 def test_a_tiny_vehicle_is_enlarged_and_the_legend_says_so():
     frame = Still(config="crazyflie").frame()
     assert drawn(frame, "rotors")[0].scale.x > 0.1

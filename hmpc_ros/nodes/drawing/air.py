@@ -14,7 +14,6 @@ from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.systems.base import System
 from hmpc_ros.views.regions import HoverField, Region, jet_regions
 
-METRES_PER_WEIGHT = 2.0  # the length of an arrow that equals the vehicle's weight
 _SPACING, _BARB, _SHORTEST = 150, 11, 4  # px: between arrows, of their heads, and of one that is drawn
 _MOST = 7  # arrows in a row
 _FLANKS = np.array([0.0, -0.4, 0.4])  # of a region's width; arrows there show how it fades
@@ -51,7 +50,7 @@ class Air:
         self._regions = []
         if self._map and (field := HoverField(self._map, self._system, self._area)).regions:
             places = np.vstack([self._places(region) for region in field.regions])
-            self._arrows = self._quiver(places, field.forces(places) * METRES_PER_WEIGHT / field.weight)
+            self._arrows = self._quiver(places, field.forces(places) * self._camera.weight_arrow / field.weight)
             self._regions, self._strongest = field.regions, float(np.linalg.norm(field.peaks, axis=1).max())
 
     def draw(self, canvas: Canvas) -> list[tuple[Colour, str]]:

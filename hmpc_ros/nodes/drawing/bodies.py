@@ -1,6 +1,7 @@
 """How each kind of system looks: itself, its ghost and what its actuators do."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from hmpc_ros.systems.rotations import rotated
 
 _UP = np.array([0.0, 0.0, 1.0])
 _MIN_WIDTH = 80  # px; a smaller vehicle is drawn larger than life
+_SIDES = 14  # of a rotor's disc
 _GHOST = palette.GHOST.faded(0.65)
 
 
@@ -93,7 +95,7 @@ class RotorcraftBody(Body):
         canvas.lines(namespaces[0], frame, 0.05 * span, np.vstack([arms, shafts]))
         canvas.draw(namespaces[0], MarkerType.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
         for hub in hubs + rotated(body[3:7], 0.05 * span * _UP):
-            canvas.draw(namespaces[1], MarkerType.CYLINDER, discs, (disc, disc, 0.04 * span), hub, attitude)
+            canvas.draw(namespaces[1], MarkerType.TRIANGLE_LIST, discs, (disc,) * 3, hub, attitude, *_disc(discs))
         return hubs
 
 
@@ -146,6 +148,15 @@ class CartPoleBody(Body):
             namespace, MarkerType.CUBE, palette.GUIDE.faded(colour.alpha**2), (2 * self._RAIL, 0.02, 0.02), below
         )
         return cart
+
+
+@cache
+def _disc(colour: Colour) -> tuple[Array, Array]:
+    """Corners and their colours, 1 m across. rviz2 lights from the camera, so a tilted cylinder would turn black."""
+    angles = np.linspace(0, math.tau, _SIDES + 1)
+    rim = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) / 2
+    corners = np.stack([0 * rim[1:], rim[:-1], rim[1:]], axis=1).reshape(-1, 3)
+    return corners, np.tile([colour.faded(0.3), colour, colour], (_SIDES, 1))
 
 
 def body_for(system: System, pixel: float, is_to_scale: bool = False) -> Body:

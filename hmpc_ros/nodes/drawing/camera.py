@@ -40,6 +40,11 @@ class Camera:
         """m, at the focus."""
         return 2 * _SLOPE * self.distance / _VIEW_HEIGHT
 
+    @property
+    def weight_arrow(self) -> float:
+        """m, the length of a force that equals the vehicle's weight. In a large scene it would hide in the vehicle."""
+        return max(2.0, 120 * self.pixel)
+
     def pixel_at(self, point: Array) -> float:
         """m, for text that keeps its size as it comes and goes. It is bounded, since the user may move the camera."""
         depth = 1 - float((point - self.focus) @ self.axes[2]) / self.distance

@@ -10,7 +10,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference, Trajectory
 from hmpc_ros.nodes.drawing import palette
-from hmpc_ros.nodes.drawing.air import METRES_PER_WEIGHT, Air
+from hmpc_ros.nodes.drawing.air import Air
 from hmpc_ros.nodes.drawing.bodies import body_for
 from hmpc_ros.nodes.drawing.camera import area_of, camera_for, floor_of
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
@@ -134,7 +134,7 @@ class Picture:
         self._canvas.draw("load", MarkerType.SPHERE, palette.LOAD, (0.15 * self._body.width,) * 3, load)
 
     def _draw_force(self, position: Array, weights: Array) -> None:
-        arrow, pixel = weights * METRES_PER_WEIGHT, self._pixel
+        arrow, pixel = weights * self._camera.weight_arrow, self._pixel
         if np.linalg.norm(arrow) > 0.01:
             points = position + np.outer([0, 1], arrow)
             self._canvas.draw(

@@ -16,6 +16,7 @@ from hmpc_ros.settings import Settings
 from hmpc_ros.settings.arguments import share_folder
 from hmpc_ros.systems.base import System
 
+_CELLS, _MOST_CELLS = (1, 5, 25, 100), 30  # m; and how many reach as far as the camera is
 _BACKDROP = 0.6  # m behind a system that moves in the x-z plane
 
 
@@ -46,8 +47,10 @@ def _config(settings: Settings, system: System) -> dict[str, Any]:
     }
     displays = {display["Name"]: display for display in manager["Displays"]}
     displays["Plan"]["Line Width"] = round(5 * camera.pixel, 4)
-    x, y, z = camera.focus.round()
-    displays["Grid"] |= {"Offset": _xyz(x, y, floor or 0.0), "Plane Cell Count": 2 * min(round(camera.distance), 100)}
+    cell = next((size for size in _CELLS if camera.distance < _MOST_CELLS * size), _CELLS[-1])
+    x, y, z = (camera.focus / cell).round() * cell
+    count = 2 * min(round(camera.distance / cell), _MOST_CELLS)
+    displays["Grid"] |= {"Offset": _xyz(x, y, floor or 0.0), "Cell Size": cell, "Plane Cell Count": count}
     if floor is None and not system.free_axes[1]:
         displays["Grid"] |= {"Plane": "XZ", "Offset": _xyz(x, _BACKDROP, z), "Alpha": 0.15}
     return config

@@ -58,7 +58,7 @@ def draw_gauges(canvas: Canvas, gauges: Gauges, camera: Camera, effort: str) -> 
     """Each is a bar that is full at the limit. They stand where the first camera sees its top right corner."""
     readings = [
         _reading("speed", gauges.speed, gauges.max_speed, ".1f", " m/s"),
-        _reading("tilt", gauges.tilt, gauges.max_tilt, ".0f", " deg"),
+        _reading("tilt", gauges.tilt, gauges.max_tilt if gauges.max_tilt < 180 else math.inf, ".0f", " deg"),
         _reading(effort, 100 * gauges.effort, 100, ".0f", "%"),
     ]
     if math.isfinite(gauges.clearance):
