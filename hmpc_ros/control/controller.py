@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -178,8 +179,10 @@ class Controller:
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
         self.review()
-        network = model.network
-        if network and network.inputs != self.planner.problem.inputs:
+        network, inputs = model.network, self.planner.problem.inputs
+        if network and (*network.inputs, "thrust") == inputs:  # a learner need not have been told cost.max_speed
+            model = replace(model, network=network.ignoring("thrust", 1))
+        elif network and network.inputs != inputs:
             return "its network has other inputs than learner.inputs"
         if self.guard.restate(model):
             return None

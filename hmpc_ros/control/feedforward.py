@@ -16,6 +16,7 @@ from hmpc_ros.systems.numeric import Numeric
 
 _SPACING = 0.05  # s between the table's rows, and between its renewals
 _SETTLED, _OPEN = 0.1, 0.25  # s ahead: rows that are nearer than the first stay as they are
+_OFFSETS = 128  # whole milliseconds between a row and a plan, whose matrices are kept
 _RENEWAL = 0.5  # of a row that is further than the second
 # The table's columns: those of `Following`, with the thrust's rate for its last; and then the controls' trend.
 _AIR, _TURNING, _THRUST, _TREND = slice(0, 6), slice(6, 9), 9, slice(10, None)
@@ -38,7 +39,7 @@ class Feedforward:
         self._slopes = np.gradient(np.eye(len(self._ahead)), _SPACING, axis=0)
         self._renewal = _RENEWAL * np.clip((self._ahead[:, None] - _SETTLED) / (_OPEN - _SETTLED), 0, 1)
         self._halves = np.append(problem.intervals, 0.0) / 2
-        self._places = np.concatenate([self._times, self._times + self._halves]) / _SPACING
+        self._reading, self._writing = lru_cache(_OFFSETS)(self._to_nodes), lru_cache(_OFFSETS)(self._to_rows)
         self._table = np.zeros(0)
         self._tick: int | None = None  # the first row's time, in spacings
         self.trend: Array | None = None  # (2, controls): their first two derivatives in time, as the next plan begins
@@ -52,7 +53,7 @@ class Feedforward:
                 self.clear()
                 return
             self._renew(tick, start, model)
-        rows = _sampled(self._table, self._places + (next_start / _SPACING - tick))
+        rows = self._reading(round(next_start - tick * _SPACING, 3)) @ self._table
         filled[:, _AIR], filled[:, _TURNING] = rows[: len(filled), _AIR], rows[len(filled) :, _TURNING]
         filled[:, _THRUST] = rows[: len(filled), _THRUST] * self._halves
         self.trend = rows[0, _TREND].reshape(2, -1)
@@ -63,7 +64,7 @@ class Feedforward:
 
     def _renew(self, tick: int, start: float, model: Model) -> None:
         with np.errstate(all="ignore"):  # the plan may have diverged
-            fresh = self._along_plan(tick * _SPACING + self._ahead - start, model)
+            fresh = self._along_plan(round(start - tick * _SPACING, 3), model)
         if not np.isfinite(fresh).all():
             fresh[:] = 0
         if self._tick is None or not 0 < tick - self._tick < len(fresh):
@@ -73,27 +74,34 @@ class Feedforward:
             self._table = kept + self._renewal * (fresh - kept)
         self._tick = tick
 
-    def _along_plan(self, times: Array, model: Model) -> Array:
-        """The table's rows, for times from the plan's start."""
+    def _along_plan(self, offset: float, model: Model) -> Array:
+        """The table's rows, from a plan that began `offset` seconds after the first."""
         planner, slopes = self._planner, self._slopes
         states, controls = planner.states, np.vstack([planner.controls, planner.controls[-1]])
         both = model.acceleration(np.vstack([states, states]), np.vstack([controls, 0 * controls]))
         (air,) = self._air(states, both[: len(states)], both[len(states) :])
-        nodes = np.arange(len(states))
-        air, setpoints = (_sampled(each, np.interp(times, self._times, nodes)) for each in (air, planner.setpoints))
-        lagging = _sampled(controls - states @ self._feedback, np.interp(times, self._times + self._halves, nodes))
+        of_nodes, of_middles = self._writing(offset)
+        air, setpoints = of_nodes @ air, of_nodes @ planner.setpoints
+        lagging = of_middles @ (controls - states @ self._feedback)
         air_rate, control_rate = slopes @ air, slopes @ lagging
         force, rate = setpoints[:, ACCELERATION] + self._gravity - air, setpoints[:, JERK] - air_rate
         squares = np.maximum((force**2).sum(axis=1, keepdims=True), FREE_FALL)
         turning, thrust_rate = slopes @ (np.cross(force, rate) / squares), (force * rate).sum(axis=1, keepdims=True)
         return np.hstack([air, air_rate, turning, thrust_rate / np.sqrt(squares), control_rate, slopes @ control_rate])
 
+    def _to_nodes(self, offset: float) -> Array:
+        """The matrix from the table to a plan's nodes, and then to the middles of its intervals."""
+        return _interpolation(offset + np.concatenate([self._times, self._times + self._halves]), self._ahead)
 
-def _sampled(table: Array, places: Array) -> Array:
-    """At fractional rows, holding both ends."""
-    places = places.clip(0, len(table) - 1.000001)
-    before = places.astype(int)
-    return table[before] + (places - before)[:, None] * (table[before + 1] - table[before])
+    def _to_rows(self, offset: float) -> list[Array]:
+        """The matrices from each of those to the table."""
+        return [_interpolation(self._ahead - offset, times) for times in (self._times, self._times + self._halves)]
+
+
+def _interpolation(wanted: Array, known: Array) -> Array:
+    """Linear, and holding both ends."""
+    places = np.interp(wanted, known, np.arange(len(known)))
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(known))), 0)
 
 
 @lru_cache(maxsize=16)

@@ -45,7 +45,10 @@ def race_track(phases: Array) -> Array:
     )
 
 
-RACE_PACE = float(np.linalg.norm(np.gradient(race_track(_LAP), _LAP, axis=0), axis=1).max())  # 1/rad, at its fastest
+# 1/rad, at its fastest; and the same as seen from the side.
+RACE_PACE, _SIDE_PACE = (
+    float(np.linalg.norm(np.gradient(race_track(_LAP)[:, ::step], _LAP, axis=0), axis=1).max()) for step in (1, 2)
+)
 _RACE_DIP = -float(race_track(_LAP)[:, 2].min())
 
 
@@ -99,7 +102,7 @@ class Pattern:
 
     @property
     def _phase_rate(self) -> float:
-        pace = {"figure8": math.sqrt(2), "race": RACE_PACE}.get(self._shape, 1.0)
+        pace = {"figure8": math.sqrt(2), "race": RACE_PACE if self._is_level else _SIDE_PACE}.get(self._shape, 1.0)
         return self._settings.speed / (pace * self._settings.size)
 
     @property

@@ -40,6 +40,11 @@ class Network:
         *hidden, (weights, biases) = self.layers
         return Network.of_layers(self.inputs, [*hidden, ((weights.T * factors).T, biases * factors)])
 
+    def ignoring(self, group: str, size: int) -> "Network":
+        """The same function, with one more group of inputs."""
+        (weights, biases), *rest = self.layers
+        return Network.of_layers((*self.inputs, group), [(np.pad(weights, ((0, 0), (0, size))), biases), *rest])
+
     def hidden(self, features: Array) -> Array:
         """What the last layer sees."""
         for weights, biases in self.layers[:-1]:

@@ -58,7 +58,7 @@ def test_a_bad_goal_is_refused(make, complaint):
         make()
 
 
-@pytest.mark.parametrize("shape", ["figure8", "circle"])
+@pytest.mark.parametrize("shape", ["figure8", "circle", "race", "loop"])
 @pytest.mark.parametrize("system", [Quadrotor(), PlanarQuadrotor()])
 def test_a_pattern_starts_at_rest_reaches_its_speed_and_its_pieces_agree(shape, system):
     pattern = Pattern(shape, PatternSettings(), system, np.array([1.0, 0, 1]), start=10)
