@@ -12,7 +12,7 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.registry import WITH_RATES, make_system, system_class
 
 _UNKNOWN = ("rate_response", "max_rates", "command_max")  # without the autopilot: the last is what a thrust of 1 gives
-_FORCES = ("drag", "linear_drag_", "thrust_tilt_", "force_")  # the terms that no rate loop changes
+_FORCES = ("drag", "linear_drag_", "thrust_tilt_", "force_", "wind_")  # the terms that no rate loop changes
 _NOT_CARRIED: dict[str, Any] = {"network": None, "validation": {}, "uncertainty": None}
 _UP = 2  # among the accelerations
 

@@ -14,6 +14,7 @@ _LEAST_SHARE, _LEAST_BIAS_SHARE = 0.05, 0.2
 _ROTORCRAFT_PHRASES = {
     "drag": "drag {} ‖v‖ v",
     **{f"linear_drag_{axis}": f"linear drag {{}} v{axis}" for axis in "xyz"},
+    **{f"wind_{axis}": f"drag in a wind along {axis} {{}} ‖v‖" for axis in "xy"},
     "thrust_tilt_x": "thrust tilted {} rad toward body x",
     "thrust_tilt_y": "thrust tilted {} rad toward body y",
     "flapping_roll": "flapping {} vy in roll",

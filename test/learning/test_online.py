@@ -32,8 +32,9 @@ def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
 
 
 def test_training_the_hidden_layers_pays_where_the_air_is_steady():
+    air = {"gusts": 0, "rotor_aerodynamics": 1}  # a wind alone would be learned by the terms
     frozen, trained = (
-        fly(make_settings(GUSTY, duration=36, sim={"gusts": 0}, learner={"training_steps": steps})) for steps in (0, 2)
+        fly(make_settings(GUSTY, duration=36, sim=air, learner={"training_steps": steps})) for steps in (0, 2)
     )
     assert trained.rms(after=28) < 0.8 * frozen.rms(after=28)
 

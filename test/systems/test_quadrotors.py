@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from hmpc_ros import HmpcError
-from hmpc_ros.residuals.model import term_matrix
+from hmpc_ros.residuals.model import term_effects, term_matrix
 from hmpc_ros.systems.actuators.timing import delivered
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
@@ -79,3 +79,19 @@ def test_the_history_keeps_its_latest_rows_however_long_it_runs():
         history.append(time, np.array([2 * time]), np.array([-time]))
     assert history.since(0)[0].tolist() == [98, 99, 100, 101, 102]
     assert [part.ravel().tolist() for part in history.since(101.5)] == [[101, 102], [202, 204], [-101, -102]]
+
+
+def test_the_wind_terms_take_up_most_of_what_a_wind_does_to_drag():
+    system, random = Quadrotor(drag=0.1), np.random.default_rng(0)
+    state, control = system.symbols()
+    pushed = system.acceleration_in_wind(state, control, ca.DM([1.6, 1.2, 0])) - system.acceleration(state, control)
+    states = np.tile([0, 0, 0, 0.8, 0, 0, 0.6, 0, 0, 0, 0, 0, 0], (200, 1))
+    states[:, 7:9] = random.uniform(-3, 3, (200, 2))
+    targets = Numeric([state, control], [pushed])(states, np.zeros(4))[0].ravel()
+    effects = term_effects(system, states, np.zeros(4)).reshape(len(targets), -1)
+
+    def left(*kinds):
+        columns = effects[:, [name.startswith(kinds) for name in system.term_names]]
+        return np.linalg.norm(targets - columns @ np.linalg.lstsq(columns, targets, rcond=None)[0])
+
+    assert left("force", "drag", "linear_drag", "wind") < 0.5 * left("force", "drag", "linear_drag")

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # In the map, a jet pushes and damps, and the ground strengthens the rotors.
 _LOCAL_FORCE, _LOCAL_DRAG, _LOCAL_THRUST = (1.5, 0.5), (0.3, 0.05), (0.005, 0.1)  # m/s², 1/s, and a share
+_USUAL_WIND = 2.0  # m/s
 
 
 def multirotor_terms(system: "Multirotor", state: ca.SX, control: ca.SX) -> list[Term]:
@@ -53,7 +54,16 @@ def multirotor_terms(system: "Multirotor", state: ca.SX, control: ca.SX) -> list
         else:
             terms.append(Term(f"{turn}_authority", along(row, 6, driven[row]), 0.25, 0.002))
             terms.append(Term(f"{turn}_gyroscopic", along(row, 6, passive[axis]), 0.2))
-    return terms
+    return terms + [
+        Term(f"wind_{direction}", ca.vertcat(_drag_in_wind(velocity, to_world[axis, :].T), no_turning), 0.15, 0.002)
+        for axis, direction in enumerate("xy")
+    ]
+
+
+def _drag_in_wind(velocity: ca.SX, direction: ca.SX) -> ca.SX:
+    """The slope of quadratic drag against a wind along `direction`, beyond the steady force that a hover feels."""
+    airspeed = smooth_norm(velocity, _USUAL_WIND)
+    return (airspeed - _USUAL_WIND) * direction + velocity * ca.dot(velocity, direction) / airspeed
 
 
 def planar_terms(system: "PlanarQuadrotor", state: ca.SX, control: ca.SX) -> list[Term]:
