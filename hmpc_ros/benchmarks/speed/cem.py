@@ -93,7 +93,7 @@ class BatchedQuadrotor(Rollouts):
         self._physics, self._constant = self._array(fitted[:, :-1]), self._array(fitted[:, -1:])
 
         self._scales = np.sqrt(WEIGHTS)
-        self._cost_weights = self._array(self.error_weights[:, 1:] * self._scales**2)
+        self._cost_weights = self._array(self.error_weights[:, len(self.limits.scales) :] * self._scales**2)
         self._low, self._high = (self._array(limit[:, None]) for limit in system.limits)
         self._rest = np.concatenate([system.rest_state((0, 0, 0)), system.rest_control()])
 
@@ -104,7 +104,7 @@ class BatchedQuadrotor(Rollouts):
     def advance(self, points: Array) -> Array:
         control, state, setpoints, duration = np.split(points, [4, 17, len(points) - 1])
         change = np.asarray(self._next(self._array(state), self._array(control), self._array(duration))) - state
-        no_walls = np.zeros((1, points.shape[1]))
+        no_walls = np.zeros((len(self.limits.scales), points.shape[1]))
         return np.vstack(
             [change, no_walls, self._scales[:, None] * (np.vstack([state, control]) - self._goals(setpoints.T).T)]
         )
