@@ -155,7 +155,8 @@ def _disc(colour: Colour) -> tuple[Array, Array]:
     """Corners and their colours, 1 m across. rviz2 lights from the camera, so a tilted cylinder would turn black."""
     angles = np.linspace(0, math.tau, _SIDES + 1)
     rim = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]) / 2
-    corners = np.stack([0 * rim[1:], rim[:-1], rim[1:]], axis=1).reshape(-1, 3)
+    apex = np.tile(0.12 * _UP, (_SIDES, 1))  # a flat one would vanish edge on, as the planar quadrotor is seen
+    corners = np.stack([apex, rim[:-1], rim[1:]], axis=1).reshape(-1, 3)
     return corners, np.tile([colour.faded(0.3), colour, colour], (_SIDES, 1))
 
 
