@@ -37,6 +37,7 @@ SCENARIOS: dict[str, tuple[dict[str, Any], float]] = {
     "19 m/s at 3.4 g, with rotor aerodynamics": (_EIGHT | _ROTORS, 20.0),
     "inverted 20 m/s track": (_TRACK | {"actual": DRAG}, 10.0),
     "inverted 20 m/s track, 1.25 times the mass": (_TRACK | {"actual": DRAG, "mismatch": "slight"}, 10.0),
+    "inverted 20 m/s track, gusty": (_TRACK | {"actual": DRAG, "mismatch": "gusty"}, 10.0),
     "inverted 20 m/s track, with rotor aerodynamics": (_TRACK | _ROTORS, 10.0),
 }
 
