@@ -17,13 +17,13 @@ JET = {"at": (0, 0, 1), "velocity": (0, 6, 0), "width": 0.3}  # along a diameter
 CIRCLE = ROUGH | {"reference": "circle", "pattern": {"size": 1.2, "speed": 2.5}, "actual.drag": 0.08, "sim.jets": [JET]}
 
 
-def found(places, pushes, seed):
+def found(places, pushes, seed, interval=0.04):
     """From the errors of a first-order observer, with noise."""
     measured, estimate, errors = pushes + np.random.default_rng(seed).normal(0, 0.15, pushes.shape), pushes[0], []
     for value in measured:
         errors.append(value - estimate)
         estimate = estimate + 0.3 * errors[-1]
-    return find_patch(Trail(places, np.array(errors), np.full(len(places), 5.0), 0.3), 160, is_first=True)
+    return find_patch(Trail(places, np.array(errors), np.full(len(places), 5.0), 0.3, interval), 160, is_first=True)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -43,6 +43,11 @@ def test_what_comes_once_or_with_time_has_no_place(seed):
     payload = (TIMES[:, None] > random.uniform(18, 23)) * [0, 0, -3.0]
     gusts = 0.3 * np.sin(TIMES[:, None, None] * random.uniform(0.3, 3, (3, 8)) + random.uniform(0, 7, (3, 8))).sum(2)
     assert [found(LEVEL, pushes, seed) for pushes in (once, payload, gusts)] == [None] * 3
+
+
+def test_fast_flight_asks_for_a_stronger_push():
+    pushes = presence(BALL[None], LEVEL) * [0, 2, 0]
+    assert found(LEVEL, pushes, 0, interval=0.005) is None is not found(LEVEL, 4 * pushes, 0, interval=0.005)
 
 
 def test_a_hover_has_nothing_to_search():

@@ -18,6 +18,7 @@ _INSIDE, _OUTSIDE = 0.4, 0.1  # of a patch's presence, at which a visit begins a
 # The least push in m/s², and the least held-out gain, in variances of what the same patch would find at any other time.
 # What the network has yet to learn of a lap also comes again at each visit, so more is asked of a map's first patch.
 _FIRST, _LATER = (0.35, 60.0), (0.2, 40.0)
+_SLOW = 4.0  # m/s, above which what is left of a lap grows as the drag does, and the least push with it
 _LEAST_SCATTER = 0.2  # of the noise that the filter assumes
 
 
@@ -28,6 +29,7 @@ class Trail(NamedTuple):
     surprises: Array  # (n, forces) m/s², world frame: what the filter had not predicted
     trust: Array  # (n,) the inverse of the standard deviation that it expected of them
     following: float  # the share of a surprise that its steady forces take up, in each sample
+    interval: float  # s between samples
 
     def signatures(self, shapes: Array) -> Array:
         """(n, patches): the surprises that a unit push in each patch would cause, in standard deviations."""
@@ -65,6 +67,8 @@ def find_patch(trail: Trail, recent: int, is_first: bool) -> Finding | None:
         return None
     nearby = _around(trail.places, best.shape)
     best = max(best, _held_out(trail, nearby[_fits(trail, nearby).argmax()]), key=lambda each: each.gain)
+    speed = np.median(np.linalg.norm(np.diff(trail.places[-recent:], axis=0), axis=1)) / trail.interval
+    least_push *= max(speed / _SLOW, 1.0) ** 2
     is_convincing = np.linalg.norm(best.push) > least_push and best.gain > least_gain * _scatter(trail, best)
     return best if is_convincing else None
 

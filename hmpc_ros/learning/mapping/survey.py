@@ -78,7 +78,7 @@ class Survey:
             return None
         self._searched = self.count
         rows = self._rows[np.arange(self.oldest, self.count) % _CAPACITY]
-        trail = Trail(rows[:, :3], rows[:, 5:], rows[:, 3], float(np.median(rows[:, 4])))
+        trail = Trail(rows[:, :3], rows[:, 5:], rows[:, 3], float(np.median(rows[:, 4])), self.stretches[-1].duration)
         known = patches = self._with_all_terms(patches)
         for _ in range(_AT_ONCE):
             if not (finding := find_patch(trail, recent, is_first=not patches)):
