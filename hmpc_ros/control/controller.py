@@ -20,6 +20,8 @@ from hmpc_ros.control.observer import Observer
 from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
 from hmpc_ros.control.references import Path
+from hmpc_ros.control.rotor_guard import RotorGuard
+from hmpc_ros.control.rotor_loss import RotorLoss
 from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
@@ -33,6 +35,7 @@ from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.sensing.wander import Wander
 from hmpc_ros.systems.goals import POSITION, VELOCITY
 from hmpc_ros.systems.history import History
+from hmpc_ros.systems.multirotor.multirotor import with_rotors
 
 MAX_COAST = 0.5  # s that a plan is played out for without a state
 _FAILURES_BEFORE_NOMINAL = 3
@@ -63,6 +66,8 @@ class Controller:
         self._wander = Wander(system.airframe) if system.airframe else None
         self._history = History(system.state_size, len(system.controls), _HISTORY)
         self.guard, self.gentleness = ModelGuard(model, self._history), Gentleness(planner, settings.reach)
+        rotors = with_rotors(system) if planner.problem.is_usual_cost else None
+        self._rotors = RotorGuard(rotors, planner, self.gentleness, self._history) if rotors else None
         self.margin, self.observer = Margin(planner, self.guard, settings.margin), Observer(self.guard)
         self.task_parameters = TaskParameters(planner)
         self._pacer = Pacer(planner, settings, self.mission, self.guard, self._history)
@@ -83,6 +88,11 @@ class Controller:
         self._unreviewed = self._is_sensed = False
         self._sampled: tuple[Path | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
         planner.load(self._compensator.plannable(model))
+
+    @property
+    def rotor_loss(self) -> RotorLoss | None:
+        """The rotor that has died, if one has."""
+        return self._rotors.loss if self._rotors else None
 
     def command(self, time: float, state: Array, waited: float | None = None) -> Array | None:
         """The command that answers `state`, or None if there is to be none. It is finite, and zero or within limits.
@@ -118,6 +128,8 @@ class Controller:
                 return None
             self.obstacles.begin(screen.time)
         self.last_command = self._zeros.copy() if mission.is_idle else self._planned_command(screen.time)
+        if self._rotors and not mission.is_idle:
+            self.last_command = self._rotors.command(self.last_command)
         self._unreviewed = True
         return self.last_command
 
@@ -131,15 +143,18 @@ class Controller:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
         screen.note_command(self.last_command)
         self._history.append(time, screen.state, self.last_command)
+        self._review_rotors(time)
         self.freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
         self.freedom.add(time, screen.state, self.last_command)
         if self._wander:
             self._wander.add(time, screen.state, screen.is_seamless)
         self.obstacles.advance(time)
         mission.review(self._situation(), planned=not self._failures)
+        if self.rotor_loss and mission.mode is Mode.FLYING:
+            mission.fault(str(self.rotor_loss))
         self._review_ramp()
         self._review_model(time)
-        if not mission.is_touching_down:
+        if not mission.is_touching_down or (self.rotor_loss and self.rotor_loss.spins):  # no level attitude holds then
             self._touchdown = None
         elif self._touchdown is None:
             self._touchdown = Touchdown(self.system, self._model_before(time), screen.state)
@@ -184,6 +199,8 @@ class Controller:
             model = replace(model, network=network.ignoring("thrust", 1))
         elif network and network.inputs != inputs:
             return "its network has other inputs than learner.inputs"
+        if self._rotors and self._rotors.is_on_trial:
+            return "it may have learned from a rotor that has just died"
         if self.guard.restate(model):
             return None
         if refusal := self.guard.offer(model):
@@ -231,6 +248,8 @@ class Controller:
         self._history.clear()
         self._compensator.clear()
         self.freedom.forget()
+        if self._rotors:
+            self._rotors.forget()
         self._ramp = None
         if self._contact and not keeps_contact:
             self._contact.clear()
@@ -267,6 +286,26 @@ class Controller:
             rebound=contact.rebound,
         )
 
+    def _review_rotors(self, time: float) -> None:
+        if (rotors := self._rotors) is None:
+            return
+        screen, mission = self.screen, self.mission
+        is_sound = mission.is_clear_of_ground and not screen.miswiring
+        died = rotors.review(self.guard.model, max(self.freedom.since, screen.seamless_since) if is_sound else time)
+        if (loss := rotors.loss) and died is not None:
+            self._go_back(died)
+            mission.damage = loss.name
+            mission.fault(str(loss))
+            self.warner.warnings.append(f"{str(loss).capitalize()}. Call the land service.")
+        elif loss and loss.has_halted(time, self._history):
+            mission.touch_down()
+
+    def _go_back(self, time: float) -> None:
+        """To the model in use at `time`. The learner goes back too, but it may be slow, or dead."""
+        while len(self._earlier_models) > 1 and self._earlier_models[-1][0] > time:
+            self._earlier_models.pop()
+        self.guard.offer(self._earlier_models[-1][1])
+
     def _review_ramp(self) -> None:
         if not (self.mission.ramp and self._ramp and self._contact):
             self._ramp = None
@@ -283,10 +322,8 @@ class Controller:
     def _review_model(self, time: float) -> None:
         guard, freedom = self.guard, self.freedom
         was_free, guard.free_since = guard.free_since < math.inf, freedom.since if freedom.is_free else math.inf
-        if was_free and not freedom.is_free:  # the learner goes back too, but it may be slow, or dead
-            while len(self._earlier_models) > 1 and self._earlier_models[-1][0] > freedom.since:
-                self._earlier_models.pop()
-            guard.offer(self._earlier_models[-1][1])
+        if was_free and not freedom.is_free:
+            self._go_back(freedom.since)
         if self.mission.is_idle:
             return
         guard.review(time)
@@ -339,6 +376,9 @@ class Controller:
         self.planner.surroundings.time = time + self._compensator.lead
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
+            while self._rotors and self._rotors.rethinking:
+                self._rotors.rethinking -= 1
+                plan = self.planner.plan(state, setpoints, model, 0.0)
             if plan.outcome is not Outcome.FAILED:
                 self._failures = 0
                 return self._compensator.command(plan.first_control)

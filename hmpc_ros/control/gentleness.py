@@ -7,6 +7,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.governor.governor import Governor
 from hmpc_ros.control.governor.standoff import Standoff
 from hmpc_ros.control.lateness import Lateness
+from hmpc_ros.control.rotor_loss import RotorLoss
 from hmpc_ros.control.thrust_margin import ThrustMargin
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.interface import Planner
@@ -46,6 +47,7 @@ class Gentleness:
         self.restraint = Restraint(1.0, math.pi, *self._factors(1.0, 1.0))
         self.further_delay = 0.0  # s beyond the model's, which should be compensated too
         self.thrust_to_weight = math.inf  # as measured; infinite while it is unknown
+        self._loss: RotorLoss | None = None
         self.is_wary, self._is_new = False, True
         self._scarcity, self._height_reach = 0.0, reach  # of thrust, from 0 to 1; m
         self._looked = -math.inf
@@ -83,6 +85,14 @@ class Gentleness:
             stiffness = _TOLERATED / late if is_free and not self.is_wary else 1.0
             self._restrain(model.delay + self.further_delay, stiffness)
 
+    def do_without(self, loss: RotorLoss | None) -> None:
+        """From the next plan on."""
+        self._loss = loss
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        self._planner.restrain(self._loss.restrained(self.restraint) if self._loss else self.restraint)
+
     def _restrain(self, delay: float, tolerable_stiffness: float) -> None:
         pace = max(1 / (1 + _SLOWING * max(delay - _TOLERATED, 0.0)), _MIN_PACE)
         if not self._is_new:
@@ -95,7 +105,7 @@ class Gentleness:
         self._height_reach = min(max(stopping, _MIN_HEIGHT_REACH), self._reach)
         factors = self._factors(tolerable_stiffness, pace)
         self.restraint = Restraint(pace, math.acos(1 / lift) if self._scarcity else math.pi, *factors)
-        self._planner.restrain(self.restraint)
+        self._pass_on()
 
     def _factors(self, tolerable_stiffness: float, pace: float) -> list[float]:
         return self._governor.factors(tolerable_stiffness, pace) if self._governor else []

@@ -78,6 +78,7 @@ class Mission:
         self.mode, self.reason = Mode.WAITING, "waiting for the first state"
         self.ramp: Literal["from idle", "from hover"] | None = None  # while the thrust is raised until lift-off
         self.is_aloft = False  # an autopilot says that the vehicle is in the air, and not under our control
+        self.damage = ""  # that forbids another take-off
         self._now = Situation()
         self._approach, self._ground, self._sinking = Approach(), Ground(settings.ground), Sinking()
         self._has_flown = self._starts_idle = self._is_adopted = False
@@ -185,6 +186,8 @@ class Mission:
             and (self._has_flown or now.resting is None)
         ):
             raise HmpcError(f"The vehicle is {self.mode.value}, and not on the ground. Send it a target, or call arm.")
+        if self.damage:
+            raise HmpcError(f"The vehicle cannot take off, since {self.damage}. Repair it, and restart the controller.")
         if now.tilt > _MAX_TAKEOFF_TILT:
             raise HmpcError(f"The vehicle is tilted by {math.degrees(now.tilt):.0f}°. Stand it upright first.")
         roof = (
@@ -286,6 +289,12 @@ class Mission:
         self._approach.let_slide(now)
         self._lifted, self._clear_height = now.time, now.position[2] + _SUNK
 
+    def touch_down(self) -> None:
+        """There is a sure sign of the ground, so a landing ends at once."""
+        if self.mode is Mode.LANDING:
+            self.stop("landed")
+            self._ground.touch(self._now)
+
     def note_new_model(self) -> None:
         self._approach.note_new_model(self._now)
 
@@ -379,6 +388,9 @@ class Mission:
 
     def _start_ramp(self, from_idle: bool) -> None:
         """One that may be in the air, under another controller, must get no less than its weight."""
+        if self.damage and from_idle:
+            self.stop(self.damage)
+            return
         if self._has_flown:
             self._enter(Mode.DEGRADED, self._now.unfree, self._now.here)
         else:

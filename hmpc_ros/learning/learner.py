@@ -45,7 +45,10 @@ class Learner(ABC):
         was_paused, self.paused = self.paused, self._stream.screen.miswiring or freedom.reason
         if self.paused and not was_paused:
             self._go_back(freedom.since if freedom.reason else -math.inf)
-        if not is_complete:
+        if (died := self._stream.misled_since) is not None:
+            self._stream.misled_since = None
+            self._go_back(died)
+        if not is_complete or self._stream.suspects_rotor:
             return
         if self._residual != "none" and self._stream.retime():
             self._relearn()

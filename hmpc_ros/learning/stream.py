@@ -15,10 +15,12 @@ from hmpc_ros.learning.timing import USUAL_INTERVAL, TimingEstimator
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.sensing.freedom import Freedom
+from hmpc_ros.sensing.rotor_watch import RotorWatch
 from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
 from hmpc_ros.systems.history import History
+from hmpc_ros.systems.multirotor.multirotor import with_rotors
 
 _MAX_JUMP = 0.5  # m
 _MAX_GAP = 0.11  # s between states, or three of the usual intervals if that is longer
@@ -53,6 +55,8 @@ class SampleStream:
         system = self._system = model.system
         self._settings, self._sampler = settings, sampler_of(system, inputs)
         self.screen, self.freedom = StateScreen(system, _MAX_JUMP), Freedom(system)
+        self._watch = RotorWatch(rotors) if (rotors := with_rotors(system)) else None
+        self.misled_since: float | None = None  # s, when a rotor died. The caller clears it.
         self.timing = TimingEstimator(model, settings)
         self.coefficients = model.coefficients  # of the admitted model
         self._history = History(system.state_size, len(system.controls), _CAPACITY)
@@ -113,7 +117,25 @@ class SampleStream:
         if not len(self._history):
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
         self._history.append(time, state, command)
+        self._watch_rotors(time, state, command)
         return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
+
+    @property
+    def suspects_rotor(self) -> bool:
+        return bool(self._watch and self._watch.suspect and not self._watch.is_sure)
+
+    def _watch_rotors(self, time: float, state: Array, command: Array) -> None:
+        """The controller stops a dead rotor. Then the old model holds again, and only the moments between mislead."""
+        if (watch := self._watch) is None or watch.is_sure:
+            return
+        if len(self._history) <= 2:
+            watch.forget()
+        delay, lag = self.timing.delay, self.timing.lag
+        watch.add(time, state, command, delay, lag, max(self._began, self.screen.seamless_since))
+        if watch.is_sure and (loss := watch.suspect):
+            self._history.since(loss.onset - delay - lag)[2][:, loss.rotor] = 0.0
+            self.misled_since = loss.onset
+            self.begin_run()
 
     def begin_run(self) -> None:
         """What came before the last state is not learned from, or replayed."""

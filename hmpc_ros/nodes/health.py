@@ -76,6 +76,7 @@ class Health:
             "armed": self._mission.armed and not self._mission.is_off,
             "engaged": "unknown" if freedom.engaged is None else freedom.engaged,
             "obeys": freedom.is_free,
+            "dead_rotor": controller.rotor_loss.rotor + 1 if controller.rotor_loss else 0,
             "velocity_lag_s": float(controller.screen.velocity_error.lag),
             "pace": float(gentleness.restraint.pace),
             "max_tilt_deg": math.degrees(gentleness.restraint.max_tilt),

@@ -46,6 +46,7 @@ class Planner(ABC):
     """Holds the last plan, which warm-starts the next."""
 
     slow_path: str | None = None  # why this planner is not on its tuned path, if it is not
+    rethinking = 8  # further calls of `plan` that a sudden change of the cost is worth, and that there is time for
     walls: Walls  # around the last plan
 
     def __init__(self, problem: Problem) -> None:

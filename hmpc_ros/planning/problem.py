@@ -11,7 +11,7 @@ from pydantic import model_validator
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.costs.instant import AHEAD, FEEDFORWARD, GIVEN_SIZE, Following, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
-from hmpc_ros.planning.costs.total import CostSettings
+from hmpc_ros.planning.costs.total import CONTROL_TERMS, CostSettings
 from hmpc_ros.planning.limits.state import StateLimits
 from hmpc_ros.planning.task import Task, flattened, named
 from hmpc_ros.residuals.model import term_matrix
@@ -134,6 +134,9 @@ class Problem:
         tunable = ca.DM(self.first_numbers) if tunable is None else tunable
         now = self.instant(state, control, acceleration, given, tunable)
         usual = self.system.errors(state, control, acceleration, now.goal, now.cost)
+        if self.is_usual_cost:
+            rows = (row for term in CONTROL_TERMS if (row := term(now)) is not None)
+            usual = usual._replace(of_effort=ca.vertcat(usual.of_effort, *rows))
         if (own := self._task_errors) is None:
             return usual
         added = own(state, control, acceleration, ca.vertcat(given, ca.DM(GIVEN_SIZE - given.numel(), 1)), tunable)
@@ -160,24 +163,24 @@ class Problem:
         is_changed = getattr(self.cost, name) != CostSettings.model_fields[name].default
         return bool(self.cost.limit) and (is_changed or self.is_usual_cost)
 
-    @property
+    @cached_property
     def is_usual_cost(self) -> bool:
-        """Whether the system's `errors` builds on `cost.errors`."""
-        return self._survey[1]
-
-    @property
-    def cost_scale(self) -> float:
-        """Roughly what a unit error in every state costs, at rest."""
-        return self._survey[0]
+        """Whether the system's `errors` builds on `cost.errors`, which alone reads the restraint."""
+        state, control, acceleration, given = self._symbols()
+        now = self.instant(state, control, acceleration, given, self.tunable)
+        errors = ca.vertcat(*self.system.errors(state, control, acceleration, now.goal, now.cost))
+        return ca.depends_on(ca.SX(errors), self.tunable[:IS_TASK_LIFTED])
 
     @cached_property
-    def _survey(self) -> tuple[float, bool]:
-        """The cost's scale, and whether it builds on the usual cost, which alone reads the restraint."""
-        system, (state, control) = self.system, self.system.symbols()
-        acceleration, given = ca.SX.sym("acceleration", len(system.velocities)), ca.SX.zeros(GIVEN_SIZE)
+    def cost_scale(self) -> float:
+        """Roughly what a unit error in every state costs, at rest."""
+        system, (state, control, acceleration, given) = self.system, self._symbols()
         errors = ca.vertcat(*self.errors(state, control, acceleration, given, self.tunable))
         slopes = ca.jacobian(errors, ca.vertcat(state, acceleration))
         at_rest = system.steady_state((0.0, 0.0, 0.0)), np.mean(system.limits, axis=0), 0, self.first_numbers
         values = ca.Function("slopes", [state, control, acceleration, self.tunable], [slopes])(*at_rest).full()
-        scale = float(np.sum(values[np.isfinite(values)] ** 2))
-        return scale or 1.0, ca.depends_on(errors, self.tunable[:IS_TASK_LIFTED])
+        return float(np.sum(values[np.isfinite(values)] ** 2)) or 1.0
+
+    def _symbols(self) -> tuple[ca.SX, ca.SX, ca.SX, ca.SX]:
+        """A state, a control and an acceleration; and what a node is given, all zero."""
+        return *self.system.symbols(), ca.SX.sym("acceleration", len(self.system.velocities)), ca.SX.zeros(GIVEN_SIZE)

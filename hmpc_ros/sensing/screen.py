@@ -70,6 +70,10 @@ class StateScreen:
         return self._audit.seams if self._audit else self._resets.spans
 
     @property
+    def seamless_since(self) -> float:
+        return self.seams[-1][1] if self.seams else -math.inf
+
+    @property
     def is_seamless(self) -> bool:
         """Whether the last state believed continues the one before it, with a stamp and a twist that can be trusted."""
         is_in_seam = bool(self.seams) and self.seams[-1][1] >= self.time

@@ -76,9 +76,10 @@ def body_rates(now: Instant) -> ca.SX | None:
 
 def angular_acceleration(now: Instant) -> ca.SX:
     """Against that which following the reference takes."""
-    factors, error = ca.DM(1 if now.motion.attitude is None else [1, 1, _YAW_EFFORT]), now.motion.turning
+    factors, error = 1, now.motion.turning
     if now.motion.attitude is not None:
+        factors = ca.vertcat(1, 1, math.sqrt(_YAW_EFFORT) * now.restraint.heading)
         error = _loading(now) * (error - now.motion.frame.T @ now.following.turning)
     elif now.motion.thrust_axis is not None:  # θ turns in the negative sense about y
         error = _loading(now) * (error + now.following.turning[1])
-    return now.root_weight("angular_acceleration") * ca.sqrt(factors) / now.restraint.pace**2 * error
+    return now.root_weight("angular_acceleration") * factors / now.restraint.pace**2 * error

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import casadi as ca
 
 WEIGHTS = ("position", "velocity", "acceleration", "rates", "angular_acceleration")  # of the cost, that have a factor
+NO_SPIN_LIMIT = 1e3  # rad/s
 
 
 class Restraint(NamedTuple):
@@ -23,7 +24,14 @@ class Restraint(NamedTuple):
     acceleration: Any = 1.0
     rates: Any = 1.0
     angular_acceleration: Any = 1.0
-    heading: Any = 1.0  # on the errors of the heading and of the yaw rate. At 0, the body may spin.
+    heading: Any = 1.0  # on the errors of the heading and of its two rates. At 0, the body may spin.
+    dead_rotor: Any = 0.0  # which one the plan must do without, counting from 1
+    max_spin: Any = NO_SPIN_LIMIT  # rad/s of yaw
+
+    @property
+    def may_spin(self) -> Any:
+        """Then no limit on the tilt holds either: the way into a spin leads through steep ones."""
+        return self.max_spin < NO_SPIN_LIMIT
 
     @property
     def paces(self) -> ca.SX:

@@ -3,7 +3,7 @@
 import casadi as ca
 from pydantic import PrivateAttr
 
-from hmpc_ros.planning.costs import attitude, balance, tracking, trespass
+from hmpc_ros.planning.costs import attitude, balance, rotors, tracking, trespass
 from hmpc_ros.planning.costs.instant import CostTerm, Following, Instant
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.schema import Section, setting
@@ -20,11 +20,14 @@ STATE_TERMS: tuple[CostTerm, ...] = (
     attitude.righting,
     attitude.heading,
     attitude.body_rates,
+    rotors.spin,
     balance.upright,
     balance.link_rates,
 )
 # These weigh the model's accelerations and not the control, so that a right model leaves no offset.
 EFFORT_TERMS: tuple[CostTerm, ...] = (tracking.acceleration, attitude.angular_acceleration)
+# These weigh only such controls as no model needs. `Problem` adds them, since `errors` is not given the control.
+CONTROL_TERMS: tuple[CostTerm, ...] = (rotors.idle_mixes, rotors.dead_rotor)
 
 
 class CostSettings(Section):

@@ -8,6 +8,7 @@ from hmpc_ros.planning.costs.instant import Instant
 from hmpc_ros.systems.goals import excess, smooth_norm
 
 _BRAKING = 10.0  # a flying body brakes by tilting, so its speed limit weighs this many times less than its tilt limit
+_SPINNING_TILT = math.radians(90)
 BELOW_REFERENCE = 0.05  # m
 
 
@@ -22,6 +23,7 @@ def tilt(now: Instant) -> ca.SX | None:
         return None
     chord = ca.sqrt(2.0001 - 2 * now.motion.up)  # a little over 2, for a finite slope when level
     limit = ca.fmin(math.radians(now.cost.max_tilt), now.restraint.max_tilt)
+    limit = ca.fmax(limit, _SPINNING_TILT * now.restraint.may_spin)
     return math.sqrt(now.cost.limit) * excess(chord, 2 * ca.sin(limit / 2))
 
 

@@ -30,6 +30,8 @@ BANDED = {
 class Ipopt(Planner):
     """Keeps solvers for each shape of network that it has met. New weights only change their parameters."""
 
+    rethinking = 0
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._program = Program(problem)

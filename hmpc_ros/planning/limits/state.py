@@ -91,7 +91,8 @@ class StateLimits:
             half = math.radians(cost.max_tilt) / 2
             lean, most = motion.lean + _LEAN_AHEAD * motion.lean_rate, math.sin(half)
             margin = most - ca.sin(half - given[TILT_MARGIN] / 2)
-            tilt = self._bounded(Limit("cost.max_tilt", lean, most, most, "deg"), _TILT, margin)
+            bound = most + _OUT_OF_REACH * now.restraint.may_spin
+            tilt = self._bounded(Limit("cost.max_tilt", lean, bound, most, "deg"), _TILT, margin)
             is_tumbling = self._at_start(tilt.size()) > min(most + _TUMBLING, (1 + most) / 2 + 0.1)
             yield tilt._replace(bound=tilt.bound + 10 * is_tumbling, told=_degrees_between)
 

@@ -56,6 +56,8 @@ class _Interpreted:
 
 
 class NumpyRti(Planner):
+    rethinking = 2
+
     def __init__(self, problem: Problem, reason: str = "it was asked for") -> None:
         super().__init__(problem)
         self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."

@@ -1,6 +1,7 @@
 """A multirotor's constants, and the mixer that follows from them."""
 
 import math
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from hmpc_ros.schema import Section, Vector3, setting
 
 ROTOR_COUNTS = range(4, 13)
 USUAL_ARM = 0.2  # m
+_IMBALANCE = 0.02  # of one rotor's largest effect, which allows for rounded positions
 _LEAST_SHARE = 0.05  # of an even share of the weight. A rotor that hovers with less has nothing to steer with.
 
 
@@ -115,13 +117,12 @@ class MultirotorConstants(Section):
         return np.linalg.svd(self.mixer())[2][4:]
 
 
-def can_balance(mixer: Array) -> bool:
-    """Whether the rotors can give a thrust and no torque, with every one of them pushing."""
+def can_balance(mixer: Array, least_share: float = _LEAST_SHARE) -> bool:
+    """Whether the rotors can give a thrust and no torque, with each lifting `least_share` of an even share."""
     rows = mixer / np.maximum(np.abs(mixer).max(axis=1, keepdims=True), 1e-12)
-    wanted = np.array([rows[0].sum(), 0.0, 0.0, 0.0]) - _LEAST_SHARE * rows.sum(axis=1)
-    beyond = np.linalg.pinv(rows) @ wanted
-    if beyond.min() < 0:
-        from scipy.optimize import nnls  # it takes 0.3 s to import, and an ordinary layout does not get here
-
-        beyond = nnls(rows, wanted)[0]
-    return bool(np.allclose(rows @ beyond, wanted, atol=1e-6))
+    wanted = np.array([rows[0].sum(), 0.0, 0.0, 0.0]) - least_share * rows.sum(axis=1)
+    # If any commands will do, some with only four rotors beyond that share will. SciPy takes too long to import.
+    count = rows.shape[1]
+    bases = rows[:, list(combinations(range(count), min(count, 4)))].transpose(1, 0, 2)
+    beyond = (np.linalg.pinv(bases) @ wanted).clip(min=0)
+    return bool(np.abs((bases @ beyond[:, :, None])[:, :, 0] - wanted).max(axis=1).min() < _IMBALANCE)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.systems.base import Motion
-from hmpc_ros.systems.goals import Cost, Errors, Setpoint, smooth_norm
+from hmpc_ros.systems.base import Motion, System
+from hmpc_ros.systems.goals import smooth_norm
 from hmpc_ros.systems.multirotor.airframe import Airframe, Rotorcraft
 from hmpc_ros.systems.multirotor.constants import MultirotorConstants
 from hmpc_ros.systems.multirotor.terms import multirotor_terms
@@ -17,7 +17,6 @@ from hmpc_ros.systems.rotations import heading_of, quaternion_rate, rotated, rot
 from hmpc_ros.systems.terms import Term
 
 ATTITUDE, BODY_VELOCITY, BODY_RATES = slice(3, 7), slice(7, 10), slice(10, 13)
-_IDLE_MIX = 0.3  # root of the weight on rotors working against each other, as the m/s² that this thrust could give
 
 
 class FreeBody(Airframe):
@@ -105,14 +104,6 @@ class Multirotor(Rotorcraft):
             to_world[:, 2],
         )
 
-    def errors(self, state: ca.SX, control: ca.SX, acceleration: ca.SX, goal: Setpoint, cost: Cost) -> Errors:
-        """More than four rotors have mixes with no effect, which a cost on accelerations would let wander."""
-        usual, constants = super().errors(state, control, acceleration, goal, cost), self.constants
-        if self.actuator_model.has_rate_loop or not len(mixes := constants.idle_mixes()):
-            return usual
-        idle = ca.DM(_IDLE_MIX * constants.force_constant / constants.mass * mixes) @ control
-        return usual._replace(of_effort=ca.vertcat(usual.of_effort, idle))
-
     def features(self, state: ca.SX, control: ca.SX) -> dict[str, ca.SX]:
         to_world = rotation_matrix(state[ATTITUDE])
         return super().features(state, control) | {
@@ -147,3 +138,9 @@ class Multirotor(Rotorcraft):
 
     def locate(self, states: Array) -> Array:
         return states[..., :3]
+
+
+def with_rotors(system: System) -> Multirotor | None:
+    """`system`, if its controls are a multirotor's rotors."""
+    is_one = isinstance(system, Multirotor) and not system.actuator_model.has_rate_loop
+    return cast(Multirotor, system) if is_one and len(system.controls) == len(system.constants.rotor_spins) else None

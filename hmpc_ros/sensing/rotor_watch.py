@@ -1,0 +1,124 @@
+"""Decides whether a rotor has died. The controller and the learner each ask here.
+
+A suspicion comes within a state or two, and a trial follows. The controller plans without that rotor, and yet at first
+still commands it: after a mere knock, the vehicle then swings back. Then it stops the rotor: if another one has died,
+or something else pulls, the vehicle then swings on. A suspicion that outlasts both becomes the verdict.
+"""
+
+import math
+
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.sensing.rotor_fit import TILTING, Loss, RotorFit, rotor_effects
+from hmpc_ros.systems.actuators.direct import from_rest
+from hmpc_ros.systems.actuators.timing import settling_time
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.multirotor.multirotor import BODY_RATES, Multirotor
+
+_WINDOW, _LONGEST_WINDOW = 0.3, 0.8  # s that are fitted; and at most, in a trial
+_BEFORE = 0.15  # s of that before the death, which show what is usual
+_LEAST_INTERVALS, _MAX_INTERVALS = 4, 45  # in a fit. At a high rate, each spans several states.
+_CAPACITY = 2000  # states: all that a fit takes, at the highest rate
+_PERIOD = 0.01  # s between looks
+_JOLT, _JOLT_TIME = 0.15, 0.04  # of the turning that a rotor's loss causes, over these s: with less, nothing is fitted
+_LOST, _SLACK, _SURE = 0.6, 0.15, 2.0  # shares of a rotor's effect; standard deviations
+_POOR_FIT, _GOOD_FIT = 2.5, 1.5  # times the squared error of noise: the most for a suspicion, and for a verdict
+_LATER = (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
+_ANSWER = 0.04  # s beyond the delay and the lag, that each part of a trial lasts
+_LOYALTY, _LEAD = 6.0, 16.0  # squared errors by which another rotor takes over a suspicion, and a verdict must lead
+
+
+class RotorWatch:
+    """It finds the first death only, and never takes a verdict back."""
+
+    def __init__(self, system: Multirotor) -> None:
+        self._system, self._rest, self._stopped = system, system.rest_control(), np.clip(0.0, *system.limits)
+        turning = np.linalg.norm(rotor_effects(system)[:, TILTING], axis=1) * self._rest
+        self._jolt = _JOLT * float(np.median(turning))  # rad/s²
+        self.history = History(system.state_size, len(system.controls), _CAPACITY)  # with the commands as sent
+        self.suspect: Loss | None = None
+        self.wants_stop = self.is_sure = False  # whether the trial is in its second part; or is over
+        self._looked = self._jolted = -math.inf  # s
+        self._start = self._accused = 0.0  # s: where the window begins, and since when this rotor has been the suspect
+
+    def forget(self) -> None:
+        """The next state does not continue the last."""
+        self.history.clear()
+        self.suspect = self.suspect if self.is_sure else None
+
+    def add(self, time: float, state: Array, command: Array, delay: float, lag: float, sound_since: float) -> None:
+        """Take a state and its command. From `sound_since` on, the states are of a free vehicle."""
+        if self.is_sure:
+            return
+        self.history.append(time, state, command)
+        if abs(time - self._looked) < _PERIOD - 1e-6:
+            return
+        self._looked, last = time, self.suspect
+        if last is None:
+            if not self._is_jolted(time, sound_since):
+                return
+            self._start = time - _WINDOW
+        start = max(max(self._start, time - _LONGEST_WINDOW) - 1e-6, sound_since)
+        self.suspect, lateness = self._suspicion(time, start, delay, lag)
+        if (loss := self.suspect) is None:
+            return
+        if last is None:
+            self._start = max(self._start, loss.onset - _BEFORE)
+        if last is None or last.rotor != loss.rotor:
+            self._accused = time
+        part = _ANSWER + max(lateness, delay + lag) - 1e-6
+        self.wants_stop = time - self._accused > part or (self.wants_stop and self._accused < time)
+        self.is_sure = bool(
+            self.wants_stop
+            and self.history.since(time - part)[2][:, loss.rotor].max() <= self._stopped[loss.rotor]
+            and loss.thrust.value > max(_LOST, loss.thrust.deviation)  # which no mere torque shows
+            and loss.torque.value > _LOST
+            and loss.lead > _LEAD
+            and loss.left < _GOOD_FIT * loss.size
+        )
+
+    def _is_jolted(self, time: float, sound_since: float) -> bool:
+        times, states, _ = self.history.since(max(time - _JOLT_TIME, sound_since))
+        roll, pitch, _ = (states[-1, BODY_RATES] - states[0, BODY_RATES]).tolist()
+        if math.hypot(roll, pitch) > self._jolt * max(time - times[0], _JOLT_TIME):
+            self._jolted = time
+        return 0 <= time - self._jolted < _WINDOW / 2
+
+    def _suspicion(self, time: float, start: float, delay: float, lag: float) -> tuple[Loss | None, float]:
+        """And the delay plus the lag that go with it. After a quiet hover, nobody knows the true ones."""
+        fit, last = self._fit(start, delay, lag), self.suspect
+        if fit is None or (last is None and fit.missed_turning(_JOLT_TIME) < self._jolt):
+            return None, 0.0
+        favour = _LOYALTY * (np.arange(len(self._rest)) == (last.rotor if last else -1))
+        loss, lateness, unharmed = fit.likeliest(favour), delay + lag, fit.misfit
+        if last is None and loss.torque.value < _LOST:
+            return None, 0.0
+        for timing in [(0.0, 0.0), *((delay + later, lag + slower) for later, slower in _LATER)]:
+            if other := self._fit(start, *timing):
+                unharmed = min(unharmed, other.misfit)
+                if last and (rival := other.likeliest(favour)).left < loss.left - _LEAD:
+                    loss, lateness = rival, sum(timing)
+        if last:  # noise must not end a trial
+            is_lost = loss.torque.value > _LOST - _SLACK and loss.left < unharmed
+        else:
+            least = _LOST + _SLACK * (time - loss.onset > _WINDOW - _BEFORE)
+            is_lost = loss.torque.value - _SURE * loss.torque.deviation > least and loss.left < unharmed - _LEAD
+        is_suspect = (
+            is_lost
+            and loss.thrust.value + _SURE * loss.thrust.deviation + _SLACK > _LOST
+            and loss.turned > self._jolt * _JOLT_TIME  # one that is held misses every command, and stays still
+            and loss.left < _POOR_FIT * loss.size
+        )
+        return loss._replace(lead=min(loss.lead, unharmed - loss.left)) if is_suspect else None, lateness
+
+    def _fit(self, start: float, delay: float, lag: float) -> RotorFit | None:
+        stamps, states, commands = self.history.since(start - 2 * settling_time(delay, lag))
+        count = len(stamps) - 1 - int(stamps.searchsorted(start))
+        if count < _LEAST_INTERVALS:
+            return None
+        stride, past = math.ceil(count / _MAX_INTERVALS), (stamps - stamps[-1], states, commands)
+        rows = slice(-1 - count // stride * stride, None, stride)
+        sent = from_rest(past, self._rest) if len(stamps) == len(self.history) else past
+        controls = self._system.actuator_model.effective(sent, past[0][rows], delay, lag)
+        return RotorFit(self._system, stamps[rows], states[rows], controls)
