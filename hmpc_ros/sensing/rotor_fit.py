@@ -14,7 +14,9 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.multirotor import Multirotor
 
 UP, TILTING = 2, slice(3, 5)  # among the accelerations
-_SPIN_DOWN = np.array([1e-3, 0.08])  # s in which the thrust fades: a lost propeller's, and a stopped motor's
+# s in which the thrust fades: a propeller's that is lost at a state, or between two; and a stopped motor's
+_SPIN_DOWN = np.array([1e-3, 0.005, 0.08])
+_LOYALTY, _NEAR_ONSETS = 6.0, 5  # a squared error; and a count, which keeps the fits of a trial quick
 _MOST_THRUST, _MOST_TORQUE = 1.3, 2.5  # that can be lost, of the nominal ones. An inertia is known less well.
 _WEIGHING, _PRIOR_LIFT = 0.14, 0.01  # s of flight that the mass is taken from, and that the nominal one counts for
 _LEAST_GAIN = 0.3  # of the nominal thrust
@@ -77,11 +79,14 @@ class RotorFit:
         first = min(int(self._times.searchsorted(self._times[-1] - duration - 1e-6)), len(self._times) - 2)
         return math.hypot(*(self.missed[-1] - self.missed[first])[TILTING]) / (self._times[-1] - self._times[first])
 
-    def likeliest(self, favour: Array) -> Loss:
-        """`favour` is a squared error for each rotor, by which it may fit worse than the others."""
+    def likeliest(self, last: Loss | None) -> Loss:
+        """The rotor of the `last` fit may fit a little worse than another, and the onset stays near that fit's."""
         times, onsets = self._times, self._times[:-1]
+        favour = _LOYALTY * (np.arange(len(self._effects)) == (last.rotor if last else -1))
+        if last:
+            onsets = onsets[np.argsort(np.abs(onsets - last.onset))[:_NEAR_ONSETS]]
         ages = np.maximum((times[1:] + times[:-1]) / 2 - onsets[:, None], 0)
-        gone = -np.expm1(-ages / _SPIN_DOWN[:, None, None]).reshape(-1, len(onsets), 1)  # (guesses, intervals, 1)
+        gone = -np.expm1(-ages / _SPIN_DOWN[:, None, None]).reshape(-1, len(times) - 1, 1)  # (guesses, intervals, 1)
         lost = -self._summed(gone * self._controls).transpose(0, 2, 1)  # (guesses, rotors, states)
         # The normal equations, of the thrust and of the torques: (2, guesses, rotors).
         flat, effects = lost.reshape(-1, len(times)), self._effects[:, UP:]
@@ -91,13 +96,13 @@ class RotorFit:
         shares = (shared / power).clip(0, np.reshape([_MOST_THRUST, _MOST_TORQUE], (2, 1, 1)))
         removed = (shares * (2 * shared - shares * power)).sum(axis=0)
         guess, rotor = map(int, np.unravel_index((removed + favour).argmax(), removed.shape))
-        first, toward = guess % len(onsets), -self._effects[rotor, TILTING]
+        first, toward = int(times.searchsorted(onsets[guess % len(onsets)])), -self._effects[rotor, TILTING]
         turned = (self._velocities[first:] - self._velocities[first])[:, TILTING] @ toward
         best = shared[:, guess, rotor], power[:, guess, rotor]
         thrust, torque = np.column_stack([best[0] / best[1], best[1] ** -0.5]) * gone[guess, -1]
         return Loss(
             rotor,
-            float(onsets[first]),
+            float(times[first]),
             Share(*thrust),
             Share(*torque),
             float(turned.max() / (np.linalg.norm(toward) + 1e-12)),

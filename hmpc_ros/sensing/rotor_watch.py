@@ -26,7 +26,7 @@ _LOST, _SLACK, _SURE = 0.6, 0.15, 2.0  # shares of a rotor's effect; standard de
 _POOR_FIT, _GOOD_FIT = 2.5, 1.5  # times the squared error of noise: the most for a suspicion, and for a verdict
 _LATER = (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
 _ANSWER = 0.04  # s beyond the delay and the lag, that each part of a trial lasts
-_LOYALTY, _LEAD = 6.0, 16.0  # squared errors by which another rotor takes over a suspicion, and a verdict must lead
+_LEAD = 16.0  # of squared error, by which a verdict must lead every other cause
 
 
 class RotorWatch:
@@ -90,14 +90,13 @@ class RotorWatch:
         fit, last = self._fit(start, delay, lag), self.suspect
         if fit is None or (last is None and fit.missed_turning(_JOLT_TIME) < self._jolt):
             return None, 0.0
-        favour = _LOYALTY * (np.arange(len(self._rest)) == (last.rotor if last else -1))
-        loss, lateness, unharmed = fit.likeliest(favour), delay + lag, fit.misfit
+        loss, lateness, unharmed = fit.likeliest(last), delay + lag, fit.misfit
         if last is None and loss.torque.value < _LOST:
             return None, 0.0
         for timing in [(0.0, 0.0), *((delay + later, lag + slower) for later, slower in _LATER)]:
             if other := self._fit(start, *timing):
                 unharmed = min(unharmed, other.misfit)
-                if last and (rival := other.likeliest(favour)).left < loss.left - _LEAD:
+                if last and (rival := other.likeliest(last)).left < loss.left - _LEAD:
                     loss, lateness = rival, sum(timing)
         if last:  # noise must not end a trial
             is_lost = loss.torque.value > _LOST - _SLACK and loss.left < unharmed
