@@ -42,7 +42,8 @@ class Loss(NamedTuple):
     turned: float  # rad/s that the vehicle has gained since, at most, toward that rotor
     left: float  # of the squared error. Noise alone leaves about 1 for each of `size` values.
     size: int
-    lead: float  # by which any other rotor leaves more
+    runner_up: float  # what is left with any other rotor dead
+    unharmed: float  # and with none
 
 
 @lru_cache(maxsize=16)
@@ -69,7 +70,7 @@ class RotorFit:
         self._effects = gain * rotor_effects(system)
         self.missed = seen - gain * asked  # (states, accelerations), summed from the first state on
 
-    @property
+    @cached_property
     def misfit(self) -> float:
         """The squared error if no rotor has died."""
         return float((self._weighted * self.missed.T).sum())
@@ -108,7 +109,8 @@ class RotorFit:
             float(turned.max() / (np.linalg.norm(toward) + 1e-12)),
             self.misfit - float(removed[guess, rotor]),
             self.missed.size,
-            float(removed[guess, rotor] - np.delete(removed, rotor, axis=1).max()),
+            self.misfit - float(np.delete(removed, rotor, axis=1).max()),
+            self.misfit,
         )
 
     def _summed(self, rates: Array) -> Array:

@@ -24,7 +24,7 @@ _PERIOD = 0.01  # s between looks
 _JOLT, _JOLT_TIME = 0.15, 0.04  # of the turning that a rotor's loss causes, over these s: with less, nothing is fitted
 _LOST, _SLACK, _SURE = 0.6, 0.15, 2.0  # shares of a rotor's effect; standard deviations
 _POOR_FIT, _GOOD_FIT = 2.5, 1.5  # times the squared error of noise: the most for a suspicion, and for a verdict
-_LATER = (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
+_LATER = (0.0, 0.0), (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
 _ANSWER = 0.04  # s beyond the delay and the lag, that each part of a trial lasts
 _LEAD = 16.0  # of squared error, by which a verdict must lead every other cause
 
@@ -39,6 +39,7 @@ class RotorWatch:
         self.history = History(system.state_size, len(system.controls), _CAPACITY)  # with the commands as sent
         self.suspect: Loss | None = None
         self.wants_stop = self.is_sure = False  # whether the trial is in its second part; or is over
+        self._timing = 0.0, 0.0  # s: the delay and the lag that fit best
         self._looked = self._jolted = -math.inf  # s
         self._start = self._accused = 0.0  # s: where the window begins, and since when this rotor has been the suspect
 
@@ -58,25 +59,25 @@ class RotorWatch:
         if last is None:
             if not self._is_jolted(time, sound_since):
                 return
-            self._start = time - _WINDOW
+            self._start, self._timing = time - _WINDOW, (delay, lag)
         start = max(max(self._start, time - _LONGEST_WINDOW) - 1e-6, sound_since)
-        self.suspect, lateness = self._suspicion(time, start, delay, lag)
-        if (loss := self.suspect) is None:
+        fit = self._fit(start, *self._timing)
+        if fit is None or (last is None and fit.missed_turning(_JOLT_TIME) < self._jolt):
+            self.suspect = None
             return
+        loss = fit.likeliest(last)
+        is_suspect = self._is_suspect(time, loss)
+        # Only a decision is worth the time that other timings take: to begin a trial, or to end it either way.
+        if is_suspect if last is None else not is_suspect or self._is_proven(time, loss, delay + lag):
+            loss = self._retimed(loss, start, delay, lag)
+            is_suspect = self._is_suspect(time, loss)
+        self.suspect = loss if is_suspect else None
         if last is None:
             self._start = max(self._start, loss.onset - _BEFORE)
         if last is None or last.rotor != loss.rotor:
-            self._accused = time
-        part = _ANSWER + max(lateness, delay + lag) - 1e-6
-        self.wants_stop = time - self._accused > part or (self.wants_stop and self._accused < time)
-        self.is_sure = bool(
-            self.wants_stop
-            and self.history.since(time - part)[2][:, loss.rotor].max() <= self._stopped[loss.rotor]
-            and loss.thrust.value > max(_LOST, loss.thrust.deviation)  # which no mere torque shows
-            and loss.torque.value > _LOST
-            and loss.lead > _LEAD
-            and loss.left < _GOOD_FIT * loss.size
-        )
+            self._accused, self.wants_stop = time, False
+        self.is_sure = is_suspect and self._is_proven(time, loss, delay + lag)
+        self.wants_stop |= time - self._accused > self._part(delay + lag)
 
     def _is_jolted(self, time: float, sound_since: float) -> bool:
         times, states, _ = self.history.since(max(time - _JOLT_TIME, sound_since))
@@ -85,31 +86,42 @@ class RotorWatch:
             self._jolted = time
         return 0 <= time - self._jolted < _WINDOW / 2
 
-    def _suspicion(self, time: float, start: float, delay: float, lag: float) -> tuple[Loss | None, float]:
-        """And the delay plus the lag that go with it. After a quiet hover, nobody knows the true ones."""
-        fit, last = self._fit(start, delay, lag), self.suspect
-        if fit is None or (last is None and fit.missed_turning(_JOLT_TIME) < self._jolt):
-            return None, 0.0
-        loss, lateness, unharmed = fit.likeliest(last), delay + lag, fit.misfit
-        if last is None and loss.torque.value < _LOST:
-            return None, 0.0
-        for timing in [(0.0, 0.0), *((delay + later, lag + slower) for later, slower in _LATER)]:
-            if other := self._fit(start, *timing):
-                unharmed = min(unharmed, other.misfit)
-                if last and (rival := other.likeliest(last)).left < loss.left - _LEAD:
-                    loss, lateness = rival, sum(timing)
-        if last:  # noise must not end a trial
-            is_lost = loss.torque.value > _LOST - _SLACK and loss.left < unharmed
+    def _is_suspect(self, time: float, loss: Loss) -> bool:
+        if self.suspect:  # noise must not end a trial
+            is_lost = loss.torque.value > _LOST - _SLACK and loss.left < loss.unharmed
         else:
             least = _LOST + _SLACK * (time - loss.onset > _WINDOW - _BEFORE)
-            is_lost = loss.torque.value - _SURE * loss.torque.deviation > least and loss.left < unharmed - _LEAD
-        is_suspect = (
+            is_lost = loss.torque.value - _SURE * loss.torque.deviation > least and loss.left < loss.unharmed - _LEAD
+        return (
             is_lost
             and loss.thrust.value + _SURE * loss.thrust.deviation + _SLACK > _LOST
             and loss.turned > self._jolt * _JOLT_TIME  # one that is held misses every command, and stays still
             and loss.left < _POOR_FIT * loss.size
         )
-        return loss._replace(lead=min(loss.lead, unharmed - loss.left)) if is_suspect else None, lateness
+
+    def _is_proven(self, time: float, loss: Loss, lateness: float) -> bool:
+        return bool(
+            self.wants_stop
+            and self.history.since(time - self._part(lateness))[2][:, loss.rotor].max() <= self._stopped[loss.rotor]
+            and loss.thrust.value > max(_LOST, loss.thrust.deviation)  # which no mere torque shows
+            and loss.torque.value > _LOST
+            and loss.left < min(_GOOD_FIT * loss.size, min(loss.unharmed, loss.runner_up) - _LEAD)
+        )
+
+    def _part(self, lateness: float) -> float:
+        """s that each part of a trial lasts."""
+        return _ANSWER + max(lateness, sum(self._timing)) - 1e-6
+
+    def _retimed(self, loss: Loss, start: float, delay: float, lag: float) -> Loss:
+        """After a quiet hover, nobody knows the true delay and lag. Others may fit better, with a death or without."""
+        unharmed = loss.unharmed
+        timings = [(0.0, 0.0), *((delay + later, lag + slower) for later, slower in _LATER)]
+        for timing in [each for each in timings if each != self._timing]:
+            if fit := self._fit(start, *timing):
+                unharmed = min(unharmed, fit.misfit)
+                if self.suspect and (rival := fit.likeliest(self.suspect)).left < loss.left - _LEAD:
+                    loss, self._timing = rival, timing
+        return loss._replace(unharmed=unharmed)
 
     def _fit(self, start: float, delay: float, lag: float) -> RotorFit | None:
         stamps, states, commands = self.history.since(start - 2 * settling_time(delay, lag))
