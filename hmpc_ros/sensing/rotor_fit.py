@@ -23,7 +23,7 @@ _LEAST_GAIN = 0.3  # of the nominal thrust
 
 # Standard deviations of what else may be wrong. The first three are in units of the acceleration scale.
 _BIAS, _WANDER, _LEAST_NOISE = 2.0, 0.06, 0.001  # steady; times √s; times s
-_GAIN, _TIMING = 0.25, 0.012  # a share of the controls' effect; s
+_GAIN, _COUPLING, _TIMING = 0.25, 0.5, 0.012  # shares of the controls' effect and of the gyroscopic one; s
 _MAD_TO_NOISE = 1 / (0.6745 * math.sqrt(6))  # from the median size of white noise's second difference
 
 
@@ -61,6 +61,7 @@ class RotorFit:
         self._times, self._spans, self._controls = times, np.diff(times)[:, None], controls
         self._velocities, self._scale = states[:, system.velocity_part], system.error_scale
         passive = system.nominal_acceleration((states[1:] + states[:-1]) / 2, 0 * controls)
+        self._coupling = passive * (np.arange(passive.shape[1]) > UP)  # gyroscopic
         seen = self._velocities - self._velocities[0] - self._summed(passive)
         asked = self._summed(controls) @ rotor_effects(system)
         # The thrust at first shows the mass, and the inertia is taken to go with that.
@@ -131,6 +132,6 @@ class RotorFit:
         noise = np.maximum(noise, _LEAST_NOISE * self._scale)[:, None, None]
         driven = (self._controls - self._controls[0]) @ self._effects
         late = np.vstack([driven[:1], (driven[1:] + driven[:-1]) / 2, driven[-1:]])
-        causes = np.stack([_GAIN * self._summed(driven), _TIMING * late]).T  # (accelerations, states, 2)
+        causes = np.stack([_GAIN * self._summed(driven), _TIMING * late, _COUPLING * self._summed(self._coupling)]).T
         steady = 1 + _BIAS**2 * np.outer(ages, ages) + _WANDER**2 * np.minimum.outer(ages, ages)
         return np.linalg.inv(scale**2 * steady + noise**2 * np.eye(len(ages)) + causes @ causes.transpose(0, 2, 1))

@@ -24,9 +24,14 @@ _PERIOD = 0.01  # s between looks
 _JOLT, _JOLT_TIME = 0.15, 0.04  # of the turning that a rotor's loss causes, over these s: with less, nothing is fitted
 _LOST, _SLACK, _SURE = 0.6, 0.15, 2.0  # shares of a rotor's effect; standard deviations
 _POOR_FIT, _GOOD_FIT = 2.5, 1.5  # times the squared error of noise: the most for a suspicion, and for a verdict
+_UNEXPLAINED = 0.15  # of the squared error that a death explains, may be left too: no inertia is known exactly
 _LATER = (0.0, 0.0), (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
 _ANSWER = 0.04  # s beyond the delay and the lag, that each part of a trial lasts
 _LEAD = 16.0  # of squared error, by which a verdict must lead every other cause
+
+
+def _misfit(loss: Loss) -> float:
+    return (loss.left - _UNEXPLAINED * (loss.unharmed - loss.left)) / loss.size
 
 
 class RotorWatch:
@@ -76,7 +81,7 @@ class RotorWatch:
             self._start = max(self._start, loss.onset - _BEFORE)
         if last is None or last.rotor != loss.rotor:
             self._accused, self.wants_stop = time, False
-        self.is_sure = is_suspect and self._is_proven(time, loss, delay + lag)
+        self.is_sure = bool(is_suspect) and self._is_proven(time, loss, delay + lag)
         self.wants_stop |= time - self._accused > self._part(delay + lag)
 
     def _is_jolted(self, time: float, sound_since: float) -> bool:
@@ -96,7 +101,7 @@ class RotorWatch:
             is_lost
             and loss.thrust.value + _SURE * loss.thrust.deviation + _SLACK > _LOST
             and loss.turned > self._jolt * _JOLT_TIME  # one that is held misses every command, and stays still
-            and loss.left < _POOR_FIT * loss.size
+            and _misfit(loss) < _POOR_FIT
         )
 
     def _is_proven(self, time: float, loss: Loss, lateness: float) -> bool:
@@ -105,7 +110,8 @@ class RotorWatch:
             and self.history.since(time - self._part(lateness))[2][:, loss.rotor].max() <= self._stopped[loss.rotor]
             and loss.thrust.value > max(_LOST, loss.thrust.deviation)  # which no mere torque shows
             and loss.torque.value > _LOST
-            and loss.left < min(_GOOD_FIT * loss.size, min(loss.unharmed, loss.runner_up) - _LEAD)
+            and loss.left < min(loss.unharmed, loss.runner_up) - _LEAD
+            and _misfit(loss) < _GOOD_FIT
         )
 
     def _part(self, lateness: float) -> float:
