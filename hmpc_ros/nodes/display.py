@@ -57,7 +57,9 @@ class Display:
     def show_report(self, message: str, values: Mapping[str, str]) -> None:
         """The controller's diagnostic status."""
         mode, _, reason = message.partition(": ")
-        self._status, self._status_heard = Status(mode, reason, values.get("model_version", "0")), time.monotonic()
+        dead = values.get("dead_rotor", "")
+        self._status = Status(mode, reason, values.get("model_version", "0"), int(dead) if dead.isdecimal() else 0)
+        self._status_heard = time.monotonic()
 
     def sighting(self, stamp: int, state: Array) -> Sighting:
         if self.reference is None:

@@ -163,6 +163,12 @@ def test_on_the_race_track_the_force_outgrows_the_enlarged_vehicle_and_no_tilt_i
     assert [row.text.strip() for row in drawn(frame, "limits") if "tilt" in row.text] == ["tilt 175 deg"]
 
 
+def test_a_dead_rotor_is_the_one_disc_in_the_colour_of_its_legend():
+    frame = Still(config="hexarotor").frame(FLYING._replace(dead_rotor=2))
+    (row,) = (row for row in drawn(frame, "legend") if row.text.startswith("rotor 2, found dead"))
+    assert [disc.colors[1] == row.color for disc in drawn(frame, "rotors")] == [False, True, *[False] * 4]
+
+
 def test_a_tiny_vehicle_is_enlarged_and_the_legend_says_so():
     frame = Still(config="crazyflie").frame()
     assert drawn(frame, "rotors")[0].scale.x > 0.1

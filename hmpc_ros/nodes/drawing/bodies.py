@@ -17,7 +17,7 @@ from hmpc_ros.systems.rotations import rotated
 _UP = np.array([0.0, 0.0, 1.0])
 _MIN_WIDTH = 80  # px; a smaller vehicle is drawn larger than life
 _SIDES = 14  # of a rotor's disc
-_GHOST = palette.GHOST.faded(0.65)
+_DISC, _GHOST = palette.FLOWN.faded(0.9), palette.GHOST.faded(0.65)
 
 
 class Body:
@@ -26,6 +26,7 @@ class Body:
     effort = ""  # what the legend calls the actuators' output, if that is drawn
     magnification = 1
     leaves_trail = True
+    dead_rotor = 0  # counting from 1, as the controller reports it
     width = math.inf  # m, as drawn
 
     def __init__(self, system: System, pixel: float) -> None:
@@ -66,7 +67,8 @@ class RotorcraftBody(Body):
 
     def draw(self, canvas: Canvas, state: Array, command: Array) -> None:
         system, body = self._system, self._system.world_pose(state)
-        hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, palette.FLOWN.faded(0.9), 1.0)
+        discs = [palette.ALARM if rotor + 1 == self.dead_rotor else _DISC for rotor in range(len(self._hubs))]
+        hubs = self._airframe(canvas, body, ("vehicle", "rotors"), palette.VEHICLE, discs, 1.0)
         if system.free_axes[1]:  # the planar one has no heading
             points = body[:3] + rotated(body[3:7], self._span * self._NOSE)
             canvas.draw(
@@ -78,13 +80,15 @@ class RotorcraftBody(Body):
 
     def draw_ghost(self, canvas: Canvas, state: Array) -> None:
         # A little smaller, so that its faces never flicker through the vehicle's.
-        self._airframe(canvas, self._system.world_pose(state), ("ghost", "ghost"), _GHOST, _GHOST, 0.95)
+        self._airframe(
+            canvas, self._system.world_pose(state), ("ghost", "ghost"), _GHOST, [_GHOST] * len(self._hubs), 0.95
+        )
 
     def top(self, state: Array) -> Array:
         return self._system.locate(state) + (0.7 * self._full_thrust + 20 * self._pixel) * _UP
 
     def _airframe(
-        self, canvas: Canvas, body: Array, namespaces: tuple[str, str], frame: Colour, discs: Colour, size: float
+        self, canvas: Canvas, body: Array, namespaces: tuple[str, str], frame: Colour, discs: list[Colour], size: float
     ) -> Array:
         """Returns the hubs, in the world frame."""
         centre, attitude, span, disc = body[:3], body[3:7].tolist(), size * self._span, size * self._disc
@@ -94,8 +98,8 @@ class RotorcraftBody(Body):
         shafts = np.stack([ends, hubs], axis=1)[self._hubs[:, 2] != 0]  # of coaxial pairs
         canvas.lines(namespaces[0], frame, 0.05 * span, np.vstack([arms, shafts]))
         canvas.draw(namespaces[0], MarkerType.CUBE, frame, (0.3 * span, 0.22 * span, 0.13 * span), centre, attitude)
-        for hub in hubs + rotated(body[3:7], 0.05 * span * _UP):
-            canvas.draw(namespaces[1], MarkerType.TRIANGLE_LIST, discs, (disc,) * 3, hub, attitude, *_disc(discs))
+        for hub, colour in zip(hubs + rotated(body[3:7], 0.05 * span * _UP), discs, strict=True):
+            canvas.draw(namespaces[1], MarkerType.TRIANGLE_LIST, colour, (disc,) * 3, hub, attitude, *_disc(colour))
         return hubs
 
 

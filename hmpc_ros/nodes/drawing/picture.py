@@ -36,6 +36,7 @@ class Status(NamedTuple):
     mode: str = "waiting"
     reason: str = ""
     model_version: str = "0"
+    dead_rotor: int = 0  # counting from 1
 
 
 class _Trail:
@@ -89,6 +90,7 @@ class Picture:
         canvas, position = self._canvas, self._system.locate(vehicle.state)
         if view.known:  # a vehicle that is larger than life would seem to hit them
             self._body = self._true_body
+        self._body.dead_rotor = status.dead_rotor
         self._body.draw(canvas, vehicle.state, command)
         if ghost:
             self._body.draw_ghost(canvas, ghost.state)
@@ -168,6 +170,8 @@ class Picture:
         rows += [(palette.REFERENCE, "reference"), (palette.PLAN, "plan")]
         if self._body.effort:
             rows.append((palette.EFFORT, self._body.effort))
+        if status.dead_rotor:
+            rows.append((palette.ALARM, f"rotor {status.dead_rotor}, found dead"))
         if vehicle.cable is not None:
             rows.append((palette.LOAD, "slung load"))
         rows += [(colour._replace(alpha=1.0), text) for colour, text in more]
