@@ -38,6 +38,9 @@ class Observer:
         if missed is None and self._corrected is None:
             return
         wanted, model = np.zeros(len(self._added)), self._guard.model
+        if model.residual != "none":  # a learned model has the error in it, which would count twice while this fades
+            self._added[:], self._corrected = 0.0, None
+            return
         if missed is not None and np.isfinite(missed).all():
             effects = term_effects(self._system, state, control)[:, self._biases]
             missed = missed.clip(-_LARGEST * self._system.error_scale, _LARGEST * self._system.error_scale)

@@ -67,6 +67,17 @@ def test_the_limits_hold_under_odd_weights(seed, residual):
     assert -20 < excess.speed_percent < 10 and excess.tilt_deg < 3 and excess.height_cm < 5
 
 
+def test_the_first_learned_model_replaces_what_was_observed():
+    loop = loop_of(mismatch="gusty", reference="hold", cost={"max_speed": 1})
+    controller = loop.controller
+    loop.run(0.2)
+    assert controller.observer.model is not controller.guard.model
+    while controller.guard.model.residual == "none" and loop.plant.time < 1:
+        loop.step()
+    loop.step()
+    assert controller.observer.model is controller.guard.model
+
+
 def test_plain_mpc_takes_off_and_lands_under_a_slow_limit():
     sim = ROUGH | {"start": [0, 0, 0], "floor": 0}
     loop = loop_of(residual="none", mismatch="gusty", sim=sim, reference="hold", cost={"max_speed": 1})
