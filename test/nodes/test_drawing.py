@@ -13,7 +13,7 @@ from hmpc_ros import Target, Trajectory, Waypoints, fly, make_settings
 from hmpc_ros.control.obstacles.bodies import Bodies
 from hmpc_ros.control.obstacles.settings import read_obstacles
 from hmpc_ros.logs.flights.scenery import Gauges
-from hmpc_ros.logs.recording.state_log import FlightLogWriter
+from hmpc_ros.logs.recording.state_log import FlightLogWriter, StateLogReader
 from hmpc_ros.nodes.drawing.camera import camera_for
 from hmpc_ros.nodes.drawing.canvas import Canvas, Colour, MarkerType
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
@@ -26,7 +26,7 @@ from hmpc_ros.views.flight_picture import read_track
 from hmpc_ros.views.footprints import footprints, obstacles_at
 
 FLYING = Status("flying", "", "931")
-SYSTEMS = ["quadrotor", "planar", "pendulum2", "examples.car:Car"]
+SYSTEMS = ["quadrotor", "multirotor", "planar", "pendulum2", "examples.car:Car"]
 
 
 def read(frame):
@@ -270,3 +270,15 @@ def test_obstacles_the_margin_the_route_and_the_limits_are_drawn_and_logged(tmp_
     outlines = footprints(obstacles_at(scenery, 0.5), across=1)
     corners = np.hstack([outlines.min(axis=1), outlines.max(axis=1)])
     assert corners.ravel() == pytest.approx([2, -0.5, 4, 0.5, 0, 1.5, 1, 2.5], abs=0.01)
+
+
+def test_coaxial_rotors_are_stacked_in_rviz2_and_in_a_flights_log(tmp_path):
+    still = Still(config="octorotor-coaxial")
+    discs = drawn(still.frame(), "rotors")
+    upper, lower = xyz(discs[0].pose.position, discs[5].pose.position)
+    assert len(discs) == 8 and upper[:2] == pytest.approx(lower[:2]) and upper[2] - lower[2] > 0.2 * discs[0].scale.x
+    with FlightLogWriter(tmp_path / "states.log") as log:
+        log.rotors(hubs := still.system.airframe.drawn_hubs)
+        log.state(0.0, still.state)
+    (reader := StateLogReader(tmp_path / "states.log")).poll()
+    assert reader.track().rotors == pytest.approx(hubs, abs=1e-3)
