@@ -58,7 +58,7 @@ class ForceMap:
     def accelerations(self, system: System, states: Array, controls: Array) -> Array:
         """What the map adds, for one state or a batch."""
         places, effects = _places_and_effects(system, self.terms)(states, controls)
-        effects = effects.reshape(*places.shape[:-1], len(system.velocities), -1)
+        effects = effects.reshape(*places.shape[:-1], len(system.velocities), len(self.terms))
         return (effects @ (presence(self.shapes, places) @ self.coefficients)[..., None])[..., 0]
 
     def defect(self, system: System) -> str | None:
