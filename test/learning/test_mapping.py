@@ -1,5 +1,7 @@
 """Finding out whether the place matters: on made-up errors, and then in flight."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -101,6 +103,18 @@ def test_the_map_follows_a_reset_of_the_frame_and_fades_with_the_fan(circling, t
     assert moved == pytest.approx(frame.turned(push_at(circling[1].model, (0, 1.2, 1))), abs=0.7)
     still = fly(make_settings(values | {"sim.jets": [], "duration": 7}))
     assert np.linalg.norm(push_at(still.model, (0, 2.4, 1))) < 0.5
+
+
+@pytest.mark.parametrize("residual", ["none", "bias", "sparse", "mlp"])
+def test_a_stored_map_follows_a_reset_under_any_residual_and_when_the_learner_starts_again(residual):
+    stored = Path(__file__).parents[1] / "fixtures/models/mapped.json"
+    values = {"system": "planar", "model": str(stored), "sim.estimator.resets": [{"at": 0.4, "shift": (2, 0, 0)}]}
+    loop = ClosedLoop(make_settings(values, residual=residual))
+    loop.run(1)
+    flown = loop.controller.guard.model
+    loop.learner.reset()
+    for model in flown, loop.learner.admitted_model():
+        assert model.map.shapes[0, CENTRE] == pytest.approx([2, 3, 1.5], abs=0.05)
 
 
 def test_ground_effect_is_mapped_as_layers_that_hold_anywhere():

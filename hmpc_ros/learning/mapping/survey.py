@@ -1,6 +1,7 @@
 """The last minute of flight, and the better map that it suggests."""
 
 from collections import deque
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from hmpc_ros.learning.mapping.search import Finding, Trail, find_patch
 from hmpc_ros.learning.priors import local_spreads
 from hmpc_ros.learning.stream import Stretch
 from hmpc_ros.residuals.force_map import AXIS, CENTRE, LENGTH, WIDTH, ForceMap, presence, term_columns
+from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
 
@@ -120,3 +122,10 @@ class Survey:
         if patches is None:
             return ForceMap.of_rows(self._terms, np.zeros(0))
         return ForceMap(self._terms, patches.shapes, patches.coefficients @ np.equal.outer(patches.terms, self._terms))
+
+
+def in_new_frame(model: Model, shift: FrameShift) -> Model:
+    """With its map where the same air is, once the estimator has reset its frame."""
+    if not model.map or not (survey := Survey(model.system)).is_possible:
+        return model
+    return replace(model, map=survey.change_frame(shift, model.map))

@@ -29,16 +29,16 @@ class BiasObserver:
     """A first-order disturbance observer on the system's bias terms."""
 
     def __init__(self, model: Model, time_constant: float) -> None:
-        self._part, self._time_constant = LinearPart(model, with_network=False), time_constant
-        self._weights = self._part.start.copy()
+        self.part, self._time_constant = LinearPart(model, with_network=False), time_constant
+        self._weights = self.part.start.copy()
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
-        (design,), (target,) = self._part.regression(sample)
-        step = np.linalg.lstsq(design[:, self._part.is_bias], target - design @ self._weights, rcond=BIAS_RCOND)[0]
-        self._weights[self._part.is_bias] -= np.expm1(-duration / self._time_constant) * step
+        (design,), (target,) = self.part.regression(sample)
+        step = np.linalg.lstsq(design[:, self.part.is_bias], target - design @ self._weights, rcond=BIAS_RCOND)[0]
+        self._weights[self.part.is_bias] -= np.expm1(-duration / self._time_constant) * step
 
     def model(self) -> Model:
-        return self._part.model_with(self._weights)
+        return self.part.model_with(self._weights)
 
 
 class KalmanFilter:

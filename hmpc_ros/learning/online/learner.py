@@ -11,6 +11,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.band import shrunk_prior
 from hmpc_ros.learning.gate import admissible, flyable
 from hmpc_ros.learning.learner import Learner
+from hmpc_ros.learning.mapping.survey import in_new_frame
 from hmpc_ros.learning.online.band import FadingMean, OnlineBand
 from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
@@ -92,11 +93,16 @@ class OnlineLearner(Learner):
             self._admit(checkpoint.model, _METHOD, *self.errors)
 
     def _change_frame(self, shift: FrameShift) -> None:
+        """A map stays where the air is, in every model that may yet be flown or started from."""
+        self._first_model, self._start = in_new_frame(self._first_model, shift), in_new_frame(self._start, shift)
         if isinstance(self._estimator, TwoSpeedNetwork):
             self._estimator.change_frame(shift)
-            if self._model.map:
-                self._admit(replace(self._model, map=self._estimator.model().map), _METHOD, *self.errors)
-                self._checkpoints = Checkpoints(self._checkpoint(-math.inf))
+        else:
+            self._estimator.part.model = in_new_frame(self._estimator.part.model, shift)
+        if self._model.map:
+            self._admit(in_new_frame(self._model, shift), _METHOD, *self.errors)
+        if self._model.map or self._start.map or self._estimator.model().map:
+            self._checkpoints = Checkpoints(self._checkpoint(-math.inf))
 
     def _relearn(self) -> None:
         if self._flown < min(_RELEARN_WITHIN, self._stream.age + _HOLD):
