@@ -23,6 +23,7 @@ from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
 from hmpc_ros.nodes.messages.weights import read_weights, weights_reply
 from hmpc_ros.residuals.uncertainty import Uncertainty
+from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 from hmpc_ros.systems.pendulum.lagrangian import Pendulum2
@@ -157,6 +158,18 @@ def test_weights_survive_the_service():
     assert (read.acceleration(state, [1] * 4) == model.acceleration(state, [1] * 4)).all()
     with pytest.raises(HmpcError, match="and this is planar"):
         read_weights(weights_reply(model, 7), Model(PlanarQuadrotor()))
+
+
+@pytest.mark.parametrize(("output", "count"), [("forces", 32), ("rates", 25)])
+def test_a_learner_of_the_first_release_has_no_coefficients_for_later_terms(output, count):
+    like = first_model(make_settings(output=output))
+    reply = weights_reply(like, 1)[:9]
+    reply[3].double_array_value = [float(index + 1) for index in range(count)]
+    read = read_weights(reply, like)[1]
+    assert read.defect() is None and np.trim_zeros(read.coefficients).tolist() == list(range(1, count + 1))
+    reply[3].double_array_value.pop()
+    with pytest.raises(HmpcError, match="coefficients for"):
+        read_weights(reply, like)
 
 
 def test_the_map_survives_the_service_and_a_cut_one_is_refused():

@@ -37,6 +37,7 @@ _LAYOUT = {
     "map_patches": (ParameterType.PARAMETER_DOUBLE_ARRAY, "double_array_value"),
 }
 _FIRST_RELEASE = 9  # values in the reply of a learner that was written for release 0.1
+_LATER_TERMS = ("wind_x", "wind_y")  # which such a learner has no coefficients for
 _PATIENCE = 0.5  # s before an unanswered request is made again
 _MAP_PERIOD, _MAP_PATIENCE = 1.0, 3.0  # s between requests for the map; and before one is given up
 _MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
@@ -80,6 +81,10 @@ def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Mod
     version, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *later = values
     if system != like.system.name or residual not in get_args(ResidualKind):
         raise HmpcError(f"it is a {residual!r:.20} model of {system!r:.60}, and this is {like.system.name}")
+    released = [name for name in like.system.term_names if name not in _LATER_TERMS]
+    if not later and len(coefficients) == len(released):
+        known = dict(zip(released, coefficients, strict=True))
+        coefficients = array("d", (known.get(name, 0.0) for name in like.system.term_names))
     if len(coefficients) != len(like.coefficients):
         raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
     network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
