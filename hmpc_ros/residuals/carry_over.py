@@ -45,4 +45,7 @@ def flown_as(kind: type[System], model: Model, nominal: Mapping[str, Any]) -> Mo
     )
     coefficients = np.array([terms.get(name, 0.0) for name in system.term_names])
     calibration = model.calibration and model.calibration.model_copy(update={"thrust_curve": None})
-    return replace(model, system=system, coefficients=coefficients, calibration=calibration, **_NOT_CARRIED)
+    patches = model.map and model.map.within(system.term_names)
+    return replace(
+        model, system=system, coefficients=coefficients, calibration=calibration, map=patches, **_NOT_CARRIED
+    )

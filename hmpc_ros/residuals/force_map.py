@@ -55,6 +55,11 @@ class ForceMap:
     def scaled(self, factor: float) -> "ForceMap":
         return ForceMap(self.terms, self.shapes, factor * self.coefficients)
 
+    def within(self, names: Sequence[str]) -> "ForceMap | None":
+        """With only those of its terms that are named, if any are."""
+        kept = [column for column, name in enumerate(self.terms) if name in names]
+        return ForceMap(tuple(self.terms[i] for i in kept), self.shapes, self.coefficients[:, kept]) if kept else None
+
     def accelerations(self, system: System, states: Array, controls: Array) -> Array:
         """What the map adds, for one state or a batch."""
         places, effects = _places_and_effects(system, self.terms)(states, controls)

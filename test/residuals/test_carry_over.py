@@ -8,6 +8,7 @@ import pytest
 from hmpc_ros import HmpcError, Model, Quadrotor, load_model, make_settings, save_model
 from hmpc_ros.autopilot.tuning import Tuning
 from hmpc_ros.errors import note
+from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.settings.vehicle import first_model, tuned
 from hmpc_ros.systems.multirotor.autopilot import QuadrotorBehindAutopilot
 
@@ -25,6 +26,14 @@ def test_a_rotor_level_model_keeps_its_forces_behind_a_rate_loop_and_says_what_i
     state = SYSTEM.rest_state((0, 0, 1)) + np.eye(13)[7] * 3
     carried = model.acceleration(state, [0.6, 0, 0, 0])
     assert carried == pytest.approx([*ROTORS.acceleration(state, [0.6 * 8] * 4)[:3], 0, 0, 0])
+
+
+@pytest.mark.parametrize(("other", "push"), [("force_x", 2.0), ("rotor2", 0.0)])
+def test_a_carried_map_loses_the_terms_of_single_rotors(tmp_path, other, push):
+    patches = ForceMap.of_rows(("rotor1", other), np.array([0, 0, 1, 0, 0, 1, 0.3, 0.3, 0.1, 2.0]))
+    save_model(Model(SYSTEM, map=patches), tmp_path / "model.json")
+    model = first_model(make_settings({"model": tmp_path, "output": "rates"}))
+    assert model.correction(SYSTEM.rest_state((0, 0, 1)), np.zeros(4))[0] == pytest.approx(push)
 
 
 def test_a_carried_model_hovers_where_the_autopilot_does_whatever_lift_it_had_learned(tmp_path):
