@@ -17,7 +17,7 @@ from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.simulation.closed_loop import ClosedLoop, Flight
 from hmpc_ros.systems.rotations import uprightness
 
-SEEDS = range(31_000, 31_200)  # for reporting. Develop on others
+SEEDS = range(32_000, 32_200)  # for reporting. Develop on others
 _LEG = 2.0  # s toward each of three targets
 _FENCE = np.array([(-2.5, -2.5, -1.0), (2.5, 2.5, 4.0)])  # m
 _MIN_HEIGHT, _START = 1.0, 2.0  # m

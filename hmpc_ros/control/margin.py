@@ -92,7 +92,8 @@ class Margin:
         is_unlearned, self.covered = self._guard.model.residual == "none", 1.0
         if is_unlearned and lead < _LONGEST_LEAD:
             self.covered /= float((wanted / self._most)[:, self._limited].max(initial=1.0))
-        self.is_cramped = is_unlearned and (self.is_cramped or self.covered < 1)
+        # A first model comes before the delay is sure, so it does not end the wariness at once.
+        self.is_cramped = (is_unlearned or self._watched < _ACQUAINTANCE) and (self.is_cramped or self.covered < 1)
         if self.is_cramped:  # or each plan would use the room at its first nodes, and an unknown delay would pass it
             around.margins[1:, SPEED] = around.margins[-1, SPEED]
 

@@ -8,7 +8,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.multirotor.constants import can_balance
-from hmpc_ros.systems.multirotor.multirotor import Multirotor
+from hmpc_ros.systems.multirotor.multirotor import ATTITUDE, Multirotor
 
 _YAW_RATE = -1  # of the state
 _HEADING = 0.15  # of its usual root weight. The rotors that are left have little torque to spare for it.
@@ -70,6 +70,10 @@ class RotorLoss:
         return command
 
     def has_halted(self, time: float, history: History) -> bool:
-        """Whether something has stopped the spin, for two states in a row."""
-        spins = np.abs(history.since(time - _HALTING)[1][:, _YAW_RATE])
-        return bool(self.spins and len(spins) > 2 and spins[0] > _RUNAWAY and spins[-2:].max() < _HALTED * spins[0])
+        """Whether something has stopped the spin, for two states in a row. The attitude must agree with the gyro."""
+        times, states, _ = history.since(time - _HALTING)
+        spins = np.abs(states[:, _YAW_RATE])
+        if not (self.spins and len(spins) > 2 and spins[0] > _RUNAWAY and spins[-2:].max() < _HALTED * spins[0]):
+            return False
+        turn = 2 * math.acos(min(abs(states[-1, ATTITUDE] @ states[-2, ATTITUDE]), 1.0))
+        return bool(turn < _HALTED * spins[0] * (times[-1] - times[-2]))

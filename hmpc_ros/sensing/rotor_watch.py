@@ -22,7 +22,8 @@ _LEAST_INTERVALS, _MAX_INTERVALS = 4, 45  # in a fit. At a high rate, each spans
 _CAPACITY = 2000  # states: all that a fit takes, at the highest rate
 _PERIOD = 0.01  # s between looks
 _JOLT, _JOLT_TIME = 0.15, 0.04  # of the turning that a rotor's loss causes, over these s: with less, nothing is fitted
-_LOST, _SLACK, _SURE = 0.6, 0.15, 2.0  # shares of a rotor's effect; standard deviations
+_LOST = 0.6, 0.8  # of a rotor's effect: the range of what counts as death
+_SLACK, _SURE = 0.15, 2.0  # of that effect; standard deviations
 _POOR_FIT, _GOOD_FIT = 2.5, 1.5  # times the squared error of noise: the most for a suspicion, and for a verdict
 _UNEXPLAINED = 0.15  # of the squared error that a death explains, may be left too: no inertia is known exactly
 _LATER = (0.0, 0.0), (0.01, 0.025), (0.04, 0.03), (0.1, 0.03)  # s more of delay and lag, that are tried too
@@ -41,6 +42,8 @@ class RotorWatch:
         self._system, self._rest, self._stopped = system, system.rest_control(), np.clip(0.0, *system.limits)
         turning = np.linalg.norm(rotor_effects(system)[:, TILTING], axis=1) * self._rest
         self._jolt = _JOLT * float(np.median(turning))  # rad/s²
+        # One that can still carry its share is better kept: the learner makes up for it, and nothing spins.
+        self._lost = float(np.clip(1 - np.median(self._rest / system.limits[1]), *_LOST))
         self.history = History(system.state_size, len(system.controls), _CAPACITY)  # with the commands as sent
         self.suspect: Loss | None = None
         self.wants_stop = self.is_sure = False  # whether the trial is in its second part; or is over
@@ -93,13 +96,13 @@ class RotorWatch:
 
     def _is_suspect(self, time: float, loss: Loss) -> bool:
         if self.suspect:  # noise must not end a trial
-            is_lost = loss.torque.value > _LOST - _SLACK and loss.left < loss.unharmed
+            is_lost = loss.torque.value > self._lost - _SLACK and loss.left < loss.unharmed
         else:
-            least = _LOST + _SLACK * (time - loss.onset > _WINDOW - _BEFORE)
+            least = self._lost + _SLACK * (time - loss.onset > _WINDOW - _BEFORE)
             is_lost = loss.torque.value - _SURE * loss.torque.deviation > least and loss.left < loss.unharmed - _LEAD
         return (
             is_lost
-            and loss.thrust.value + _SURE * loss.thrust.deviation + _SLACK > _LOST
+            and loss.thrust.value + _SURE * loss.thrust.deviation + _SLACK > self._lost
             and loss.turned > self._jolt * _JOLT_TIME  # one that is held misses every command, and stays still
             and _misfit(loss) < _POOR_FIT
         )
@@ -108,8 +111,8 @@ class RotorWatch:
         return bool(
             self.wants_stop
             and self.history.since(time - self._part(lateness))[2][:, loss.rotor].max() <= self._stopped[loss.rotor]
-            and loss.thrust.value > max(_LOST, loss.thrust.deviation)  # which no mere torque shows
-            and loss.torque.value > _LOST
+            and loss.thrust.value > max(self._lost, loss.thrust.deviation)  # which no mere torque shows
+            and loss.torque.value > self._lost
             and loss.left < min(loss.unharmed, loss.runner_up) - _LEAD
             and _misfit(loss) < _GOOD_FIT
         )

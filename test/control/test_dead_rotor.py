@@ -4,6 +4,8 @@ import pytest
 from hmpc_ros import ClosedLoop, HmpcError, Multirotor, make_settings
 from hmpc_ros.benchmarks.accuracy.scenarios import ROUGH
 from hmpc_ros.control.rotor_loss import RotorLoss
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 DEATH = 1.2  # s
 MOVING = {"reference": "figure8", "pattern.speed": 3.0}
@@ -56,17 +58,35 @@ def test_a_death_is_found_with_no_learner_and_no_knowledge_of_the_delay():
     ("event", "values"),
     [
         ({"strength": 0.55}, {}),
+        ({"strength": 0.35}, {"mismatch": "none", "nominal.command_max": 12}),
         ({"strength": 0.7}, {"mismatch": "large", "residual": "none"}),
         ({"mass": 2.0}, {}),
         ({"held": 1.0, "moved": (0.5, 0.5, -0.5)}, MOVING),
         ({"wind": (-9, 4, -4)}, {"mismatch": "gusty", "seed": 1}),
     ],
-    ids=["a weak rotor", "a weak rotor on a light body", "a payload", "a hand", "a squall"],
+    ids=[
+        "a weak rotor",
+        "one that can carry its share",
+        "a weak rotor on a light body",
+        "a payload",
+        "a hand",
+        "a squall",
+    ],
 )
 def test_no_rotor_is_stopped_for(event, values):
     loop, _ = befallen(event, **values)
     loop.run(0.7)
     assert loop.controller.rotor_loss is None
+
+
+@pytest.mark.parametrize("keeps_turning", [False, True])
+def test_a_gyro_that_drops_out_is_not_the_ground(keeps_turning):
+    system, history = Quadrotor(), History(13, 4, 20)
+    for step in range(10):
+        state, heading = system.rest_state((0, 0, 3)), 0.2 * (step if keeps_turning else min(step, 8))
+        state[[3, 6, 12]] = np.cos(heading / 2), np.sin(heading / 2), 20 * (step < 8)
+        history.append(0.01 * step, state, system.rest_control())
+    assert RotorLoss(system, 1, 0.05).has_halted(0.09, history) != keeps_turning
 
 
 def test_a_knock_that_looks_like_a_death_is_tried_and_dismissed():

@@ -201,3 +201,7 @@ def test_a_vehicle_that_the_wind_blows_away_at_its_tilt_limit_says_so():
     loop = loop_of(residual="bias", sim={"start": [0, 0, 5], "wind": [7, 0, 0]}, **settings)
     assert steepest(loop.run(2)) < 18
     assert "at cost.max_tilt" in loop.controller.mission.reason
+
+
+def test_a_first_learned_model_does_not_end_the_wariness_at_once():
+    assert excess_of((31183, "mlp")).speed_percent < 5

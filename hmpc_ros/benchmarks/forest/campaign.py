@@ -15,7 +15,7 @@ from hmpc_ros.control.obstacles.bodies import CENTRE, TIME, VELOCITY, Bodies
 from hmpc_ros.control.obstacles.tracks import Sightings
 from hmpc_ros.simulation.closed_loop import ClosedLoop
 
-SEEDS = range(300_000, 300_200)  # for reporting. Develop on others
+SEEDS = range(400_000, 400_200)  # for reporting. Develop on others
 RESIDUALS = {"learning": "mlp", "plain": "none"}
 _QUICK = range(4)
 _ARRIVED, _SLOW = 0.3, 1.0  # m from the goal, and m/s

@@ -90,7 +90,8 @@ class Survey:
             return None
         patches = with_columns(patches, self._to_pushes(), trail.places)
         strengths = np.linalg.norm(patches.coefficients / local_spreads(self._system, patches), axis=1)
-        return patches[np.sort(np.argsort(-strengths)[: max(MOST_PATCHES, len(known))])]
+        kept = patches[np.sort(np.argsort(-strengths)[: max(MOST_PATCHES, len(known))])]
+        return None if kept == known else kept  # a full map may have no room for a weak one
 
     def change_frame(self, shift: FrameShift, patches: ForceMap | None) -> ForceMap | None:
         """Drops the samples, whose places no longer hold. Returns `patches` in the new frame."""

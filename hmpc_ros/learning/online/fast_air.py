@@ -37,6 +37,9 @@ class FastAirNetwork(TwoSpeedNetwork):
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
         super().update(sample, duration, noise)
+        if patches := self._filter.map:  # the usual filter learns it for both
+            mapped = sample.map_effects(self._broad.part.model.system, patches) @ patches.coefficients.ravel()
+            sample = replace(sample, targets=sample.targets - mapped)
         self._broad.update(sample, duration, noise)
         errors = np.array([self._filter.surprise.error, self._broad.surprise.error])
         errors /= self._broad.part.model.system.error_scale
@@ -48,7 +51,7 @@ class FastAirNetwork(TwoSpeedNetwork):
         self._is_broad = is_better and self._speed > _FAST
 
     def model(self) -> Model:
-        return self._broad.model() if self._is_broad else super().model()
+        return replace(self._broad.model(), map=self._filter.map) if self._is_broad else super().model()
 
     def term_covariance(self) -> Array:
         return self._broad.term_covariance() if self._is_broad else super().term_covariance()
