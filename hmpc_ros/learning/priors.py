@@ -82,6 +82,11 @@ def _local_spreads(system: System) -> Array:
     return np.transpose([term.local_spread or (term.spread,) * 2 for term in system.terms(*system.symbols())])
 
 
+def gusty_terms(system: System) -> list[int]:
+    """Of an airframe, the steady forces in the world frame. The last is the vertical."""
+    return [index for index, name in enumerate(system.term_names) if system.airframe and name.startswith("force_")]
+
+
 class LinearPart:
     """The weights that a model's prediction is linear in: the terms', the map's, then the network's last layer."""
 
@@ -93,8 +98,7 @@ class LinearPart:
         names = system.term_names
         self.payload_term = names.index("thrust") if system.airframe and "thrust" in names else None
         self.drag_term = names.index("drag") if system.airframe and "drag" in names else None
-        # Their drift goes by `Gustiness`.
-        self.gusty_terms = [index for index, name in enumerate(names) if system.airframe and name.startswith("force_")]
+        self.gusty_terms = gusty_terms(system)
         self.prior_stds = np.array([term.spread for term in terms])
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()

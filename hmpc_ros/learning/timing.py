@@ -28,7 +28,7 @@ _EXCITED = 6.0  # times the noise's power
 _MIN_EVIDENCE = 0.15  # s of excited flight
 _FIRST_REACH = 0.045  # s of delay plus lag that can be believed at once
 _REACH_GROWTH = 0.2  # s more for each s of evidence
-_SWITCH, _MARGIN = 0.9, 0.002  # a rival must leave this share of the error in use, less this share of the variance
+_SWITCH, _MARGIN = 0.1, 0.002  # at first, a rival must save this share of the error in use, and this of the variance
 _USUAL_LAG, _DOUBTED_LAG = 0.04, 0.12  # s, of a multirotor's motors; and s more for which a guess's error counts double
 _STARTS = tuple(product((0.0, 0.02, 0.05, 0.1, 0.16), (0.0, 0.03, 0.08)))  # s: the delays and lags that a search tries
 _SEARCH_STEP, _DECIMALS = 0.01, 4  # s, of its first simplex; and of its result
@@ -141,7 +141,9 @@ class TimingEstimator:
         believable = self._delays + self._lags < self._first_guess + _FIRST_REACH + _REACH_GROWTH * self._evidence
         scores = unexplained * self._handicaps
         best = int(np.argmin(np.where(believable, scores, np.inf)))
-        convincing = scores[best] < _SWITCH * scores[self._chosen] - _MARGIN * total
+        # An early guess is often a step off, which passes for a wrong authority. A rate loop is too rough to tell.
+        sureness = 1.0 if self._system.actuator_model.has_rate_loop else min(max(self._evidence, 1.0), _MEMORY)
+        convincing = sureness * (scores[self._chosen] - scores[best]) > _SWITCH * scores[self._chosen] + _MARGIN * total
         is_changed = bool(convincing and unexplained[best] <= (1 - _MIN_EXPLAINED) * total)
         if is_changed:
             self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])

@@ -117,8 +117,8 @@ def _check_effects(settings: Settings, system: System) -> None:
             message = f"{name} is for a multirotor in three dimensions, which {system.name} is not. Leave it out."
             raise HmpcError(message, settings=[name])
     if sim.jets and not feels_wind(system, sim):
-        message = f"sim.jets act through drag, and this {system.name} has none. Give it some, as with actual.drag:=0.1."
-        raise HmpcError(message, settings=["sim.jets"])
+        fix = "Give it some, as with actual.drag:=0.1" if system.airframe else "Leave them out"
+        raise HmpcError(f"sim.jets act through drag, and this {system.name} has none. {fix}.", settings=["sim.jets"])
 
 
 def _check_start(settings: Settings, system: System) -> None:

@@ -32,7 +32,11 @@ def test_a_fast_crossing_gains_the_impulse_of_the_jets_profile():
 
 @pytest.mark.parametrize(
     ("values", "reason"),
-    [({"sim.jets": [JET]}, "actual.drag"), ({"sim.jets": [JET | {"velocity": [0, 0, 0]}]}, "speed must be above 0")],
+    [
+        ({"sim.jets": [JET]}, "actual.drag"),
+        ({"sim.jets": [JET], "system": "pendulum1"}, "Leave them out"),
+        ({"sim.jets": [JET | {"velocity": [0, 0, 0]}]}, "speed must be above 0"),
+    ],
 )
 def test_a_jet_that_would_do_nothing_is_refused(values, reason):
     with pytest.raises(HmpcError, match=reason):

@@ -12,7 +12,7 @@ from hmpc_ros.benchmarks.flights import in_parallel
 from hmpc_ros.benchmarks.tables import print_table, write_table
 from hmpc_ros.control.mission import Mode
 
-SEEDS = range(20_000, 20_500)  # for reporting. Develop on others
+SEEDS = range(21_000, 21_500)  # for reporting. Develop on others
 _STEADY_BY, _RECOVERY, _SCORED = 12.0, 5.0, 5.0  # s from the start; s from the end of an interruption; s
 _LANDED_WITHIN = 20  # s
 _LOST_ERROR, _HARD_LANDING = 1.5, 1.5  # m RMS; m/s
