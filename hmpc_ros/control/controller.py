@@ -12,6 +12,7 @@ from hmpc_ros.control.feasibility.pacer import Pacer
 from hmpc_ros.control.feasibility.warner import Warner
 from hmpc_ros.control.feedforward import Feedforward
 from hmpc_ros.control.gentleness import Gentleness
+from hmpc_ros.control.gusts import Gusts
 from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
@@ -69,6 +70,7 @@ class Controller:
         rotors = with_rotors(system) if planner.problem.is_usual_cost else None
         self._rotors = RotorGuard(rotors, planner, self.gentleness, self._history) if rotors else None
         self.margin, self.observer = Margin(planner, self.guard, settings.margin), Observer(self.guard)
+        self._gusts: Gusts | None = None
         self.task_parameters = TaskParameters(planner)
         self._pacer = Pacer(planner, settings, self.mission, self.guard, self._history)
         self.warner = Warner(self.mission.goal, planner.surroundings, settings.radius)
@@ -93,6 +95,10 @@ class Controller:
     def rotor_loss(self) -> RotorLoss | None:
         """The rotor that has died, if one has."""
         return self._rotors.loss if self._rotors else None
+
+    def track_gusts(self) -> None:
+        """From now on, for a rotorcraft with a learned model."""
+        self._gusts = Gusts(self.system, self._history) if self.system.airframe else None
 
     def command(self, time: float, state: Array, waited: float | None = None) -> Array | None:
         """The command that answers `state`, or None if there is to be none. It is finite, and zero or within limits.
@@ -165,6 +171,10 @@ class Controller:
             self.margin.reset()
         is_steered = mission.is_clear_of_ground and self.freedom.is_free
         self.observer.review(screen.elapsed, screen.state, self.last_command, self.margin.covered if is_steered else 1)
+        if self._gusts:
+            is_sound = is_steered and not (self.freedom.is_doubted or self.guard.doubting or screen.miswiring)
+            since = max(self.freedom.since, screen.seamless_since) if is_sound else time
+            self._gusts.review(time, self.guard.model, self.guard.error, since)
         if (path := mission.path) is None or mission.reference is None or mission.is_off:
             return
         self.gentleness.is_wary = self.margin.is_cramped
@@ -175,7 +185,7 @@ class Controller:
         self.guard.further_delay = self.gentleness.further_delay if self.gentleness.is_wary else 0.0
         trend = self._review_feedforward()
         self._compensator.prepare_for(
-            self._history, time + self._period, self.observer.model, self.gentleness.further_delay, trend
+            self._history, time + self._period, self._planning_model(), self.gentleness.further_delay, trend
         )
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             self._compensator.clear()
@@ -358,12 +368,15 @@ class Controller:
                 self.planner.problem, self.guard.model, from_idle, screen.state, self._contact.velocity
             )
             return ramp.command(self._plan(time, ramp.levelled(screen.state), ramp.model))
-        command = self._plan(time, screen.state, self.observer.model)
+        command = self._plan(time, screen.state, self._planning_model())
         if self._probe is None:
             return command
         if self._touchdown and mission.is_touching_down:
             command = self._touchdown.command(command, screen.state)
         return self._probe.added_to(command, self.freedom, screen.elapsed)
+
+    def _planning_model(self) -> Model:
+        return self._gusts.added_to(self.observer.model) if self._gusts else self.observer.model
 
     def _model_before(self, contact: float) -> Model:
         earlier = (model for time, model in reversed(self._earlier_models) if time < contact - _BEFORE_CONTACT)

@@ -42,6 +42,8 @@ def fly_episodes(case: Case, number: int) -> Iterator[tuple[Run, Model]]:
     """Yields the run so far, and the model that it has learned, after each episode."""
     procedure, seed, run = case.procedure, case.settings.seed, Run()
     settings = case.settings.model_copy(update={"seed": run_seed(seed, number)})
+    if procedure.learning == "episodic":  # an episode is flown with its model alone
+        settings = settings.model_copy(update={"learner": settings.learner.model_copy(update={"gusts": False})})
     loop = ClosedLoop(settings)
     if procedure.learning == "episodic":
         model = loop.learner.admitted_model()

@@ -14,6 +14,7 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.network import Network, network_features
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.terms import STEADY_FORCES
 
 # The typical size of each feature group, in SI units.
 _FEATURE_SCALES = {
@@ -82,11 +83,6 @@ def _local_spreads(system: System) -> Array:
     return np.transpose([term.local_spread or (term.spread,) * 2 for term in system.terms(*system.symbols())])
 
 
-def gusty_terms(system: System) -> list[int]:
-    """Of an airframe, the steady forces in the world frame. The last is the vertical."""
-    return [index for index, name in enumerate(system.term_names) if system.airframe and name.startswith("force_")]
-
-
 class LinearPart:
     """The weights that a model's prediction is linear in: the terms', the map's, then the network's last layer."""
 
@@ -98,7 +94,8 @@ class LinearPart:
         names = system.term_names
         self.payload_term = names.index("thrust") if system.airframe and "thrust" in names else None
         self.drag_term = names.index("drag") if system.airframe and "drag" in names else None
-        self.gusty_terms = gusty_terms(system)
+        # Their drift goes by `Gustiness`.
+        self.gusty_terms = [index for index, name in enumerate(names) if system.airframe and name in STEADY_FORCES]
         self.prior_stds = np.array([term.spread for term in terms])
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()

@@ -25,6 +25,9 @@ class LearnerSettings(Section):
     map: bool = setting(
         True, "residual:=mlp: learn a map where the place matters. false also leaves out a model file's map."
     )
+    gusts: bool = setting(
+        True, "residual:=mlp or sparse, online: the controller tracks what the learner trails of a gust."
+    )
     period: float = setting(0.04, "Flight time between updates of the last layer.", "s", ge=0.005, le=1)
     smoothing: float = setting(0.015, "Time constant of both low-pass stages on the samples.", "s", ge=0, le=1)
     drift: float = setting(1.0, "Factor on how fast the vehicle and the air are expected to change.", ge=0, le=100)

@@ -10,6 +10,8 @@ from hmpc_ros.systems.goals import smooth_norm
 if TYPE_CHECKING:
     from hmpc_ros.systems.base import System
 
+STEADY_FORCES = ("force_x", "force_y", "force_z")  # an airframe's terms in the world frame. Its last is the vertical.
+
 
 @dataclass(frozen=True)
 class Term:

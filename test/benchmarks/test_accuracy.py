@@ -70,7 +70,7 @@ def test_a_comparison_flies_each_controller_on_the_given_plant_and_tells_only_th
     values = ROUGH | {"mismatch": "none", "learner.training_steps": 0}
     rows = compare_controllers(values, Target((0, 0, 1)), {"end": (1.4, 1.5)}, [0], make_plant, halvings=1)
     errors = {row.controller: row.error_cm for row in rows}
-    assert list(errors) == ["none", "bias", "indi", "sparse", "mlp, no map", "mlp"]
+    assert list(errors) == ["none", "bias", "indi", "sparse", "mlp, no map", "mlp, no trackers", "mlp"]
     assert errors.pop("none") > 5 > 3 > max(errors.values())
     assert told == {"none": (0.01, 0.03), "bias": (0.01, 0.03), "sparse": ("auto",) * 2, "mlp": ("auto",) * 2}
 

@@ -58,7 +58,7 @@ def test_a_death_is_found_with_no_learner_and_no_knowledge_of_the_delay():
     ("event", "values"),
     [
         ({"strength": 0.55}, {}),
-        ({"strength": 0.35}, {"mismatch": "none", "nominal.command_max": 12}),
+        ({"strength": 0.35}, {"mismatch": "none", "nominal.command_max": 12, "sim.noise": {}}),
         ({"strength": 0.7}, {"mismatch": "large", "residual": "none"}),
         ({"mass": 2.0}, {}),
         ({"held": 1.0, "moved": (0.5, 0.5, -0.5)}, MOVING),

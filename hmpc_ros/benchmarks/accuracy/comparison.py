@@ -19,7 +19,8 @@ from hmpc_ros.simulation.closed_loop import ClosedLoop
 
 Window = tuple[float, float]  # s
 
-_UNMAPPED = "mlp, no map"
+_UNMAPPED, _TRAILING = "mlp, no map", "mlp, no trackers"
+_LEFT_OUT = {_UNMAPPED: "learner.map", _TRAILING: "learner.gusts"}
 _TUNING_SEED = 100
 _TRIAL = (4.0, 10.0)  # s. A rival remembers nothing for long, so one lap shows what it can do.
 _MIDDLE, _OCTAVES = 16.0, 3.0  # rad/s; and how far the search reaches to each side of it
@@ -46,9 +47,9 @@ def compare_controllers(
     make_plant: Callable[[Settings], Any] | None = None,
     halvings: int = _HALVINGS,
 ) -> list[Comparison]:
-    """Flies plain MPC, the observer, INDI, `sparse`, and `mlp` without its map and with it. Scores each window.
+    """Flies plain MPC, the observer, INDI, `sparse`, and `mlp`: without its map, without its gust trackers, and whole.
 
-    The first three are told the delay and the lag of `sim`. Plain MPC flies the first seed only.
+    It scores each window. The first three are told the delay and the lag of `sim`. Plain MPC flies one seed.
     """
     if not (seeds and windows and halvings > 0 and all(0 <= start < end for start, end in windows.values())):
         raise HmpcError("A comparison needs a seed, a halving, and windows such as {'last lap': (20, 26)}, in seconds.")
@@ -68,7 +69,7 @@ def compare_controllers(
         row for rival in flights.rivals for row in medians(rival, tuned(partial(flights.trial, rival), limit, halvings))
     ]
     unmapped = medians(_UNMAPPED) if flights.found_map else [row._replace(controller=_UNMAPPED) for row in ours]
-    return [*plain, *rivals, *medians("sparse"), *unmapped, *ours]
+    return [*plain, *rivals, *medians("sparse"), *unmapped, *medians(_TRAILING), *ours]
 
 
 def tuned(trial: Callable[[float], Score], limit: float, halvings: int = _HALVINGS) -> float:
@@ -109,8 +110,8 @@ class _Flights:
 
     def fly(self, controller: str, bandwidth: float, seed: int, *windows: Window) -> list[Score]:
         own: dict[str, Any] = dict(self._told) if controller in ("none", *self.rivals) else {}
-        if controller == _UNMAPPED:
-            controller, own["learner.map"] = "mlp", False
+        if controller in _LEFT_OUT:
+            controller, own[_LEFT_OUT[controller]] = "mlp", False
         if controller == "bias":
             own["learner.bias_time"], own["learner.smoothing"] = 1 / bandwidth, min(1 / bandwidth, _SMOOTHING)
             own["learner.period"] = max(self._period, 0.005)

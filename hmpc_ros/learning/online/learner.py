@@ -16,9 +16,8 @@ from hmpc_ros.learning.online.band import FadingMean, OnlineBand
 from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
 from hmpc_ros.learning.online.fast_air import FastAirNetwork
-from hmpc_ros.learning.online.gust_forecast import GustForecast
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
-from hmpc_ros.learning.priors import blank_network, gusty_terms
+from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import Uncertainty
@@ -28,7 +27,6 @@ from hmpc_ros.systems.base import System
 _HOLD = 0.25  # s before the first model, so that a late response is not learned as a weak one
 _RELEARN_WITHIN = 5.0  # s of flight within which a new delay or lag means learning everything again
 _REPORTING = 2.0  # s that the reported errors are averaged over
-_FORECAST_FROM = 1.0  # s of learning, before which the errors are the model's own and not the air's
 _RESTATING = 0.4  # s after which the admitted model gets a new band, if no other has replaced it
 _COVARIANCE_AGE, _EARLY_SHARE = 0.4, 0.25  # s for which the terms' is kept; or at first, this share of the flight
 _METHOD = "each sample before learning from it"
@@ -51,10 +49,6 @@ class OnlineLearner(Learner):
 
     def _begin(self) -> None:
         self._start = self._first_model
-        forecasts = self._residual in ("mlp", "sparse")
-        self._level_forces = gusty_terms(self._start.system)[:-1] if forecasts else []
-        self._gusts: GustForecast | None = None
-        self._forecast: Model | None = None  # the admitted model, with the gust that is coming in its steady force
         self._start_learning()
         self._mean_squares = FadingMean(_REPORTING)
         self.refusals = self.rollbacks = 0
@@ -63,9 +57,6 @@ class OnlineLearner(Learner):
     def errors(self) -> list[float]:
         """The recent RMS error of the nominal model and of the admitted one, in units of the acceleration scale."""
         return np.sqrt(self._mean_squares.value * np.ones(2)).tolist()
-
-    def admitted_model(self) -> Model:
-        return self._forecast or self._model
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
@@ -76,7 +67,6 @@ class OnlineLearner(Learner):
         self._start_learning()
 
     def _start_learning(self) -> None:
-        self._forget_gusts()
         self._estimator, self._flown = self._new_estimator(), 0.0  # s that have been learned from
         self._band, self._stated = OnlineBand(self._start.system), 0.0  # s of flight since the model got its band
         self._covariance: tuple[float, Array] | None = None  # of the terms, and at what `_flown`
@@ -91,7 +81,6 @@ class OnlineLearner(Learner):
         return actuators.loop_gains(self._estimator.model().coefficients) if actuators.has_rate_loop else np.zeros(0)
 
     def _go_back(self, time: float) -> None:
-        self._forget_gusts()
         checkpoint = self._checkpoints.back_to(time)
         if checkpoint.flown == self._flown or self._residual == "none":
             return
@@ -105,7 +94,6 @@ class OnlineLearner(Learner):
 
     def _change_frame(self, shift: FrameShift) -> None:
         """A map stays where the air is, in every model that may yet be flown or started from."""
-        self._forget_gusts()
         self._first_model, self._start = in_new_frame(self._first_model, shift), in_new_frame(self._start, shift)
         if isinstance(self._estimator, TwoSpeedNetwork):
             self._estimator.change_frame(shift)
@@ -123,8 +111,7 @@ class OnlineLearner(Learner):
                 self._estimator.update(*earlier)
 
     def _learn(self, stretch: Stretch) -> None:
-        before, missed = self._model, stretch.sample.errors(self._model)[0]
-        to_beat = self._score(stretch, missed)
+        to_beat = self._score(stretch)
         self._band.score(self._stream)
         self._stated += stretch.duration
         if self._residual != "none":
@@ -132,29 +119,7 @@ class OnlineLearner(Learner):
         if self._stated > _RESTATING and not self._stream.freedom.is_doubted:
             self._model = self._with_band(self._model, stretch)
             self.version += self._residual != "none"  # where nothing is learned, nothing is announced
-        self._forecast_gusts(stretch, missed, before)
-        self._band.predict(self._stream.now, self.admitted_model())
-
-    def _forecast_gusts(self, stretch: Stretch, missed: Array, before: Model) -> None:
-        """`missed` is the error of `before`, the admitted model as it was when the sample came."""
-        model, forces = self._model, self._level_forces
-        if not forces or self._flown < _FORECAST_FROM or self._stream.freedom.is_doubted:
-            self._forget_gusts()
-            return
-        sample = stretch.sample
-        to_world, now_missed = sample.effects[0][:, forces], missed if model is before else sample.errors(model)[0]
-        self._gusts = self._gusts or GustForecast(len(forces), self._settings.drift)
-        added = self._gusts.update(missed @ to_world, (missed - now_missed) @ to_world, stretch.duration)
-        self.version += added is not None or self._forecast is not None
-        self._forecast = None
-        if added is not None:
-            coefficients = model.coefficients.copy()
-            coefficients[forces] += added
-            self._forecast = replace(model, coefficients=coefficients)
-
-    def _forget_gusts(self) -> None:
-        self.version += self._forecast is not None
-        self._gusts = self._forecast = None
+        self._band.predict(self._stream.now, self._model)
 
     def _improve(self, stretch: Stretch, to_beat: float) -> None:
         time = self._stream.screen.time
@@ -178,10 +143,10 @@ class OnlineLearner(Learner):
                 self._consider(stretch, to_beat)
             self._estimator.update(*stretch)
 
-    def _score(self, stretch: Stretch, missed: Array) -> float:
+    def _score(self, stretch: Stretch) -> float:
         """Record, and return, the admitted model's squared error."""
         sample, duration, _ = stretch
-        errors = np.vstack([sample.targets, missed])
+        errors = np.vstack([sample.targets, sample.errors(self._model)])
         squares = np.square(errors / self._model.system.error_scale).sum(axis=1)
         self._mean_squares.add(squares, duration)
         self._band.add_errors(errors[1], duration)

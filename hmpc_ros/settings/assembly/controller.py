@@ -25,6 +25,8 @@ def make_controller(settings: Settings, model: Model, planner: Planner | None = 
         )
         planner = make_planner(settings.controller, problem, settings.seed)
     controller = Controller(planner, model, settings.safety, _start(settings, model))
+    if settings.learner.gusts and settings.residual in ("mlp", "sparse"):
+        controller.track_gusts()
     controller.obstacles.give(Bodies.of(settings.obstacles))
     return controller
 

@@ -1,0 +1,139 @@
+"""Follows the level force of the gusts, beyond the steady force that a learned model already has."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import casadi as ca
+import numpy as np
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.residuals.model import Model, term_matrix
+from hmpc_ros.systems.actuators.timing import MEMORY
+from hmpc_ros.systems.base import System
+from hmpc_ros.systems.history import History
+from hmpc_ros.systems.numeric import Numeric
+from hmpc_ros.systems.terms import STEADY_FORCES
+
+_BANDWIDTHS = np.array([3.0, 6.5, 16.0])  # rad/s, of the trackers
+# Which tracker is flown when the model alone, or each tracker, predicts best. The noise of a differenced velocity
+# hardly moves the vehicle, and a lag does, so it is the next faster one.
+_FLOWN = [0, 2, 3, 3]
+_POLES = np.exp(1j * math.pi * np.array([2, 3, 4]) / 3)  # Butterworth's, which are optimal for a rate that drifts
+_RECOVERY = 6.0  # 1/s, at which the velocity of the model alone is drawn to the measured one
+_MAX_TURN = 0.7  # rad: the highest bandwidth times a sample's duration
+_LEAD = 0.02  # s. More suits gusts, but feeds the swing of a slung load.
+_JUDGED = 3.0  # s that the trackers are compared on
+_LARGEST = 1.0  # m/s². More is for the learner to find, and this bounds what a wrong estimate can do.
+_NOTHING = 1e-3  # m/s²
+_PERIOD, _MAX_GAP = 0.04, 0.25  # s between updates; and at most
+_WAIT = 1.0  # s of free flight, before which the errors are the model's own and not the air's
+_SURPRISE = 1.5  # in units of the acceleration scale. A larger error is a hand or lost commands, and will not last.
+
+
+class Trackers:
+    """Alpha-beta-gamma filters on the velocity, the force and the force's rate that a model misses.
+
+    They count only as far as they predict better than the model alone.
+    """
+
+    def __init__(self, axes: int) -> None:
+        self._states = np.zeros((3, len(_FLOWN), axes))  # the model alone comes first, and has no force
+        self._squares = np.zeros(len(_FLOWN))  # (m/s)², the fading mean of their innovations
+        self._filled = 0.0  # the share of that memory
+        self._gains: tuple[float, Array] = (0.0, np.zeros(0))  # for which duration
+
+    def hand_over(self, change: Array) -> None:
+        """The model now predicts so much more, in m/s²."""
+        self._states[1, 1:] -= change
+
+    def update(self, missed: Array, duration: float) -> Array:
+        """From the m/s that the model has missed in that time, to the m/s² that it should have more."""
+        velocity, force, rate = states = self._states
+        velocity += duration * (force + duration / 2 * rate) - missed
+        force += duration * rate
+        fading = -math.expm1(-duration / _JUDGED)
+        self._squares += fading * ((velocity**2).sum(axis=1) - self._squares)
+        self._filled += fading * (1 - self._filled)
+        states -= self._gains_for(duration) * velocity
+        squares = self._squares + 1e-12
+        likelihoods = (squares.min() / squares) ** (self._filled * _JUDGED / duration)
+        return (likelihoods @ (force + _LEAD * rate)[_FLOWN] / likelihoods.sum()).clip(-_LARGEST, _LARGEST)
+
+    def _gains_for(self, duration: float) -> Array:
+        if abs(duration - self._gains[0]) > 0.05 * duration:
+            poles = np.exp(np.outer(_BANDWIDTHS * min(duration, _MAX_TURN / _BANDWIDTHS[-1]), _POLES))
+            alpha, gamma = 1 - poles.prod(axis=1).real, (1 - poles).prod(axis=1).real
+            beta = 3 - poles.sum(axis=1).real - alpha - gamma / 2
+            alone = [-math.expm1(-_RECOVERY * duration), 0.0, 0.0]
+            self._gains = duration, np.column_stack([alone, [alpha, beta / duration, gamma / duration**2]])[..., None]
+        return self._gains[1]
+
+
+class Gusts:
+    """The learner takes its steady force for a random walk, and so trails a gust. With a rate, that is hardly trailed.
+
+    The estimate is too noisy to predict half a second with, so it goes into the plan alone, and into no model that is
+    kept. The vertical is left out: there a wrong thrust or delay would close a loop through it, for little gain.
+    """
+
+    def __init__(self, system: System, history: History) -> None:
+        self._system, self._history = system, history
+        self._terms, self._directions = _level_forces(system)
+        self._trackers: Trackers | None = None
+        self._last: tuple[float, Model] | None = None  # the time of the last update, and its model
+        self._carried = np.zeros(len(self._terms))  # m/s missed by then, beyond the mean that the trackers were given
+        self._added: Array | None = None
+        self._doubted = -math.inf  # s
+        self._planned: tuple[Model, Model] | None = None
+
+    def added_to(self, model: Model) -> Model:
+        if self._added is None:
+            return model
+        if self._planned is None or self._planned[0] is not model:
+            coefficients = model.coefficients.copy()
+            coefficients[self._terms] += self._added
+            self._planned = model, replace(model, coefficients=coefficients)
+        return self._planned[1]
+
+    def review(self, time: float, model: Model, error: float, sound_since: float) -> None:
+        """After a state has been added to the history. From `sound_since` on, the states are of a free vehicle.
+
+        `error` is the model's of late, in units of the acceleration scale.
+        """
+        self._doubted = min(time, max(self._doubted, sound_since if error < _SURPRISE else time))
+        if not self._terms or model.residual == "none" or time - self._doubted < _WAIT:
+            self._trackers = self._last = self._added = None
+            return
+        then, earlier = self._last or (-math.inf, model)
+        if 0 <= time - then < _PERIOD - 1e-3:
+            return
+        self._last, self._planned = (time, model), None
+        stamps, states, commands = self._history.since(then - MEMORY / 2 - model.delay)
+        first = int(stamps.searchsorted(then))
+        if not (self._trackers and 0 < time - then < _MAX_GAP and 0 < first < len(stamps) - 1):
+            self._trackers, self._added, self._carried[:] = Trackers(len(self._terms)), None, 0.0
+            return
+        past, times, states = (stamps - time, states, commands), stamps[first:] - time, states[first:]
+        controls = self._system.actuator_model.effective(past, times, model.delay, model.lag)
+        spans, middles = np.diff(times), (states[1:] + states[:-1]) / 2
+        predicted = model.acceleration(middles, controls)
+        directions = self._directions(middles)[0].reshape(len(spans), len(self._terms), -1)
+        if earlier is not model:
+            self._trackers.hand_over(directions[0] @ (predicted[0] - earlier.acceleration(middles[0], controls[0])))
+        steps = np.diff(states[:, self._system.velocity_part], axis=0) - predicted * spans[:, None]
+        missed = (directions @ steps[:, :, None])[:, :, 0].cumsum(axis=0)
+        mean = spans @ missed / spans.sum()  # which has less noise than the last
+        added, self._carried = self._trackers.update(self._carried + mean, time - then), missed[-1] - mean
+        self._added = added if np.abs(added).max() > _NOTHING else None
+        if not np.isfinite(added).all():
+            self._trackers = None
+
+
+@lru_cache(maxsize=16)
+def _level_forces(system: System) -> tuple[list[int], Numeric]:
+    """An airframe's steady forces in the world frame, but for the vertical; and from a state, their effects."""
+    state, control = system.symbols()
+    terms = [index for index, name in enumerate(system.term_names) if name in STEADY_FORCES][:-1]
+    effects = ca.substitute(term_matrix(system, state, control)[:, terms], control, 0 * control)
+    return terms, Numeric([state], [ca.vec(effects)])
