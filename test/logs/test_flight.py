@@ -103,6 +103,16 @@ def test_commands_need_a_kind_and_a_range_that_holds_them(tmp_path):
     np.testing.assert_allclose(flight.segments[0].commands, 1000 + 1000 * FLIGHT.commands)
 
 
+@pytest.mark.parametrize("cells", [[""], ["nan"], ["off"], ["0", "0", ""]], ids=["empty", "NaN", "text", "holes"])
+def test_an_output_that_is_not_in_use_is_no_fifth_rotor(tmp_path, cells):
+    columns = table(list(FLIGHT.columns())[-4:], ["m1", "m2", "m3", "m4"], FLIGHT.commands)
+    path = write_csv(tmp_path / "flight.csv", columns)
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([f"{header},m5", *(f"{row},{cells[n % len(cells)]}" for n, row in enumerate(rows))]))
+    (segment,) = read_flight(path, load_options(command_kind="force")).segments
+    np.testing.assert_allclose(segment.commands, FLIGHT.commands)
+
+
 def test_a_lost_attitude_splits_the_flight_and_the_ground_is_left_out(tmp_path):
     quaternion = FLIGHT.quaternion.copy()
     quaternion[50] = 0

@@ -78,10 +78,18 @@ def _numbered_commands(log: Log) -> tuple[str, ...]:
         for pattern in _COMMANDS:
             names = [pattern.format(first + rotor) for rotor in range(ROTORS[-1] + 1)]
             if log.has(*names[: (count := ROTORS[0])]):
-                while count < len(names) and log.has(names[count]) and np.diff(log.column(names[count])).any():
+                while count < len(names) and log.has(names[count]) and _ever_changes(log, names[count]):
                     count += 1
                 return tuple(names[:count])
     return ()
+
+
+def _ever_changes(log: Log, name: str) -> bool:
+    try:
+        values = log.column(name)
+    except HmpcError:  # it holds no numbers
+        return False
+    return bool(np.diff(values[np.isfinite(values)]).any())
 
 
 def _recording(log: Log) -> LogOptions:
