@@ -65,8 +65,9 @@ def test_every_term_of_a_quadrotor_has_words_of_its_own(kind):
     assert not any("_" in phrase or "no difference" in phrase for phrase in phrases)
 
 
-@pytest.mark.parametrize("more", [{}, {"system": "planar"}, {"sim": ROUGH}])
+@pytest.mark.parametrize("more", [{}, {"system": "planar"}, {"sim": ROUGH, "learner.lag": ROUGH["lag"]}])
 def test_extra_mass_and_drag_are_all_that_is_found_in_flight(more):
+    """Noise hides a further 10 ms of lag behind 10% more authority, so the lag is told, and the delay is not."""
     model = fly(make_settings(HEAVY | more, duration=16)).model
     assert found(model) == pytest.approx({"thrust": 1 / 1.3 - 1, "drag": -0.091 / 1.3}, rel=0.06)
 

@@ -111,7 +111,7 @@ class _Flights:
     def fly(self, controller: str, bandwidth: float, seed: int, *windows: Window) -> list[Score]:
         own: dict[str, Any] = dict(self._told) if controller in ("none", *self.rivals) else {}
         if controller in _LEFT_OUT:
-            controller, own[_LEFT_OUT[controller]] = "mlp", False
+            own[_LEFT_OUT[controller]], controller = False, "mlp"
         if controller == "bias":
             own["learner.bias_time"], own["learner.smoothing"] = 1 / bandwidth, min(1 / bandwidth, _SMOOTHING)
             own["learner.period"] = max(self._period, 0.005)

@@ -7,9 +7,9 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 
-_CALM = 0.04  # the least share of the usual drift
+_CALM = 0.05  # the least share of the usual drift
 _RECENT = 0.25  # s, about as long as the filter takes to follow a gust
-_ADAPTING = 4.0  # 1/s, so that a gust brings the whole drift back within a second
+_ADAPTING = 6.0  # 1/s, so that a gust brings the whole drift back in half a second
 
 
 class Gustiness(NamedTuple):
