@@ -103,8 +103,12 @@ def test_commands_need_a_kind_and_a_range_that_holds_them(tmp_path):
     np.testing.assert_allclose(flight.segments[0].commands, 1000 + 1000 * FLIGHT.commands)
 
 
-@pytest.mark.parametrize("cells", [[""], ["nan"], ["off"], ["0", "0", ""]], ids=["empty", "NaN", "text", "holes"])
-def test_an_output_that_is_not_in_use_is_no_fifth_rotor(tmp_path, cells):
+@pytest.mark.parametrize(
+    "cells",
+    [[""], ["nan"], ["off"], ["0", "0", ""], ["0.5"] * 150 + ["0.51"] * 150, ["-30", "30"]],
+    ids=["empty", "NaN", "text", "holes", "a switch", "a gimbal"],
+)
+def test_an_output_that_drives_no_rotor_is_no_fifth_one(tmp_path, cells):
     columns = table(list(FLIGHT.columns())[-4:], ["m1", "m2", "m3", "m4"], FLIGHT.commands)
     path = write_csv(tmp_path / "flight.csv", columns)
     header, *rows = path.read_text().splitlines()

@@ -20,6 +20,7 @@ _VELOCITIES = ("v{}", "vel_{}", "velocity_{}", "u{}")
 _RATES = ("w{}", "omega_{}", "gyro_{}", "rate_{}", "angular_velocity_{}")
 _COMMANDS = ("rotor{}", "motor{}", "m{}", "c{}", "u{}", "f{}", "force{}", "thrust{}", "cmd{}", "pwm{}", "rpm{}")
 _FIRMWARE: dict[str, type[Firmware]] = {"ulog": Px4, "dataflash": ArduPilot}  # by the log's format
+_LIKENESS = np.array([3.0, 4.0])  # the most by which a rotor's mean command, and its mean change, differ from others'
 
 
 def firmware_of(log: Log) -> Firmware | None:
@@ -73,23 +74,30 @@ def _by_usual_names(log: Log) -> LogOptions:
 
 
 def _numbered_commands(log: Log) -> tuple[str, ...]:
-    """Four, and then as many as follow them and ever change: a log may have columns for outputs that are not in use."""
+    """Four, and then as many as follow and resemble them: further outputs may be unused, or drive a gimbal."""
     for first in (0, 1):
         for pattern in _COMMANDS:
             names = [pattern.format(first + rotor) for rotor in range(ROTORS[-1] + 1)]
             if log.has(*names[: (count := ROTORS[0])]):
-                while count < len(names) and log.has(names[count]) and _ever_changes(log, names[count]):
+                while count < len(names) and log.has(names[count]) and _is_like(log, names[count], names[:count]):
                     count += 1
                 return tuple(names[:count])
     return ()
 
 
-def _ever_changes(log: Log, name: str) -> bool:
+def _is_like(log: Log, name: str, rotors: Sequence[str]) -> bool:
+    """In its level and in how restless it is."""
+
+    def traits(column: str) -> tuple[float, float]:
+        values = log.column(column)
+        values = values[np.isfinite(values)]
+        return (np.abs(values).mean(), np.abs(np.diff(values)).mean()) if len(values) > 1 else (0.0, 0.0)
+
     try:
-        values = log.column(name)
+        own, usual = np.array(traits(name)), np.median([traits(rotor) for rotor in rotors], axis=0)
     except HmpcError:  # it holds no numbers
         return False
-    return bool(np.diff(values[np.isfinite(values)]).any())
+    return bool(((usual / _LIKENESS < own) & (own < usual * _LIKENESS)).all())
 
 
 def _recording(log: Log) -> LogOptions:

@@ -87,7 +87,8 @@ def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> L
     """With the commands that the options name, or else those that are usual for the log."""
     (origin, columns), firmware = recognise(log), firmware_of(log)
     if firmware and not log.options.commands and (count := firmware.rotor_count()) not in rotors:
-        raise HmpcError(f"{log.source}: has {count} rotors, whose commands are not read. Use --output rates.")
+        fix = f"Use --output rates, or in Python rotors=[{count}]" if count in ROTORS else "Use --output rates"
+        raise HmpcError(f"{log.source}: has {count} rotors, whose commands are not read. {fix}.")
     if firmware and not columns.commands:
         raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
