@@ -117,6 +117,15 @@ def test_an_output_that_drives_no_rotor_is_no_fifth_one(tmp_path, cells):
     np.testing.assert_allclose(segment.commands, FLIGHT.commands)
 
 
+@pytest.mark.parametrize("dead", [4, 5])
+def test_a_rotor_that_stops_early_in_a_log_is_still_counted(tmp_path, dead):
+    commands = np.hstack([FLIGHT.commands, FLIGHT.commands[:, :2]])
+    commands[len(commands) // 5 :, dead] = 0
+    columns = table(list(FLIGHT.columns())[-4:], [f"m{rotor + 1}" for rotor in range(6)], commands)
+    flight = read_flight(write_csv(tmp_path / "flight.csv", columns), load_options(command_kind="force"), rotors=[6])
+    np.testing.assert_allclose(flight.segments[0].commands, commands)
+
+
 def test_a_lost_attitude_splits_the_flight_and_the_ground_is_left_out(tmp_path):
     quaternion = FLIGHT.quaternion.copy()
     quaternion[50] = 0

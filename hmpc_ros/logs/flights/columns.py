@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -74,23 +75,25 @@ def _by_usual_names(log: Log) -> LogOptions:
 
 
 def _numbered_commands(log: Log) -> tuple[str, ...]:
-    """Four, and then as many as follow and resemble them: further outputs may be unused, or drive a gimbal."""
+    """Four, and then up to the last that resembles them: further outputs may be unused, or drive a gimbal."""
     for first in (0, 1):
         for pattern in _COMMANDS:
             names = [pattern.format(first + rotor) for rotor in range(ROTORS[-1] + 1)]
-            if log.has(*names[: (count := ROTORS[0])]):
-                while count < len(names) and log.has(names[count]) and _is_like(log, names[count], names[:count]):
-                    count += 1
-                return tuple(names[:count])
+            if log.has(*(four := names[: ROTORS[0]])):
+                names = list(takewhile(log.has, names))
+                while len(names) > len(four) and not _is_like(log, names[-1], four):
+                    names.pop()
+                return tuple(names)
     return ()
 
 
 def _is_like(log: Log, name: str, rotors: Sequence[str]) -> bool:
-    """In its level and in how restless it is."""
+    """In its level and in how restless it is, for as long as it runs."""
 
     def traits(column: str) -> tuple[float, float]:
         values = log.column(column)
         values = values[np.isfinite(values)]
+        values = values[: np.flatnonzero(np.diff(values)).max(initial=-1) + 2]
         return (np.abs(values).mean(), np.abs(np.diff(values)).mean()) if len(values) > 1 else (0.0, 0.0)
 
     try:
