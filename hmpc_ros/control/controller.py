@@ -260,6 +260,8 @@ class Controller:
         self.freedom.forget()
         if self._rotors:
             self._rotors.forget()
+        if self._gusts:
+            self._gusts.reset()
         self._ramp = None
         if self._contact and not keeps_contact:
             self._contact.clear()

@@ -1,6 +1,7 @@
 """Follows the level force of the gusts, beyond the steady force that a learned model already has."""
 
 import math
+from collections import deque
 from dataclasses import replace
 from functools import lru_cache
 
@@ -29,6 +30,10 @@ _NOTHING = 1e-3  # m/s²
 _PERIOD, _MAX_GAP = 0.04, 0.25  # s between updates; and at most
 _WAIT = 1.0  # s of free flight, before which the errors are the model's own and not the air's
 _SURPRISE = 1.5  # in units of the acceleration scale. A larger error is a hand or lost commands, and will not last.
+_WATCHED, _LOOK = 125, 12  # updates that a swing is looked for in, which is 5 s; and between looks
+_HALF_SWINGS = np.arange(6, 41)  # updates: those of cables from about 0.1 to 3 m
+_REGULAR = 0.7  # the correlation of a swing with itself, half a period and a whole one later
+_SETTLING = 250  # updates without a swing, before the trackers count again
 
 
 class Trackers:
@@ -70,6 +75,29 @@ class Trackers:
         return self._gains[1]
 
 
+class Swing:
+    """Tells a slung load's swing from gusts. A vehicle damps a swing only by giving way to it."""
+
+    def __init__(self) -> None:
+        self._forces: deque[Array] = deque(maxlen=_WATCHED)
+        self._updates, self._until = 0, 0
+
+    def goes_on(self, force: Array) -> bool:
+        self._forces.append(force)
+        self._updates += 1
+        if self._updates >= _WATCHED and self._updates % _LOOK == 0 and self._is_regular():
+            self._until = self._updates + _SETTLING
+        return self._updates < self._until
+
+    def _is_regular(self) -> bool:
+        forces = np.array(self._forces)
+        forces -= forces.mean(axis=0)
+        shared = sum(np.correlate(axis, axis, "full")[_WATCHED - 1 :] for axis in forces.T)
+        power = (forces**2).sum(axis=1)
+        likeness = shared / (np.sqrt(power.cumsum() * power[::-1].cumsum())[::-1] + _WATCHED * _NOTHING**2)
+        return bool(np.minimum(-likeness[_HALF_SWINGS], likeness[2 * _HALF_SWINGS]).max() > _REGULAR)
+
+
 class Gusts:
     """The learner takes its steady force for a random walk, and so trails a gust. With a rate, that is hardly trailed.
 
@@ -81,6 +109,7 @@ class Gusts:
         self._system, self._history = system, history
         self._terms, self._directions = _level_forces(system)
         self._trackers: Trackers | None = None
+        self._swing = Swing()
         self._last: tuple[float, Model] | None = None  # the time of the last update, and its model
         self._carried = np.zeros(len(self._terms))  # m/s missed by then, beyond the mean that the trackers were given
         self._added: Array | None = None
@@ -96,6 +125,9 @@ class Gusts:
             self._planned = model, replace(model, coefficients=coefficients)
         return self._planned[1]
 
+    def reset(self) -> None:
+        self._trackers = self._last = self._added = None
+
     def review(self, time: float, model: Model, error: float, sound_since: float) -> None:
         """After a state has been added to the history. From `sound_since` on, the states are of a free vehicle.
 
@@ -103,7 +135,7 @@ class Gusts:
         """
         self._doubted = min(time, max(self._doubted, sound_since if error < _SURPRISE else time))
         if not self._terms or model.residual == "none" or time - self._doubted < _WAIT:
-            self._trackers = self._last = self._added = None
+            self.reset()
             return
         then, earlier = self._last or (-math.inf, model)
         if 0 <= time - then < _PERIOD - 1e-3:
@@ -125,7 +157,7 @@ class Gusts:
         missed = (directions @ steps[:, :, None])[:, :, 0].cumsum(axis=0)
         mean = spans @ missed / spans.sum()  # which has less noise than the last
         added, self._carried = self._trackers.update(self._carried + mean, time - then), missed[-1] - mean
-        self._added = added if np.abs(added).max() > _NOTHING else None
+        self._added = None if self._swing.goes_on(added) or not np.abs(added).max() > _NOTHING else added
         if not np.isfinite(added).all():
             self._trackers = None
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hmpc_ros import ClosedLoop, Quadrotor, Term, make_settings
-from hmpc_ros.control.gusts import Trackers, _level_forces
+from hmpc_ros.control.gusts import Swing, Trackers, _level_forces
 
 NOISE = {"position": 0.002, "velocity": 0.02, "rates": 0.02}
 HOVER = {
@@ -48,6 +48,22 @@ def test_what_the_model_takes_over_is_not_counted_twice():
 
 def test_a_shove_adds_a_bounded_force():
     assert np.abs(tracked(np.ones((50, 2)))).max() == 1.0
+
+
+@pytest.mark.parametrize("period", [0.7, 1.8, 3.0])
+def test_a_regular_swing_is_told_from_gusts_and_forgotten_when_it_has_ended(period):
+    swing, random = Swing(), np.random.default_rng(0)
+    gusts = tracked(0.002 * random.standard_normal((1500, 2)).cumsum(axis=0))
+    assert not any(swing.goes_on(force) for force in gusts)
+    circling = 0.5 * np.exp(2j * np.pi * 0.04 * np.arange(150) / period)
+    assert [swing.goes_on(np.array([force.real, force.imag])) for force in circling][-1]
+    assert not [swing.goes_on(force) for force in gusts[:400]][-1]
+
+
+def test_a_slung_load_comes_to_rest_after_a_step():
+    sim = {"noise": NOISE, "delay": 0.01, "lag": 0.03, "start": (0, 0, 2), "load": {"mass": 0.3, "length": 0.5}}
+    loop = ClosedLoop(make_settings(residual="sparse", mismatch="none", goal=(1, 0, 2), sim=sim))
+    assert loop.run(18).rms(after=14) < 0.007  # m. Held stiffly, it sways by twice that.
 
 
 @pytest.mark.parametrize("system", ["quadrotor", "planar"])
