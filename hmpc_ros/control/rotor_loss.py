@@ -75,5 +75,5 @@ class RotorLoss:
         spins = np.abs(states[:, _YAW_RATE])
         if not (self.spins and len(spins) > 2 and spins[0] > _RUNAWAY and spins[-2:].max() < _HALTED * spins[0]):
             return False
-        turn = 2 * math.acos(min(abs(states[-1, ATTITUDE] @ states[-2, ATTITUDE]), 1.0))
+        turn = 2 * math.acos(min(abs(float(states[-1, ATTITUDE] @ states[-2, ATTITUDE])), 1.0))
         return bool(turn < _HALTED * spins[0] * (times[-1] - times[-2]))
