@@ -25,8 +25,8 @@ _SYSTEM = (
 INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 # m. A pattern now starts at the first state, with its noise, and a plan behind an autopilot keeps throttle in reserve.
 # The planar vehicle turns no faster than its tilt limit allows.
-# With the turning fed forward and slower drift in calm air, a figure-eight errs by up to 1.6 mm less.
-CHANGED = {"mlp": 0.002, "rough": 0.015, "rates": 0.001, "planar": 0.05}
+# With the turning fed forward and slower drift in calm air, a figure-eight errs by up to 2.1 mm less.
+CHANGED = {"mlp": 0.0025, "rough": 0.015, "rates": 0.001, "planar": 0.05}
 LIFTED = {"own": {"cost.max_speed": 10}}  # the release did not hold the sled to its speed limit
 
 

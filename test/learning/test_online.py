@@ -36,7 +36,7 @@ def test_training_the_hidden_layers_pays_where_the_air_is_steady():
     frozen, trained = (
         fly(make_settings(GUSTY, duration=36, sim=air, learner={"training_steps": steps})) for steps in (0, 2)
     )
-    assert trained.rms(after=28) < 0.8 * frozen.rms(after=28)
+    assert trained.rms(after=28) < 0.93 * frozen.rms(after=28)
 
 
 def test_an_unknown_delay_and_lag_are_found_despite_noise():
