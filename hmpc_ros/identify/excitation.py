@@ -10,22 +10,23 @@ from hmpc_ros.identify.equations.energies import TermEvidence
 from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import Smoothing
-from hmpc_ros.identify.signals.spectra import MIN_SEGMENT, Spectrum
+from hmpc_ros.identify.signals.spectra import MIN_STRETCH, Spectrum
 from hmpc_ros.systems.identified.products import Values
 
 MIN_SAMPLES = 200
 MIN_BLOCKS = 8
-MIN_ROWS, FEW_ROWS = 60, 90  # of the regression: fewer are refused, and warned of
+MIN_ROWS, FEW_ROWS = 60, 90  # of the regression: fewer need splines, and are warned of
+MIN_CYCLES, MIN_FIRST_ORDER_CYCLES = 20, 8  # of the band's highest frequency
 MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 1 to within a percent
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
-MAX_ERROR, DOUBTFUL_ERROR = 0.35, 0.15  # of the held-out accelerations
 MIN_OWN_INPUT = 0.03  # the share of an input's RMS that the state must leave unexplained
+ONE_SINE = 0.005
 SURE = 0.8  # the inclusion from which a term counts as found
 ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
 
 
 def check_length(recording: Recording) -> None:
-    if sum(length for length in recording.lengths if length >= MIN_SEGMENT) < MIN_SAMPLES:
+    if sum(length for length in recording.lengths if length >= MIN_STRETCH) < MIN_SAMPLES / (1 if recording.coordinates else 4):
         raise too_short(recording)
 
 
@@ -33,12 +34,12 @@ def too_short(recording: Recording) -> HmpcError:
     stretches = f" in {len(recording.segments)} stretches between gaps" if len(recording.segments) > 1 else ""
     return HmpcError(
         f"The log is too short for its motion: {recording.duration:.3g} s, {sum(recording.lengths)} samples"
-        f"{stretches}. {ADVICE}, without gaps."
+        f"{stretches}. {ADVICE}."
     )
 
 
 def check_spectra(recording: Recording, spectra: Mapping[str, Spectrum]) -> None:
-    for name in recording.coordinates:
+    for name in recording.variables:
         if not any(np.ptp(part) for part in recording.column(name)):
             raise HmpcError(f'"{name}" never moves, so the log is not excited. Leave it out, or record it moving.')
         if not spectra[name].band:
@@ -49,7 +50,7 @@ def check_spectra(recording: Recording, spectra: Mapping[str, Spectrum]) -> None
 
 
 def check_motion(recording: Recording, spectra: Mapping[str, Spectrum], motion: Values) -> None:
-    ranges = dict(zip(recording.coordinates, np.ptp(motion.positions, axis=1), strict=True))
+    ranges = dict(zip(recording.variables, np.ptp(motion.positions, axis=1), strict=True))
     for name, extent in ranges.items():
         if extent < MIN_SIGNAL_TO_NOISE * spectra[name].noise:
             raise HmpcError(
@@ -75,36 +76,40 @@ def check_inputs(recording: Recording, states: Array, inputs: Array) -> None:
             )
 
 
+def steady_sines(recording: Recording) -> list[str]:
+    """The inputs that are one sine, and so answer to themselves a moment before and after."""
+    found = []
+    for name in recording.inputs:
+        values = max(recording.column(name), key=len)
+        if len(values) < MIN_STRETCH:
+            continue
+        lag = max(len(values) // 97, 1)
+        around = np.column_stack([values[lag:-lag], np.ones(len(values) - 2 * lag)])
+        sums = values[: -2 * lag] + values[2 * lag :]
+        left = sums - around @ np.linalg.lstsq(around, sums, rcond=None)[0]
+        if left.std() < ONE_SINE * (values[lag:] - values[:-lag]).std():
+            found.append(name)
+    return found
+
+
 def varies(recording: Recording, name: str) -> bool:
     return bool(np.ptp(np.concatenate(recording.column(name))))
 
 
-def check_error(recording: Recording, errors: Array) -> None:
-    if errors.max() > MAX_ERROR:
-        raise HmpcError(
-            f'No equation explains "{recording.coordinates[np.argmax(errors)]}": the best misses its held-out '
-            f"acceleration by {errors.max():.0%}. The log may be noise, hardly excited, or in degrees, or it may lack "
-            f"a coordinate or an input. {ADVICE}, with every one of them."
-        )
-
-
-def doubts(recording: Recording, motion: Values, errors: Array, found: Sequence[Sequence[TermEvidence]]) -> list[str]:
+def doubts(recording: Recording, motion: Values, found: Sequence[Sequence[TermEvidence]]) -> list[str]:
     """What the user should know before trusting the equations."""
-    notation, notes = Notation(recording.coordinates, recording.inputs), []
-    for index, (name, terms) in enumerate(zip(recording.coordinates, found, strict=True)):
+    notation, notes = Notation.of(recording), []
+    for index, (name, terms) in enumerate(zip(recording.variables, found, strict=True)):
         if name in recording.angles and (swing := np.ptp(motion.positions[index])) < 2 * np.pi:
             verdict = "never went over the top" if swing > 1 else "is hardly excited, so its terms may be wrong"
             notes.append(
                 f'"{name}" {verdict}: it covers {swing:.2g} rad of a turn, and elsewhere the equations '
                 "extrapolate. Record full turns before balancing with them."
             )
-        if errors[index] > DOUBTFUL_ERROR:
-            notes.append(
-                f'The held-out acceleration of "{name}" is missed by {errors[index]:.0%}, from noise or a missing '
-                "term. Record stronger motion, or add the term with --term."
-            )
         if unsure := [notation.term(each.term) for each in terms if each.inclusion < SURE]:
             notes.append(f'In the equation of "{name}", the log hardly excites {", ".join(unsure)}. Record for longer.')
+    for name in steady_sines(recording) if recording.states else ():
+        notes.append(f'The input "{name}" is one steady sine, which equations of another order may fit too. Vary it.')
     used = {factor.index for terms in found for each in terms for factor in each.term if factor.kind == "input"}
     for index, name in enumerate(recording.inputs):
         if index not in used:
@@ -115,7 +120,7 @@ def doubts(recording: Recording, motion: Values, errors: Array, found: Sequence[
 def caveats(given: Recording, used: Recording, smoothing: Smoothing, rows: int) -> list[str]:
     """What was dropped from the log or assumed about it."""
     notes = []
-    if rows < FEW_ROWS:
+    if rows < FEW_ROWS / (1 if used.coordinates else 2):
         notes.append(f"The log is short, so weak terms such as friction may be missing. {ADVICE}.")
     if lost := len(given.segments) - len(used.segments):
         seconds = given.duration - used.duration

@@ -1,33 +1,29 @@
 """All the stages in order: from a recording to checked equations."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.identify import excitation
-from hmpc_ros.identify.equations.energies import TermEvidence, evidence, rivals
-from hmpc_ros.identify.equations.implicit import Equations, rounded
+from hmpc_ros.identify import excitation, order
+from hmpc_ros.identify.equations.energies import TermEvidence
+from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.notation import Notation
-from hmpc_ros.identify.equations.validation import Replay, is_solvable
-from hmpc_ros.identify.library.candidates import Form, Library, Trigonometry, Variables, ladder, plain
+from hmpc_ros.identify.finding import Finding, by_regression
+from hmpc_ros.identify.library.candidates import Form, Library, Trigonometry, ladder
 from hmpc_ros.identify.library.collinearity import remove_collinear
 from hmpc_ros.identify.library.columns import ColumnFilter
+from hmpc_ros.identify.preparation import Prepared, check_frequencies, prepared, tuned
+from hmpc_ros.identify.refinement import by_shooting
 from hmpc_ros.identify.regression.search import Candidate, Search
-from hmpc_ros.identify.regression.selection import coefficients, settled_weights
-from hmpc_ros.identify.regression.tuning import DELAY_STEP, MAX_CUTOFF, first_filters, retuned
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass, joined
-from hmpc_ros.identify.signals.spectra import MIN_SEGMENT, Spectrum, spectrum
+from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass
+from hmpc_ros.identify.signals.spectra import Spectrum
+from hmpc_ros.identify.signals.trials import trials
+from hmpc_ros.identify.verdict import Verdict, check_explained
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified
-
-FRICTION_WIDTH = 0.02  # of a rate's standard deviation: dry friction changes sign over this
-TUNING_ROUNDS = 3
-HOPELESS_ERROR = 0.8  # Tuning cannot rescue a model that misses every acceleration by this share.
 
 
 @dataclass(frozen=True)
@@ -56,10 +52,13 @@ class Discovery:
     system: Identified
     evidence: list[list[TermEvidence]]
     warnings: list[str]
+    verdict: Verdict
+    notes: list[str]  # what was done to the log, which casts no doubt
+    is_refined: bool  # by multiple shooting
 
     @property
     def notation(self) -> Notation:
-        return Notation(self.recording.coordinates, self.recording.inputs)
+        return Notation.of(self.recording)
 
     @property
     def period(self) -> float:
@@ -74,124 +73,77 @@ class Discovery:
         return [self.notation.equation(row, latex) for row in self.equations.rows]
 
     def model(self) -> Model:
-        errors = dict(zip(self.recording.coordinates, self.chosen.held_out_error.tolist(), strict=True))
-        validation = {"held_out_relative_error": errors, "band_hz": self.band, "warnings": self.warnings}
-        return Model(self.system, validation=validation | {"equations_as_text": self.text()})
+        names, verdict = self.recording.variables, self.verdict
+        validation = {
+            "held_out_relative_error": dict(zip(names, verdict.error.tolist(), strict=True)),
+            "noise_relative_error": dict(zip(names, verdict.noise.tolist(), strict=True)),
+            "tested_range": verdict.ranges,
+            "band_hz": self.band,
+            "warnings": self.warnings,
+            "equations_as_text": self.text(),
+        }
+        return Model(self.system, validation=validation)
 
 
 def identify(recording: Recording, options: Options | None = None) -> Discovery:
     """Discover the equations of motion, or raise `HmpcError` with what to record instead."""
     options = options or Options()
-    _check_frequencies(options, recording.period)
-    excitation.check_length(recording)
-    given, recording = recording, _without_shorter(recording, MIN_SEGMENT)
-    spectra = {name: spectrum(recording.column(name), recording.period) for name in recording.names}
-    excitation.check_spectra(recording, spectra)
-    smoothing, column_filter = first_filters(recording, spectra, options.low_pass, options.cutoff, options.band)
-    recording = _long_enough(recording, smoothing, column_filter)
-    segments = smoothing.apply(recording)
-    excitation.check_motion(recording, spectra, joined(segments))
-    variables = _variables(recording, joined(segments))
-    _check_inputs(recording, variables, column_filter, segments)
+    for term in options.terms:
+        Notation.of(recording).parse(term)
+    check_frequencies(recording, options.cutoff, options.band)
+    recording, notes = trials(recording)
+    try:
+        found = _discovered(recording, options, notes)
+    except HmpcError as error:
+        raise HmpcError(_advice(order.alternatives(recording), recording) or " ".join([str(error), *notes])) from None
+    suspects = order.suspects(found.recording, found.column_filter, found.segments, found.verdict.is_doubtful)
+    return replace(found, warnings=[advice, *found.warnings]) if (advice := _advice(suspects, recording)) else found
 
-    extra = [Notation(recording.coordinates, recording.inputs).parse(term) for term in options.terms]
-    libraries = ladder(variables, options.form, options.trigonometry, extra)
-    kept = set(remove_collinear(libraries[-1].terms, len(recording.coordinates), len(recording.inputs)).kept)
+
+def _advice(alternatives: Sequence[Recording], given: Recording) -> str:
+    """The options to use, if the log obeys clear equations of another order."""
+    for recording in () if excitation.steady_sines(given) else alternatives:
+        with contextlib.suppress(HmpcError):
+            found = _discovered(recording, Options(), [])
+            # Equations of second order may merely be the derivative of those that were asked for.
+            if not (found.verdict.is_doubtful or order.of_first_order(found.recording, found.column_filter, found.segments)):
+                return order.advice(given, recording, found.text())
+    return ""
+
+
+def _discovered(recording: Recording, options: Options, notes: list[str]) -> Discovery:
+    log = prepared(recording, options.low_pass, options.cutoff, options.band)
+    extra = [Notation.of(recording).parse(term) for term in options.terms]
+    libraries = ladder(log.variables, options.form, options.trigonometry, extra)
+    kept = set(remove_collinear(libraries[-1].terms, len(recording.variables), len(recording.inputs)).kept)
     lean = [replace(each, terms=[term for term in each.terms if term in kept]) for each in libraries]
-    search = Search(lean, column_filter, variables.angles, options.form)
-    smoothing = _tuned(recording, search, smoothing, segments, keep_cutoff=bool(options.cutoff))
-    segments = smoothing.apply(recording)
-    candidates = search.candidates(segments)
-
-    chosen, equations, found = _first_sound(candidates, recording, search, segments, smoothing)
-    warnings = excitation.doubts(recording, joined(segments), chosen.held_out_error, found)
-    warnings += excitation.caveats(given, recording, smoothing, rows=chosen.fits[0].weights.size)
-    if chosen is not candidates[0]:
-        warnings.append("A model that fits better was rejected, since it blows up. Record larger motion.")
+    search = Search(lean, log.column_filter, log.variables.angles, options.form)
+    log = tuned(log, search)
+    candidates = search.candidates(log.segments)
+    found = _best_finding(log, search, candidates, options)
+    log, verdict = found.log, found.verdict
+    warnings = verdict.doubts(recording) + excitation.doubts(log.recording, log.motion, found.evidence)
+    warnings += excitation.caveats(recording, log.recording, log.smoothing, log.rows) + found.warnings
+    chosen = replace(found.candidate, held_out_error=verdict.error)
+    listed = [chosen, *(each for each in candidates if each is not found.candidate)]
     return Discovery(
-        *(recording, spectra, smoothing, column_filter, segments, libraries, candidates),
-        *(chosen, equations, equations.system(recording), found, warnings),
+        *(log.recording, log.spectra, log.smoothing, log.column_filter, log.segments, libraries, listed, chosen),
+        *(found.equations, found.equations.system(log.recording), found.evidence, warnings),
+        *(verdict, notes, found.is_refined),
     )
 
 
-def _check_frequencies(options: Options, period: float) -> None:
-    for name, value in (("cut-off", options.cutoff), ("band", options.band)):
-        if value is not None and not 0 < value <= MAX_CUTOFF / period:
-            raise HmpcError(f"The {name} cannot be {value:g} Hz. Give one above 0 and up to {MAX_CUTOFF / period:g}.")
-
-
-def _without_shorter(recording: Recording, samples: int) -> Recording:
-    pairs = zip(recording.segments, recording.lengths, strict=True)
-    return replace(recording, segments=[segment for segment, length in pairs if length >= samples])
-
-
-def _long_enough(recording: Recording, smoothing: Smoothing, column_filter: ColumnFilter) -> Recording:
-    """The segments that hold at least one block, if together they hold enough."""
-    blocks = sum(column_filter.blocks_in(len(range(length)[smoothing.kept(length)])) for length in recording.lengths)
-    if blocks < excitation.MIN_BLOCKS or blocks * column_filter.bins < excitation.MIN_ROWS:
-        raise excitation.too_short(recording)
-    return _without_shorter(recording, 2 * smoothing.margin + (2 * column_filter.hop - 1) * smoothing.stride + 1)
-
-
-def _variables(recording: Recording, motion: Values) -> Variables:
-    count, size = len(recording.positions), len(recording.coordinates)
-    return Variables(
-        positions=range(count),
-        angles=range(count, size),
-        inputs=[index for index, name in enumerate(recording.inputs) if excitation.varies(recording, name)],
-        bounded_angles=[angle for angle in range(count, size) if np.abs(motion.positions[angle]).max() < np.pi],
-        friction_widths=[float(f"{FRICTION_WIDTH * deviation:.1g}") for deviation in motion.rates.std(axis=1)],
-    )
-
-
-def _check_inputs(
-    recording: Recording, variables: Variables, column_filter: ColumnFilter, segments: list[Values]
-) -> None:
-    states = [(), *plain("position", variables.coordinates), *plain("rate", variables.coordinates)]
-    states += variables.waves({angle: 1} for angle in variables.angles)
-    terms = states + plain("input", range(len(recording.inputs)))
-    centred = [each._replace(inputs=each.inputs - each.inputs.mean(axis=1, keepdims=True)) for each in segments]
-    columns: Array = column_filter.terms(terms, centred).reshape(-1, len(terms))
-    excitation.check_inputs(recording, columns[:, : len(states)], columns[:, len(states) :])
-
-
-def _tuned(
-    recording: Recording, search: Search, smoothing: Smoothing, segments: list[Values], keep_cutoff: bool
-) -> Smoothing:
-    """Tune the smoothing to a first model. Stray terms can mimic a long delay, so that takes more than one round."""
-    for _ in range(TUNING_ROUNDS):
-        first = replace(search, libraries=search.libraries[:-1]).candidates(segments)[0]
-        if first.held_out_error.max() > excitation.DOUBTFUL_ERROR:
-            first = search.candidates(segments)[0]
-        before, terms = smoothing, [fit.chosen for fit in first.fits]
-        smoothing = retuned(recording, before, search.column_filter, terms, keep_cutoff)
-        settled = abs(smoothing.delay - before.delay) < DELAY_STEP / before.cutoff
-        if settled or first.held_out_error.min() > HOPELESS_ERROR:
-            break
-        segments, keep_cutoff = smoothing.apply(recording), True
-    return smoothing
-
-
-def _first_sound(
-    candidates: list[Candidate], recording: Recording, search: Search, segments: list[Values], smoothing: Smoothing
-) -> tuple[Candidate, Equations, list[list[TermEvidence]]]:
-    """The best candidate that, fitted to the whole log, can be solved at every pose and stays bounded."""
-    excitation.check_error(recording, candidates[0].held_out_error)
-    period, longest = recording.period * smoothing.stride, max(segments, key=lambda each: each.positions.shape[1])
-    for candidate in candidates:
-        if candidate.held_out_error.max() > excitation.MAX_ERROR:
-            continue
-        found = []
-        for fit in candidate.fits:
-            columns = search.column_filter.terms([fit.terms[index] for index in rivals(fit)], segments)
-            own = columns[..., : len(fit.chosen)]
-            weights = settled_weights(own, fit.chosen)
-            row = list(zip(map(rounded, coefficients(own, weights, fit.chosen)), fit.chosen, strict=True))
-            found.append(evidence(fit, row, columns, weights))
-        equations = Equations([[(each.coefficient, each.term) for each in terms] for terms in found])
-        replay = Replay(equations.system(recording), period, search.column_filter.band(period))
-        if is_solvable(equations, joined(segments), search.angles) and replay.endures(longest):
-            return candidate, equations, found
-    raise HmpcError(
-        f"Every model that fits this log blows up when simulated, so the log is hardly excited. {excitation.ADVICE}."
-    )
+def _best_finding(log: Prepared, search: Search, candidates: list[Candidate], options: Options) -> Finding:
+    """Regression alone settles a long, lively log of a linkage. Any other is refined by multiple shooting."""
+    has_states = bool(log.recording.states)
+    found = None if has_states else by_regression(log, search, candidates)
+    is_default = (options.form, options.trigonometry) == ("coupled", "sums")
+    if has_states or (is_default and not (found and found.is_conclusive)):
+        found = by_shooting(log, search, candidates) or found or by_regression(log, search, candidates)
+    if not found:
+        check_explained(log.recording, candidates[0].held_out_error, candidates[0].held_out_error)
+        raise HmpcError(
+            f"Every model that fits this log blows up when simulated, so the log is hardly excited. {excitation.ADVICE}."
+        )
+    check_explained(log.recording, found.verdict.error, found.verdict.unexplained)
+    return found

@@ -51,6 +51,12 @@ class Model:
         states, controls = self._checked(state, control)
         return self.system.nominal_acceleration(states, controls) + self.correction(states, controls)
 
+    def derivative(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
+        """The rate of change of the whole state, for one state or a batch."""
+        accelerations = self.acceleration(state, control)
+        rates = _kinematics(self.system)(np.asarray(state, dtype=float))[0] if self.system.coordinates else None
+        return accelerations if rates is None else np.concatenate([rates, accelerations], axis=-1)
+
     def band(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
         """The distance, in m, that holds 95% of the errors of predicting the position half a second on from here.
 
@@ -142,6 +148,12 @@ def term_effects(system: System, states: Array, controls: Array) -> Array:
 def _term_effects(system: System) -> Numeric:
     state, control = system.symbols()
     return Numeric([state, control], [ca.vec(term_matrix(system, state, control).T)])
+
+
+@lru_cache(maxsize=32)
+def _kinematics(system: System) -> Numeric:
+    state, _ = system.symbols()
+    return Numeric([state], [system.kinematics(state)])
 
 
 @lru_cache(maxsize=32)

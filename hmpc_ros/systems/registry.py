@@ -43,7 +43,7 @@ def flown_class(name: str, output: str) -> type[System]:
 
 def argument_for(system: System) -> str:
     """What to type, to fly a model of `system`."""
-    if system.is_identified and (cart := f"pendulum{len(system.angles)}") in BUILT_IN:
+    if system.is_identified and not system.constants.states and (cart := f"pendulum{len(system.angles)}") in BUILT_IN:
         return f"system:={cart}"
     return "output:=rates" if system.name in WITH_RATES.values() else f"system:={system.name}"
 

@@ -26,6 +26,12 @@ def rivals(fit: EquationFit) -> list[int]:
     return list(dict.fromkeys((0, *fit.support, *fit.regression.forward(RIVALS))))
 
 
+def energies(row: list[tuple[float, Product]], columns: Array) -> Array:
+    """Each term's share of its equation's mean square. `columns` is (block, bin, term)."""
+    squares = np.mean((columns * [value for value, _ in row]) ** 2, axis=(0, 1))
+    return np.asarray(squares / squares.sum())
+
+
 def evidence(fit: EquationFit, row: list[tuple[float, Product]], columns: Array, weights: Array) -> list[TermEvidence]:
     """Resample the blocks of `columns`, which are those of `rivals(fit)`, and choose and fit the terms again."""
     random, pool, size = np.random.default_rng(0), rivals(fit), len(row)
@@ -36,6 +42,5 @@ def evidence(fit: EquationFit, row: list[tuple[float, Product]], columns: Array,
         values.append(coefficients(columns[..., :size], resampled, fit.chosen))
         regression = regression_of(columns, resampled, [fit.terms[i] for i in pool], fit.regression.costs[pool])
         kept[[0, *regression.polish(tuple(range(1, size)))]] += 1
-    energies = np.mean((columns[..., :size] * [value for value, _ in row]) ** 2, axis=(0, 1))
-    figures = np.column_stack([np.std(values, axis=0), energies / energies.sum(), kept[:size] / RESAMPLES])
+    figures = np.column_stack([np.std(values, axis=0), energies(row, columns[..., :size]), kept[:size] / RESAMPLES])
     return [TermEvidence(term, value, *numbers) for (value, term), numbers in zip(row, figures.tolist(), strict=True)]

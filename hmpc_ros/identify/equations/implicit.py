@@ -1,12 +1,13 @@
 """Stage 8: the equations that were found, solved for the accelerations and exported."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.systems.identified.products import Product, Values, implicit_form
+from hmpc_ros.systems.identified.products import Product, Values, acceleration_in, implicit_form
 from hmpc_ros.systems.identified.system import Identified
 
 DIGITS = 6  # coefficients are rounded to what is printed, so the printed equations are the simulated ones
@@ -18,9 +19,13 @@ def rounded(value: float) -> float:
 
 @dataclass(frozen=True)
 class Equations:
-    """For each coordinate, pairs of coefficient and term that add up to zero. The first is its own acceleration."""
+    """For each variable, pairs of coefficient and term that add up to zero. The first holds its own acceleration."""
 
     rows: list[list[tuple[float, Product]]]
+
+    @cached_property
+    def is_coupled(self) -> bool:
+        return any(acceleration_in(term) not in (None, own) for own, row in enumerate(self.rows) for _, term in row)
 
     def implicit(self, at: Values) -> tuple[Array, Array]:
         """`M` as (sample, row, column) and `h` as (sample, row), of `M q̈ + h = 0`."""
@@ -34,7 +39,9 @@ class Equations:
     def accelerations(self, at: Values) -> Array:
         """As (coordinate, sample)."""
         mass, rest = self.implicit(at)
-        return np.linalg.solve(mass, -rest[..., None])[..., 0].T
+        if self.is_coupled:
+            return np.linalg.solve(mass, -rest[..., None])[..., 0].T
+        return (-rest / np.diagonal(mass, axis1=1, axis2=2)).T
 
     def system(self, recording: Recording) -> Identified:
         """The same equations in CasADi, as a system that the model file stores and every planner controls."""
@@ -42,6 +49,7 @@ class Equations:
         return Identified(
             positions=recording.positions,
             angles=recording.angles,
+            states=recording.states,
             inputs=[
                 {"name": name, "low": float(values.min()), "high": float(values.max())}
                 for name, values in zip(recording.inputs, inputs, strict=True)

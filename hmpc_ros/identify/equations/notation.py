@@ -8,6 +8,7 @@ from typing import Any
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.identify.equations.implicit import DIGITS, Equations
+from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in, implicit_form
 from hmpc_ros.systems.identified.system import MAX_POWER
 
@@ -23,9 +24,23 @@ class Notation:
 
     coordinates: Sequence[str]
     inputs: Sequence[str]
+    states: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, recording: Recording) -> "Notation":
+        return cls(recording.coordinates, recording.inputs, recording.states)
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.coordinates, *self.states]
+
+    @property
+    def derivatives(self) -> list[str]:
+        """What each equation is solved for."""
+        return [self._factor(Factor("acceleration", index), False) for index in range(len(self.variables))]
 
     def term(self, term: Product, latex: bool = False) -> str:
-        ordered = sorted(term, key=lambda factor: factor.kind not in ("sin", "cos"))
+        ordered = sorted(term, key=lambda factor: (factor.kind not in ("sin", "cos"), factor.kind == "acceleration"))
         return (r"\," if latex else "*").join(self._factor(factor, latex) for factor in ordered) or "1"
 
     def equation(self, row: Sequence[tuple[float, Product]], latex: bool = False) -> str:
@@ -42,7 +57,8 @@ class Notation:
             return [sympy.Symbol(name + primes, real=True) for name in names]
 
         positions, rates, accelerations = (symbols(self.coordinates, primes) for primes in _PRIMES.values())
-        at = Values(positions, rates, accelerations, symbols(self.inputs))
+        states, changes = symbols(self.states), symbols(self.states, "'")
+        at = Values(positions + states, rates + states, accelerations + changes, symbols(self.inputs))
         functions = SimpleNamespace(sin=sympy.sin, cos=sympy.cos, tanh=sympy.tanh, fabs=sympy.Abs)
         mass, rest = implicit_form(equations.rows, at, functions)
         # Inverting a matrix of plain symbols is quick, where SymPy would try to simplify the real one.
@@ -81,9 +97,10 @@ class Notation:
             speed = f"|{rate}|" if latex else f"abs({rate})"
             base = speed if factor.kind == "speed" else f"{slash}tanh({rate}/{factor.width:.{DIGITS}g})"
         else:
-            name = (self.inputs if factor.kind == "input" else self.coordinates)[factor.index]
-            accent = _LATEX_ACCENTS.get(factor.kind, "")
-            base = _latex_name(name, accent) if latex else name + _PRIMES.get(factor.kind, "")
+            name, kind = (self.inputs if factor.kind == "input" else self.variables)[factor.index], factor.kind
+            if kind != "input" and factor.index >= len(self.coordinates):
+                kind = "rate" if kind == "acceleration" else "position"
+            base = _latex_name(name, _LATEX_ACCENTS.get(kind, "")) if latex else name + _PRIMES.get(kind, "")
         return base if factor.power == 1 else f"{base}^{factor.power}"
 
     def _parse_factor(self, text: str) -> Factor:
@@ -95,8 +112,8 @@ class Notation:
             return Factor("sin" if wave[1] == "sin" else "cos", 0, power, self._parse_sum(wave[2]))
         known = {
             self._factor(Factor(kind, index), latex=False).lower(): Factor(kind, index, power)
-            for kind in _SIMPLE_KINDS
-            for index in range(len(self.inputs if kind == "input" else self.coordinates))
+            for kind in reversed(_SIMPLE_KINDS)  # a state is written as a position
+            for index in range(len(self.inputs if kind == "input" else self.variables))
         }
         if base.lower() not in known:
             hint = did_you_mean(base, known) or " Write a product such as x^2*x'*sin(a - 2*b)."
@@ -104,7 +121,7 @@ class Notation:
         return known[base.lower()]
 
     def _parse_sum(self, text: str) -> tuple[int, ...]:
-        names = [name.lower() for name in self.coordinates]
+        names = [name.lower() for name in self.variables]
         multipliers = [0] * len(names)
         for sign, summand in re.findall(r"([+-]?)\s*([^+-]+)", text.lower().strip()):
             times, _, name = (piece.strip() for piece in summand.rpartition("*"))

@@ -1,5 +1,6 @@
 """Stages 2 and 4: the candidate terms, and which of them each equation may use."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement, product
@@ -8,11 +9,14 @@ from typing import Literal
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in
+from hmpc_ros.systems.identified.products import Factor, Kind, Product, Values, acceleration_in, times
 
 Form = Literal["coupled", "classic"]
 Trigonometry = Literal["sums", "monomials"]
 ONE: Product = ()
+MAX_PRODUCTS = 120
+TERM_COST, FRICTION_COST = 12.0, 9.0  # in twice the log-likelihood
+COMPLEXITY_COST = 0.3  # for each operation in a term, so that the simpler of two alike is chosen
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Library:
     speculative: bool = False  # whether the terms that it adds are rare in real systems
     varying_inertia: bool = False  # whether an equation's own acceleration may have a factor that varies
     given: Sequence[Product] = ()  # the user's own terms, which every equation may use
+    states: Sequence[int] = ()  # the variables that are of first order
 
     def for_equation(self, coordinate: int, form: Form = "coupled") -> list[Product]:
         """The terms that may explain the plain acceleration of `coordinate`."""
@@ -30,6 +35,8 @@ class Library:
 
     def _allows(self, term: Product, coordinate: int, form: Form) -> bool:
         held = acceleration_in(term)
+        if coordinate in self.states or held in self.states:
+            return held is None or (held == coordinate and len(term) > 1)
         if not self.varying_inertia and not self._reaches(term, coordinate):
             return False
         if held is None:
@@ -43,7 +50,7 @@ class Library:
 
     def _reaches(self, term: Product, coordinate: int) -> bool:
         """Whether a linkage can pass `term` on to `coordinate`. Other terms would let one equation borrow another."""
-        turned = {index for factor in term for index, times in enumerate(factor.multipliers) if times}
+        turned = {index for factor in term for index, count in enumerate(factor.multipliers) if count}
         if not turned or len(term) == 1 or term in self.given:
             return True
         source = next(factor for factor in term if not factor.multipliers)
@@ -54,13 +61,14 @@ class Library:
 
 @dataclass(frozen=True)
 class Variables:
-    """What the terms are made of. Indices count coordinates, the positions before the angles."""
+    """What the terms are made of. Indices count the positions, the angles, then the states."""
 
     positions: Sequence[int]
     angles: Sequence[int]
     inputs: Sequence[int]
     bounded_angles: Sequence[int] = ()  # these never make a turn, so a spring can act on them
     friction_widths: Sequence[float] = ()  # for each coordinate, the rate over which dry friction changes sign
+    states: Sequence[int] = ()
 
     @property
     def coordinates(self) -> list[int]:
@@ -69,7 +77,7 @@ class Variables:
     def waves(self, sums: Iterable[dict[int, int]]) -> list[Product]:
         """The sine and the cosine of each sum, given as {angle: multiplier}."""
         kinds: tuple[Kind, ...] = ("sin", "cos")
-        multipliers = [tuple(each.get(index, 0) for index in self.coordinates) for each in sums]
+        multipliers = [tuple(each.get(index, 0) for index in (*self.coordinates, *self.states)) for each in sums]
         return [(Factor(kind, multipliers=each),) for each in multipliers for kind in kinds]
 
 
@@ -78,7 +86,7 @@ def plain(kind: Kind, indices: Iterable[int], power: int = 1) -> list[Product]:
 
 
 def products(*groups: Iterable[Product]) -> list[Product]:
-    return [tuple(sorted(sum(terms, ONE))) for terms in product(*groups)]
+    return [times(*terms) for terms in product(*groups)]
 
 
 def monomials(kind: Kind, indices: Sequence[int], degrees: Iterable[int]) -> list[Product]:
@@ -109,26 +117,39 @@ def ladder(
     rungs = [("linear", [*_linear(variables), *extra])]
     if variables.angles and form == "coupled" and trigonometry == "sums":
         rungs.append(("linkage", _linkage(variables)))
-    rungs.append(("nonlinear forces", _nonlinear_forces(variables)))
-    rungs.append(("wide", _wide(variables, form, trigonometry)))
+    if variables.states:
+        rungs += [("quadratic", with_states(variables, 2)), ("cubic", with_states(variables, 3))]
+    rungs.append(("nonlinear forces", nonlinear_forces(variables)))
+    if variables.coordinates:
+        rungs.append(("wide", _wide(variables, form, trigonometry)))
     libraries, terms = [], []
     for name, added in rungs:
         terms += sorted(added, key=complexity)
         rare = name == "nonlinear forces" or (name == "wide" and form == "coupled" and trigonometry == "sums")
         distinct = list(dict.fromkeys(terms))
-        libraries.append(Library(name, distinct, len(variables.positions), rare, name == "wide", extra))
+        libraries.append(Library(name, distinct, len(variables.positions), rare, name == "wide", extra, variables.states))
     return libraries
 
 
 def _linear(variables: Variables) -> list[Product]:
     return [
-        *plain("acceleration", variables.coordinates),
+        *plain("acceleration", [*variables.coordinates, *variables.states]),
         *plain("input", variables.inputs),
-        *plain("position", variables.positions),
+        *plain("position", [*variables.positions, *variables.states]),
         *plain("rate", variables.coordinates),
         *variables.waves({angle: 1} for angle in variables.angles),
         ONE,
     ]
+
+
+def with_states(variables: Variables, degree: int) -> list[Product]:
+    """The products of so many signals that hold a state. Past `MAX_PRODUCTS`, those of two different signals at most."""
+    states, inputs = plain("position", variables.states), plain("input", variables.inputs)
+    signals = states + plain("position", variables.positions) + plain("rate", variables.coordinates)
+    signals += variables.waves({angle: 1} for angle in variables.angles)
+    chosen = [each for each in combinations_with_replacement(signals, degree) if each[0] in states]
+    terms = [times(*each) for each in chosen if len(chosen) <= MAX_PRODUCTS or len(set(each)) <= 2]
+    return terms + products(monomials("position", variables.states, [degree - 1] if degree < 3 else []), inputs)
 
 
 def _linkage(variables: Variables) -> list[Product]:
@@ -143,7 +164,7 @@ def _linkage(variables: Variables) -> list[Product]:
     return terms
 
 
-def _nonlinear_forces(variables: Variables) -> list[Product]:
+def nonlinear_forces(variables: Variables) -> list[Product]:
     """Stiffening springs, drag, dry friction and damping that depends on the position."""
     rates = plain("rate", variables.coordinates)
     stretched = [*variables.positions, *variables.bounded_angles]
@@ -154,6 +175,9 @@ def _nonlinear_forces(variables: Variables) -> list[Product]:
         *plain("rate", variables.coordinates, 3),
         *[(Factor("rate", index), Factor("speed", index)) for index in variables.coordinates],
         *[(Factor("sign", index, width=width),) for index, width in enumerate(variables.friction_widths)],
+        *[(Factor("position", index), Factor("speed", index)) for index in variables.states],
+        *monomials("position", variables.states, [4, 5] if len(variables.states) <= 2 else []),
+        *products(monomials("position", variables.states, [2]), plain("input", variables.inputs))[:MAX_PRODUCTS],
     ]
 
 
@@ -177,6 +201,11 @@ def _wide(variables: Variables, form: Form, trigonometry: Trigonometry) -> list[
 def complexity(term: Product) -> int:
     """A rough count of operations. Of two terms that fit alike, the simpler is chosen."""
     return sum(factor.power * max(1, sum(map(abs, factor.multipliers))) for factor in term)
+
+
+def price(term: Product, rivals: int) -> float:
+    """What a term must gain to be chosen from so many, in twice the log-likelihood."""
+    return TERM_COST + 2 * math.log(rivals) + COMPLEXITY_COST * complexity(term)
 
 
 def evaluate(terms: Sequence[Product], at: Values) -> Array:

@@ -56,21 +56,27 @@ def settled_weights(columns: Array, terms: Sequence[Product], weights: Array | N
 
 
 def select(
-    columns: Array, terms: list[Product], costs: Mapping[Product, float], start: Sequence[Product] = ()
+    columns: Array,
+    terms: list[Product],
+    costs: Mapping[Product, float],
+    start: Sequence[Product] = (),
+    weights: Array | None = None,
 ) -> EquationFit:
-    """The sparse equation for `terms[0]`. `start` is an earlier answer, which the search begins from and must beat."""
+    """The sparse equation for `terms[0]`. `start` is an earlier answer, which the search begins from and must beat.
+
+    `weights` serve the first pass, in place of those that `start` calls for.
+    """
     prices = np.array([costs[term] for term in terms])
     support = tuple(terms.index(term) for term in start if term in terms[1:])
-    weights = np.ones(columns.shape[:2])
-    rows = weights.size
+    rows = columns[..., 0].size
 
     def reweighted() -> Array:
         used = [0, *support]
         return settled_weights(columns[..., used], [terms[index] for index in used], weights)
 
     # The weights depend on the residual, and the residual on the terms, so the two are found in turns.
-    for _ in range(2):
-        weights = reweighted()
+    for turn in range(2):
+        weights = reweighted() if turn or weights is None else weights
         regression = regression_of(columns, weights, terms, prices)
         shortlist = regression.forward(min(SHORTLIST, rows // 3))
         starts = [support, regression.backward(shortlist)]

@@ -1,7 +1,7 @@
 """Stage 5: sparse regression, by thresholded least squares and by adding, dropping and swapping single terms."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Regression:
         rows = min(len(weighted), MAX_EFFECTIVE_ROWS)
         return cls(gram / norms / norms[:, None], costs, rows, float(floor), norms, overlaps)
 
+    def of_only(self, columns: Sequence[int]) -> "Regression":
+        kept = list(columns)
+        parts = self.costs[kept], self.rows, self.floor, self.norms[kept], self.overlaps[kept]
+        return Regression(self.gram[np.ix_(kept, kept)], *parts)
+
     def unscaled(self, support: Sequence[int]) -> Array:
         """The coefficients with which column 0 and those in `support` add up to zero. The first is 1."""
         values = self.solve(support) * self.norms[0] / self.norms[list(support)]
@@ -69,8 +74,13 @@ class Regression:
 
     def score(self, support: Support) -> float:
         """An information criterion: lower is better."""
-        error = 1 - self.solve(support) @ self.gram[list(support), 0]
-        return float(self._misfit(error) + self.costs[list(support)].sum())
+        return float(self._misfit(self._error(support)) + self.costs[list(support)].sum())
+
+    def left_to_explain(self, support: Support, more: int = 6) -> float:
+        """By how much the best few further terms lower the misfit."""
+        free = replace(self, costs=np.where(np.isin(np.arange(len(self.gram)), support), -1e9, 0.0))
+        wider = free.forward(min(len(support) + more, self.rows // 2))
+        return float(self._misfit(self._error(support)) - self._misfit(self._error(wider)))
 
     def forward(self, size: int) -> Support:
         """Up to `size` terms, each the one that explains most of what the earlier ones left."""
@@ -96,7 +106,7 @@ class Regression:
         path: list[tuple[float, Support]] = [(self.score(()), ())]
         while len(chosen):
             coefficients = inverse @ self.gram[chosen, 0]
-            error = 1 - coefficients @ self.gram[chosen, 0]
+            error = self.gram[0, 0] - coefficients @ self.gram[chosen, 0]
             path.append((self._misfit(error) + self.costs[chosen].sum(), tuple(sorted(chosen.tolist()))))
             worst = np.argmin(self._misfit(error + coefficients**2 / np.diag(inverse)) - self.costs[chosen])
             others = np.arange(len(chosen)) != worst
@@ -109,13 +119,13 @@ class Regression:
         support = tuple(sorted(support))
         score = self.score(support)
         while True:
-            moved = self._best_move(support)
+            moved = self.best_move(support)
             moved_score = self.score(moved)
             if moved_score > score - MIN_GAIN:
                 return support
             support, score = moved, moved_score
 
-    def _best_move(self, support: Support) -> Support:
+    def best_move(self, support: Support) -> Support:
         chosen = np.array(support, dtype=int)
         inverse = np.linalg.inv(self._square(chosen))
         fits = inverse @ self.gram[chosen]
@@ -130,6 +140,9 @@ class Regression:
         scores = self._misfit(shared[:, :1] - gains) + added_costs - np.append(self.costs[chosen], 0)[:, None]
         dropped, added = np.unravel_index(np.argmin(scores), scores.shape)
         return tuple(sorted({*support[:dropped], *support[dropped + 1 :], int(added)} - {0}))
+
+    def _error(self, support: Support) -> Array:
+        return np.asarray(self.gram[0, 0] - self.solve(support) @ self.gram[list(support), 0])
 
     def _square(self, chosen: Array) -> Array:
         return self.gram[chosen[:, None], chosen] + REGULARISATION * np.eye(len(chosen))

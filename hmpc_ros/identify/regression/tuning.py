@@ -11,11 +11,12 @@ from hmpc_ros.identify.regression.selection import coefficients, settled_weights
 from hmpc_ros.identify.regression.sparse import RESOLUTION
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing
-from hmpc_ros.identify.signals.spectra import Spectrum
+from hmpc_ros.identify.signals.spectra import MIN_STRETCH, Spectrum
 from hmpc_ros.systems.identified.products import Product
 
 BINS = 16  # frequencies in each block
-MIN_BINS = 5
+MIN_BINS, MIN_SHORT_BINS = 5, 2
+MIN_SHORT_BLOCKS, COVERED = 10, 0.7  # of a short log; and the share of its samples that they must hold
 MAX_CUTOFF = 0.25  # cycles a sample; the low-pass closes at twice this
 SAMPLES_A_CYCLE = 8  # of the cut-off, that thinning leaves at least
 MARGIN = 2.5  # cycles of the cut-off, dropped at each end of a segment
@@ -32,7 +33,7 @@ def first_filters(
     band: float | None = None,
 ) -> tuple[Smoothing, ColumnFilter]:
     """One cut-off serves all signals, since a product of two is only right where both have been kept."""
-    period, motions = recording.period, [spectra[name] for name in recording.coordinates]
+    period, motions = recording.period, [spectra[name] for name in recording.variables]
     cutoff = cutoff or min(max(each.cutoff for each in motions), MAX_CUTOFF / period)
     band = min(band or float(np.mean([each.band for each in motions])), cutoff)
     stride = max(1, int(1 / (SAMPLES_A_CYCLE * cutoff * period)))
@@ -44,6 +45,25 @@ def first_filters(
     room = min(np.sum(lengths**2) / max(lengths.sum(), 1) / 4, lengths.sum() / 11)
     bins = int(np.clip(room / samples_a_bin, MIN_BINS, BINS))
     return smoothing, ColumnFilter(round(bins * samples_a_bin), bins)
+
+
+def short_filters(
+    recording: Recording, spectra: Mapping[str, Spectrum], cutoff: float | None = None, band: float | None = None
+) -> tuple[Smoothing, ColumnFilter]:
+    """For a log that cannot spare the ends of its stretches: splines, and the longest blocks that cover most of it."""
+    period, motions = recording.period, [spectra[name] for name in recording.variables]
+    band = band or float(np.mean([each.band for each in motions]))
+    typical = np.median(np.repeat(recording.lengths, np.array(recording.lengths) // MIN_STRETCH))
+    highest = max(*(each.cutoff for each in motions), 2 * band, 2 * MIN_SHORT_BINS / (typical * period))
+    cutoff = cutoff or min(highest, MAX_CUTOFF / period)
+    stride = max(1, int(1 / (SAMPLES_A_CYCLE * cutoff * period)))
+    lengths, samples_a_bin = -(-np.array(recording.lengths) // stride), 1 / (2 * min(band, cutoff) * stride * period)
+    hops = np.arange(MIN_STRETCH // 2, max(BINS * samples_a_bin, MIN_STRETCH // 2) + 1, dtype=int)[:: max(int(samples_a_bin / 8), 1)]
+    counts = np.maximum(lengths // hops[:, None] - 1, 0)
+    covered = (hops[:, None] * (counts + (counts > 0))).sum(axis=1) / lengths.sum()
+    hop = int(hops[(covered >= COVERED) & (counts.sum(axis=1) >= MIN_SHORT_BLOCKS)].max(initial=hops[0]))
+    bins = int(np.clip(round(hop / samples_a_bin), MIN_SHORT_BINS, BINS))
+    return Smoothing(cutoff, stride, 0, period / 2), ColumnFilter(hop, bins)
 
 
 def retuned(

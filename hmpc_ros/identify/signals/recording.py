@@ -1,13 +1,14 @@
 """What identification starts from: named columns, evenly sampled, in one or more stretches without gaps."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, did_you_mean
 
+MAX_VARIABLES = 12
 MAX_COORDINATES = 6
 MAX_ANGLES = 4
 MAX_INPUTS = 4
@@ -16,7 +17,7 @@ MAX_SAMPLES = 5_000_000
 
 @dataclass(frozen=True)
 class Recording:
-    """Measured columns and their roles. The coordinates are the positions, then the angles."""
+    """Measured columns and their roles. The coordinates are the positions, then the angles; states come last."""
 
     period: float  # s between samples
     segments: Sequence[Mapping[str, Array]]  # nothing is filtered or differentiated from one into the next
@@ -25,6 +26,7 @@ class Recording:
     inputs: Sequence[str] = ()
     rates: Mapping[str, str] = field(default_factory=dict)  # coordinate: the column that measures its rate
     accelerations: Mapping[str, str] = field(default_factory=dict)
+    states: Sequence[str] = ()  # first-order variables, in any unit
 
     def __post_init__(self) -> None:
         self._check_roles()
@@ -35,12 +37,16 @@ class Recording:
         return [*self.positions, *self.angles]
 
     @property
+    def variables(self) -> list[str]:
+        return [*self.coordinates, *self.states]
+
+    @property
     def names(self) -> list[str]:
-        return [*self.coordinates, *self.inputs, *self.rates.values(), *self.accelerations.values()]
+        return [*self.variables, *self.inputs, *self.rates.values(), *self.accelerations.values()]
 
     @property
     def lengths(self) -> list[int]:
-        return [len(segment[self.coordinates[0]]) for segment in self.segments]
+        return [len(segment[self.variables[0]]) for segment in self.segments]
 
     @property
     def duration(self) -> float:
@@ -51,19 +57,28 @@ class Recording:
         parts = [np.asarray(segment[name], dtype=float) for segment in self.segments]
         return [np.unwrap(part) for part in parts] if name in self.angles else parts
 
+    def cut(self, pieces: Iterable[tuple[int, slice]]) -> "Recording":
+        """A segment for each pair of a segment's index and its samples."""
+        segments = [{name: self.segments[index][name][samples] for name in self.names} for index, samples in pieces]
+        return replace(self, segments=segments)
+
+    def without_shorter(self, samples: int) -> "Recording":
+        return self.cut((index, slice(None)) for index, length in enumerate(self.lengths) if length >= samples)
+
     def _check_roles(self) -> None:
-        if not self.coordinates:
-            raise HmpcError("No coordinate is named. Give at least one column with --positions or --angles.")
+        if not self.variables:
+            raise HmpcError("No variable is named. Give at least one column with --positions or --angles, or --states.")
         for name in self.names:
             if self.names.count(name) > 1:
                 raise HmpcError(f'The column "{name}" is named twice. Give each column one role.')
         for name in (*self.rates, *self.accelerations):
             if name not in self.coordinates:
                 raise HmpcError(f'"{name}" is not a position or an angle.{did_you_mean(name, self.coordinates)}')
-        if len(self.coordinates) > MAX_COORDINATES or len(self.angles) > MAX_ANGLES or len(self.inputs) > MAX_INPUTS:
+        roles = self.variables, self.coordinates, self.angles, self.inputs
+        if np.greater(list(map(len, roles)), (MAX_VARIABLES, MAX_COORDINATES, MAX_ANGLES, MAX_INPUTS)).any():
             raise HmpcError(
-                f"The limit is {MAX_COORDINATES} coordinates, {MAX_ANGLES} of them angles, and {MAX_INPUTS} inputs. "
-                "Identify a part of the system at a time."
+                f"The limit is {MAX_VARIABLES} variables, of which {MAX_COORDINATES} are coordinates and {MAX_ANGLES} "
+                f"angles, and {MAX_INPUTS} inputs. Identify a part of the system at a time."
             )
 
     def _check_samples(self) -> None:
@@ -73,7 +88,7 @@ class Recording:
             for name in self.names:
                 if name not in segment:
                     raise HmpcError(f'There is no column "{name}".{did_you_mean(name, segment)}')
-                if np.shape(segment[name]) != (len(segment[self.coordinates[0]]),):
+                if np.shape(segment[name]) != (len(segment[self.variables[0]]),):
                     raise HmpcError(f'The column "{name}" has another shape than the rest. Give one value a sample.')
                 if not np.isfinite(segment[name]).all():
                     raise HmpcError(f'The column "{name}" holds NaN or infinity. Split it into segments there.')

@@ -8,6 +8,7 @@ from scipy import fft, signal, special
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.identify.signals.splines import spline_derivatives
 from hmpc_ros.systems.identified.products import Values
 
 # A zero-phase low-pass, as its gain at given frequencies for a given cut-off, both in cycles a sample.
@@ -67,7 +68,7 @@ class Smoothing:
 
     cutoff: float  # Hz
     stride: int  # every `stride`-th sample is kept
-    margin: int  # samples dropped at each end of a segment, where the filter has to guess
+    margin: int  # samples dropped at each end of a segment, where the filter has to guess; 0 for splines instead
     delay: float = 0.0  # s by which the input acts later than its stamp
     low_pass: LowPass = fft_low_pass
 
@@ -83,7 +84,7 @@ class Smoothing:
         ]
 
     def _segment(self, recording: Recording, columns: dict[str, Array]) -> Values:
-        length = len(columns[recording.coordinates[0]])
+        length = len(columns[recording.variables[0]])
 
         def delayed(frequencies: Array, cutoff: float) -> Array:
             # Up to half a period of delay is a held value, which also softens the input a little.
@@ -92,7 +93,13 @@ class Smoothing:
             return np.asarray(self.low_pass(frequencies, cutoff) * hold * np.exp(-2j * np.pi * frequencies * samples))
 
         def smooth(name: str, *orders: int, low_pass: LowPass = self.low_pass) -> list[Array]:
-            found = derivatives(columns[name], recording.period, self.cutoff, orders, low_pass)
+            samples, period = columns[name], recording.period
+            if self.margin:
+                found = derivatives(samples, period, self.cutoff, orders, low_pass)
+            else:
+                if name in recording.inputs:
+                    samples = np.interp(np.arange(length) - self.delay / period, np.arange(length), samples)
+                found = spline_derivatives(samples, period, self.cutoff, orders)
             return [each[self.kept(length)].copy() for each in found]
 
         motion = []
@@ -103,6 +110,9 @@ class Smoothing:
             if name in recording.accelerations:
                 (acceleration,) = smooth(recording.accelerations[name], 0)
             motion.append((position, rate, acceleration))
+        for name in recording.states:
+            state, rate = smooth(name, 0, 1)
+            motion.append((state, state, rate))
         inputs = np.empty((len(recording.inputs), len(motion[0][0])))
         for row, name in enumerate(recording.inputs):
             (inputs[row],) = smooth(name, 0, low_pass=delayed)

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage, signal
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.identify.signals.splines import cross_validated
 
 ABOVE_NOISE = 4.0  # a signal is kept while its density is this many times the noise floor
 WELL_ABOVE_NOISE = 15.0  # and is regressed on while it is this many times
-MIN_SEGMENT = 64  # samples
+MIN_SEGMENT, MIN_STRETCH = 64, 8  # samples: for a spectrum of its own, and to be of any use
 WINDOWS_A_LOG = 12  # of Welch's method, end to end: more give a smoother spectrum, and a coarser one
 KAISER_BETA = 12  # side lobes about 90 dB down, so that strong motion does not hide the noise floor
 BULK = 0.995  # of the rate's power
@@ -52,17 +54,26 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), MAX_CUTOFF_BANDS * band), band)
 
 
-def _density(segments: Sequence[Array], period: float) -> tuple[Array, Array]:
-    usable = [segment for segment in segments if len(segment) >= MIN_SEGMENT]
+def short_spectrum(segments: Sequence[Array], period: float) -> Spectrum:
+    """Of stretches that are too short to resolve their motion. The noise and the cut-off come from cross-validation."""
+    frequencies, density = _density(segments, period, MIN_STRETCH)
+    cutoff, noise = cross_validated(segments, period)
+    power = np.cumsum(density * frequencies**2 * (density > ABOVE_NOISE * 2 * period * noise**2))
+    bulk = frequencies[np.searchsorted(power, BULK * power[-1])] if power[-1] else np.inf
+    band = min(cutoff, float(bulk))
+    return Spectrum(frequencies, density, noise**2 / frequencies[-1], min(2 * cutoff, MAX_CUTOFF_BANDS * band), band)
+
+
+def _density(segments: Sequence[Array], period: float, shortest: int = MIN_SEGMENT) -> tuple[Array, Array]:
+    usable = [segment for segment in segments if len(segment) >= shortest]
     lengths = np.array([len(segment) for segment in usable])
-    typical_length = np.median(np.repeat(lengths, lengths // MIN_SEGMENT))
-    size = int(max(MIN_SEGMENT - 1, min(typical_length - 1, lengths.sum() / WINDOWS_A_LOG)))
+    typical_length = np.median(np.repeat(lengths, lengths // shortest))
+    size = int(max(shortest - 1, min(typical_length - 1, lengths.sum() / WINDOWS_A_LOG)))
     window, hop = np.kaiser(size, KAISER_BETA), size // 3
     # Differencing keeps a drift from leaking over the whole spectrum.
-    changes = [np.diff(segment) for segment in usable if len(segment) > size]
+    changes = [sliding_window_view(np.diff(segment), size)[::hop] for segment in usable if len(segment) > size]
     # Two-sided and then doubled, so that white noise is level up to the last bin, which SciPy would leave single.
-    each = [signal.welch(part, 1 / period, window, noverlap=size - hop, return_onesided=False)[1] for part in changes]
-    of_changes = 2 * np.average(each, axis=0, weights=[(len(part) - size) // hop + 1 for part in changes])
+    of_changes = 2 * signal.periodogram(np.concatenate(changes), 1 / period, window, return_onesided=False)[1].mean(0)
     frequencies = fft.rfftfreq(size, period)[1:]
     return frequencies, of_changes[1 : size // 2 + 1] / (2 * np.sin(np.pi * frequencies * period)) ** 2
 

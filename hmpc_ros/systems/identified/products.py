@@ -1,7 +1,8 @@
 """The terms of an identified equation, as plain data that NumPy, CasADi and SymPy can all evaluate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,11 @@ Kind = Literal["acceleration", "input", "position", "rate", "speed", "sign", "si
 
 
 class Values(NamedTuple):
-    """What terms are evaluated at. Each field holds one array or symbol for each coordinate, or each input."""
+    """What terms are evaluated at. Each field holds one array or symbol for each variable, or each input.
+
+    The variables are the coordinates, then the first-order states. A state is its own position and its own rate, and its
+    rate of change stands among the accelerations. So `M(q) q̈ + h = 0` is also a rational first-order equation.
+    """
 
     positions: Any
     rates: Any
@@ -26,15 +31,15 @@ class Factor:
     """
 
     kind: Kind
-    index: int = 0  # of the coordinate or the input
+    index: int = 0  # of the variable or the input
     power: int = 1
-    multipliers: tuple[int, ...] = ()  # of every coordinate, for `sin` and `cos`
+    multipliers: tuple[int, ...] = ()  # of every variable, for `sin` and `cos`
     width: float = 1.0
 
     def evaluate(self, at: Values, functions: Any = np) -> Any:
         """`functions` supplies `sin`, `cos`, `tanh` and `fabs`, as the modules `numpy` and `casadi` do."""
         if self.kind in ("sin", "cos"):
-            angle = sum(times * at.positions[index] for index, times in enumerate(self.multipliers) if times)
+            angle = sum(count * at.positions[index] for index, count in enumerate(self.multipliers) if count)
             base = getattr(functions, self.kind)(angle)
         elif self.kind == "speed":
             base = functions.fabs(at.rates[self.index])
@@ -47,6 +52,15 @@ class Factor:
 
 # A product of factors, at most one of them an acceleration. The empty product is the constant 1.
 Product = tuple[Factor, ...]
+
+
+@lru_cache(maxsize=65_536)
+def times(*terms: Product) -> Product:
+    powers: dict[Factor, int] = {}
+    for factor in (factor for term in terms for factor in term):
+        base = replace(factor, power=1)
+        powers[base] = powers.get(base, 0) + factor.power
+    return tuple(sorted(replace(base, power=power) for base, power in powers.items() if power))
 
 
 def acceleration_in(term: Product) -> int | None:

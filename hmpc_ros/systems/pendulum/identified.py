@@ -62,6 +62,8 @@ class StandIn(NamedTuple):
     def adopted(self, found: System) -> System:
         """`found` with a pendulum's cost, or an `HmpcError` that says why it is no such cart."""
         positions, angles, inputs = len(found.constants.positions), len(found.angles), len(found.controls)
+        if found.constants.states:
+            raise HmpcError("has first-order states, which a cart-pendulum lacks. Fly it with system:=identified.")
         if inputs != 1:
             raise HmpcError(
                 f"has {inputs} inputs, and a cart has one. Identify it again, with --input for that column."

@@ -1,0 +1,1 @@
+"""Equation discovery, beside PySINDy."""

@@ -1,0 +1,76 @@
+"""The choice of constants by their likelihood. A linearised regression proposes changes, and a full fit tries each."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from hmpc_ros.identify.library.constants import Constant
+from hmpc_ros.identify.shooting.fit import Fit, Shooting
+
+MAX_TRIALS = 30  # full fits, which bounds the time on a log that nothing explains
+RECONSIDERED, NEAR = 3, 20.0  # families that are fitted, if their scores are within this of the best
+DOUBT = 0.02  # by which a proposal may be wrong
+IMPERFECT = 200.0  # With more freedom in the process noise, any term explains some of it, so prices rise in step.
+
+
+@dataclass
+class Selection:
+    shooting: Shooting
+    price: Callable[[Constant], float]
+    is_sound: Callable[[Fit], bool]
+    best: Fit | None = None
+    tried: set[frozenset[Constant]] = field(default_factory=set)
+
+    @property
+    def strictness(self) -> float:
+        return max(1.0, max(self.best.freedom) / IMPERFECT) if self.best else 1.0
+
+    def score(self, fit: Fit) -> float:
+        return fit.deviance + self.strictness * sum(map(self.price, fit.values))
+
+    def offer(self, values: Mapping[Constant, float], delay: float, doubt: float = DOUBT, afresh: bool = False) -> bool:
+        """Fit these constants, and keep them if they are the best so far."""
+        if frozenset(values) in self.tried or len(self.tried) >= MAX_TRIALS:
+            return False
+        self.tried.add(frozenset(values))
+        start = self.shooting.start(values, delay, doubt, None if afresh else self.best)
+        to_beat = self.score(self.best) if self.best else np.inf
+        fit = self.shooting.fitted(start, to_beat - self.strictness * sum(map(self.price, values)))
+        if is_better := self.score(fit) < to_beat and self.is_sound(fit):
+            self.best = fit
+        return is_better
+
+    def improve(self, pool: Callable[[Fit], Sequence[Constant]]) -> None:
+        """Add, drop and swap constants of the pool, until no proposal is better."""
+        while (fit := self.best) and any(self.offer(values, fit.delay) for values in self._proposals(fit, pool(fit))):
+            pass
+
+    def reconsider(self, row: int, families: Sequence[Sequence[Constant]]) -> bool:
+        """Try the likeliest few of these families, each as the whole library of one equation."""
+        if not (fit := self.best):
+            return False
+        others = [each for each in fit.values if each[0][0] != row]
+        joint = self.shooting.joint(fit, list(dict.fromkeys(chain(others, *families))), implicit=True)
+        whole = joint.regression({each: self.price(each) for each in joint.constants})
+        ranked = {}
+        for family in families:
+            allowed = (0, *joint.support([*others, *family]))
+            regression = whole.of_only(allowed)
+            support = regression.polish(regression.backward(regression.forward(min(len(allowed), len(others) + 25))))
+            ranked[tuple(allowed[index] for index in support)] = regression.score(support)
+        likely = sorted(ranked, key=ranked.__getitem__)[:RECONSIDERED]
+        near = ranked[likely[0]] + NEAR
+        return any([self.offer(joint.values(whole, each), fit.delay) for each in likely if ranked[each] < near])
+
+    def _proposals(self, fit: Fit, pool: Sequence[Constant]) -> Iterator[dict[Constant, float]]:
+        joint = self.shooting.joint(fit, list(dict.fromkeys([*fit.values, *pool])))
+        prices = {each: self.strictness * self.price(each) for each in joint.constants}
+        loose, pinned = joint.regression(prices, list(fit.values)), joint.regression(prices)
+        now = joint.support(list(fit.values))
+        afresh = pinned.backward(pinned.forward(min(2 * len(now) + 10, joint.rows // 4)))
+        for support in sorted({loose.polish(now), loose.polish(afresh), loose.best_move(now)}, key=loose.score):
+            # The linearisation wrongs a distant proposal, so one that comes near is tried too.
+            if support != now and loose.score(support) < loose.score(now) + 5:
+                yield joint.values(loose, support)
