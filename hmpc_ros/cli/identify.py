@@ -1,6 +1,7 @@
-"""Discover equations of motion from a log of positions, and write DIR/model.json and DIR/report.html.
+"""Discover equations of motion from logs, and write DIR/model.json and DIR/report.html.
 
   hmpc identify log.csv --positions x --angles theta1,theta2 --input force --out found
+  hmpc identify run1.csv run2.csv --states prey,predators --out found
 
 The defaults choose the filters, the library and the number of terms. See docs/how-to/identify.md.
 """
@@ -8,11 +9,13 @@ The defaults choose the filters, the library and the number of terms. See docs/h
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
+from hmpc_ros.identify.equations.reference import reference_model
 from hmpc_ros.identify.pipeline import Discovery, Options, identify
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import LOW_PASSES
@@ -21,12 +24,15 @@ from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.views.identify_report import write_identify_report
 
+SAME_RATE = 0.001
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="A CSV, TSV, MATLAB, rosbag2 or ULog file")
+    parser.add_argument("logs", nargs="+", metavar="LOG", help="CSV, TSV, MATLAB, rosbag2 or ULog files, of one system")
     for flags, description in (
         (["--positions"], "Coordinates that are no angles, in any unit"),
         (["--angles"], "Angles, wrapped or not"),
+        (["--states"], "First-order variables, such as a concentration or a motor's speed"),
         (["--input", "--inputs"], "Inputs, such as a force or a commanded acceleration"),
         (["--rates"], "Measured rates, as COORDINATE=COLUMN"),
         (["--accelerations"], "Measured accelerations, as COORDINATE=COLUMN"),
@@ -35,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="The output folder (default: a new one under runs/)")
     parser.add_argument("--overwrite", action="store_true", help="Write into a folder that already holds files")
     parser.add_argument("--explicit", action="store_true", help="Also print each acceleration solved for, by SymPy")
+    parser.add_argument(
+        "--reference", metavar="SYSTEM", help="A system's name or a model.json, to run beside the result in the report"
+    )
     group = parser.add_argument_group("overriding the method")
     group.add_argument(
         "--form", choices=("coupled", "classic"), default="coupled", help="classic: one acceleration in each equation"
@@ -50,10 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    log = read_log(arguments.log, log_options(arguments))
-    recording = _recording(log, arguments)
+    logs = [read_log(path, log_options(arguments)) for path in arguments.logs]
+    source = logs[0].source + f" and {len(logs) - 1} more" * (len(logs) > 1)
+    recording = _recording(logs, arguments)
+    reference = reference_model(arguments.reference, recording) if arguments.reference else None
     folder = claim_folder(arguments.out or dated_folder("identify"), arguments.overwrite)
-    print_notes(log.source, log.notes)
+    for log in logs:
+        print_notes(log.source, log.notes)
     low_pass = LOW_PASSES[arguments.filter]
     options = Options(
         arguments.form, arguments.trigonometry, arguments.term, low_pass, arguments.cutoff, arguments.band
@@ -61,15 +73,39 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         discovery = identify(recording, options)
     except HmpcError as error:
-        raise HmpcError(f"{log.source}: {error}") from None
+        raise HmpcError(f"{source}: {error}") from None
     save_model(discovery.model(), folder / "model.json")
+    print_notes(source, discovery.notes)
     _show(discovery, arguments.explicit)
-    write_identify_report(folder / "report.html", discovery, Path(log.source).name, log.notes)
+    notes = [f"{Path(log.source).name}: " * (len(logs) > 1) + note for log in logs for note in log.notes]
+    write_identify_report(folder / "report.html", discovery, Path(source).name, notes + discovery.notes, reference)
     print(f"Wrote {folder / 'model.json'} and {folder / 'report.html'}")
     return 0
 
 
-def _recording(log: Log, arguments: argparse.Namespace) -> Recording:
+def _recording(logs: Sequence[Log], arguments: argparse.Namespace) -> Recording:
+    """Every log's stretches, under the first one's names, at the lowest of their rates."""
+    parts = [_recording_of(log, arguments) for log in logs]
+    first, period = parts[0], max(part.period for part in parts)
+    segments = []
+    for log, part in zip(logs, parts, strict=True):
+        if part.period < (1 - SAME_RATE) * period:
+            log.note(f"It is resampled to {1 / period:.5g} Hz, the rate of the slowest log.")
+        if part.period != period:
+            part = _recording_of(log, arguments, period)
+        for ours, theirs in zip(first.names, part.names, strict=True):
+            if (
+                len(units := {logs[0].unit(logs[0].find(ours)), log.unit(log.find(theirs))} - {"", None}) > 1
+                and ours not in first.angles
+            ):
+                raise HmpcError(
+                    f'{log.source}: "{theirs}" is in {" and in ".join(sorted(units))}, from log to log. Save all in one unit.'
+                )
+        segments += [dict(zip(first.names, map(each.get, part.names), strict=True)) for each in part.segments]
+    return replace(first, period=period, segments=segments)
+
+
+def _recording_of(log: Log, arguments: argparse.Namespace, period: float | None = None) -> Recording:
     def headers(words: Sequence[str]) -> list[str]:
         return [log.find(name) for name in _names(log, words)]
 
@@ -80,19 +116,24 @@ def _recording(log: Log, arguments: argparse.Namespace) -> Recording:
         return {log.find(coordinate): log.find(column) for coordinate, _, column in pairs}
 
     positions, angles, inputs = headers(arguments.positions), headers(arguments.angles), headers(arguments.input)
-    rates, accelerations = measured(arguments.rates), measured(arguments.accelerations)
-    if not positions + angles:
-        raise HmpcError(f"{log.source}: give --positions or --angles. It has: {listing(log.names)}.")
-    used = [*positions, *angles, *inputs, *rates.values(), *accelerations.values()]
+    states, rates, accelerations = (
+        headers(arguments.states),
+        measured(arguments.rates),
+        measured(arguments.accelerations),
+    )
+    if not positions + angles + states:
+        raise HmpcError(f"{log.source}: give --positions or --angles, or --states. It has: {listing(log.names)}.")
+    used = [*positions, *angles, *states, *inputs, *rates.values(), *accelerations.values()]
     # Equations name a column without its unit, unless only the unit tells two apart.
     bare = {header: split_unit(header)[0] for header in [*used, *rates, *accelerations]}
     name = bare if len(set(bare.values())) == len(bare) else {header: header for header in bare}
-    segments = log.segments(used, angles=angles, held=inputs)
+    segments = log.segments(used, angles=angles, held=inputs, period=period)
     return Recording(
         segments[0].period,
         [{name[header]: values for header, values in zip(used, each.values.T, strict=True)} for each in segments],
         positions=[name[header] for header in positions],
         angles=[name[header] for header in angles],
+        states=[name[header] for header in states],
         inputs=[name[header] for header in inputs],
         rates={name[coordinate]: name[column] for coordinate, column in rates.items()},
         accelerations={name[coordinate]: name[column] for coordinate, column in accelerations.items()},
@@ -106,12 +147,14 @@ def _names(log: Log, words: Sequence[str]) -> list[str]:
 
 
 def _show(discovery: Discovery, explicit: bool) -> None:
-    names = discovery.recording.coordinates
+    names, verdict = discovery.notation.derivatives, discovery.verdict
     print(*discovery.text(), sep="\n")
     if explicit:
         for name, solved in zip(names, discovery.notation.sympy(discovery.equations)[0], strict=True):
-            print(f"\n{name}'' = {solved}")
-    errors = (f"{name} {error:.1%}" for name, error in zip(names, discovery.chosen.held_out_error, strict=True))
-    print(f"\nHeld-out acceleration error, noise included: {', '.join(errors)}", flush=True)
+            print(f"\n{name} = {solved}")
+    shares = zip(names, verdict.error, verdict.noise, strict=True)
+    errors = ", ".join(f"{name} {error:.1%} ({noise:.1%})" for name, error, noise in shares)
+    print(f"\nHeld-out error, and in brackets the noise's part of it: {errors}")
+    print(f"That holds for {verdict.range_text}. Beyond, the equations extrapolate.", flush=True)
     for warning in discovery.warnings:
         print(f"warning: {warning}", file=sys.stderr)

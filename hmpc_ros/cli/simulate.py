@@ -2,7 +2,7 @@
 
   hmpc simulate pendulum2 --noise 0.01 --out log.csv --animate swing.gif
 
-The log holds time, the coordinates and the controls. See docs/how-to/identify.md.
+The log holds time, the coordinates, any first-order states, and the controls. See docs/how-to/identify.md.
 """
 
 import argparse
@@ -29,7 +29,9 @@ ANIMATED_SECONDS = 10.0
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("system", metavar="SYSTEM", help=f"{CHOICES}; or a model.json")
-    add("--out", required=True, metavar="LOG", help="The CSV file to write")
+    add("--out", metavar="LOG", help="The CSV file to write")
+    add("--equations", action="store_true", help="Print the equations of motion, and the Lagrangian if there is one")
+    add("--exact", action="store_true", help="Also write the rates and the accelerations, without noise")
     add("--duration", type=_amount(float), default=60.0, metavar="S", help="Default: 60")
     add("--rate", type=_amount(float), default=500.0, metavar="HZ", help="Default: 500")
     add("--drive", choices=("walk", "none"), default="walk", help="A bounded random walk (the default), or no input")
@@ -44,7 +46,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    system, out = _system(arguments.system, arguments.set), _claim(arguments.out, arguments.overwrite)
+    if not (arguments.out or arguments.equations):
+        raise HmpcError("Give --out LOG for a log, or --equations to print those.")
+    system = _system(arguments.system, arguments.set)
+    if arguments.equations:
+        from hmpc_ros.views.equations import equations_text  # SymPy is slow to import
+
+        print(*equations_text(system), sep="\n")
+    if not arguments.out:
+        return 0
+    out = _claim(arguments.out, arguments.overwrite)
     picture = _claim(arguments.animate, arguments.overwrite) if arguments.animate else None
     if picture and picture.suffix.lower() != ".gif":
         raise HmpcError(f"{picture}: an animation is saved as .gif. Change the ending.")
@@ -53,6 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
         system, arguments.duration, arguments.rate, arguments.drive, arguments.seed, start, arguments.strength
     )
     columns = log.measured(arguments.noise, arguments.input_noise, arguments.seed)
+    if arguments.exact:
+        columns |= log.exact()
     _write(out, log.period, columns)
     print(one_line(f"Wrote {out}: {len(log.states)} samples of {', '.join(columns)}"))
     if picture:
@@ -98,8 +111,13 @@ def _start(system: System, text: str) -> Array:
         values = np.array(text.split(","), dtype=float)
     except ValueError:
         values = np.zeros(0)
-    if len(values) not in (len(system.coordinates), system.state_size) or not np.isfinite(values).all():
-        raise HmpcError(f"--initial takes a number for each of {','.join(system.coordinates)}, and then any rates.")
+    if (
+        len(values) not in (len(system.coordinates) or system.state_size, system.state_size)
+        or not np.isfinite(values).all()
+    ):
+        rest = "any rates" if not system.first_order else f"for each of {','.join(system.velocities)}"
+        first = f"for each of {','.join(system.coordinates)}, and then " if system.coordinates else ""
+        raise HmpcError(f"--initial takes a number {first}{rest}.")
     return np.pad(values, (0, system.state_size - len(values)))
 
 

@@ -8,25 +8,29 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.identify.equations.energies import TermEvidence
 from hmpc_ros.identify.equations.notation import Notation
+from hmpc_ros.identify.library.candidates import complexity
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import Smoothing
 from hmpc_ros.identify.signals.spectra import MIN_STRETCH, Spectrum
-from hmpc_ros.systems.identified.products import Values
+from hmpc_ros.systems.identified.products import Values, acceleration_in
 
 MIN_SAMPLES = 200
 MIN_BLOCKS = 8
 MIN_ROWS, FEW_ROWS = 60, 90  # of the regression: fewer need splines, and are warned of
-MIN_CYCLES, MIN_FIRST_ORDER_CYCLES = 20, 8  # of the band's highest frequency
+MIN_CYCLES, MIN_FIRST_ORDER_CYCLES = 12, 6  # of the band's highest frequency
 MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 1 to within a percent
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
 MIN_OWN_INPUT = 0.03  # the share of an input's RMS that the state must leave unexplained
+SLIGHT = 0.15  # of the energy of a signal's lowest power: a higher one with less is a mere correction
 ONE_SINE = 0.005
 SURE = 0.8  # the inclusion from which a term counts as found
 ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
 
 
 def check_length(recording: Recording) -> None:
-    if sum(length for length in recording.lengths if length >= MIN_STRETCH) < MIN_SAMPLES / (1 if recording.coordinates else 4):
+    if sum(length for length in recording.lengths if length >= MIN_STRETCH) < MIN_SAMPLES / (
+        1 if recording.coordinates else 4
+    ):
         raise too_short(recording)
 
 
@@ -106,8 +110,15 @@ def doubts(recording: Recording, motion: Values, found: Sequence[Sequence[TermEv
                 f'"{name}" {verdict}: it covers {swing:.2g} rad of a turn, and elsewhere the equations '
                 "extrapolate. Record full turns before balancing with them."
             )
+        notes += _series(notation, name, terms)
         if unsure := [notation.term(each.term) for each in terms if each.inclusion < SURE]:
             notes.append(f'In the equation of "{name}", the log hardly excites {", ".join(unsure)}. Record for longer.')
+    factors = [each.term for terms in found for each in terms]
+    if recording.positions and not recording.angles and all(complexity(term) <= 1 for term in factors):
+        notes.append(
+            "Every term is linear, as in any mechanism that moves gently. The log cannot show what happens beyond its "
+            "range, so record the largest motion that the model is to be used for."
+        )
     for name in steady_sines(recording) if recording.states else ():
         notes.append(f'The input "{name}" is one steady sine, which equations of another order may fit too. Vary it.')
     used = {factor.index for terms in found for each in terms for factor in each.term if factor.kind == "input"}
@@ -115,6 +126,30 @@ def doubts(recording: Recording, motion: Values, found: Sequence[Sequence[TermEv
         if index not in used:
             notes.append(f'The input "{name}" is hardly excited or has no effect, so no equation holds it. Vary it.')
     return notes
+
+
+def _series(notation: Notation, name: str, terms: Sequence[TermEvidence]) -> list[str]:
+    """Terms that look like the first few of a series. Those fit the range seen, whatever the true function is."""
+    if sum(acceleration_in(each.term) == acceleration_in(terms[0].term) for each in terms) > 1:
+        return []  # Multiplying by a denominator makes such terms too.
+    alike: dict[tuple[int, bool], list[TermEvidence]] = {}
+    for each in terms[1:]:
+        count = len(notation.coordinates)
+        signals = {(factor.index, factor.kind != "position" and factor.index < count) for factor in each.term}
+        if len(signals) == 1 and not any(
+            factor.multipliers or factor.kind in ("input", "acceleration") for factor in each.term
+        ):
+            alike.setdefault(signals.pop(), []).append(each)
+    for group in alike.values():
+        first, *rest = sorted(group, key=lambda each: complexity(each.term))
+        powers = [each for each in rest if {factor.kind for factor in each.term} <= {"position", "rate"}]
+        if len(rest) > 1 or any(each.energy < SLIGHT * first.energy for each in powers):
+            listed = ", ".join(notation.term(each.term) for each in rest)
+            return [
+                f'In the equation of "{name}", {listed} may be only the start of a series for another function, and '
+                "would then fail beyond the tested range. Record larger motion, or try that function with --term."
+            ]
+    return []
 
 
 def caveats(given: Recording, used: Recording, smoothing: Smoothing, rows: int) -> list[str]:

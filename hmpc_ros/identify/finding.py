@@ -1,7 +1,6 @@
 """Equations with their verdict, and those that regression alone gives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from hmpc_ros.identify.regression.mechanics import filtered_joint, noise_weights
 from hmpc_ros.identify.regression.search import Candidate, Search
 from hmpc_ros.identify.regression.selection import coefficients, settled_weights
 from hmpc_ros.identify.verdict import DOUBTFUL_UNEXPLAINED, MAX_ERROR, Verdict, judged
+from hmpc_ros.systems.identified.products import times
 
 AMPLE_ROWS = 200  # of the regression. With so many, a better fit of the same terms gains little.
 MAX_RIVAL = 3  # the complexity of a term that a real system is likely to have
@@ -66,16 +66,24 @@ def endures(log: Prepared, equations: Equations) -> bool:
     return Replay(equations.system(log.recording), log.period, log.band).endures(longest)
 
 
-def likely_rivals(search: Search, rows: Sequence[int]) -> list[Constant]:
-    library = [each for each in search.libraries if not each.varying_inertia][-1]
-    offered = ((row, term) for row in rows for term in library.for_equation(row, search.form))
-    return [alone(row, term) for row, term in offered if complexity(term) <= MAX_RIVAL]
+def likely_rivals(search: Search, equations: Equations) -> list[Constant]:
+    """The simple terms; and the next powers of those that were chosen, which a series would go on with."""
+    library, found = [each for each in search.libraries if not each.varying_inertia][-1], []
+    for row, summands in enumerate(equations.rows):
+        terms = [term for term in library.for_equation(row, search.form) if complexity(term) <= MAX_RIVAL]
+        for _, term in summands:
+            powers = [factor for factor in term if factor.kind == "position" and factor.power > 1]
+            terms += [times(term, (replace(factor, power=more),)) for factor in powers for more in (1, 2)]
+        found += [alone(row, term) for term in terms]
+    return found
 
 
 def _left_open(log: Prepared, search: Search, equations: Equations) -> Array:
     chosen, at = list(constants_of(equations)), probes(log.motion, len(log.recording.coordinates), search.angles)
-    constants = list(dict.fromkeys(chosen + likely_rivals(search, range(len(equations.rows)))))
+    constants = list(dict.fromkeys(chosen + likely_rivals(search, equations)))
     measured, predicted = filtered_accelerations(equations, log.segments, log.column_filter)
     inverse_mass = np.linalg.pinv(equations.implicit(at)[0].mean(axis=0))
-    joint = filtered_joint(log.columns, constants, inverse_mass, noise_weights(measured - predicted, measured), slice(None))
+    joint = filtered_joint(
+        log.columns, constants, inverse_mass, noise_weights(measured - predicted, measured), slice(None)
+    )
     return left_open(joint, chosen, equations, at)

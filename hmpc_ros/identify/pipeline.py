@@ -106,7 +106,9 @@ def _advice(alternatives: Sequence[Recording], given: Recording) -> str:
         with contextlib.suppress(HmpcError):
             found = _discovered(recording, Options(), [])
             # Equations of second order may merely be the derivative of those that were asked for.
-            if not (found.verdict.is_doubtful or order.of_first_order(found.recording, found.column_filter, found.segments)):
+            if not (
+                found.verdict.is_doubtful or order.of_first_order(found.recording, found.column_filter, found.segments)
+            ):
                 return order.advice(given, recording, found.text())
     return ""
 

@@ -1,6 +1,6 @@
 """From the regression's candidates to the likeliest equations, by multiple shooting."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from hmpc_ros.identify.equations.extrapolation import left_open, probes
 from hmpc_ros.identify.equations.implicit import Equations, rounded
 from hmpc_ros.identify.equations.validation import is_solvable
 from hmpc_ros.identify.finding import Finding, endures, likely_rivals
-from hmpc_ros.identify.library.candidates import ONE, complexity, plain, price, products
+from hmpc_ros.identify.library.candidates import complexity, plain, price
 from hmpc_ros.identify.library.constants import Constant, alone, constants_of, reduced
 from hmpc_ros.identify.library.lagrangian import INERTIA_COST, RARITY, mechanisms
 from hmpc_ros.identify.preparation import Prepared
@@ -23,7 +23,6 @@ from hmpc_ros.identify.shooting.nodes import Nodes
 from hmpc_ros.identify.shooting.selection import Selection
 from hmpc_ros.identify.verdict import judged_fairly
 from hmpc_ros.systems.identified.products import Factor, acceleration_in
-from hmpc_ros.systems.identified.system import MAX_POWER
 
 POOL = 150  # constants that the regression offers beside the chosen ones, over all equations
 ALTERNATIVES, NEAR = 6, 80.0  # candidates whose equations are tried too, and by how much their scores may be worse
@@ -43,7 +42,9 @@ def by_shooting(log: Prepared, search: Search, candidates: list[Candidate]) -> F
     if not found:
         return None
     strictness = min(selection.strictness for selection, _, _ in found)
-    selection, held, pool = min(found, key=lambda each: each[1].deviance + strictness * sum(map(each[0].price, each[1].values)))
+    selection, held, pool = min(
+        found, key=lambda each: each[1].deviance + strictness * sum(map(each[0].price, each[1].values))
+    )
     fit = replace(whole, resolution=FINE).fitted(whole.start(held.values, held.delay, doubt=0.05))
     if not (np.isfinite(fit.deviance) and replace(selection, shooting=whole).is_sound(fit)):
         return None
@@ -56,12 +57,18 @@ def by_shooting(log: Prepared, search: Search, candidates: list[Candidate]) -> F
 
     is_mechanism = selection is (tried[0] or [None])[0]
     rivals = [each for each in pool(fit) if len(each) > 1 or complexity(each[0][2]) <= 3] if is_mechanism else []
-    rivals = rivals or likely_rivals(search, range(len(equations.rows)))
+    rivals = rivals or likely_rivals(search, fit.equations)
     rivals = sorted(rivals, key=selection.price)[:MAX_RIVALS]
     at = probes(log.motion, whole.nodes.count, search.angles)
-    beyond = left_open(whole.joint(fit, list(dict.fromkeys([*fit.values, *rivals]))), list(fit.values), fit.equations, at)
+    beyond = left_open(
+        whole.joint(fit, list(dict.fromkeys([*fit.values, *rivals]))), list(fit.values), fit.equations, at
+    )
     name = "Lagrangian" if is_mechanism else "best terms of all libraries"
-    library = replace(candidates[0].library, name=f"{name}, by multiple shooting", terms=list({term for each in joint.constants for _, _, term in each}))
+    library = replace(
+        candidates[0].library,
+        name=f"{name}, by multiple shooting",
+        terms=list({term for each in joint.constants for _, _, term in each}),
+    )
     runaway = "Left to run, the equations leave the log's range by far. Use them for short predictions only."
     warnings = [] if is_mechanism or endures(log, equations) else [runaway]
     candidate = replace(candidates[0], library=library, equations=held.equations, score=np.nan)
@@ -119,7 +126,9 @@ def _equation_by_equation(
     size, states = len(log.recording.variables), search.states
     prices: dict[Constant, float] = {}
     for row in range(size):
-        prices |= {alone(row, term): cost for term, cost in term_costs(search.libraries, row, search.form, RARITY).items()}
+        prices |= {
+            alone(row, term): cost for term, cost in term_costs(search.libraries, row, search.form, RARITY).items()
+        }
         for fit in (candidate.fits[row] for candidate in candidates if candidate.library.name == "rational"):
             prices = dict(zip((alone(row, term) for term in fit.terms), fit.regression.costs, strict=True)) | prices
     selection = _selection(log, search, shooting, lambda each: prices.get(each) or _usual_price(each))
@@ -147,7 +156,9 @@ def _equation_by_equation(
         grown = ((row, with_factor([term for _, term in rows[row]], factor)) for row in states for factor in factors)
         # What flows out of one state often flows into another.
         flows = [term for row in states for _, term in rows[row] if acceleration_in(term) is None]
-        return offered + [alone(row, term) for row, terms in (*grown, *((row, flows) for row in states)) for term in terms]
+        return offered + [
+            alone(row, term) for row, terms in (*grown, *((row, flows) for row in states)) for term in terms
+        ]
 
     selection.improve(pool)
     for row in states:
@@ -164,10 +175,16 @@ def _families(search: Search, fit: Fit, row: int) -> list[list[Constant]]:
     """Libraries for a state's equation: with each likely denominator, and with each as one more factor."""
     afresh = [(Factor("acceleration", row),), *search.numerators(row)]
     so_far = [term for _, term in fit.equations.rows[row]]
-    bases = [afresh] if len(afresh) <= FEW_TERMS else [list(dict.fromkeys([*so_far, *search.libraries[0].for_equation(row)]))]
+    bases = (
+        [afresh]
+        if len(afresh) <= FEW_TERMS
+        else [list(dict.fromkeys([*so_far, *search.libraries[0].for_equation(row)]))]
+    )
     if any(acceleration_in(term) == row for term in so_far[1:]):
         bases.append(so_far)
-    return [[alone(row, term) for term in with_factor(base, each)] for base in bases for each in denominators(search.states)]
+    return [
+        [alone(row, term) for term in with_factor(base, each)] for base in bases for each in denominators(search.states)
+    ]
 
 
 def _usual_price(constant: Constant) -> float:

@@ -121,7 +121,10 @@ def _noisier(log: Prepared) -> Prepared:
     """The log with as much noise again. What that changes is what its own noise has done."""
     random, recording = np.random.default_rng(0), log.recording
     # An input that is white itself has no floor to tell its noise by.
-    noise = {name: each.noise * (each.noise < 0.5 * np.concatenate(recording.column(name)).std()) for name, each in log.spectra.items()}
+    noise = {
+        name: each.noise * (each.noise < 0.5 * np.concatenate(recording.column(name)).std())
+        for name, each in log.spectra.items()
+    }
     columns = [[random.normal(part, noise[name]) for part in recording.column(name)] for name in recording.names]
     segments = [dict(zip(recording.names, parts, strict=True)) for parts in zip(*columns, strict=True)]
     return replace(log, recording=replace(recording, segments=segments))

@@ -16,6 +16,7 @@ BUNCHED = 0.2  # of a period. Stamps this close tell when samples arrived, not w
 RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
 _UNITS = ("s", "ms", "us", "ns")
 _SHUFFLED = 0.05  # If more than this share of the steps go back, the rows are in no order.
+_SHORTEST_TRIAL = 5  # rows
 _REVERSED = 9  # steps back for each one forward, above which the newest row comes first
 _GRID_JITTER = 0.05  # of a period. Steps that are usually this close to whole periods lie on a grid.
 
@@ -33,7 +34,8 @@ def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
     """The unit of stamps that do not state it, where only one is plausible."""
     stamps = stamps[np.isfinite(stamps)]
     steps = np.diff(stamps)
-    steps = np.diff(np.sort(stamps)) if np.count_nonzero(steps < 0) > _SHUFFLED * len(steps) else np.abs(steps)
+    is_shuffled = np.count_nonzero(steps < 0) > _SHUFFLED * len(steps) and not len(_repeated_starts(stamps))
+    steps = np.diff(np.sort(stamps)) if is_shuffled else np.abs(steps)
     if not steps.any():
         return "s"
     step, size = float(np.median(steps[steps > 0])), float(np.median(stamps))
@@ -109,12 +111,21 @@ def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[st
     return rows[~stray]
 
 
+def _repeated_starts(time: Array) -> Array:
+    """Where time goes back, if it only ever goes back to the first stamp. Such trials may be short, and many."""
+    starts = np.flatnonzero(np.diff(time) < 0) + 1
+    is_trials = len(starts) > 1 and (time[starts] == time[0]).all() and np.diff([0, *starts]).min() >= _SHORTEST_TRIAL
+    return starts if is_trials else starts[:0]
+
+
 def _without_restarts(
     time: Array, long_step: float, shifts: tuple[float, ...] | None, notes: list[str]
 ) -> tuple[Array, tuple[float, ...]]:
     """Move each run that starts again at an earlier time to after the one before it."""
     starts = np.flatnonzero(np.diff(time) < -long_step) + 1
-    if not len(starts) or len(starts) > _SHUFFLED * len(time):
+    if len(again := _repeated_starts(time)):
+        starts = again
+    elif not len(starts) or len(starts) > _SHUFFLED * len(time):
         return time, ()
     runs = np.split(time, starts)
     if shifts is None:

@@ -156,14 +156,15 @@ class Log:
         held: Collection[str] = (),
         si: bool = False,
         min_samples: int = 2,
+        period: float | None = None,
     ) -> list[Segment]:
-        """`columns`, in that order, at the first one's rate, wherever none has a gap or a missing value.
+        """`columns`, in that order, at `period` or the first one's, wherever none has a gap or a missing value.
 
         Those of them in `angles` are unwrapped. Those in `held` are commands, which stay in force until the next.
         """
         self.load(columns)
         signals = [self.signal(name, angle=name in angles, held=name in held, si=si) for name in columns]
-        return self.resampled(signals, self.period(columns[0]), min_samples)
+        return self.resampled(signals, period or self.period(columns[0]), min_samples)
 
     def period(self, name: str) -> float:
         return self._clock(self._table_of[self.find(name)]).period

@@ -34,13 +34,22 @@ class OpenLoopLog:
     controls: Array  # (sample, control), each held until the next sample
 
     def measured(self, noise: float = 0.0, input_noise: float = 0.0, seed: int = 0) -> dict[str, Array]:
-        """The coordinates and the controls by name. Angles get noise of σ = `noise` rad, the rest a tenth of that."""
+        """What sensors would give, by name. Angles get noise of σ = `noise` rad, other variables a tenth of that."""
         random, system = np.random.default_rng([seed, 1]), self.system
-        deviations = [noise if name in system.angles else noise / 10 for name in system.coordinates]
+        names, every = system.coordinates + system.first_order, system.coordinates + system.velocities
+        deviations = [noise if name in system.angles else noise / 10 for name in names]
         deviations += [input_noise] * len(system.controls)
-        values = np.hstack([self.states[:, : len(system.coordinates)], self.controls])
+        values = np.hstack([self.states[:, [every.index(name) for name in names]], self.controls])
         values += np.array(deviations) * random.standard_normal(values.shape)
-        return dict(zip(system.coordinates + system.controls, values.T, strict=True))
+        return dict(zip(names + system.controls, values.T, strict=True))
+
+    def exact(self) -> dict[str, Array]:
+        """The velocities and their rates of change, by name. Each of those is under the control that starts there."""
+        system = self.system
+        velocities = dict(zip(system.velocities, self.states[:, system.velocity_part].T, strict=True))
+        changes = zip(system.velocities, system.nominal_acceleration(self.states, self.controls).T, strict=True)
+        unlogged = {name: values for name, values in velocities.items() if name not in system.first_order}
+        return unlogged | {f"{name}_dot": values for name, values in changes}
 
 
 def simulate(

@@ -30,6 +30,7 @@ class Dynamics(ABC):
     velocities: tuple[str, ...]
     controls: tuple[str, ...]
     angles: tuple[str, ...] = ()  # the coordinates that wrap at 2π
+    first_order: tuple[str, ...] = ()  # the last of the velocities, if they are states that are no coordinate's rate
 
     class Constants(Section):
         """A subclass declares its physical constants in a class of this name."""

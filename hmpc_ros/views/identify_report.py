@@ -10,16 +10,19 @@ import numpy as np
 from matplotlib.image import imsave
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.identify.equations.extrapolation import REACH
 from hmpc_ros.identify.equations.ratios import inertia_ratios, meaning
 from hmpc_ros.identify.library.collinearity import correlation, remove_collinear
 from hmpc_ros.identify.pipeline import Discovery
-from hmpc_ros.identify.regression.consensus import normalised
+from hmpc_ros.identify.regression.consensus import by_guess, normalised
 from hmpc_ros.identify.regression.selection import EquationFit
+from hmpc_ros.systems.base import System
 from hmpc_ros.views import identify_figures as figures
+from hmpc_ros.views.identify_runs import animation, restart_steps, runs
 from hmpc_ros.views.report import data_uri, embedded, write_report
 
 MAX_MATRIX = 200  # terms in the correlation matrices
-MAX_CLUSTERS = 6
+MAX_CLUSTERS, MAX_GUESSED = 6, 30
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,12 @@ class Heatmap:
         return cls(data_uri(buffer.getvalue(), "image/png"), rows, columns)
 
 
-def write_identify_report(path: Path, discovery: Discovery, source: str, notes: Sequence[str] = ()) -> None:
+def write_identify_report(
+    path: Path, discovery: Discovery, source: str, notes: Sequence[str] = (), reference: System | None = None
+) -> None:
     """`notes` say what the reader of the log dropped or assumed."""
-    names = discovery.recording.coordinates
+    names, steps = discovery.recording.variables, restart_steps(discovery)
+    free = runs(discovery, reference=reference)
     write_report(
         path,
         "identify.html",
@@ -53,15 +59,22 @@ def write_identify_report(path: Path, discovery: Discovery, source: str, notes: 
         spectra=embedded(figures.spectra_figure(discovery)),
         signals=embedded(figures.signals_figure(discovery)),
         accelerations=embedded(figures.accelerations_figure(discovery)),
-        animation=data_uri(figures.animation(discovery), "image/gif"),
-        restart=figures.restart_steps(discovery) * discovery.period,
+        rate_spectra=embedded(figures.rate_spectra_figure(discovery)),
+        columns=embedded(figures.columns_figure(discovery)),
+        terms=embedded(figures.terms_figure(discovery)),
+        animation=data_uri(animation(discovery, *runs(discovery, steps)), "image/gif"),
+        restart=steps * discovery.period,
+        free_run=embedded(figures.free_run_figure(discovery, *free)),
+        free_animation=data_uri(animation(discovery, *free), "image/gif"),
+        has_reference=reference is not None,
+        reach=REACH,
     )
 
 
 def _collinear(discovery: Discovery) -> dict[str, Any]:
     recording, write = discovery.recording, discovery.notation.term
     terms = discovery.libraries[-1].terms[:MAX_MATRIX]
-    found = remove_collinear(terms, len(recording.coordinates), len(recording.inputs))
+    found = remove_collinear(terms, len(recording.variables), len(recording.inputs))
     cosines = correlation(discovery.column_filter.terms(terms, discovery.segments).reshape(-1, len(terms)).T)
     labels, kept = [write(term) for term in terms], [terms.index(term) for term in found.kept]
     return {
@@ -76,10 +89,15 @@ def _equation(discovery: Discovery, index: int) -> dict[str, Any]:
     found, write = discovery.evidence[index], discovery.notation.term
     smallest_one = normalised(np.array([each.coefficient for each in found]))
     return {
-        "name": discovery.recording.coordinates[index],
-        "error": discovery.chosen.held_out_error[index],
+        "name": discovery.notation.derivatives[index],
+        **{name: getattr(discovery.verdict, name)[index] for name in ("error", "noise", "worst", "beyond")},
         "terms": [
-            {"text": write(each.term), "meaning": meaning(each.term, index), "scaled": scaled, "found": each}
+            {
+                "text": write(each.term),
+                "meaning": meaning(each.term, index, discovery.libraries[0].states),
+                "scaled": scaled,
+                "found": each,
+            }
             for each, scaled in zip(found, smallest_one, strict=True)
         ],
         "sweep": _sweep(discovery, discovery.chosen.fits[index]),
@@ -103,8 +121,25 @@ def _sweep(discovery: Discovery, fit: EquationFit) -> dict[str, Any] | None:
     return {
         "activations": Heatmap.of(shades[order][:, used], rows, [labels[column] for column in used]),
         "distances": Heatmap.of(1 - distances / max(distances.max(), 1), rows, [str(rank) for rank, _ in ranked]),
+        "guesses": _guesses(fit, labels),
         "clusters": [
             (cluster, ", ".join(labels[column] for column in (0, *cluster.support)))
             for cluster in agreed.clusters[:MAX_CLUSTERS]
         ],
+    }
+
+
+def _guesses(fit: EquationFit, labels: Sequence[str]) -> dict[str, Any]:
+    """A column for each left-hand guess. The equation's own derivative is 1; or the guess, where that is missing."""
+    solved = by_guess(fit.consensus, fit.regression)
+    used = sorted(
+        {column for _, values, _ in solved for column in values}, key=lambda each: (each not in (0, *fit.support), each)
+    )
+    scaled = [
+        {column: value / (values.get(0) or values[solution.guess]) for column, value in values.items()}
+        for solution, values, _ in solved
+    ]
+    return {
+        "heads": [(labels[solution.guess], missed) for solution, _, missed in solved],
+        "rows": [(labels[column], [values.get(column) for values in scaled]) for column in used[:MAX_GUESSED]],
     }

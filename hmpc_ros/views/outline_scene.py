@@ -24,11 +24,17 @@ class OutlineScene:
         axes.set_axis_on() if to_scale else axes.set_axis_off()
         tidy(axes)
         self._lines = [
-            axes.plot([], [], "o-", color=COLOURS[index], linewidth=5 / (1 + 1.5 * index), markersize=7 - 3 * index)[0]
+            axes.plot(
+                [], [], "o-", color=COLOURS[index], linewidth=5 / (1 + 1.5 * index), markersize=7 / (1 + 0.75 * index)
+            )[0]
             for index in range(len(outlines))
         ]
-        figure.legend(self._lines, list(map(plain, outlines)), loc="upper left", ncol=2, frameon=False, fontsize=9)
-        self._clock = figure.text(0.98, 0.97, "", va="top", ha="right", color=INK, size=9)
+        figure.legend(
+            self._lines, list(map(plain, outlines)), loc="upper left", ncol=len(outlines), frameon=False, fontsize=9
+        )
+        self._clock = figure.text(
+            0.98, 0.97 if len(outlines) < 3 else 0.07, "", va="top", ha="right", color=INK, size=9
+        )
 
     def draw(self, time: float) -> Sequence[Artist]:
         row = int(np.argmin(np.abs(self._times - time)))

@@ -23,7 +23,9 @@ def _problem(
     random, (runs, samples, period, substeps) = np.random.default_rng([seed, len(names), *timing[:2]]), timing
     starts, shape = random.uniform(*box, (2 * runs, len(names))).T, (samples, int(drive > 0), 2 * runs)
     inputs = wandering(random, shape, period, drive) if drive else np.zeros(shape)
-    (path, fresh), (inputs, unseen) = (np.split(each, 2, axis=2) for each in (integrated(rates, starts, inputs, period, substeps), inputs))
+    (path, fresh), (inputs, unseen) = (
+        np.split(each, 2, axis=2) for each in (integrated(rates, starts, inputs, period, substeps), inputs)
+    )
     driven = ["u"] if drive else []
     segments = observed(random, path, inputs, [*names, *driven], noise * path.std(axis=(0, 2)))
     return Problem.of(Recording(period, segments, inputs=driven, states=list(names)), rates, fresh, unseen, terms)

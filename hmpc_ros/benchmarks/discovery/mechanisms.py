@@ -37,7 +37,15 @@ def stiff_arm(seed: int, noise: float, stiffness: float = 150.0) -> Problem:
     segments = observed(random, states[..., :1], inputs[..., :1], ["q1", "q2", "t1", "t2"], noise)
     first = {"q1''": 1.2, "cos(q2)*q1''": 0.6, "q2''": 0.25, "cos(q2)*q2''": 0.3, "sin(q2)*q1'*q2'": -0.6}
     first |= {"sin(q2)*q2'^2": -0.3, "cos(q1)": 15, "cos(q1 + q2)": 5, "q1'": 0.5, "t1": -1}
-    second = {"q2''": 0.25, "q1''": 0.25, "cos(q2)*q1''": 0.3, "sin(q2)*q1'^2": 0.3, "cos(q1 + q2)": 5, "q2'": 0.2, "t2": -1}
+    second = {
+        "q2''": 0.25,
+        "q1''": 0.25,
+        "cos(q2)*q1''": 0.3,
+        "sin(q2)*q1'^2": 0.3,
+        "cos(q1 + q2)": 5,
+        "q2'": 0.2,
+        "t2": -1,
+    }
     terms = [{term: value / own for term, value in row.items()} for row, own in ((first, 1.2), (second, 0.25))]
     recording = Recording(period, segments, angles=["q1", "q2"], inputs=["t1", "t2"])
     return Problem.of(recording, _arm, states[..., 1:], inputs[..., 1:], terms)
@@ -72,7 +80,12 @@ def textbook_error(problem: Problem) -> float:
     def fitted(window: int, order: int) -> Callable[[Array, Array], Array]:
         parts = [np.array([each["a"], each["b"]]) for each in problem.recording.segments if len(each["a"]) >= window]
         (a, b), (va, vb), (aa, ab) = (
-            np.hstack([signal.savgol_filter(part, window, order, nth, 0.01)[:, window // 3 : -(window // 3)] for part in parts])
+            np.hstack(
+                [
+                    signal.savgol_filter(part, window, order, nth, 0.01)[:, window // 3 : -(window // 3)]
+                    for part in parts
+                ]
+            )
             for nth in range(3)
         )
         cos, sin = np.cos(a - b), np.sin(a - b)
@@ -80,7 +93,9 @@ def textbook_error(problem: Problem) -> float:
         lower = np.linalg.lstsq(np.column_stack([cos * aa - sin * va**2, np.sin(b), vb - va]), -ab, rcond=None)[0]
         return lambda states, _: np.array(_pendulum(states.T, np.array([upper[0], lower[0], *upper[1:], *lower[1:]]))).T
 
-    return min(problem.error(fitted(window, order)) for window in range(7, 26, 2) for order in (3, 5, 6) if order < window)
+    return min(
+        problem.error(fitted(window, order)) for window in range(7, 26, 2) for order in (3, 5, 6) if order < window
+    )
 
 
 def spring_pendulum(seed: int, noise: float) -> Problem:

@@ -52,15 +52,23 @@ def _plants(k: float) -> dict[str, _Plant]:
         "cogging": _spring(lambda x, v, u: u - 9 * x - 0.6 * v - 2 * k * np.sin(7 * x)),
         "saturating input": _spring(lambda x, v, u: 5 / k * np.tanh(k * u / 5) - 9 * x - 0.6 * v),
         "hidden mass": _Plant(_two_masses(6 * k), "positions", 4, (0, 1)),
-        "hidden lag": _Plant(lambda s, u: [s[1], s[2] - 9 * s[0] - 0.6 * s[1], (u[0] - s[2]) / (0.2 * k + 0.01)], "positions", 3, (0, 1)),
-        "hidden drift": _Plant(lambda s, u: [s[1], u[0] - 9 * (1 + s[2]) * s[0] - 0.6 * s[1], 0 * s[2] + 0.01 * k], "positions", 3, (0, 1)),
+        "hidden lag": _Plant(
+            lambda s, u: [s[1], s[2] - 9 * s[0] - 0.6 * s[1], (u[0] - s[2]) / (0.2 * k + 0.01)], "positions", 3, (0, 1)
+        ),
+        "hidden drift": _Plant(
+            lambda s, u: [s[1], u[0] - 9 * (1 + s[2]) * s[0] - 0.6 * s[1], 0 * s[2] + 0.01 * k], "positions", 3, (0, 1)
+        ),
         "tank": _flow(lambda x, u: u - x - 4 * k * x / (x**2 + 0.01) ** 0.25),
         "runaway heat": _flow(lambda x, u: u - 2 * x - 2 * k * np.expm1(x)),
         "saturation": _flow(lambda x, u: u - x - 4 * k * x / (1 + x**2)),
         "cubic": _flow(lambda x, u: u - 2 * x - 3 * k * x**3),
         "hidden state": _Plant(lambda s, u: [u[0] - 3 * s[0] + 3 * k * s[1], -2 * s[0] - s[1]], "states", push=3.0),
-        "neuron": _Plant(lambda s, u: [u[0] - 2 * s[0] - 5 * np.tanh(3 * k * s[1]), 4 * s[0] - s[1]], "states", 2, (0, 1), 3.0),
-        "oscillator": _Plant(lambda s, u: [3 * s[1], u[0] - 3 * s[0] - s[1] * (0.5 + 2 * k * s[0] ** 2)], "states", 2, (0, 1), 3.0),
+        "neuron": _Plant(
+            lambda s, u: [u[0] - 2 * s[0] - 5 * np.tanh(3 * k * s[1]), 4 * s[0] - s[1]], "states", 2, (0, 1), 3.0
+        ),
+        "oscillator": _Plant(
+            lambda s, u: [3 * s[1], u[0] - 3 * s[0] - s[1] * (0.5 + 2 * k * s[0] ** 2)], "states", 2, (0, 1), 3.0
+        ),
     }
 
 
@@ -110,4 +118,6 @@ def outcome(seed: int) -> Outcome:
     except HmpcError:
         return Outcome(seed, name, "refused", np.nan, np.nan, np.nan)
     alike, lively = (float(np.max(each.errors(found.model().derivative) / found.verdict.error)) for each in problems)
-    return Outcome(seed, name, "warned" if found.warnings else "silent", float(found.verdict.error.max()), alike, lively)
+    return Outcome(
+        seed, name, "warned" if found.warnings else "silent", float(found.verdict.error.max()), alike, lively
+    )

@@ -24,7 +24,9 @@ class Problem:
     terms: Terms | None = None
 
     @classmethod
-    def of(cls, recording: Recording, rates: Rates, fresh: Array, inputs: Array, terms: Terms | None = None) -> "Problem":
+    def of(
+        cls, recording: Recording, rates: Rates, fresh: Array, inputs: Array, terms: Terms | None = None
+    ) -> "Problem":
         """The `fresh` states and their `inputs` are (sample, signal, run)."""
         return cls(recording, flat(fresh), flat(inputs), np.array(rates(flat(fresh), flat(inputs))), terms)
 
@@ -64,7 +66,9 @@ def integrated(rates: Rates, starts: Array, inputs: Array, period: float, subste
 
 def wandering(random: np.random.Generator, shape: tuple[int, ...], period: float, top: float) -> Array:
     """Noise of unit deviation along the first axis, with little above `top` Hz."""
-    smooth = signal.sosfiltfilt(signal.butter(3, top, fs=1 / period, output="sos"), random.standard_normal(shape), 0, padtype="even")
+    smooth = signal.sosfiltfilt(
+        signal.butter(3, top, fs=1 / period, output="sos"), random.standard_normal(shape), 0, padtype="even"
+    )
     return np.asarray(smooth / smooth.std(axis=0))
 
 

@@ -43,7 +43,10 @@ def left_open(joint: Joint, chosen: Sequence[Constant], equations: Equations, at
     with np.errstate(all="ignore"):
         at = at._replace(accelerations=equations.accelerations(at))
         reach = np.moveaxis(np.linalg.pinv(equations.implicit(at)[0]), -1, 0)
-        own = np.concatenate([np.zeros((1, *reach.shape[1:])), effects(joint.constants, at, reach)]) / norms[:, None, None]
+        own = (
+            np.concatenate([np.zeros((1, *reach.shape[1:])), effects(joint.constants, at, reach)])
+            / norms[:, None, None]
+        )
         changes = (own - np.tensordot(shared.T, own[support], 1))[1:] * sizes[1:, None, None]
         shares = np.sqrt(np.mean(changes**2, axis=1) / np.mean(at.accelerations**2, axis=1))
     return np.asarray(np.nan_to_num(shares.max(axis=0), nan=np.inf))

@@ -1,5 +1,6 @@
 """What the coefficients mean. Motion fixes only the ratios of a system's constants, and these are those ratios."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 from hmpc_ros.identify.equations.implicit import Equations
@@ -8,9 +9,13 @@ from hmpc_ros.systems.identified.products import Factor, Product
 _MEANINGS = {"acceleration": "coupling inertia", "input": "input gain", "speed": "drag", "sign": "dry friction"}
 
 
-def meaning(term: Product, coordinate: int) -> str:
+def meaning(term: Product, coordinate: int, states: Sequence[int] = ()) -> str:
     """The kind of constant that, divided by the coordinate's own inertia, is the coefficient of `term`."""
     kinds = {factor.kind for factor in term}
+    if coordinate in states:
+        return "denominator" if "acceleration" in kinds else "numerator"
+    if any(factor.index in states and factor.kind == "position" for factor in term):
+        return "state gain"
     if Factor("acceleration", coordinate) in term:
         return "own inertia" if len(term) == 1 else "varying inertia"
     if known := [name for kind, name in _MEANINGS.items() if kind in kinds]:

@@ -9,8 +9,8 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.library.columns import ColumnFilter
 from hmpc_ros.identify.signals.smoothing import part
+from hmpc_ros.systems.base import System
 from hmpc_ros.systems.identified.products import Values, acceleration_in
-from hmpc_ros.systems.identified.system import Identified
 from hmpc_ros.systems.integration import Rollout
 
 POSES = 4096
@@ -78,7 +78,7 @@ def filtered_accelerations(
 class Replay:
     """Simulates a model from the log's own states, under the log's own inputs."""
 
-    def __init__(self, system: Identified, period: float, band: float) -> None:
+    def __init__(self, system: System, period: float, band: float) -> None:
         self.rollout, self.period = Rollout(system, period, math.ceil(STEPS_A_CYCLE * band * period)), period
         self._count = len(system.coordinates)
 

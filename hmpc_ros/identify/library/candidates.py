@@ -127,7 +127,9 @@ def ladder(
         terms += sorted(added, key=complexity)
         rare = name == "nonlinear forces" or (name == "wide" and form == "coupled" and trigonometry == "sums")
         distinct = list(dict.fromkeys(terms))
-        libraries.append(Library(name, distinct, len(variables.positions), rare, name == "wide", extra, variables.states))
+        libraries.append(
+            Library(name, distinct, len(variables.positions), rare, name == "wide", extra, variables.states)
+        )
     return libraries
 
 

@@ -31,10 +31,12 @@ def constants_of(equations: Equations) -> dict[Constant, float]:
 
 def equations_of(values: Mapping[Constant, float], size: int) -> Equations:
     rows: list[list[tuple[float, Product]]] = [[] for _ in range(size)]
-    for row, value, term in constant((row, value * by, term) for each, value in values.items() for row, by, term in each):
+    for row, value, term in constant(
+        (row, value * by, term) for each, value in values.items() for row, by, term in each
+    ):
         rows[row].append((value, term))
     for own, summands in enumerate(rows):
-        summands.sort(key=lambda each: (acceleration_in(each[1]) != own, complexity(each[1])))  # noqa: B023
+        summands.sort(key=lambda each: (acceleration_in(each[1]) != own, complexity(each[1])))
     return Equations(rows)
 
 
@@ -45,7 +47,11 @@ def is_complete(equations: Equations) -> bool:
 def common_factor(row: list[tuple[float, Product]]) -> Product:
     """The powers of positions that all terms of an equation share."""
     powers = [{each.index: each.power for each in term if each.kind == "position"} for _, term in row]
-    return times(*((Factor("position", index, min(each.get(index, 0) for each in powers)),) for index in powers[0])) if row else ()
+    return (
+        times(*((Factor("position", index, min(each.get(index, 0) for each in powers)),) for index in powers[0]))
+        if row
+        else ()
+    )
 
 
 def reduced(equations: Equations) -> Equations:

@@ -98,7 +98,9 @@ def _rare(variables: Variables) -> dict[Constant, float]:
     levers = monomials("position", variables.positions, [1, 2] if size <= 3 else [1])
     tilted_levers = products(plain("position", variables.positions), tilts)
     shapes = [ONE, *waves, *levers, *(tilted_levers if size <= 3 else [])]
-    found = [(kinetic(shape, [i], [j], size), shape) for i, j in combinations_with_replacement(rows, 2) for shape in shapes]
+    found = [
+        (kinetic(shape, [i], [j], size), shape) for i, j in combinations_with_replacement(rows, 2) for shape in shapes
+    ]
     springs = monomials("position", variables.positions, [3, 4] if size <= 3 else [])
     springs += plain("position", variables.bounded_angles, 2)
     found += [(potential(shape, size), shape) for shape in (*waves, *tilted_levers, *springs)]

@@ -51,3 +51,22 @@ def consensus(solutions: Sequence[Solution], regression: Regression) -> Consensu
 def normalised(coefficients: Array) -> Array:
     """An implicit equation scaled so that its smallest coefficient is ±1."""
     return np.asarray(coefficients / np.abs(coefficients[coefficients != 0]).min())
+
+
+def by_guess(agreed: Consensus, regression: Regression) -> list[tuple[Solution, dict[int, float], float]]:
+    """Each left-hand guess's best solution, its coefficients by column, and the share of the guess that it misses."""
+
+    def solved(solution: Solution) -> tuple[float, Solution, dict[int, float], float]:
+        guess, others = solution.guess, [index for index in solution.active if index != solution.guess]
+        scaled = regression.solve(others, guess)
+        left = max(1 - float(scaled @ regression.gram[others, guess]), 0.0)
+        columns = [guess, *others]
+        values = np.append(1, -scaled) / regression.norms[columns]
+        found = dict(zip(columns, values.tolist(), strict=True))
+        if overlap := float(values @ regression.overlaps[columns]):
+            found[0] = found.get(0, 0.0) - overlap
+        score = regression.rows * np.log(left + regression.floor) + regression.costs[columns].sum()
+        return score, solution, found, left**0.5
+
+    best = {each[1].guess: each[1:] for each in sorted(map(solved, agreed.solutions), key=lambda each: -each[0])}
+    return sorted(best.values(), key=lambda each: each[2])

@@ -27,7 +27,9 @@ class Joint:
     rows: int
     slack: float  # added to the squared error, so that a fit beyond the resolution gains nothing
 
-    def regression(self, prices: Mapping[Constant, float], tied: Sequence[Constant] = (), hold: float = LOOSE) -> Regression:
+    def regression(
+        self, prices: Mapping[Constant, float], tied: Sequence[Constant] = (), hold: float = LOOSE
+    ) -> Regression:
         """Equations that share one of the `tied` constants are pinned together, and apart only by `hold`."""
         size, powers = len(self.scales), np.diag(self.gram)[1:]
         links = np.eye(size)

@@ -71,5 +71,7 @@ def guessed(columns: Columns, prices: Mapping[Constant, float]) -> Guess | None:
         errors = np.stack(forces, axis=-1) @ np.linalg.inv(mass).T
     if not (np.linalg.eigvalsh(masses)[:, 0] > 0).all():
         return None
-    score = misfit(*filtered_accelerations(equations, columns.segments, columns.filter)) + sum(map(prices.__getitem__, values))
+    score = misfit(*filtered_accelerations(equations, columns.segments, columns.filter)) + sum(
+        map(prices.__getitem__, values)
+    )
     return Guess(score, values, [constants[index - 1] for index in shortlist])

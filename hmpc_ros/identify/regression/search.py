@@ -81,7 +81,13 @@ class Search:
                 found.append(self._judged(library, fits, segments))
         for state in self.states if self.rational else ():
             best = min(found, key=lambda candidate: candidate.score)
-            for fit in rational_fits(lambda terms: columns.of(terms)[seen], best.fits[state], self.numerators(state), costs[state], self.states):
+            for fit in rational_fits(
+                lambda terms: columns.of(terms)[seen],
+                best.fits[state],
+                self.numerators(state),
+                costs[state],
+                self.states,
+            ):
                 library = replace(best.library, name="rational", terms=list({*best.library.terms, *fit.terms}))
                 found.append(self._judged(library, [*best.fits[:state], fit, *best.fits[state + 1 :]], segments))
         return sorted(found, key=lambda candidate: candidate.score)
@@ -92,7 +98,9 @@ class Search:
             return Candidate(library, fits, equations, math.inf, np.full(len(fits), np.inf))
         measured, predicted = filtered_accelerations(equations, segments, self.column_filter)
         cost = sum(fit.regression.costs[list(fit.support)].sum() for fit in fits)
-        error = np.sqrt(((measured - predicted) ** 2)[held_out(len(measured))].mean(axis=(0, 1)) / np.mean(measured**2, axis=(0, 1)))
+        error = np.sqrt(
+            ((measured - predicted) ** 2)[held_out(len(measured))].mean(axis=(0, 1)) / np.mean(measured**2, axis=(0, 1))
+        )
         return Candidate(library, fits, equations, misfit(measured, predicted) + cost, error)
 
 

@@ -58,7 +58,9 @@ def short_filters(
     cutoff = cutoff or min(highest, MAX_CUTOFF / period)
     stride = max(1, int(1 / (SAMPLES_A_CYCLE * cutoff * period)))
     lengths, samples_a_bin = -(-np.array(recording.lengths) // stride), 1 / (2 * min(band, cutoff) * stride * period)
-    hops = np.arange(MIN_STRETCH // 2, max(BINS * samples_a_bin, MIN_STRETCH // 2) + 1, dtype=int)[:: max(int(samples_a_bin / 8), 1)]
+    hops = np.arange(MIN_STRETCH // 2, max(BINS * samples_a_bin, MIN_STRETCH // 2) + 1, dtype=int)[
+        :: max(int(samples_a_bin / 8), 1)
+    ]
     counts = np.maximum(lengths // hops[:, None] - 1, 0)
     covered = (hops[:, None] * (counts + (counts > 0))).sum(axis=1) / lengths.sum()
     hop = int(hops[(covered >= COVERED) & (counts.sum(axis=1) >= MIN_SHORT_BLOCKS)].max(initial=hops[0]))

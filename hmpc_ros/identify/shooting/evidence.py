@@ -29,7 +29,10 @@ def shot_evidence(
         gram[1:, 0] = gram[0, 1:]
         # The target's own power follows, so that the chosen terms leave as much of it as before.
         again = replace(regression, gram=gram)
-        gram[0, 0] += again.solve(support) @ gram[list(support), 0] - regression.solve(support) @ regression.gram[list(support), 0]
+        gram[0, 0] += (
+            again.solve(support) @ gram[list(support), 0]
+            - regression.solve(support) @ regression.gram[list(support), 0]
+        )
         drawn.append(reduced(equations_of(joint.values(again, support), size)).rows)
         kept.append(reduced(equations_of(joint.values(again, again.polish(support)), size)).rows)
     found = []

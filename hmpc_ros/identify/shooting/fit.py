@@ -65,7 +65,11 @@ class Shooting:
                 continue
             best = min(best, judged, key=lambda each: each.deviance)
             gained = abs(last.deviance - judged.deviance) + promised if last else np.inf
-            if not np.isfinite(judged.deviance) or gained < SETTLED or (iteration > 2 and best.deviance - 5 * gained > to_beat):
+            if (
+                not np.isfinite(judged.deviance)
+                or gained < SETTLED
+                or (iteration > 2 and best.deviance - 5 * gained > to_beat)
+            ):
                 break
             last, fit = judged, following
         return best
@@ -75,7 +79,9 @@ class Shooting:
         with np.errstate(all="ignore"):
             return self._linearised(fit, constants, implicit)[0]
 
-    def _linearised(self, fit: Fit, constants: Sequence[Constant], implicit: bool = False) -> tuple[Joint, Smoother, Array, Array]:
+    def _linearised(
+        self, fit: Fit, constants: Sequence[Constant], implicit: bool = False
+    ) -> tuple[Joint, Smoother, Array, Array]:
         """Also the whitened target and columns; and the delay's step that each calls for, which they are free of."""
         steps = Steps(self.nodes, fit.equations, fit.path, fit.delay)
         if implicit:

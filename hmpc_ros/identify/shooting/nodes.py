@@ -42,12 +42,19 @@ class Nodes:
         parts, offsets = [], np.cumsum([0, *recording.lengths])
         for index, length in enumerate(recording.lengths):
             if (size := length // stride) >= MIN_STRETCH // 2 + 1:
-                means = np.column_stack([each[index][: size * stride].reshape(size, -1).mean(axis=1) for each in columns])
+                means = np.column_stack(
+                    [each[index][: size * stride].reshape(size, -1).mean(axis=1) for each in columns]
+                )
                 smooth, rates = spline_derivatives(means, step, min(cutoff, 0.25 / step), [0, 1])
-                guess, places = np.where(is_measured, smooth, rates), offsets[index] + stride * (np.arange(size) + 0.5) - 0.5
+                guess, places = (
+                    np.where(is_measured, smooth, rates),
+                    offsets[index] + stride * (np.arange(size) + 0.5) - 0.5,
+                )
                 parts.append((np.where(is_measured, means, guess), guess, places, np.full(size, index)))
         measured, guess, samples, segment = map(np.concatenate, zip(*parts, strict=True))
-        padded = [np.concatenate([np.pad(part, pad, "edge") for part in recording.column(name)]) for name in recording.inputs]
+        padded = [
+            np.concatenate([np.pad(part, pad, "edge") for part in recording.column(name)]) for name in recording.inputs
+        ]
         integrals = np.array([np.append(0, np.cumsum(each)) for each in padded])
         firsts, edges = np.flatnonzero(np.diff(segment) == 0), samples + pad * (2 * segment + 1) + 0.5
         nodes = cls(count, recording.period, stride, measured, is_measured, guess, samples, firsts, edges, integrals)

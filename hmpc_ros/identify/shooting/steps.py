@@ -40,7 +40,9 @@ class Steps:
 
         self.middle = nodes.values(middles, inputs)._replace(accelerations=rates[nodes.count :])
         mass = equations.implicit(self.middle)[0]
-        inverse = np.linalg.inv(mass) if equations.is_coupled else np.eye(len(mass[0])) / mass.diagonal(0, 1, 2)[:, None]
+        inverse = (
+            np.linalg.inv(mass) if equations.is_coupled else np.eye(len(mass[0])) / mass.diagonal(0, 1, 2)[:, None]
+        )
         self.inverse_mass, self._gathered = inverse, gathered
         self._reach = -np.moveaxis(gathered[:, :, nodes.count :] @ inverse, -1, 0)
         self.by_delay = np.zeros_like(self.defects)
@@ -61,7 +63,9 @@ class Steps:
 
     def _rates(self, states: Array, inputs: Array) -> Array:
         count = self._nodes.count
-        return np.concatenate([states[count : 2 * count], self._equations.accelerations(self._nodes.values(states, inputs))])
+        return np.concatenate(
+            [states[count : 2 * count], self._equations.accelerations(self._nodes.values(states, inputs))]
+        )
 
     def _integrated(self, states: Array, inputs: Array, rises: Array, substeps: int) -> Array:
         span = self._nodes.step / substeps

@@ -36,13 +36,13 @@ class Spectrum:
 
 def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     """Welch's estimate over all segments of at least `MIN_SEGMENT` samples, and the frequencies that it suggests."""
-    frequencies, density = _density(segments, period)
-    smooth = ndimage.uniform_filter1d(density, 3, mode="nearest") if len(density) > 64 else density
-    floor = _noise_floor(density)
-    power = np.where(smooth > ABOVE_NOISE * floor, density, 0)
+    frequencies, densities = density(segments, period)
+    smooth = ndimage.uniform_filter1d(densities, 3, mode="nearest") if len(densities) > 64 else densities
+    floor = _noise_floor(densities)
+    power = np.where(smooth > ABOVE_NOISE * floor, densities, 0)
     power[_end_of_signal(smooth > ABOVE_NOISE * floor) :] = 0
     if not power.any():
-        return Spectrum(frequencies, density, floor, 0.0, 0.0)
+        return Spectrum(frequencies, densities, floor, 0.0, 0.0)
 
     def holding(share: float, derivative: int) -> float:
         cumulative = np.cumsum(power * frequencies ** (2 * derivative))
@@ -51,20 +51,21 @@ def spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     clean = frequencies[max(_end_of_signal(smooth > WELL_ABOVE_NOISE * floor) - 1, 0)]
     # Without noise the floor is no guide, so the bulk of the power bounds both frequencies.
     band = min(float(clean), max(holding(BULK, 1), 3 * holding(0.5, 1)))
-    return Spectrum(frequencies, density, floor, min(holding(1 - 1e-9, 2), MAX_CUTOFF_BANDS * band), band)
+    return Spectrum(frequencies, densities, floor, min(holding(1 - 1e-9, 2), MAX_CUTOFF_BANDS * band), band)
 
 
 def short_spectrum(segments: Sequence[Array], period: float) -> Spectrum:
     """Of stretches that are too short to resolve their motion. The noise and the cut-off come from cross-validation."""
-    frequencies, density = _density(segments, period, MIN_STRETCH)
+    frequencies, densities = density(segments, period, MIN_STRETCH)
     cutoff, noise = cross_validated(segments, period)
-    power = np.cumsum(density * frequencies**2 * (density > ABOVE_NOISE * 2 * period * noise**2))
+    power = np.cumsum(densities * frequencies**2 * (densities > ABOVE_NOISE * 2 * period * noise**2))
     bulk = frequencies[np.searchsorted(power, BULK * power[-1])] if power[-1] else np.inf
     band = min(cutoff, float(bulk))
-    return Spectrum(frequencies, density, noise**2 / frequencies[-1], min(2 * cutoff, MAX_CUTOFF_BANDS * band), band)
+    return Spectrum(frequencies, densities, noise**2 / frequencies[-1], min(2 * cutoff, MAX_CUTOFF_BANDS * band), band)
 
 
-def _density(segments: Sequence[Array], period: float, shortest: int = MIN_SEGMENT) -> tuple[Array, Array]:
+def density(segments: Sequence[Array], period: float, shortest: int = MIN_SEGMENT) -> tuple[Array, Array]:
+    """The frequencies, and Welch's estimate at each."""
     usable = [segment for segment in segments if len(segment) >= shortest]
     lengths = np.array([len(segment) for segment in usable])
     typical_length = np.median(np.repeat(lengths, lengths // shortest))
@@ -78,11 +79,11 @@ def _density(segments: Sequence[Array], period: float, shortest: int = MIN_SEGME
     return frequencies, of_changes[1 : size // 2 + 1] / (2 * np.sin(np.pi * frequencies * period)) ** 2
 
 
-def _noise_floor(density: Array) -> float:
+def _noise_floor(densities: Array) -> float:
     """The level of the upper half of the spectrum, or of an earlier plateau if the sensor filters its own noise."""
-    floor = float(np.median(density[len(density) // 2 :]))
-    edges = np.unique(np.geomspace(1, len(density), 3 * int(np.log2(len(density)))).astype(int))
-    levels = np.array([np.median(third_octave) for third_octave in np.split(density, edges[:-1])])
+    floor = float(np.median(densities[len(densities) // 2 :]))
+    edges = np.unique(np.geomspace(1, len(densities), 3 * int(np.log2(len(densities)))).astype(int))
+    levels = np.array([np.median(third_octave) for third_octave in np.split(densities, edges[:-1])])
     for first in range(1, len(levels) - PLATEAU_BANDS):
         plateau = levels[first : first + PLATEAU_BANDS]
         level = levels[first:].max() < PLATEAU_RIPPLE * plateau.min()

@@ -73,8 +73,14 @@ def _outstanding(signals: Array, side: int) -> Array:
     steps = np.abs([np.correlate(signal, kernel) for signal in signals])
     # The upper quartile of Gaussian sizes is 1.15 deviations, and one jump does not move it.
     coarse = ndimage.percentile_filter(steps[:, :: side // 2], 75, (1, 4 * LOCAL + 1), mode="mirror") / 1.15
-    usual = np.maximum(np.repeat(coarse, side // 2, axis=1)[:, : steps.shape[1]], np.median(steps, axis=1)[:, None] / 0.67)
+    usual = np.maximum(
+        np.repeat(coarse, side // 2, axis=1)[:, : steps.shape[1]], np.median(steps, axis=1)[:, None] / 0.67
+    )
     is_sudden = np.abs(np.diff(signals))[:, side - 1 :][:, : steps.shape[1]] > steps / 2
     score = np.max(steps / np.maximum(JUMP * usual, LEAST_JUMP), axis=0)
-    peaks = np.flatnonzero((is_sudden & (steps > LEAST_JUMP)).any(axis=0) & (score > 1) & (score == ndimage.maximum_filter1d(score, 2 * side + 1)))
+    peaks = np.flatnonzero(
+        (is_sudden & (steps > LEAST_JUMP)).any(axis=0)
+        & (score > 1)
+        & (score == ndimage.maximum_filter1d(score, 2 * side + 1))
+    )
     return peaks + side

@@ -74,6 +74,7 @@ class Identified(System):
         self.angles = self.constants.angles
         self.coordinates = (*self.constants.positions, *self.angles)
         self.velocities = tuple(f"{name}_rate" for name in self.coordinates) + self.constants.states
+        self.first_order = self.constants.states
         self.controls = tuple(each.name for each in self.constants.inputs)
 
     def control_limits(self) -> tuple[Sequence[float], Sequence[float]]:
