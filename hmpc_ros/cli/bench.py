@@ -25,7 +25,7 @@ KINDS = {
     "speed": "speed.run",
     "accuracy": "accuracy.tracking",
     "band": "accuracy.band",
-    "identify": "accuracy.discovery",
+    "identify": "discovery.run",
     "envelope": "envelope.run",
     "faults": "faults.campaign",
     "forest": "forest.campaign",

@@ -37,6 +37,7 @@ class Verdict:
     worst: Array  # that of the worst held-out block, against its own motion
     beyond: Array  # what terms that the log cannot rule out may do, at up to `REACH` times its motion
     ranges: dict[str, tuple[float, float]]  # of each variable, rate and input, in the blocks that were judged
+    full_turns: list[str]  # the angles that took every value
 
     @property
     def is_doubtful(self) -> bool:
@@ -44,7 +45,8 @@ class Verdict:
 
     @property
     def range_text(self) -> str:
-        return ", ".join(f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.ranges.items())
+        spans = {name: f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.ranges.items()}
+        return ", ".join((spans | {name: f"any {name}" for name in self.full_turns}).values())
 
     def doubts(self, recording: Recording) -> list[str]:
         notes = []
@@ -89,7 +91,9 @@ def judged(log: Prepared, equations: Equations, beyond: Array) -> Verdict:
     error = np.maximum(np.maximum(share(missed, is_tested), share(missed)), RESOLUTION)
     worst = np.sqrt(np.max(np.maximum(missed - BLOCK_CHANCE * usual_noise, 0) * is_tested / (own + 1e-300), axis=0))
     chance = CHANCE + BLOCK_CHANCE / np.sqrt(is_lively.sum(axis=0) * log.column_filter.bins / 2 + 1)
-    return Verdict(error, np.minimum(share(noise), error), share(missed - chance * noise), worst, beyond, _ranges(log))
+    ranges = _ranges(log)
+    turns = [name for name in log.recording.angles if np.ptp(ranges[name]) > math.tau]
+    return Verdict(error, np.minimum(share(noise), error), share(missed - chance * noise), worst, beyond, ranges, turns)
 
 
 def judged_fairly(log: Prepared, equations: Equations, beyond: Array) -> tuple[Prepared, Verdict]:

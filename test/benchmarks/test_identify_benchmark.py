@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from hmpc_ros.benchmarks.accuracy import discovery as identify
+from hmpc_ros.benchmarks.discovery import pendulums as identify
 
 
 def test_without_the_peer_it_says_so_and_measures_the_rest(tmp_path, monkeypatch, capsys):

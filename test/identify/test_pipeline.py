@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 from scipy.integrate import solve_ivp
 
-from hmpc_ros.benchmarks.accuracy.discovery import CASES, PENDULUMS, error_on_fresh_trajectory, trial
+from hmpc_ros.benchmarks.discovery.pendulums import CASES, PENDULUMS, error_on_fresh_trajectory, trial
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.equations.ratios import inertia_ratios

@@ -91,7 +91,7 @@ def random_rational(seed: int, noise: float) -> Problem:
 
 
 def glycolysis(seed: int, noise: float) -> Problem:
-    """The yeast model of Ruoff and others (2003), with the starts of Daniels and Nemenman (2015): 60 runs of 1 s at 1 kHz."""
+    """The seven-state yeast model that SINDy-PI was published with: 60 runs of 1 s at 1 kHz."""
 
     def rates(s: Array, _: Array) -> list[Array]:
         kinase = 100 * s[0] * s[5] / (1 + (s[5] / 0.52) ** 4)
@@ -102,5 +102,16 @@ def glycolysis(seed: int, noise: float) -> Problem:
             *(0.1 * leak - 1.8 * s[4], 2 * third - 2 * kinase - 1.28 * s[5], second - fourth - sixth),
         ]
 
+    hill = 0.52**-4
+    terms = [
+        {"s1'": 1, "s6^4*s1'": hill, "1": -2.5, "s6^4": -2.5 * hill, "s1*s6": 100},
+        {"s2'": 1, "s6^4*s2'": hill, "s1*s6": -200, "s2": 6, "s2*s7": 6, "s2*s6^4": 6 * hill, "s2*s6^4*s7": 6 * hill},
+        {"s3'": 1, "s2": -6, "s2*s7": 6, "s3": 64, "s3*s6": -16},
+        {"s4'": 1, "s3": -64, "s3*s6": 16, "s4*s7": 100, "s4": 13, "s5": -13},
+        {"s5'": 1, "s4": -1.3, "s5": 3.1},
+        {"s6'": 1, "s6^4*s6'": hill, "s1*s6": 200, "s3": -128, "s3*s6": 32, "s6": 1.28}
+        | {"s3*s6^4": -128 * hill, "s3*s6^5": 32 * hill, "s6^5": 1.28 * hill},
+        {"s7'": 1, "s2": -6, "s2*s7": 18, "s4*s7": 100},
+    ]
     box = (0.15, 0.19, 0.04, 0.10, 0.05, 0.14, 0.08), (1.60, 2.16, 0.20, 0.35, 0.10, 2.67, 0.30)
-    return _problem(seed, noise, [f"s{index + 1}" for index in range(7)], rates, box, (60, 1000, 0.001, 2))
+    return _problem(seed, noise, [f"s{index + 1}" for index in range(7)], rates, box, (60, 1000, 0.001, 2), terms)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import signal
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.identify.pipeline import Discovery
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.signals.recording import Recording
 
 Rates = Callable[[Array, Array], Sequence[Array] | Array]  # of (state, run) and (input, run)
@@ -40,15 +41,18 @@ class Problem:
         found = derivative(self.states.T, self.inputs.T).T[-len(truth) :]
         return np.nan_to_num(np.linalg.norm(found - truth, axis=1) / np.linalg.norm(truth, axis=1), nan=np.inf)
 
-    def term_error(self, found: Terms) -> float:
-        """The worst coefficient's relative error. It is infinite unless the terms are the true ones."""
-        if self.terms is None or [set(row) for row in found] != [set(row) for row in self.terms]:
-            return math.inf
-        return max(abs(row[term] / true[term] - 1) for row, true in zip(found, self.terms, strict=True) for term in row)
+    def term_error(self, equations: Equations) -> float:
+        return max(self.term_errors(equations), default=math.inf)
 
-
-def terms_of(discovery: Discovery) -> Terms:
-    return [{discovery.notation.term(term): value for value, term in row} for row in discovery.equations.rows]
+    def term_errors(self, equations: Equations) -> list[float]:
+        """For each equation, the worst coefficient's relative error. It is infinite unless the terms are the true ones."""
+        write, errors = Notation.of(self.recording).term, []
+        for row, true in zip(equations.rows, self.terms or (), strict=False):
+            found = {write(term): value for value, term in row}
+            errors.append(
+                max(abs(found[term] / true[term] - 1) for term in true) if set(found) == set(true) else math.inf
+            )
+        return errors
 
 
 def integrated(rates: Rates, starts: Array, inputs: Array, period: float, substeps: int = 1) -> Array:

@@ -46,14 +46,15 @@ class Trial(NamedTuple):
 
 def run(out: Path, quick: bool) -> None:
     """Writes identify.csv, identify_noise.csv and identify_noise.png."""
-    print(f"Identifying simulated pendulums. With PySINDy, this takes about {1 if quick else 10} min of CPU time.")
+    print("Identifying simulated pendulums.")
     table = [trial(links, noise, seed) for links, noise in CASES for seed in range(1 if quick else 10)]
     _publish(out / "identify.csv", "From 60 s at 500 Hz", table)
     methods: dict[str, Method] = {"hmpc": ours}
     if have_peer := bool(find_spec("pysindy") and find_spec("cvxpy")):
-        from hmpc_ros.benchmarks.peers.pysindy import sindy_pi
+        from hmpc_ros.benchmarks.peers.pysindy import sindy_pi, weak_sindy
 
         methods |= {"pysindy": sindy_pi, "pysindy, our coupled library": partial(sindy_pi, coupled=True)}
+        methods["pysindy, weak form"] = weak_sindy
     else:
         print("PySINDy is not installed, so it is left out. To compare with it: pip install pysindy cvxpy")
     sweep = [

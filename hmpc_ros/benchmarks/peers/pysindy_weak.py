@@ -1,0 +1,117 @@
+"""PySINDy's weak form and its ensembles, with a small library that holds the truth and the right left-hand side."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import pysindy
+from scipy import signal
+
+from hmpc_ros.arrays import Array
+from hmpc_ros.identify.equations.implicit import Equations
+from hmpc_ros.identify.library.candidates import evaluate
+from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.systems.identified.products import Product, Values
+
+Libraries = Sequence[Sequence[Product]]  # for each equation, its left-hand side first
+# In samples: a test function's half width, or 0 for the plain form; and the Savitzky-Golay window, where 5 smooths nothing.
+FILTERS = (
+    *((0, window) for window in (11, 21, 41, 81)),
+    *((4, 5), (6, 11), (12, 5), (12, 21), (24, 5), (24, 21), (24, 41), (48, 21), (48, 81), (96, 41), (96, 161)),
+)
+THRESHOLDS = (0.003, 0.01, 0.025, 0.06, 0.15, 0.3)  # on columns of unit length
+COVER = 4  # test functions over each sample
+
+
+class SetUp(NamedTuple):
+    half_width: int  # 0 for the plain form
+    window: int
+    threshold: float
+    ensemble: bool
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@_quietly()
+def tuned(logs: Sequence[Recording], libraries: Libraries, loss: Callable[[int, Equations], float]) -> SetUp:
+    """The filters first, then the threshold and the ensemble. `loss` judges the equations of the log of that index."""
+    longest, losses = max(logs[0].lengths), {}
+
+    def attempt(half_width: int, window: int, thresholds: Sequence[float], ensemble: bool = False) -> None:
+        rows = [_rows(log, libraries, half_width, window) for log in logs]
+        for threshold in thresholds:
+            found = [_equations(each, libraries, threshold, ensemble) for each in rows]
+            losses[SetUp(half_width, window, threshold, ensemble)] = np.mean([loss(*each) for each in enumerate(found)])
+
+    for half_width, window in FILTERS:
+        if max(2 * half_width + 2, window) < 0.6 * longest:
+            attempt(half_width, window, THRESHOLDS)
+    for each in sorted(losses, key=losses.__getitem__)[:3]:
+        attempt(each.half_width, each.window, [each.threshold], ensemble=True)
+    return min(losses, key=losses.__getitem__)
+
+
+@_quietly()
+def fitted(recording: Recording, libraries: Libraries, set_up: SetUp) -> tuple[Equations, float]:
+    """The equations, and the CPU time of this one fit."""
+    start = time.process_time()
+    found = _equations(_rows(recording, libraries, *set_up[:2]), libraries, *set_up[2:])
+    return found, time.process_time() - start
+
+
+def _rows(recording: Recording, libraries: Libraries, half_width: int, window: int) -> list[Array]:
+    """For each equation, its columns as (row, term)."""
+    terms, rows, count = (
+        list(dict.fromkeys(term for each in libraries for term in each)),
+        [],
+        len(recording.coordinates),
+    )
+    np.random.seed(0)  # noqa: NPY002  PySINDy draws its test functions and its ensembles from the global generator.
+    for index, length in enumerate(recording.lengths):
+        if length <= max(2 * half_width + 2, window):
+            continue
+        signals = np.array([recording.column(name)[index] for name in recording.variables])
+        inputs = np.array([recording.column(name)[index] for name in recording.inputs]).reshape(-1, length)
+        inputs[:, 1:] = (inputs[:, 1:] + inputs[:, :-1]) / 2  # They are held, so they lag by half a sample.
+        smooth, first, second = (signal.savgol_filter(signals, window, 4, nth, recording.period) for nth in range(3))
+        rates = np.vstack([first[:count], smooth[count:]])
+        at = Values(
+            smooth,
+            rates,
+            np.vstack([second[:count], first[count:]]),
+            signal.savgol_filter(inputs, window, 4) if len(inputs) else inputs,
+        )
+        columns = evaluate(terms, at).T
+        if half_width:
+            weak = pysindy.WeakPDELibrary(
+                pysindy.IdentityLibrary(),
+                spatiotemporal_grid=recording.period * np.arange(length),
+                H_xt=half_width * recording.period,
+                K=max(COVER * length // (2 * half_width), 2),
+            )
+            columns = np.array(weak.fit_transform(columns))
+            for each, change in zip(libraries, np.asarray(weak.convert_u_dot_integral(rates.T)).T, strict=True):
+                columns[:, terms.index(each[0])] = change
+        rows.append(columns)
+    return [np.vstack(rows)[:, [terms.index(term) for term in each]] for each in libraries]
+
+
+def _equations(rows: Sequence[Array], libraries: Libraries, threshold: float, ensemble: bool) -> Equations:
+    found = []
+    for columns, terms in zip(rows, libraries, strict=True):
+        norms = np.linalg.norm(columns, axis=0)
+        optimiser = pysindy.STLSQ(threshold, alpha=1e-8)
+        if ensemble:
+            optimiser = pysindy.EnsembleOptimizer(optimiser, bagging=True, n_models=20)
+        optimiser.fit(columns[:, 1:] / norms[1:], columns[:, :1] / norms[0])
+        values = np.append(1, -np.ravel(optimiser.coef_) * norms[0] / norms[1:])
+        found.append([(float(value), term) for value, term in zip(values, terms, strict=True) if value])
+    return Equations(found)
