@@ -24,7 +24,7 @@ from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.views.identify_report import write_identify_report
 
-SAME_RATE = 0.001
+SAME_RATE = 0.001  # relative
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,15 +93,12 @@ def _recording(logs: Sequence[Log], arguments: argparse.Namespace) -> Recording:
             log.note(f"It is resampled to {1 / period:.5g} Hz, the rate of the slowest log.")
         if part.period != period:
             part = _recording_of(log, arguments, period)
-        for ours, theirs in zip(first.names, part.names, strict=True):
-            if (
-                len(units := {logs[0].unit(logs[0].find(ours)), log.unit(log.find(theirs))} - {"", None}) > 1
-                and ours not in first.angles
-            ):
-                raise HmpcError(
-                    f'{log.source}: "{theirs}" is in {" and in ".join(sorted(units))}, from log to log. Save all in one unit.'
-                )
-        segments += [dict(zip(first.names, map(each.get, part.names), strict=True)) for each in part.segments]
+        names = dict(zip(first.names, part.names, strict=True))
+        for ours, theirs in names.items():
+            unit, other = logs[0].unit(ours), log.unit(theirs)
+            if unit and other and unit != other and ours not in first.angles:
+                raise HmpcError(f'{log.source}: has "{theirs}" in {other}, and the first log in {unit}. Use one unit.')
+        segments += [{ours: each[theirs] for ours, theirs in names.items()} for each in part.segments]
     return replace(first, period=period, segments=segments)
 
 

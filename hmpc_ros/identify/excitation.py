@@ -22,7 +22,7 @@ MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
 MIN_OWN_INPUT = 0.03  # the share of an input's RMS that the state must leave unexplained
 SLIGHT = 0.15  # of the energy of a signal's lowest power: a higher one with less is a mere correction
-ONE_SINE = 0.005
+ONE_SINE = 0.005  # of an input's changes, that one sine leaves unexplained at most
 SURE = 0.8  # the inclusion from which a term counts as found
 ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
 

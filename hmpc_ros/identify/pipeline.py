@@ -145,7 +145,7 @@ def _best_finding(log: Prepared, search: Search, candidates: list[Candidate], op
     if not found:
         check_explained(log.recording, candidates[0].held_out_error, candidates[0].held_out_error)
         raise HmpcError(
-            f"Every model that fits this log blows up when simulated, so the log is hardly excited. {excitation.ADVICE}."
+            f"Every model that fits this log blows up when simulated, so it is hardly excited. {excitation.ADVICE}."
         )
     check_explained(log.recording, found.verdict.error, found.verdict.unexplained)
     return found

@@ -134,11 +134,13 @@ def _check_inputs(log: Prepared) -> None:
 
 def tuned(log: Prepared, search: Search) -> Prepared:
     """Tune the smoothing to a first model. Stray terms can mimic a long delay, so that takes more than one round."""
-    recording, keep_cutoff = log.recording, log.is_cutoff_given
+    recording, keep_cutoff = log.recording, log.is_cutoff_given or not log.recording.coordinates
     if not log.smoothing.margin or not (recording.coordinates or recording.inputs):
         return log  # Multiple shooting follows, and needs no filter.
     for _ in range(TUNING_ROUNDS):
-        first = replace(search, libraries=search.libraries[:-1], rational=False).candidates(log.segments)[0]
+        first = replace(
+            search, libraries=search.libraries[: -1 if recording.coordinates else 2], rational=False
+        ).candidates(log.segments)[0]
         if first.held_out_error.max() > POOR_ERROR and not recording.states:
             first = search.candidates(log.segments)[0]
         before, terms = log.smoothing, [fit.chosen for fit in first.fits]

@@ -1,4 +1,4 @@
-"""Stage 9: how far the equations can be trusted, and where. Errors are shares of those of the trivial model, `x'' = 0`."""
+"""Stage 9: how far the equations can be trusted, and where. Errors are shares of the trivial model's, `x'' = 0`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ DOUBTFUL_ERROR, DOUBTFUL_UNEXPLAINED = 0.15, 0.02
 CLEAN = 30.0  # A frequency counts if the motion has this many times the noise's power there,
 LIVELY, QUIET = 4.0, 0.01  # and a block if it has this many times, and this share of the mean block's.
 CHANCE, BLOCK_CHANCE = 1.6, 4.0  # times its expected power that noise may have: in a whole log, and in one block
-FAIR = 0.004
+FAIR = 0.004  # unexplained error, which is too little to blame the filter for
 SURPRISE = 3.0  # times the stated error, from which any other is warned of
 
 
@@ -67,10 +67,10 @@ class Verdict:
                     "The equation does not hold for all of the log's motion."
                 )
         if (self.beyond > SURPRISE * self.error).any():
+            size = f"{self.beyond.max():.0%}" if self.beyond.max() < 1 else "over 100%"
             notes.append(
-                f"The log covers too little to rule out other terms. On another path, or with up to {REACH:g} times the "
-                f"motion, they could add an error of {min(self.beyond.max(), 1):.0%}{' or more' * int(self.beyond.max() > 1)}. "
-                "Record larger motion, from more starting points."
+                f"The log covers too little to rule out other terms. On another path, or with up to {REACH:g} times "
+                f"the motion, they could add an error of {size}. Record larger motion, from more starting points."
             )
         return notes
 
@@ -97,7 +97,7 @@ def judged(log: Prepared, equations: Equations, beyond: Array) -> Verdict:
 
 
 def judged_fairly(log: Prepared, equations: Equations, beyond: Array) -> tuple[Prepared, Verdict]:
-    """Equations that owe nothing to the filter may be blamed for what it has cut off, so higher cut-offs are tried."""
+    """Refined equations may be blamed for what the filter has cut off, so higher cut-offs are tried."""
     verdict = judged(log, equations, beyond)
     for _ in range(2):
         cutoff = math.sqrt(2) * log.smoothing.cutoff
@@ -114,10 +114,11 @@ def check_explained(recording: Recording, error: Array, unexplained: Array) -> N
     excess = np.maximum(error / MAX_ERROR, unexplained / MAX_UNEXPLAINED)
     if not excess.max() <= 1:
         index = int(np.argmax(excess))
+        name, derivative = recording.variables[index], Notation.of(recording).derivatives[index]
         raise HmpcError(
-            f'No equation explains "{recording.variables[index]}": the best has {min(error[index], 1):.0%} of the error '
-            f"of {Notation.of(recording).derivatives[index]} = 0 on held-out data. The log may be noise, hardly excited, "
-            f"or in degrees, or it may lack a variable or an input. {ADVICE}, with every one of them."
+            f'No equation explains "{name}": the best has {min(error[index], 1):.0%} of the error of {derivative} = 0 '
+            "on held-out data. The log may be noise, hardly excited, or in degrees, or it may lack a variable or an "
+            f"input. {ADVICE}, with every one of them."
         )
 
 

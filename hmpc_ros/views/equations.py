@@ -80,7 +80,8 @@ def _text(expression: Any) -> str:
 
 def _in_sympy(symbols: ca.SX, expressions: ca.SX, names: list[Any]) -> list[Any]:
     function = ca.Function("expressions", [symbols], [ca.densify(expressions)])
-    work, found = {}, [sympy.S.Zero] * expressions.numel()
+    work: dict[int, Any] = {}
+    found = [sympy.S.Zero] * expressions.numel()
     for step in range(function.n_instructions()):
         kind, sources, targets = (
             read(step) for read in (function.instruction_id, function.instruction_input, function.instruction_output)

@@ -33,7 +33,11 @@ def _problem(
 
 def lorenz(seed: int, noise: float) -> Problem:
     """20 s at 200 Hz."""
-    terms = [{"x'": 1, "x": 10, "y": -10}, {"y'": 1, "x": -28, "y": 1, "x*z": 1}, {"z'": 1, "z": 8 / 3, "x*y": -1}]
+    terms: Terms = [
+        {"x'": 1, "x": 10, "y": -10},
+        {"y'": 1, "x": -28, "y": 1, "x*z": 1},
+        {"z'": 1, "z": 8 / 3, "x*y": -1},
+    ]
 
     def rates(s: Array, _: Array) -> list[Array]:
         return [10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]]
@@ -43,7 +47,7 @@ def lorenz(seed: int, noise: float) -> Problem:
 
 def lotka_volterra(seed: int, noise: float) -> Problem:
     """40 s at 50 Hz, on one closed orbit."""
-    terms = [{"x'": 1, "x": -1.5, "x*y": 1}, {"y'": 1, "y": 3, "x*y": -1}]
+    terms: Terms = [{"x'": 1, "x": -1.5, "x*y": 1}, {"y'": 1, "y": 3, "x*y": -1}]
 
     def rates(s: Array, _: Array) -> list[Array]:
         return [s[0] * (1.5 - s[1]), s[1] * (s[0] - 3)]
@@ -53,7 +57,7 @@ def lotka_volterra(seed: int, noise: float) -> Problem:
 
 def van_der_pol(seed: int, noise: float) -> Problem:
     """40 s at 50 Hz, nearly all on the limit cycle."""
-    terms = [{"x'": 1, "y": -1}, {"y'": 1, "x": 1, "y": -2, "x^2*y": 2}]
+    terms: Terms = [{"x'": 1, "y": -1}, {"y'": 1, "x": 1, "y": -2, "x^2*y": 2}]
 
     def rates(s: Array, _: Array) -> list[Array]:
         return [s[1], 2 * (1 - s[0] ** 2) * s[1] - s[0]]
@@ -63,7 +67,7 @@ def van_der_pol(seed: int, noise: float) -> Problem:
 
 def dc_motor(seed: int, noise: float) -> Problem:
     """Its speed and its current, for 20 s at 200 Hz, under a voltage that wanders at up to 3 Hz."""
-    terms = [{"w'": 1, "w": 2, "i": -30}, {"i'": 1, "w": 1.5, "i": 12, "u": -20}]
+    terms: Terms = [{"w'": 1, "w": 2, "i": -30}, {"i'": 1, "w": 1.5, "i": 12, "u": -20}]
 
     def rates(s: Array, u: Array) -> list[Array]:
         return [30 * s[1] - 2 * s[0], 20 * u[0] - 12 * s[1] - 1.5 * s[0]]
@@ -73,7 +77,7 @@ def dc_motor(seed: int, noise: float) -> Problem:
 
 def michaelis_menten(seed: int, noise: float) -> Problem:
     """x' = 0.6 − 1.5 x/(0.3 + x): 100 runs of 5 s at 20 Hz, from between 0 and 3."""
-    terms = [{"x'": 1, "x*x'": 1 / 0.3, "1": -0.6, "x": 3}]
+    terms: Terms = [{"x'": 1, "x*x'": 1 / 0.3, "1": -0.6, "x": 3}]
     return _problem(seed, noise, "x", lambda s, _: 0.6 - 1.5 * s / (0.3 + s), ((0,), (3,)), (100, 100, 0.05, 2), terms)
 
 
@@ -103,7 +107,7 @@ def glycolysis(seed: int, noise: float) -> Problem:
         ]
 
     hill = 0.52**-4
-    terms = [
+    terms: Terms = [
         {"s1'": 1, "s6^4*s1'": hill, "1": -2.5, "s6^4": -2.5 * hill, "s1*s6": 100},
         {"s2'": 1, "s6^4*s2'": hill, "s1*s6": -200, "s2": 6, "s2*s7": 6, "s2*s6^4": 6 * hill, "s2*s6^4*s7": 6 * hill},
         {"s3'": 1, "s2": -6, "s2*s7": 6, "s3": 64, "s3*s6": -16},

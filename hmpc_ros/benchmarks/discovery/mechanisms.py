@@ -75,7 +75,7 @@ def gappy_pendulum(seed: int, noise: float) -> Problem:
 
 
 def textbook_error(problem: Problem) -> float:
-    """Of the true form of `gappy_pendulum`, by least squares on Savitzky-Golay derivatives. The best smoother counts."""
+    """Of the true form of `gappy_pendulum`, by least squares on its best Savitzky-Golay derivatives."""
 
     def fitted(window: int, order: int) -> Callable[[Array, Array], Array]:
         parts = [np.array([each["a"], each["b"]]) for each in problem.recording.segments if len(each["a"]) >= window]

@@ -1,4 +1,4 @@
-"""Logs that are poor, partial or outside the library. Does a model that errs badly on a fresh run come with a warning?"""
+"""Logs that are poor, partial or outside the library. Is a model that errs badly on a fresh run warned of?"""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -32,7 +32,7 @@ class Problem:
         return cls(recording, flat(fresh), flat(inputs), np.array(rates(flat(fresh), flat(inputs))), terms)
 
     def error(self, derivative: Callable[[Array, Array], Array]) -> float:
-        """The worst relative RMS error of a rate on the fresh run. `derivative` takes and gives a row for each sample."""
+        """The worst relative RMS error of a rate on the fresh run. `derivative` has a row for each sample."""
         return float(self.errors(derivative).max())
 
     def errors(self, derivative: Callable[[Array, Array], Array]) -> Array:
@@ -45,7 +45,7 @@ class Problem:
         return max(self.term_errors(equations), default=math.inf)
 
     def term_errors(self, equations: Equations) -> list[float]:
-        """For each equation, the worst coefficient's relative error. It is infinite unless the terms are the true ones."""
+        """For each equation, the worst coefficient's relative error. It is infinite if the terms are wrong."""
         write, errors = Notation.of(self.recording).term, []
         for row, true in zip(equations.rows, self.terms or (), strict=False):
             found = {write(term): value for value, term in row}

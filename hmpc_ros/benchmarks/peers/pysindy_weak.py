@@ -17,7 +17,7 @@ from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.systems.identified.products import Product, Values
 
 Libraries = Sequence[Sequence[Product]]  # for each equation, its left-hand side first
-# In samples: a test function's half width, or 0 for the plain form; and the Savitzky-Golay window, where 5 smooths nothing.
+# In samples: a test function's half width, or 0 for the plain form; and a Savitzky-Golay window, or 5 for none.
 FILTERS = (
     *((0, window) for window in (11, 21, 41, 81)),
     *((4, 5), (6, 11), (12, 5), (12, 21), (24, 5), (24, 21), (24, 41), (48, 21), (48, 81), (96, 41), (96, 161)),

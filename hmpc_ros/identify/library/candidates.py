@@ -145,7 +145,7 @@ def _linear(variables: Variables) -> list[Product]:
 
 
 def with_states(variables: Variables, degree: int) -> list[Product]:
-    """The products of so many signals that hold a state. Past `MAX_PRODUCTS`, those of two different signals at most."""
+    """The products of so many signals that hold a state. Past `MAX_PRODUCTS`, of two different ones at most."""
     states, inputs = plain("position", variables.states), plain("input", variables.inputs)
     signals = states + plain("position", variables.positions) + plain("rate", variables.coordinates)
     signals += variables.waves({angle: 1} for angle in variables.angles)

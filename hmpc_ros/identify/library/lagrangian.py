@@ -50,14 +50,16 @@ def potential(shape: Product, size: int) -> Constant:
 
 
 def mechanisms(variables: Variables, given: Sequence[Product] = ()) -> list[dict[Constant, float]]:
-    """The constants, with their prices, of a chain with absolute angles, an arm with relative ones, and any mechanism."""
+    """The priced constants of a chain with absolute angles, an arm with relative ones, and any mechanism."""
     size, angles, positions = len(variables.coordinates), list(variables.angles), variables.positions
     shared = _of_any(variables, given)
     chain, arm = dict(shared), dict(shared)
 
-    def add(library: dict[Constant, float], sums: dict[int, int], *links: Sequence[int]) -> None:
+    def add(
+        library: dict[Constant, float], sums: dict[int, int], left: Sequence[int] = (), right: Sequence[int] = ()
+    ) -> None:
         for shape in variables.waves([sums]):
-            library[kinetic(shape, *links, size) if links else potential(shape, size)] = price(shape, 2 * size)  # type: ignore[call-arg]
+            library[kinetic(shape, left, right, size) if left else potential(shape, size)] = price(shape, 2 * size)
 
     for link, angle in enumerate(angles):
         turned = angles[: link + 1]

@@ -1,4 +1,4 @@
-"""All equations in one regression on their constants. Any multiple of an equation is as good, so its scale is pinned."""
+"""All equations in one regression on their constants. Any multiple of one is as good, so its scale is pinned."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -76,7 +76,10 @@ class Search:
                 allowed = _without_commanded(library.for_equation(coordinate, self.form), fits, self.states)
                 allowed = [(Factor("acceleration", coordinate),), *allowed]
                 start = found[-1].fits[coordinate].chosen if found else []
-                fits.append(select(columns.of(allowed)[seen], allowed, costs[coordinate], start))
+                is_explicit = coordinate in self.states  # A polynomial has only one left-hand side worth a guess.
+                fits.append(
+                    select(columns.of(allowed)[seen], allowed, costs[coordinate], start, sweeps=not is_explicit)
+                )
             if not found or [fit.chosen for fit in fits] != [fit.chosen for fit in found[-1].fits]:
                 found.append(self._judged(library, fits, segments))
         for state in self.states if self.rational else ():

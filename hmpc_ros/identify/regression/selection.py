@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,11 @@ class EquationFit:
     columns: Array  # (block, bin, term), of the acceleration and the support only
     weights: Array  # (block, bin)
     regression: Regression
-    consensus: Consensus
+    shortlist: Support  # the terms that the sweep chooses from
+
+    @cached_property
+    def consensus(self) -> Consensus:
+        return _swept(self.regression, self.support, self.shortlist)
 
     @property
     def chosen(self) -> list[Product]:
@@ -61,10 +66,12 @@ def select(
     costs: Mapping[Product, float],
     start: Sequence[Product] = (),
     weights: Array | None = None,
+    sweeps: bool = True,
 ) -> EquationFit:
     """The sparse equation for `terms[0]`. `start` is an earlier answer, which the search begins from and must beat.
 
-    `weights` serve the first pass, in place of those that `start` calls for.
+    `weights` serve the first pass, in place of those that `start` calls for. Without `sweeps`, the stepwise
+    search alone decides.
     """
     prices = np.array([costs[term] for term in terms])
     support = tuple(terms.index(term) for term in start if term in terms[1:])
@@ -85,9 +92,12 @@ def select(
         support = min(map(regression.polish, starts), key=regression.score)
     weights = reweighted()
     regression = regression_of(columns, weights, terms, prices)
+    clusters = _swept(regression, support, shortlist).clusters[:CLUSTERS_POLISHED] if sweeps else []
+    support = min(map(regression.polish, [support, *(each.support for each in clusters)]), key=regression.score)
+    return EquationFit(terms, support, columns[..., [0, *support]], weights, regression, shortlist)
+
+
+def _swept(regression: Regression, support: Support, shortlist: Support) -> Consensus:
     pool = list(dict.fromkeys((0, *support, *shortlist)))
     guesses = list(dict.fromkeys((0, *(index for index in shortlist if index in support), *pool)))[: GUESSES + 1]
-    agreed = consensus(sweep(regression, guesses, pool), regression)
-    starts = [support, *(cluster.support for cluster in agreed.clusters[:CLUSTERS_POLISHED])]
-    support = min(map(regression.polish, starts), key=regression.score)
-    return EquationFit(terms, support, columns[..., [0, *support]], weights, regression, agreed)
+    return consensus(sweep(regression, guesses, pool), regression)

@@ -1,4 +1,4 @@
-"""Stage 7 for a fit by multiple shooting. Its innovations are white, so noise is drawn where blocks would be resampled."""
+"""Stage 7 for a fit by multiple shooting. Its innovations are white, so noise is drawn in place of blocks."""
 
 from collections.abc import Mapping
 from dataclasses import replace

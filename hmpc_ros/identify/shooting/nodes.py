@@ -85,7 +85,7 @@ class Nodes:
         return Values(positions, states[self.count :], np.zeros_like(positions), inputs)
 
     def errors(self, path: Array) -> Array:
-        """The measured states less those of `path`. A mean over a stride lies inside a bend, and that is allowed for."""
+        """The measured states less those of `path`. A mean over a stride lies inside a bend, which is allowed for."""
         inner = self.firsts[1:][np.diff(self.firsts) == 1]
         bends = np.zeros_like(path)
         bends[inner] = path[inner - 1] - 2 * path[inner] + path[inner + 1]

@@ -20,6 +20,7 @@ class Selection:
     shooting: Shooting
     price: Callable[[Constant], float]
     is_sound: Callable[[Fit], bool]
+    pool: Callable[[Fit], Sequence[Constant]]  # what may be added to a fit
     best: Fit | None = None
     tried: set[frozenset[Constant]] = field(default_factory=set)
 
@@ -27,8 +28,8 @@ class Selection:
     def strictness(self) -> float:
         return max(1.0, max(self.best.freedom) / IMPERFECT) if self.best else 1.0
 
-    def score(self, fit: Fit) -> float:
-        return fit.deviance + self.strictness * sum(map(self.price, fit.values))
+    def score(self, fit: Fit, strictness: float | None = None) -> float:
+        return fit.deviance + (strictness or self.strictness) * sum(map(self.price, fit.values))
 
     def offer(self, values: Mapping[Constant, float], delay: float, doubt: float = DOUBT, afresh: bool = False) -> bool:
         """Fit these constants, and keep them if they are the best so far."""
@@ -42,9 +43,9 @@ class Selection:
             self.best = fit
         return is_better
 
-    def improve(self, pool: Callable[[Fit], Sequence[Constant]]) -> None:
+    def improve(self) -> None:
         """Add, drop and swap constants of the pool, until no proposal is better."""
-        while (fit := self.best) and any(self.offer(values, fit.delay) for values in self._proposals(fit, pool(fit))):
+        while (fit := self.best) and any(self.offer(values, fit.delay) for values in self._proposals(fit)):
             pass
 
     def reconsider(self, row: int, families: Sequence[Sequence[Constant]]) -> bool:
@@ -62,10 +63,13 @@ class Selection:
             ranked[tuple(allowed[index] for index in support)] = regression.score(support)
         likely = sorted(ranked, key=ranked.__getitem__)[:RECONSIDERED]
         near = ranked[likely[0]] + NEAR
-        return any([self.offer(joint.values(whole, each), fit.delay) for each in likely if ranked[each] < near])
+        for support in likely:
+            if ranked[support] < near:
+                self.offer(joint.values(whole, support), fit.delay)
+        return self.best is not fit
 
-    def _proposals(self, fit: Fit, pool: Sequence[Constant]) -> Iterator[dict[Constant, float]]:
-        joint = self.shooting.joint(fit, list(dict.fromkeys([*fit.values, *pool])))
+    def _proposals(self, fit: Fit) -> Iterator[dict[Constant, float]]:
+        joint = self.shooting.joint(fit, list(dict.fromkeys([*fit.values, *self.pool(fit)])))
         prices = {each: self.strictness * self.price(each) for each in joint.constants}
         loose, pinned = joint.regression(prices, list(fit.values)), joint.regression(prices)
         now = joint.support(list(fit.values))

@@ -14,7 +14,7 @@ from hmpc_ros.identify.shooting.nodes import Nodes
 from hmpc_ros.identify.shooting.steps import Steps
 
 PROBES = 6  # random vectors, for the traces
-MAX_CHANGE = 30.0  # of a variance, in one iteration
+MAX_CHANGE = 60.0  # of a variance, in one iteration
 
 
 class Noise(NamedTuple):

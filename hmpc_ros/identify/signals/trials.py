@@ -1,5 +1,7 @@
 """Stage 0: the parts of a log that equations can describe. It is cut at jumps, and long rests are left out."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import ndimage
 
@@ -10,7 +12,7 @@ SIDES = (2, 6, 16)  # samples on each side of a jump. A wider fit averages more 
 JUMP = 7.0  # times the usual size of the mismatch between the two sides, which is that of the noise or of the motion
 LOCAL = 6  # widths to each side, over which the usual size is taken
 LEAST_JUMP = 0.03  # of a variable's range
-REGULAR = 0.8  # of the jumps
+REGULAR = 0.8  # of the jumps must lie on one grid, for the trials to count as equally long
 REST, MIN_REST = 0.05, 64  # a rest lasts this share of the log, and so many samples
 STILL = 0.015  # of each signal's range
 
@@ -25,7 +27,7 @@ def trials(recording: Recording) -> tuple[Recording, list[str]]:
         signals = np.array([parts[index] for parts in columns]) / np.where(ranges > 0, ranges, 1)[:, None]
         jumps, moving = _jumps(signals[:count]), ~_resting(signals, rest)
         edges = np.unique([0, *jumps, *(np.flatnonzero(np.diff(moving)) + 1), length])
-        pieces += [(index, slice(*ends)) for ends in zip(edges[:-1], edges[1:], strict=True) if moving[ends[0]]]
+        pieces += [(index, slice(*ends)) for ends in pairwise(edges) if moving[ends[0]]]
         moments += [(offset + jump) * recording.period for jump in jumps]
         rested, offset = rested + length - int(moving.sum()), offset + length
     if not pieces or not (moments or rested):
@@ -51,14 +53,14 @@ def _jumps(signals: Array) -> list[int]:
     found: list[int] = []
     for side in SIDES:
         edges = [0, *sorted(found), signals.shape[1]]
-        for start, stop in zip(edges[:-1], edges[1:], strict=True):
+        for start, stop in pairwise(edges):
             if stop - start > 4 * side:
                 found += (start + _outstanding(signals[:, start:stop], side)).tolist()
     return _completed(np.sort(found), signals.shape[1]) if found else []
 
 
 def _completed(jumps: Array, length: int) -> list[int]:
-    """A trial may happen to start near where the last one ended. If all seem to be equally long, that jump counts too."""
+    """A trial may start near where the last one ended. If all seem to be equally long, that jump counts too."""
     spacing = int(np.bincount(np.diff([0, *jumps, length])).argmax())
     grid = np.arange(spacing, length, spacing)
     on_grid = np.isin(jumps, grid).sum()

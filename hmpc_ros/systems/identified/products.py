@@ -13,8 +13,8 @@ Kind = Literal["acceleration", "input", "position", "rate", "speed", "sign", "si
 class Values(NamedTuple):
     """What terms are evaluated at. Each field holds one array or symbol for each variable, or each input.
 
-    The variables are the coordinates, then the first-order states. A state is its own position and its own rate, and its
-    rate of change stands among the accelerations. So `M(q) q̈ + h = 0` is also a rational first-order equation.
+    The variables are the coordinates, then the first-order states. A state is its own position and its own rate, and
+    its rate of change stands among the accelerations. So `M(q) q̈ + h = 0` is a rational first-order equation too.
     """
 
     positions: Any
