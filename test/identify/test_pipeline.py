@@ -140,13 +140,19 @@ def test_a_model_that_gains_energy_does_not_endure():
         assert replay.endures(discovery.segments[0]) is endures
 
 
+def test_two_seconds_are_enough_but_warned_of():
+    discovery = discover(cart_pole(duration=2).measured(0.01))
+    assert predicted(discovery) == pytest.approx(TRUTH, rel=0.01)
+    assert any("short" in warning for warning in discovery.warnings)
+
+
 def test_a_small_swing_is_warned_of():
     assert any("hardly excited" in warning for warning in discover(cart_pole(strength=0.04).measured(0.002)).warnings)
 
 
 @pytest.mark.parametrize(
     ("arguments", "reason"),
-    [({"duration": 0.2}, "too short"), ({"duration": 2}, "too short"), ({"strength": 0.003}, "hardly excited")],
+    [({"duration": 0.2}, "too short"), ({"duration": 1}, "too short"), ({"strength": 0.003}, "hardly excited")],
 )
 def test_a_poor_log_is_refused_with_what_to_record(arguments, reason):
     with pytest.raises(HmpcError, match=f"{reason}.*Record"):

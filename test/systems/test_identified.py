@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,3 +47,12 @@ def test_a_damaged_factor_is_refused(saved, factor):
 def test_without_a_model_file_it_says_where_to_get_one():
     with pytest.raises(HmpcError, match="hmpc identify"):
         make_system(Identified, {})
+
+
+def test_a_stored_first_order_model_gives_its_rate():
+    model = load_model(Path(__file__).parents[1] / "fixtures/models/first-order.json")
+    assert model.derivative([1.2]) == pytest.approx([(0.596157 - 2.98352 * 1.2) / (1 + 3.31151 * 1.2)])
+
+
+def test_the_derivative_of_a_second_order_model_starts_with_its_rates(saved):
+    assert load_model(saved).derivative([[0.5, 3.0]], [[1]])[0] == pytest.approx([3, 2 - 20 * np.sin(0.5)])

@@ -24,13 +24,13 @@ def _arm(s: Array, u: Array) -> list[Array]:
     return [s[2], s[3], *_solved([[1.2 + 0.6 * cos, 0.25 + 0.3 * cos], [0.25 + 0.3 * cos, 0.25]], [first, second])]
 
 
-def stiff_arm(seed: int, noise: float, stiffness: float = 150.0) -> Problem:
-    """Two links with relative angles, which follow references of up to 0.7 Hz under PD control: 58 s at 250 Hz."""
+def stiff_arm(seed: int, noise: float, seconds: float = 60.0) -> Problem:
+    """Two links with relative angles, which follow references of up to 0.7 Hz under PD control, at 250 Hz."""
     random, period = np.random.default_rng([seed, 2]), 0.004
-    goals = [[0], [1]] + 0.8 * wandering(random, (15_000, 2, 2), period, 0.55)
+    goals = [[0], [1]] + 0.8 * wandering(random, (round(seconds / period), 2, 2), period, 0.55)
     path, torques, state = [], [], np.vstack([goals[0], np.zeros((2, 2))])
     for goal in goals:
-        torques.append(np.array([[1], [1 / 3]]) * stiffness * (goal - state[:2] - state[2:] / 7.5))
+        torques.append(np.array([[150], [50]]) * (goal - state[:2] - state[2:] / 7.5))
         path.append(state)
         state = state + period * np.array(_arm(state + period / 2 * np.array(_arm(state, torques[-1])), torques[-1]))
     states, inputs = np.array(path[500:]), np.array(torques[500:])
