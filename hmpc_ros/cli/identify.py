@@ -64,8 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     recording = _recording(logs, arguments)
     reference = reference_model(arguments.reference, recording) if arguments.reference else None
     folder = claim_folder(arguments.out or dated_folder("identify"), arguments.overwrite)
-    for log in logs:
-        print_notes(log.source, log.notes)
+    notes = _notes(logs)
+    print_notes(source, notes)
     low_pass = LOW_PASSES[arguments.filter]
     options = Options(
         arguments.form, arguments.trigonometry, arguments.term, low_pass, arguments.cutoff, arguments.band
@@ -77,10 +77,18 @@ def run(arguments: argparse.Namespace) -> int:
     save_model(discovery.model(), folder / "model.json")
     print_notes(source, discovery.notes)
     _show(discovery, arguments.explicit)
-    notes = [f"{Path(log.source).name}: " * (len(logs) > 1) + note for log in logs for note in log.notes]
     write_identify_report(folder / "report.html", discovery, Path(source).name, notes + discovery.notes, reference)
     print(f"Wrote {folder / 'model.json'} and {folder / 'report.html'}")
     return 0
+
+
+def _notes(logs: Sequence[Log]) -> list[str]:
+    """Each once, with the logs that it is of."""
+    sources: dict[str, list[str]] = {}
+    for log in logs:
+        for note in log.notes:
+            sources.setdefault(note, []).append(Path(log.source).name)
+    return [f"{listing(names)}: " * (len(names) < len(logs)) + note for note, names in sources.items()]
 
 
 def _recording(logs: Sequence[Log], arguments: argparse.Namespace) -> Recording:

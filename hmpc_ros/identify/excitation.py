@@ -22,9 +22,10 @@ MIN_SWING = 0.25  # rad from end to end; below this, sin θ is θ and cos θ is 
 MIN_SIGNAL_TO_NOISE = 8.0  # a coordinate's range over its noise's standard deviation
 MIN_OWN_INPUT = 0.03  # the share of an input's RMS that the state must leave unexplained
 SLIGHT = 0.15  # of the energy of a signal's lowest power: a higher one with less is a mere correction
+VAGUE, MAJOR = 0.03, 0.005  # a coefficient's relative deviation that is warned of, if its term has this energy
 ONE_SINE = 0.005  # of an input's changes, that one sine leaves unexplained at most
 SURE = 0.8  # the inclusion from which a term counts as found
-ADVICE = "Record 30 s or more, at least 20 swings, of large and irregular motion"
+ADVICE = "Record 20 swings or more of large and irregular motion, or many runs from different starts"
 
 
 def check_length(recording: Recording) -> None:
@@ -113,6 +114,12 @@ def doubts(recording: Recording, motion: Values, found: Sequence[Sequence[TermEv
         notes += _series(notation, name, terms)
         if unsure := [notation.term(each.term) for each in terms if each.inclusion < SURE]:
             notes.append(f'In the equation of "{name}", the log hardly excites {", ".join(unsure)}. Record for longer.')
+    vague = [each for terms in found for each in terms if each.deviation > VAGUE * abs(each.coefficient)]
+    if vague := [each for each in vague if each.energy > MAJOR]:
+        listed = ", ".join(
+            f"{notation.term(each.term)} by {each.deviation / abs(each.coefficient):.0%}" for each in vague
+        )
+        notes.append(f"The log leaves the coefficients uncertain: of {listed}. Record more, over a wider range.")
     factors = [each.term for terms in found for each in terms]
     if recording.positions and not recording.angles and all(complexity(term) <= 1 for term in factors):
         notes.append(
@@ -157,7 +164,7 @@ def caveats(given: Recording, used: Recording, smoothing: Smoothing, rows: int) 
     notes = []
     if rows < FEW_ROWS / (1 if used.coordinates else 2):
         notes.append(f"The log is short, so weak terms such as friction may be missing. {ADVICE}.")
-    if lost := len(given.segments) - len(used.segments):
+    if (lost := len(given.segments) - len(used.segments)) > 0:
         seconds = given.duration - used.duration
         notes.append(f"Stretches between gaps that are too short to use: {lost}, {seconds:.3g} s.")
     if abs(smoothing.delay) > max(2 * used.period, 0.05 / smoothing.cutoff):

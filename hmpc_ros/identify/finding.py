@@ -1,6 +1,6 @@
 """Equations with their verdict, and those that regression alone gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Finding:
     verdict: Verdict
     warnings: list[str]
     is_refined: bool = False
+    leaps: Array = field(default_factory=lambda: np.zeros((0, 2), int))  # as `Shooting.leaps` gives them
 
     @property
     def is_conclusive(self) -> bool:
@@ -63,7 +64,7 @@ def by_regression(log: Prepared, search: Search, candidates: list[Candidate]) ->
 
 def endures(log: Prepared, equations: Equations) -> bool:
     longest = max(log.segments, key=lambda each: each.positions.shape[1])
-    return Replay(equations.system(log.recording), log.period, log.band).endures(longest)
+    return Replay(equations.system(log.recording), log.period, log.band, log.recording.shifts).endures(longest)
 
 
 def likely_rivals(search: Search, equations: Equations) -> list[Constant]:

@@ -19,11 +19,14 @@ from hmpc_ros.identify.regression.search import Candidate, Search
 from hmpc_ros.identify.signals.recording import Recording
 from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass
 from hmpc_ros.identify.signals.spectra import Spectrum
-from hmpc_ros.identify.signals.trials import trials
-from hmpc_ros.identify.verdict import Verdict, check_explained
+from hmpc_ros.identify.signals.trials import trials, without
+from hmpc_ros.identify.verdict import DOUBTFUL_UNEXPLAINED, Verdict, check_explained
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.systems.identified.products import Values
 from hmpc_ros.systems.identified.system import Identified
+
+SPLITS = 3  # times that a log may be split further, and searched again
+IMPROVED = 0.8  # of the unexplained error, for such a split to be kept
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ def identify(recording: Recording, options: Options | None = None) -> Discovery:
     for term in options.terms:
         Notation.of(recording).parse(term)
     check_frequencies(recording, options.cutoff, options.band)
-    recording, notes = trials(recording)
+    recording, notes = trials(recording if options.terms else recording.centred())  # A term of the user's is from zero.
     try:
         found = _discovered(recording, options, notes)
     except HmpcError as error:
@@ -114,6 +117,39 @@ def _advice(alternatives: Sequence[Recording], given: Recording) -> str:
 
 
 def _discovered(recording: Recording, options: Options, notes: list[str]) -> Discovery:
+    found, libraries, candidates = _searched(recording, options)
+    left_out = 0
+    # Noise hides the smaller jumps between trials, and a kick can be too quick for the samples. Equations show both.
+    for _ in range(SPLITS):
+        if not len(found.leaps) or found.verdict.unexplained.max() < DOUBTFUL_UNEXPLAINED:
+            break
+        try:
+            again = _searched(without(found.log.recording, found.leaps), options)
+        except HmpcError:
+            break
+        if not again[0].verdict.unexplained.max() < IMPROVED * found.verdict.unexplained.max():
+            break
+        left_out += len(found.leaps)
+        found, libraries, candidates = again
+    log, verdict = found.log, found.verdict
+    check_explained(recording, verdict.error, verdict.unexplained)
+    warnings = verdict.doubts(recording) + excitation.doubts(log.recording, log.motion, found.evidence)
+    warnings += excitation.caveats(recording, log.recording, log.smoothing, log.rows) + found.warnings
+    if left_out:
+        warnings.append(
+            f"Moments that no equation explains, and that are left out: {left_out}. If they are not jumps between "
+            "trials or bad samples, but such as impacts, the model lacks them."
+        )
+    chosen = replace(found.candidate, held_out_error=verdict.error)
+    listed = [chosen, *(each for each in candidates if each is not found.candidate)]
+    return Discovery(
+        *(log.recording, log.spectra, log.smoothing, log.column_filter, log.segments, libraries, listed, chosen),
+        *(found.equations, found.equations.system(log.recording), found.evidence, warnings),
+        *(verdict, notes, found.is_refined),
+    )
+
+
+def _searched(recording: Recording, options: Options) -> tuple[Finding, list[Library], list[Candidate]]:
     log = prepared(recording, options.low_pass, options.cutoff, options.band)
     extra = [Notation.of(recording).parse(term) for term in options.terms]
     libraries = ladder(log.variables, options.form, options.trigonometry, extra)
@@ -122,17 +158,7 @@ def _discovered(recording: Recording, options: Options, notes: list[str]) -> Dis
     search = Search(lean, log.column_filter, log.variables.angles, options.form)
     log = tuned(log, search)
     candidates = search.candidates(log.segments)
-    found = _best_finding(log, search, candidates, options)
-    log, verdict = found.log, found.verdict
-    warnings = verdict.doubts(recording) + excitation.doubts(log.recording, log.motion, found.evidence)
-    warnings += excitation.caveats(recording, log.recording, log.smoothing, log.rows) + found.warnings
-    chosen = replace(found.candidate, held_out_error=verdict.error)
-    listed = [chosen, *(each for each in candidates if each is not found.candidate)]
-    return Discovery(
-        *(log.recording, log.spectra, log.smoothing, log.column_filter, log.segments, libraries, listed, chosen),
-        *(found.equations, found.equations.system(log.recording), found.evidence, warnings),
-        *(verdict, notes, found.is_refined),
-    )
+    return _best_finding(log, search, candidates, options), libraries, candidates
 
 
 def _best_finding(log: Prepared, search: Search, candidates: list[Candidate], options: Options) -> Finding:
@@ -147,5 +173,4 @@ def _best_finding(log: Prepared, search: Search, candidates: list[Candidate], op
         raise HmpcError(
             f"Every model that fits this log blows up when simulated, so it is hardly excited. {excitation.ADVICE}."
         )
-    check_explained(log.recording, found.verdict.error, found.verdict.unexplained)
     return found

@@ -57,7 +57,7 @@ def by_shooting(log: Prepared, search: Search, candidates: list[Candidate]) -> F
     terms = list({term: None for each in offered for _, _, term in each})
     library = replace(candidates[0].library, name=f"{name}, by multiple shooting", terms=terms)
     candidate = replace(candidates[0], library=library, equations=held.equations, score=np.nan)
-    return Finding(log, candidate, equations, evidence, verdict, warnings, is_refined=True)
+    return Finding(log, candidate, equations, evidence, verdict, warnings, is_refined=True, leaps=whole.leaps(fit))
 
 
 def _left_open(log: Prepared, shooting: Shooting, fit: Fit, selection: Selection, rivals: Sequence[Constant]) -> Array:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
 from hmpc_ros.identify.equations.validation import is_solvable
-from hmpc_ros.identify.library.candidates import plain, price
+from hmpc_ros.identify.library.candidates import monomials, plain, price
 from hmpc_ros.identify.library.constants import Constant, alone, constants_of, reduced
 from hmpc_ros.identify.library.lagrangian import INERTIA_COST, RARITY, mechanisms
 from hmpc_ros.identify.preparation import Prepared
@@ -108,4 +109,9 @@ def _families(search: Search, fit: Fit, row: int) -> list[list[Constant]]:
     if any(acceleration_in(term) == row for term in so_far[1:]):
         bases.append(so_far)
     factors = denominators(search.states)
-    return [[alone(row, term) for term in with_factor(base, factor)] for base in bases for factor in factors]
+    families = [with_factor(base, factor) for base in bases for factor in factors]
+    if len(search.states) <= FEW_STATES:  # Of two fractions, either alone may be no better than a polynomial.
+        linear = [afresh[0], *search.libraries[0].for_equation(row)]
+        pairs = combinations(monomials("position", search.states, [1, 2]), 2)
+        families += [with_factor(with_factor(linear, first), second) for first, second in pairs]
+    return [[alone(row, term) for term in family] for family in families]

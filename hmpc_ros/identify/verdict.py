@@ -45,7 +45,11 @@ class Verdict:
 
     @property
     def range_text(self) -> str:
-        spans = {name: f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in self.ranges.items()}
+        def span(low: float, high: float) -> str:
+            digits = 3 + int(math.log10(max(abs(low) / ((high - low) or 1), 1)))
+            return f"from {low:.{digits}g} to {high:.{digits}g}"
+
+        spans = {name: f"{name} {span(*ends)}" for name, ends in self.ranges.items()}
         return ", ".join((spans | {name: f"any {name}" for name in self.full_turns}).values())
 
     def doubts(self, recording: Recording) -> list[str]:
@@ -132,7 +136,7 @@ def _noisier(log: Prepared) -> Prepared:
     }
     columns = [[random.normal(part, noise[name]) for part in recording.column(name)] for name in recording.names]
     segments = [dict(zip(recording.names, parts, strict=True)) for parts in zip(*columns, strict=True)]
-    return replace(log, recording=replace(recording, segments=segments))
+    return replace(log, recording=replace(recording, segments=segments, origins={}))
 
 
 def _ranges(log: Prepared) -> dict[str, tuple[float, float]]:
@@ -140,5 +144,11 @@ def _ranges(log: Prepared) -> dict[str, tuple[float, float]]:
     # A block's window leaves next to nothing of its first and last quarter.
     samples = (log.column_filter.starts(log.kept_lengths)[:, None] + np.arange(hop // 2, 2 * hop - hop // 2)).ravel()
     names = [*recording.variables, *(f"{name}'" for name in recording.coordinates), *recording.inputs]
-    signals = np.vstack([log.motion.positions, log.motion.rates[: len(recording.coordinates)], log.motion.inputs])
+    signals = np.vstack(
+        [
+            (log.motion.positions.T + recording.shifts).T,
+            log.motion.rates[: len(recording.coordinates)],
+            log.motion.inputs,
+        ]
+    )
     return {name: (float(each.min()), float(each.max())) for name, each in zip(names, signals[:, samples], strict=True)}

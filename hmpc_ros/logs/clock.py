@@ -112,10 +112,11 @@ def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[st
 
 
 def _repeated_starts(time: Array) -> Array:
-    """Where time goes back, if it only ever goes back to the first stamp. Such trials may be short, and many."""
+    """Where time goes back, if it only ever goes back to about the first stamp. Such trials may be short, and many."""
     starts = np.flatnonzero(np.diff(time) < 0) + 1
-    is_trials = len(starts) > 1 and (time[starts] == time[0]).all() and np.diff([0, *starts]).min() >= _SHORTEST_TRIAL
-    return starts if is_trials else starts[:0]
+    if len(starts) < 2 or np.diff([0, *starts]).min() < _SHORTEST_TRIAL:
+        return starts[:0]
+    return starts if np.ptp(time[[0, *starts]]) < np.median(np.diff(time)) else starts[:0]
 
 
 def _without_restarts(

@@ -205,7 +205,7 @@ def _model_of(content: Any, kind: type[System] | None) -> Model:
         raise HmpcError(_TOO_MANY)
     stored = validated(_StoredModel, content, unknown="Remove it, or upgrade hmpc_ros.")
     system = make_system(_class_of(stored.system.name, kind), stored.system.constants, "system.constants.")
-    optional = {"states"} if system.is_identified else set()  # release 0.1 had none
+    optional = {"states", "origins"} if system.is_identified else set()  # release 0.1 had neither
     if missing := sorted(set(system.Constants.model_fields) - set(stored.system.constants) - optional):
         raise HmpcError(f"lacks system.constants.{missing[0]}, and a default would be another vehicle. Add it.")
     named = {*stored.residual.terms, *(stored.uncertainty.covariance if stored.uncertainty else ())}

@@ -33,7 +33,7 @@ _OPERATIONS: dict[int, Any] = {
 
 def equations_text(system: System) -> list[str]:
     if system.is_identified:
-        notation = Notation(system.coordinates, system.controls, system.first_order)
+        notation = Notation(system.coordinates, system.controls, system.first_order, system.constants.origins)
         rows = system.constants.equations
         return [notation.equation([(each.coefficient, each.factors) for each in row]) for row in rows]
     if hasattr(system, "energies"):

@@ -14,7 +14,7 @@ from hmpc_ros.identify.regression.search import held_out
 from hmpc_ros.identify.signals.smoothing import part
 from hmpc_ros.identify.signals.spectra import density
 from hmpc_ros.identify.signals.splines import spline_derivatives
-from hmpc_ros.systems.identified.products import Product
+from hmpc_ros.systems.identified.products import Factor, Product
 from hmpc_ros.views.figures import COLOURS, INK, plain, tidy
 
 RAW = "#aab2bd"
@@ -47,7 +47,7 @@ def spectra_figure(discovery: Discovery) -> Figure:
 def signals_figure(discovery: Discovery) -> Figure:
     recording, (index, shown) = discovery.recording, window(discovery)
     names, motion = [*recording.variables, *recording.inputs], part(discovery.segments[index], shown)
-    figure, charts = _charts(names, "time (s)")
+    figure, charts = _charts([*_values(discovery), *recording.inputs], "time (s)")
     first, stride = discovery.smoothing.margin + shown.start * discovery.smoothing.stride, discovery.smoothing.stride
     for chart, name, smooth in zip(charts, names, [*motion.positions, *motion.inputs], strict=True):
         raw = recording.column(name)[index][first : first + len(smooth) * stride]
@@ -128,11 +128,18 @@ def rate_spectra_figure(discovery: Discovery) -> Figure:
 
 def free_run_figure(discovery: Discovery, times: Array, runs: Mapping[str, Array]) -> Figure:
     """`runs` are (variable, time), by label. The first is the log."""
-    figure, charts = _charts(discovery.recording.variables, "time (s)")
+    figure, charts = _charts(_values(discovery), "time (s)")
     for index, chart in enumerate(charts):
         for (label, values), style in zip(runs.items(), _RUN_STYLES, strict=False):
             chart.plot(times, values[index], label=plain(label), **style)
     return _with_legend(figure, charts)
+
+
+def _values(discovery: Discovery) -> list[str]:
+    """The variables' names, each with its origin if it has one."""
+    return [
+        discovery.notation.term((Factor("position", index),)) for index in range(len(discovery.recording.variables))
+    ]
 
 
 def _over_time(discovery: Discovery, terms: Sequence[Product]) -> tuple[Array, Array]:

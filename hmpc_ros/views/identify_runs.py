@@ -37,7 +37,9 @@ def runs(
     found = {"log": logged}
     for label, system in (("identified model", discovery.system), ("reference model", reference)):
         if system:
-            values = Replay(system, discovery.period, discovery.band).restarted(motion, steps or logged.shape[1])
+            values = Replay(system, discovery.period, discovery.band, discovery.recording.shifts).restarted(
+                motion, steps or logged.shape[1]
+            )
             found[label] = np.clip(values, logged - reach, logged + reach)
     return np.arange(logged.shape[1]) * discovery.period, found
 

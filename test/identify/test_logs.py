@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hmpc_ros import Recording, discover
+from hmpc_ros import Recording, discover, load_model, save_model
 from hmpc_ros.benchmarks.discovery import first_order, mechanisms
 from hmpc_ros.identify.signals.trials import trials
 
@@ -62,3 +62,44 @@ def test_trials_of_one_length_are_all_split_though_noise_hides_some_jumps():
 @pytest.mark.parametrize("make", [first_order.van_der_pol, first_order.lotka_volterra])
 def test_quick_motion_and_noise_are_no_jumps(make, noise):
     assert trials(make(0, noise).recording)[1] == []
+
+
+def test_a_large_offset_changes_neither_the_rates_nor_what_is_saved(tmp_path):
+    problem = first_order.lotka_volterra(0, 0.002)
+    far = [{name: values + 1000 for name, values in problem.recording.segments[0].items()}]
+    found = discover(replace(problem.recording, segments=far))
+    save_model(found.model(), tmp_path / "model.json")
+    model = load_model(tmp_path)
+    assert problem.error(lambda states, _: model.derivative(states + 1000)) < 0.002
+    assert [len(row) for row in found.equations.rows] == [5, 5]
+    assert 1000 < found.verdict.ranges["x"][0] < 1002
+    solved, symbols = found.notation.sympy(found.equations)
+    point = dict(zip(symbols.positions, (1002, 1001), strict=True))
+    assert [float(each) for each in solved.subs(point)] == pytest.approx(model.derivative([1002, 1001]))
+
+
+def test_a_spike_is_replaced_and_the_given_log_stays_as_it_is():
+    recording = first_order.lotka_volterra(0, 0.01).recording
+    (clean,) = (part.copy() for part in recording.column("x"))
+    recording.segments[0]["x"][700] += 50
+    mended, notes = trials(recording)
+    assert mended.column("x")[0] == pytest.approx(clean, abs=0.1)
+    assert notes == ['Spikes of one sample in "x", which are replaced by their neighbours: 1.']
+    assert recording.segments[0]["x"][700] > 50
+
+
+def test_an_inputs_kick_is_left_out_and_its_held_step_is_not():
+    times = np.arange(1000) / 100
+    u = np.sin(times) + 20 * (times >= 7) + 60 * (times >= 3) * np.exp(-100 * np.abs(times - 3))
+    split, notes = trials(Recording(0.01, [{"x": np.cos(times), "u": u}], ["x"], inputs=["u"]))
+    assert len(split.lengths) == 2
+    assert 295 <= split.lengths[0] < 300 < 1000 - split.lengths[1] <= 306
+    assert "Kicks" in notes[0]
+
+
+def test_jumps_that_noise_hides_are_shown_by_the_equations():
+    problem, random = first_order.michaelis_menten(0, 0.05), np.random.default_rng(0)
+    uneven = problem.recording.cut((index, slice(random.integers(20, 100))) for index in range(100))
+    found = discover(joined(uneven))
+    assert problem.error(found.model().derivative) < 0.01
+    assert any("left out" in warning for warning in found.warnings)

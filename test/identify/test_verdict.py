@@ -40,6 +40,11 @@ def test_a_force_outside_the_library_is_told_from_noise():
     assert "only an approximation" in found.warnings[0]
 
 
+def test_coefficients_that_the_log_leaves_uncertain_are_named():
+    found = discover(first_order.michaelis_menten(0, 0.3).recording)
+    assert any("uncertain: of x*x' by" in warning for warning in found.warnings)
+
+
 def test_quiet_blocks_do_not_flatter_the_trivial_model():
     times = np.arange(6000) / 100
     x = np.random.default_rng(0).normal(np.exp(-times / 2) * np.cos(8 * times), 0.001)

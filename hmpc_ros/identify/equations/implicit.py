@@ -50,6 +50,7 @@ class Equations:
             positions=recording.positions,
             angles=recording.angles,
             states=recording.states,
+            origins=recording.shifts if recording.origins else (),
             inputs=[
                 {"name": name, "low": float(values.min()), "high": float(values.max())}
                 for name, values in zip(recording.inputs, inputs, strict=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from types import SimpleNamespace
 from typing import Any
 
@@ -25,10 +26,11 @@ class Notation:
     coordinates: Sequence[str]
     inputs: Sequence[str]
     states: Sequence[str] = ()
+    origins: Sequence[float] = ()  # of each variable, if any has one
 
     @classmethod
     def of(cls, recording: Recording) -> "Notation":
-        return cls(recording.coordinates, recording.inputs, recording.states)
+        return cls(recording.coordinates, recording.inputs, recording.states, recording.shifts)
 
     @property
     def variables(self) -> list[str]:
@@ -60,7 +62,9 @@ class Notation:
         states, changes = symbols(self.states), symbols(self.states, "'")
         at = Values(positions + states, rates + states, accelerations + changes, symbols(self.inputs))
         functions = SimpleNamespace(sin=sympy.sin, cos=sympy.cos, tanh=sympy.tanh, fabs=sympy.Abs)
-        mass, rest = implicit_form(equations.rows, at, functions)
+        shifted = [each - origin if origin else each for each, origin in zip_longest(at.positions, self.origins)]
+        inside = at._replace(positions=shifted, rates=rates + shifted[len(rates) :])
+        mass, rest = implicit_form(equations.rows, inside, functions)
         # Inverting a matrix of plain symbols is quick, where SymPy would try to simplify the real one.
         blank = sympy.Matrix([[entry and sympy.Dummy() for entry in row] for row in mass])
         entries = {dummy: entry for dummy, entry in zip(blank, sympy.Matrix(mass), strict=True) if dummy != 0}
@@ -98,9 +102,12 @@ class Notation:
             base = speed if factor.kind == "speed" else f"{slash}tanh({rate}/{factor.width:.{DIGITS}g})"
         else:
             name, kind = (self.inputs if factor.kind == "input" else self.variables)[factor.index], factor.kind
+            origin = self.origins[factor.index] if self.origins and kind != "input" else 0
             if kind != "input" and factor.index >= len(self.coordinates):
                 kind = "rate" if kind == "acceleration" else "position"
             base = _latex_name(name, _LATEX_ACCENTS.get(kind, "")) if latex else name + _PRIMES.get(kind, "")
+            if origin and kind == "position":
+                base = f"({base} {'-' if origin > 0 else '+'} {abs(origin):.15g})"
         return base if factor.power == 1 else f"{base}^{factor.power}"
 
     def _parse_factor(self, text: str) -> Factor:

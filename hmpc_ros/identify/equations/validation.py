@@ -78,15 +78,17 @@ def filtered_accelerations(
 class Replay:
     """Simulates a model from the log's own states, under the log's own inputs."""
 
-    def __init__(self, system: System, period: float, band: float) -> None:
+    def __init__(self, system: System, period: float, band: float, origins: Sequence[float] = ()) -> None:
+        """`origins` are those of the log's variables. The states that it gives are measured from them too."""
         self.rollout, self.period = Rollout(system, period, math.ceil(STEPS_A_CYCLE * band * period)), period
-        self._count = len(system.coordinates)
+        self._count = count = len(system.coordinates)
+        self._origins = np.insert(np.array(origins or [0.0] * len(system.velocities)), count, np.zeros(count))
 
     def run(self, motion: Values, first: int, steps: int) -> Array:
         """States as (step, state). The inputs repeat if the log is too short."""
         inputs = np.take(motion.inputs, first + np.arange(steps + 1), axis=1, mode="wrap").T
         start = np.concatenate([motion.positions[: self._count, first], motion.rates[:, first]])
-        return self.rollout(start, (inputs[:-1] + inputs[1:]) / 2)[0]
+        return np.asarray(self.rollout(start + self._origins, (inputs[:-1] + inputs[1:]) / 2)[0] - self._origins)
 
     def restarted(self, motion: Values, steps: int) -> Array:
         """The values as (variable, sample), put back on the log every `steps` samples, as chaos demands."""

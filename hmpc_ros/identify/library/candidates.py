@@ -178,6 +178,7 @@ def nonlinear_forces(variables: Variables) -> list[Product]:
         *[(Factor("rate", index), Factor("speed", index)) for index in variables.coordinates],
         *[(Factor("sign", index, width=width),) for index, width in enumerate(variables.friction_widths)],
         *[(Factor("position", index), Factor("speed", index)) for index in variables.states],
+        *plain("input", variables.inputs if variables.states else [], 2),
         *monomials("position", variables.states, [4, 5] if len(variables.states) <= 2 else []),
         *products(monomials("position", variables.states, [2]), plain("input", variables.inputs))[:MAX_PRODUCTS],
     ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.equations.implicit import Equations
@@ -18,6 +19,7 @@ MAX_ITERATIONS = 25
 SETTLED = 0.5  # of the deviance
 HALVINGS = 4  # of a step that makes things much worse
 LEAST_NOISE = 1e-4  # of a variable's deviation
+LEAP = 5.0  # times the upper quartile of the defects
 UNMEASURED = 100.0  # times the noise of a differenced rate: as good as unknown, yet kind to the factorisation
 
 
@@ -78,6 +80,14 @@ class Shooting:
         """The regression on any `constants`, linearised at `fit`; or if `implicit`, at its path alone."""
         with np.errstate(all="ignore"):
             return self._linearised(fit, constants, implicit)[0]
+
+    def leaps(self, fit: Fit) -> Array:
+        """Where the path has to leave the equations far more than it usually does, as pairs of samples around each."""
+        nodes = self.nodes
+        sizes = np.abs(Steps(nodes, fit.equations, fit.path, fit.delay).defects)
+        sizes = np.max(sizes / (np.quantile(sizes, 0.75, axis=0) + 1e-300), axis=1)
+        steps = nodes.firsts[(sizes > LEAP) & (sizes == ndimage.maximum_filter1d(sizes, 7))]
+        return np.ceil(nodes.samples[steps, None] + nodes.stride * np.array([-0.5, 1.5])).astype(int)
 
     def _linearised(
         self, fit: Fit, constants: Sequence[Constant], implicit: bool = False

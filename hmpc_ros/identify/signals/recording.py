@@ -1,5 +1,6 @@
 """What identification starts from: named columns, evenly sampled, in one or more stretches without gaps."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError, did_you_mean
 
+FAR = 3.0  # times a variable's range
 MAX_VARIABLES = 12
 MAX_COORDINATES = 6
 MAX_ANGLES = 4
@@ -27,6 +29,7 @@ class Recording:
     rates: Mapping[str, str] = field(default_factory=dict)  # coordinate: the column that measures its rate
     accelerations: Mapping[str, str] = field(default_factory=dict)
     states: Sequence[str] = ()  # first-order variables, in any unit
+    origins: Mapping[str, float] = field(default_factory=dict)  # what positions and states are measured from
 
     def __post_init__(self) -> None:
         self._check_roles()
@@ -53,9 +56,25 @@ class Recording:
         return sum(self.lengths) * self.period
 
     def column(self, name: str) -> list[Array]:
-        """One array for each segment. Angles come unwrapped."""
+        """One array for each segment. Angles come unwrapped, and other variables less their origins."""
         parts = [np.asarray(segment[name], dtype=float) for segment in self.segments]
+        if name in self.origins:
+            return [part - self.origins[name] for part in parts]
         return [np.unwrap(part) for part in parts] if name in self.angles else parts
+
+    @property
+    def shifts(self) -> list[float]:
+        """Each variable's origin."""
+        return [self.origins.get(name, 0.0) for name in self.variables]
+
+    def centred(self) -> "Recording":
+        """With an origin for each variable that keeps far from zero. Its powers would else be nearly collinear."""
+        origins = dict(self.origins)
+        for name in {*self.positions, *self.states} - set(origins) if self.duration else ():
+            low, middle, high = np.quantile(np.concatenate(self.column(name)), [0.001, 0.5, 0.999])
+            if 0 < FAR * (high - low) < abs(middle):
+                origins[name] = round(float(middle), 1 - math.floor(math.log10(high - low)))
+        return replace(self, origins=origins)
 
     def cut(self, pieces: Iterable[tuple[int, slice]]) -> "Recording":
         """A segment for each pair of a segment's index and its samples."""
@@ -74,6 +93,8 @@ class Recording:
         for name in (*self.rates, *self.accelerations):
             if name not in self.coordinates:
                 raise HmpcError(f'"{name}" is not a position or an angle.{did_you_mean(name, self.coordinates)}')
+        if stray := set(self.origins) - {*self.positions, *self.states}:
+            raise HmpcError(f'"{min(stray)}" has an origin, but is no position or state. Leave that out.')
         roles = self.variables, self.coordinates, self.angles, self.inputs
         if np.greater(list(map(len, roles)), (MAX_VARIABLES, MAX_COORDINATES, MAX_ANGLES, MAX_INPUTS)).any():
             raise HmpcError(

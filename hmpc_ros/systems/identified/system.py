@@ -1,6 +1,7 @@
 """A system whose equations were discovered from a log. Its constants are those equations, as plain data."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import casadi as ca
@@ -32,6 +33,7 @@ class IdentifiedConstants(Section):
     positions: tuple[str, ...] = ()
     angles: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
+    origins: tuple[float, ...] = ()  # what the terms measure each variable from, if not from zero
     inputs: tuple[LoggedInput, ...] = ()
     equations: tuple[tuple[Summand, ...], ...] = Field((), max_length=12)
 
@@ -42,6 +44,8 @@ class IdentifiedConstants(Section):
             raise ValueError("an identified system comes from a model file, so give model:=FILE from hmpc identify")
         if len(self.equations) != size:
             raise ValueError(f"there are {len(self.equations)} equations for {size} variables")
+        if len(self.origins) not in (0, size):
+            raise ValueError(f"there are {len(self.origins)} origins for {size} variables")
         for row, equation in enumerate(self.equations):
             if not any(each.coefficient and Factor("acceleration", row) in each.factors for each in equation):
                 raise ValueError(f"equation {row + 1} lacks its own variable's highest derivative")
@@ -100,8 +104,11 @@ class Identified(System):
         """`M` and `h` of `M q̈ + h = 0`."""
         equations = [[(each.coefficient, each.factors) for each in row] for row in self.constants.equations]
         entries, count = ca.vertsplit(state), len(self.coordinates)
-        positions = entries[:count] + entries[2 * count :]
-        mass, rest = implicit_form(equations, Values(positions, entries[count:], None, control), ca)
+        pairs = zip_longest(entries[:count] + entries[2 * count :], self.constants.origins, fillvalue=0.0)
+        positions = [value - origin for value, origin in pairs]
+        mass, rest = implicit_form(
+            equations, Values(positions, entries[count : 2 * count] + positions[count:], None, control), ca
+        )
         return ca.sparsify(ca.SX(ca.blockcat(mass))), ca.SX(ca.vertcat(*rest))
 
     def acceleration(self, state: ca.SX, control: ca.SX) -> ca.SX:
