@@ -156,9 +156,21 @@ def _searched(recording: Recording, options: Options) -> tuple[Finding, list[Lib
     kept = set(remove_collinear(libraries[-1].terms, len(recording.variables), len(recording.inputs)).kept)
     lean = [replace(each, terms=[term for term in each.terms if term in kept]) for each in libraries]
     search = Search(lean, log.column_filter, log.variables.angles, options.form)
-    log = tuned(log, search)
-    candidates = search.candidates(log.segments)
-    return _best_finding(log, search, candidates, options), libraries, candidates
+    first = tuned(log, search)
+    # Under feedback, a poor first model is best with a delay that does not exist. So the stamps get their chance too.
+    is_delayed = abs(first.smoothing.delay - log.smoothing.delay) > recording.period
+    results, refusal = [], None
+    for each in [first, log][: 1 + is_delayed]:
+        candidates = search.candidates(each.segments)
+        try:
+            results.append((_best_finding(each, search, candidates, options), libraries, candidates))
+        except HmpcError as error:
+            refusal = error
+        if results and results[0][0].verdict.unexplained.max() < DOUBTFUL_UNEXPLAINED:
+            break
+    if refusal and not results:
+        raise refusal
+    return min(results, key=lambda each: each[0].verdict.error.max())
 
 
 def _best_finding(log: Prepared, search: Search, candidates: list[Candidate], options: Options) -> Finding:

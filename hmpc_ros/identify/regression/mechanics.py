@@ -54,7 +54,9 @@ def guessed(columns: Columns, prices: Mapping[Constant, float]) -> Guess | None:
     size = len(motion.positions)
     measured = columns.of(plain("acceleration", range(size)))
     seen = ~held_out(len(measured))
-    errors, mass = measured[seen], np.diag(1 / np.mean(measured**2, axis=(0, 1)))  # in any units, alike in energy
+    powers = np.mean(measured**2, axis=(0, 1))
+    # At first, the coordinates are alike in energy, whatever their units. And the loudest rows count most.
+    mass, errors = np.diag(1 / powers), np.broadcast_to(0.1 * np.sqrt(powers), measured[seen].shape)
     for turn in range(ROUNDS):
         joint = filtered_joint(columns, constants, np.linalg.inv(mass), noise_weights(errors, measured[seen]), seen)
         regression = joint.regression(prices, constants, hold=1.0)
