@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -27,11 +27,12 @@ FEW_STATES, FEW_TERMS = 3, 21  # up to which every state is offered as a factor,
 def as_mechanism(log: Prepared, search: Search, shooting: Shooting) -> Selection | None:
     if log.recording.states or len(log.recording.coordinates) < 2:
         return None
-    chain, arm, anything = mechanisms(log.variables, search.libraries[0].given)
-    libraries = [chain, anything] if chain == arm else [chain, arm, anything]
+    libraries = *usual, anything = mechanisms(log.variables, search.libraries[0].given)
     guesses = sorted(filter(None, (guessed(log.columns, each) for each in libraries)), key=lambda each: each.score)
-    offered = list(dict.fromkeys([*chain, *arm, *(each for guess in guesses for each in guess.rivals)]))
-    selection = Selection(shooting, anything.__getitem__, _soundness(log, shooting), lambda _: offered)
+    offered = list(dict.fromkeys(chain(*usual, *(guess.rivals for guess in guesses))))
+    selection = Selection(
+        shooting, anything.__getitem__, _soundness(log, shooting), lambda _: offered, shares_nothing=False
+    )
     for guess in guesses:
         if guess.score < guesses[0].score + NEAR:
             selection.offer(guess.values, log.smoothing.delay, doubt=0.2, afresh=True)
@@ -52,15 +53,19 @@ def equation_by_equation(log: Prepared, search: Search, shooting: Shooting, cand
             if (best := selection.best) and fit is not sound[0].fits[row] and candidate.score < sound[0].score + NEAR:
                 others = {each: value for each, value in best.values.items() if each[0][0] != row}
                 selection.offer(others | {alone(row, term): value for value, term in fit.row()}, best.delay, 0.05)
-    selection.improve()
-    for row in search.states:
-        for _ in range(MAX_FACTORS):
-            if not (best := selection.best) or (len(search.states) > 1 and best.freedom[row] < UNSETTLED):
-                break
-            if not selection.reconsider(row, _families(search, best, row)):
-                break
-            selection.improve()
+    # Denominators come first. Terms that are added one at a time would else build a series in place of each.
+    for _ in range(MAX_FACTORS):
+        changed = [row for row in search.states if _reconsidered(search, selection, row)]
+        selection.improve()
+        if not changed:
+            break
     return selection
+
+
+def _reconsidered(search: Search, selection: Selection, row: int) -> bool:
+    if not (best := selection.best) or (len(search.states) > 1 and best.freedom[row] < UNSETTLED):
+        return False
+    return selection.reconsider(row, _families(search, best, row))
 
 
 def _soundness(log: Prepared, shooting: Shooting) -> Callable[[Fit], bool]:

@@ -50,7 +50,9 @@ def potential(shape: Product, size: int) -> Constant:
 
 
 def mechanisms(variables: Variables, given: Sequence[Product] = ()) -> list[dict[Constant, float]]:
-    """The priced constants of a chain with absolute angles, an arm with relative ones, and any mechanism."""
+    """The priced constants of a chain with absolute angles, an arm with relative ones, links that stretch, and
+    at last of any mechanism. Each library is listed once.
+    """
     size, angles, positions = len(variables.coordinates), list(variables.angles), variables.positions
     shared = _of_any(variables, given)
     chain, arm = dict(shared), dict(shared)
@@ -74,7 +76,14 @@ def mechanisms(variables: Variables, given: Sequence[Product] = ()) -> list[dict
             add(arm, dict.fromkeys(turned[inner + 1 :], 1), turned[: inner + 1], turned)
     for angle in angles[1:]:
         del arm[kinetic(ONE, [angle], [angle], size)]
-    return [chain, arm, _rare(variables) | arm | chain]
+    stretching = dict(shared)
+    for position, angle in product(positions, angles):
+        (lever,), tilts = plain("position", [position]), variables.waves([{angle: 1}])
+        for shape in (lever, times(lever, lever)):
+            stretching[kinetic(shape, [angle], [angle], size)] = price(shape, 2 * size)
+        stretching |= {potential(shape, size): price(shape, 2 * size) for shape in products([ONE, lever], tilts)}
+    usual = [chain, *[arm] * (arm != chain), *[stretching] * (stretching != shared)]
+    return [*usual, _rare(variables) | stretching | arm | chain]
 
 
 def _of_any(variables: Variables, given: Sequence[Product]) -> dict[Constant, float]:

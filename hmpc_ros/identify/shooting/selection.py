@@ -6,10 +6,13 @@ from itertools import chain
 
 import numpy as np
 
-from hmpc_ros.identify.library.constants import Constant
+from hmpc_ros.identify.library.constants import Constant, constants_of, equations_of, is_complete, reduced
 from hmpc_ros.identify.shooting.fit import Fit, Shooting
 
-MAX_TRIALS = 30  # full fits, which bounds the time on a log that nothing explains
+TRIALS, TRIALS_EACH = (
+    15,
+    8,
+)  # full fits, and more for each variable. That bounds the time on a log that nothing explains
 RECONSIDERED, NEAR = 3, 20.0  # families that are fitted, if their scores are within this of the best
 DOUBT = 0.02  # by which a proposal may be wrong
 IMPERFECT = 200.0  # With more freedom in the process noise, any term explains some of it, so prices rise in step.
@@ -21,6 +24,7 @@ class Selection:
     price: Callable[[Constant], float]
     is_sound: Callable[[Fit], bool]
     pool: Callable[[Fit], Sequence[Constant]]  # what may be added to a fit
+    shares_nothing: bool = True  # whether each constant stands in one term
     best: Fit | None = None
     tried: set[frozenset[Constant]] = field(default_factory=set)
 
@@ -33,7 +37,11 @@ class Selection:
 
     def offer(self, values: Mapping[Constant, float], delay: float, doubt: float = DOUBT, afresh: bool = False) -> bool:
         """Fit these constants, and keep them if they are the best so far."""
-        if frozenset(values) in self.tried or len(self.tried) >= MAX_TRIALS:
+        size = len(self.shooting.densities)
+        # An equation times a state is the same equation, though the linearisation takes it for another.
+        if self.shares_nothing and is_complete(equations := equations_of(values, size)):
+            values = constants_of(reduced(equations))
+        if frozenset(values) in self.tried or len(self.tried) >= TRIALS + TRIALS_EACH * size:
             return False
         self.tried.add(frozenset(values))
         start = self.shooting.start(values, delay, doubt, None if afresh else self.best)
