@@ -20,7 +20,7 @@ from hmpc_ros.systems.identified.products import Factor, acceleration_in
 
 POOL = 150  # constants that the regression offers beside the chosen ones, over all equations
 ALTERNATIVES, NEAR = 6, 80.0  # candidates whose equations are tried too, and by how much their scores may be worse
-UNSETTLED = 8.0  # the freedom of an equation's process noise, from which other denominators are tried
+UNSETTLED, FAR_OFF = 8.0, 30.0  # the freedom of an equation's process noise, from which other denominators are tried
 FEW_STATES, FEW_TERMS = 3, 21  # up to which every state is offered as a factor, and every quadratic term
 
 
@@ -65,7 +65,13 @@ def equation_by_equation(log: Prepared, search: Search, shooting: Shooting, cand
 def _reconsidered(search: Search, selection: Selection, row: int) -> bool:
     if not (best := selection.best) or (len(search.states) > 1 and best.freedom[row] < UNSETTLED):
         return False
-    return selection.reconsider(row, _families(search, best, row))
+    selection.reconsider(row, _families(search, best, row))
+    # A path that follows a polynomial misleads the regression. So the plainest ratios are also fitted whole.
+    if (selection.best or best).freedom[row] > FAR_OFF and len(search.states) <= FEW_STATES:
+        linear = [(Factor("acceleration", row),), *search.libraries[0].for_equation(row)]
+        ratios = (with_factor(linear, factor) for factor in denominators(search.states))
+        selection.try_ratios(row, [[alone(row, term) for term in terms] for terms in ratios])
+    return selection.best is not best
 
 
 def _soundness(log: Prepared, shooting: Shooting) -> Callable[[Fit], bool]:

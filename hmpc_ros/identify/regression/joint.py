@@ -55,6 +55,17 @@ class Joint:
     def support(self, chosen: Sequence[Constant]) -> Support:
         return tuple(sorted(self._places[each] for each in chosen))
 
+    def completed(
+        self, fixed: Mapping[Constant, float], free: Sequence[Constant]
+    ) -> tuple[float, dict[Constant, float]]:
+        """The least squared error with the `fixed` values, and those with the others that give it."""
+        order = [0, *(self._places[each] for each in (*fixed, *free))]
+        gram, count = self.gram[np.ix_(order, order)], 1 + len(fixed)
+        given, norms = np.array([1.0, *fixed.values()]), np.sqrt(np.diag(gram)[count:]) + 1e-300
+        square, right = gram[count:, count:] / norms / norms[:, None], gram[count:, :count] @ given / norms
+        values = np.append(given, -np.linalg.lstsq(square, right, rcond=None)[0] / norms)
+        return float(values @ gram @ values), dict(zip((*fixed, *free), values[1:].tolist(), strict=True))
+
     def values(self, regression: Regression, support: Support) -> dict[Constant, float]:
         found = -regression.unscaled(support)[1:]
         return {self.constants[index - 1]: float(value) for index, value in zip(support, found, strict=True)}

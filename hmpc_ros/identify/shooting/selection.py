@@ -9,10 +9,7 @@ import numpy as np
 from hmpc_ros.identify.library.constants import Constant, constants_of, equations_of, is_complete, reduced
 from hmpc_ros.identify.shooting.fit import Fit, Shooting
 
-TRIALS, TRIALS_EACH = (
-    15,
-    8,
-)  # full fits, and more for each variable. That bounds the time on a log that nothing explains
+TRIALS, TRIALS_EACH = 15, 12  # full fits, and more for each variable: a bound on the time, where nothing explains a log
 RECONSIDERED, NEAR = 3, 20.0  # families that are fitted, if their scores are within this of the best
 DOUBT = 0.02  # by which a proposal may be wrong
 IMPERFECT = 200.0  # With more freedom in the process noise, any term explains some of it, so prices rise in step.
@@ -56,10 +53,10 @@ class Selection:
         while (fit := self.best) and any(self.offer(values, fit.delay) for values in self._proposals(fit)):
             pass
 
-    def reconsider(self, row: int, families: Sequence[Sequence[Constant]]) -> bool:
+    def reconsider(self, row: int, families: Sequence[Sequence[Constant]]) -> None:
         """Try the likeliest few of these families, each as the whole library of one equation."""
         if not (fit := self.best):
-            return False
+            return
         others = [each for each in fit.values if each[0][0] != row]
         joint = self.shooting.joint(fit, list(dict.fromkeys(chain(others, *families))), implicit=True)
         whole = joint.regression({each: self.price(each) for each in joint.constants})
@@ -67,14 +64,28 @@ class Selection:
         for family in families:
             allowed = (0, *joint.support([*others, *family]))
             regression = whole.of_only(allowed)
-            support = regression.polish(regression.backward(regression.forward(min(len(allowed), len(others) + 25))))
+            support = regression.forward(min(len(allowed), len(others) + 25))
+            support = regression.polish(regression.backward(support))
             ranked[tuple(allowed[index] for index in support)] = regression.score(support)
         likely = sorted(ranked, key=ranked.__getitem__)[:RECONSIDERED]
         near = ranked[likely[0]] + NEAR
         for support in likely:
             if ranked[support] < near:
                 self.offer(joint.values(whole, support), fit.delay)
-        return self.best is not fit
+
+    def try_ratios(self, row: int, ratios: Sequence[Sequence[Constant]]) -> None:
+        """Try the likeliest few of these as one equation's terms, from a denominator whose terms are alike in size."""
+        if not (fit := self.best):
+            return
+        others = {each: value for each, value in fit.values.items() if each[0][0] != row}
+        joint = self.shooting.joint(fit, list(dict.fromkeys(chain(others, *ratios))), implicit=True)
+        scales, started = dict(zip(joint.constants, joint.scales[row], strict=True)), []
+        for terms in ratios:
+            below = [each for each in terms if scales[each]]
+            fixed = others | {each: 1 / abs(scales[each]) / len(below) for each in below}
+            started.append(joint.completed(fixed, [each for each in terms if each not in fixed]))
+        for _, values in sorted(started, key=lambda each: each[0])[:RECONSIDERED]:
+            self.offer(values, fit.delay)
 
     def _proposals(self, fit: Fit) -> Iterator[dict[Constant, float]]:
         joint = self.shooting.joint(fit, list(dict.fromkeys([*fit.values, *self.pool(fit)])))
