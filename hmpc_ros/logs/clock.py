@@ -17,6 +17,7 @@ RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
 _UNITS = ("s", "ms", "us", "ns")
 _SHUFFLED = 0.05  # If more than this share of the steps go back, the rows are in no order.
 _SHORTEST_TRIAL = 5  # rows
+_MOST_TRIALS = 0.75  # The others may have lost their first rows.
 _REVERSED = 9  # steps back for each one forward, above which the newest row comes first
 _GRID_JITTER = 0.05  # of a period. Steps that are usually this close to whole periods lie on a grid.
 
@@ -112,11 +113,12 @@ def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[st
 
 
 def _repeated_starts(time: Array) -> Array:
-    """Where time goes back, if it only ever goes back to about the first stamp. Such trials may be short, and many."""
+    """Where time goes back, if it nearly always goes back to the earliest stamp. Such trials may be short, and many."""
     starts = np.flatnonzero(np.diff(time) < 0) + 1
     if len(starts) < 2 or np.diff([0, *starts]).min() < _SHORTEST_TRIAL:
         return starts[:0]
-    return starts if np.ptp(time[[0, *starts]]) < np.median(np.diff(time)) else starts[:0]
+    is_first = time[starts] < time.min() + np.median(np.diff(time))
+    return starts if is_first.mean() > _MOST_TRIALS else starts[:0]
 
 
 def _without_restarts(

@@ -71,6 +71,13 @@ def test_runs_that_restart_their_clock_are_never_mixed(tmp_path):
     assert "jumps back" in log.notes[0]
 
 
+@pytest.mark.parametrize("lost", [0, 24])
+def test_many_short_trials_stay_apart_though_one_has_lost_its_first_row(tmp_path, lost):
+    time, trial = np.delete([np.tile(TIME[:8], 30), np.repeat(np.arange(30), 8)], lost, axis=1)
+    segments = read(tmp_path, {"t": time, "x": trial}).segments(["x"])
+    assert [segment.values[:, 0].tolist() for segment in segments] == [trial[trial == n].tolist() for n in range(30)]
+
+
 def test_a_stray_stamp_is_dropped(tmp_path):
     log = read(tmp_path, {"t": np.where(np.arange(500) == 7, 1174.0, TIME), "x": TIME})
     assert log.time[-1] == pytest.approx(4.99)
