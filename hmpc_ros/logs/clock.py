@@ -81,7 +81,7 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
         notes.append(f"Dropped {np.count_nonzero(~first)} rows that repeat a time, keeping the first of each.")
         time, rows = time[first], rows[first]
     steps = np.diff(time)
-    period = _period(steps)
+    period = _period(steps[steps < 0.99 * long_step] if shifts else steps)  # without the pauses between runs
     if np.count_nonzero(~first) + np.count_nonzero(steps < BUNCHED * period) > 0.2 * len(first):
         notes.append("The stamps come in bunches. If the samples were taken evenly, give their rate with --rate HZ.")
     after_untimed = np.diff(np.cumsum(~np.isfinite(stamps))[rows]) != 0

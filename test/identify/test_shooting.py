@@ -39,6 +39,12 @@ def test_a_spline_keeps_a_cubic_and_its_derivatives_up_to_the_ends(count):
         assert found == pytest.approx(cubic.deriv(order)(times), abs=1e-5)
 
 
+def test_a_stretch_far_shorter_than_a_cycle_of_the_cutoff_becomes_its_cubic():
+    samples = np.random.default_rng(0).standard_normal(9)
+    cubic = np.polyval(np.polyfit(np.arange(9), samples, 3), np.arange(9))
+    assert spline_derivatives(samples, 1.0, 1e-5, [0])[0] == pytest.approx(cubic, abs=0.01)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_cross_validation_finds_the_noise_of_short_stretches(seed):
     random, times = np.random.default_rng(seed), np.arange(30) / 100

@@ -14,12 +14,15 @@ from hmpc_ros.arrays import Array
 DEGREE, PENALISED = 5, 4  # of the spline; and the derivative that is kept small, so a cubic passes as it is
 KNOTS_A_CYCLE = 5  # of the cut-off
 HALF_GAIN = 1.5  # times the cut-off
+FEWEST_CYCLES = (
+    0.05  # of the cut-off in a stretch. That leaves a cubic, and less would drown the samples in the penalty.
+)
 MAX_VALIDATED = 20_000  # samples
 
 
 def spline_derivatives(samples: Array, period: float, cutoff: float, orders: Sequence[int]) -> list[Array]:
     """The smoothed `samples` and their derivatives, along the first axis."""
-    knots, basis, factor = _smoother(len(samples), cutoff * period)
+    knots, basis, factor = _smoother(len(samples), max(cutoff * period, FEWEST_CYCLES / len(samples)))
     weights = linalg.cho_solve_banded((factor, True), basis @ samples, check_finite=False)
     spline = BSpline.construct_fast(knots, np.ascontiguousarray(weights), DEGREE)
     return [spline(np.arange(len(samples)), order) / period**order for order in orders]
