@@ -51,10 +51,9 @@ def run(out: Path, quick: bool) -> None:
     _publish(out / "identify.csv", "From 60 s at 500 Hz", table)
     methods: dict[str, Method] = {"hmpc": ours}
     if have_peer := bool(find_spec("pysindy") and find_spec("cvxpy")):
-        from hmpc_ros.benchmarks.peers.pysindy import sindy_pi, weak_sindy
+        from hmpc_ros.benchmarks.peers.pysindy import sindy_pi
 
         methods |= {"pysindy": sindy_pi, "pysindy, our coupled library": partial(sindy_pi, coupled=True)}
-        methods["pysindy, weak form"] = weak_sindy
     else:
         print("PySINDy is not installed, so it is left out. To compare with it: pip install pysindy cvxpy")
     sweep = [

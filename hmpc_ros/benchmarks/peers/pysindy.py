@@ -10,7 +10,6 @@ import numpy as np
 import pysindy
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.benchmarks.peers import pysindy_weak
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.library.candidates import ONE, Variables, evaluate, ladder, plain, products
 from hmpc_ros.identify.signals.recording import Recording
@@ -40,13 +39,6 @@ def sindy_pi(
     best = min(smoothers, key=lambda smoother: judge(fitted(smoother, _least_squares)))
     start = time.process_time()
     return fitted(best, lambda columns: _optimised(columns, every_guess)), time.process_time() - start
-
-
-def weak_sindy(recording: Recording, judge: Callable[[Equations], float]) -> tuple[Equations, float]:
-    """The same, by the weak form and ensembles, on our coupled library."""
-    libraries = [_library(coordinate, coupled=True) for coordinate in (0, 1)]
-    set_up = pysindy_weak.tuned([recording], libraries, lambda _, equations: judge(equations))
-    return pysindy_weak.fitted(recording, libraries, set_up)
 
 
 def _library(coordinate: int, coupled: bool) -> list[Product]:
