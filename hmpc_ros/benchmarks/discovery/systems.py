@@ -110,20 +110,24 @@ def _peer(case: Case, noise: float) -> dict[str, Callable[[Recording], tuple[Equ
     # Random systems take turns at one to three states, and each size gets a set-up of its own.
     problems = [case.make(seed, noise) for seed in _TUNING_SEEDS]
 
-    def tuned(alike: list[Problem]) -> "pysindy_weak.SetUp":
+    def tuned(alike: list[Problem]) -> tuple[list[list[Product]], "pysindy_weak.SetUp"]:
         def loss(index: int, equations: Equations) -> float:
             problem = alike[index]
             error, of_terms = rate_error(problem, equations), problem.term_error(equations)
             return math.log(of_terms if of_terms < math.inf else min(error, 1) * (1e4 if problem.terms else 1))
 
-        return pysindy_weak.tuned([each.recording for each in alike], libraries(case, alike[0]), loss)
+        # Where only the rates are asked for, a polynomial may do better than a ratio.
+        polynomials = [case._replace(degree=degree, power=0) for degree in (3, 4) if case.power and not alike[0].terms]
+        choices = [libraries(each, alike[0]) for each in (case, *polynomials)]
+        results = [(pysindy_weak.tuned([each.recording for each in alike], terms, loss), terms) for terms in choices]
+        (_, set_up), terms = min(results, key=lambda each: each[0])
+        return terms, set_up
 
-    sizes = {len(each.recording.variables): each for each in problems}
+    sizes = {len(each.recording.variables) for each in problems}
     set_ups = {size: tuned([each for each in problems if len(each.recording.variables) == size]) for size in sizes}
 
     def find(recording: Recording) -> tuple[Equations, float]:
-        size = len(recording.variables)
-        return pysindy_weak.fitted(recording, libraries(case, sizes[size]), set_ups[size])
+        return pysindy_weak.fitted(recording, *set_ups[len(recording.variables)])
 
     return {"pysindy": find}
 

@@ -14,7 +14,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.identify.equations.implicit import Equations
 from hmpc_ros.identify.library.candidates import evaluate
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.systems.identified.products import Product, Values
+from hmpc_ros.systems.identified.products import Product, Values, acceleration_in
 
 Libraries = Sequence[Sequence[Product]]  # for each equation, its left-hand side first
 # In samples: a test function's half width, or 0 for the plain form; and a Savitzky-Golay window, or 5 for none.
@@ -23,6 +23,7 @@ FILTERS = (
     *((4, 5), (6, 11), (12, 5), (12, 21), (24, 5), (24, 21), (24, 41), (48, 21), (48, 81), (96, 41), (96, 161)),
 )
 THRESHOLDS = (0.003, 0.01, 0.025, 0.06, 0.15, 0.3)  # on columns of unit length
+RAW_THRESHOLDS = (0.2, 0.5, 0.8)  # on a polynomial's coefficients as they are, which suits those that are all near 1
 COVER = 4  # test functions over each sample
 
 
@@ -30,6 +31,7 @@ class SetUp(NamedTuple):
     half_width: int  # 0 for the plain form
     window: int
     threshold: float
+    is_scaled: bool
     ensemble: bool
 
 
@@ -41,22 +43,27 @@ def _quietly() -> Iterator[None]:
 
 
 @_quietly()
-def tuned(logs: Sequence[Recording], libraries: Libraries, loss: Callable[[int, Equations], float]) -> SetUp:
-    """The filters first, then the threshold and the ensemble. `loss` judges the equations of the log of that index."""
+def tuned(
+    logs: Sequence[Recording], libraries: Libraries, loss: Callable[[int, Equations], float]
+) -> tuple[float, SetUp]:
+    """The least mean loss, and its set-up. `loss` judges the equations of the log of that index."""
     longest, losses = max(logs[0].lengths), {}
+    thresholds = [(each, True) for each in THRESHOLDS]
+    if all(acceleration_in(term) is None for terms in libraries for term in terms[1:]):
+        thresholds += [(each, False) for each in RAW_THRESHOLDS]
 
-    def attempt(half_width: int, window: int, thresholds: Sequence[float], ensemble: bool = False) -> None:
-        rows = [_rows(log, libraries, half_width, window) for log in logs]
-        for threshold in thresholds:
-            found = [_equations(each, libraries, threshold, ensemble) for each in rows]
-            losses[SetUp(half_width, window, threshold, ensemble)] = np.mean([loss(*each) for each in enumerate(found)])
+    def attempt(set_ups: Sequence[SetUp]) -> None:
+        rows = [_rows(log, libraries, *set_ups[0][:2]) for log in logs]
+        for set_up in set_ups:
+            found = [_equations(each, libraries, *set_up[2:]) for each in rows]
+            losses[set_up] = float(np.mean([loss(*each) for each in enumerate(found)]))
 
     for half_width, window in FILTERS:
         if max(2 * half_width + 2, window) < 0.6 * longest:
-            attempt(half_width, window, THRESHOLDS)
-    for each in sorted(losses, key=losses.__getitem__)[:3]:
-        attempt(each.half_width, each.window, [each.threshold], ensemble=True)
-    return min(losses, key=losses.__getitem__)
+            attempt([SetUp(half_width, window, *each, ensemble=False) for each in thresholds])
+    for set_up in sorted(losses, key=losses.__getitem__)[:3]:
+        attempt([set_up._replace(ensemble=True)])
+    return min((value, set_up) for set_up, value in losses.items())
 
 
 @_quietly()
@@ -104,10 +111,12 @@ def _rows(recording: Recording, libraries: Libraries, half_width: int, window: i
     return [np.vstack(rows)[:, [terms.index(term) for term in each]] for each in libraries]
 
 
-def _equations(rows: Sequence[Array], libraries: Libraries, threshold: float, ensemble: bool) -> Equations:
+def _equations(
+    rows: Sequence[Array], libraries: Libraries, threshold: float, is_scaled: bool, ensemble: bool
+) -> Equations:
     found = []
     for columns, terms in zip(rows, libraries, strict=True):
-        norms = np.linalg.norm(columns, axis=0)
+        norms = np.linalg.norm(columns, axis=0) if is_scaled else np.ones(len(terms))
         optimiser = pysindy.STLSQ(threshold, alpha=1e-8)
         if ensemble:
             optimiser = pysindy.EnsembleOptimizer(optimiser, bagging=True, n_models=20)
