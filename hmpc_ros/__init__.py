@@ -47,6 +47,7 @@ _HOMES = {
     "Settings": "settings",
     "parse_assignments": "settings.arguments",
     "launch_description": "nodes.launching",
+    "predict_ahead": "learning.fitting.ahead.forecast",
     "read_log": "logs.reader",
     "LogOptions": "logs.reader",
     "read_flight": "logs.flights.reader",

@@ -9,6 +9,10 @@ from pydantic import PositiveFloat, model_validator
 from hmpc_ros.arrays import Array
 from hmpc_ros.schema import Section
 
+TRIM_MEMORIES = (0.25, 1.0, 5.0)  # s of the past, over each of which a model's errors are averaged
+PRECEDING_SECOND = np.array([[0.0, 1.0, 0.0]] * 2)  # as weights on those
+KNOTS, CLUES = 5, 9  # the times of a prediction, and what its errors under feedback are inferred from
+
 
 class ThrustCurve(Section):
     """force = full_force · (throttle · volts / voltage) ^ exponent, where throttle runs from 0 at `low` to 1 at `high`.
@@ -46,7 +50,22 @@ class ThrustCurve(Section):
         return 1.0 if volts is None or self.voltage is None else np.asarray(volts)[..., None] / self.voltage
 
 
+class Forecast(Section):
+    """How a fitted model best predicts a logged flight."""
+
+    trim: list[list[float]]  # for the forces and for the torques: a weight on each of TRIM_MEMORIES
+    feedback: list[list[list[float]]]  # for the level axes and for the vertical: (CLUES, turns and ways at the KNOTS)
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> "Forecast":
+        for name, shape in ("trim", PRECEDING_SECOND.shape), ("feedback", (2, CLUES, 2 * KNOTS)):
+            if np.array(getattr(self, name), object).shape != shape:
+                raise ValueError(f"{name} must hold {' by '.join(map(str, shape))} numbers; fit the model again")
+        return self
+
+
 class Calibration(Section):
     thrust_curve: ThrustCurve | None  # None where the log's commands were the controls themselves
     started_from: dict[str, Any] | None  # the constants before the fit, where a config or a recording gave them
     recorded: bool  # whether they are those of a recording of ours, which its mismatch preset was applied to
+    forecast: Forecast | None = None

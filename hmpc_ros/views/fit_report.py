@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from hmpc_ros.learning.fitting.pipeline import MAX_REPLAY, FitResult, Validation
+from hmpc_ros.learning.fitting.baselines import BASELINES
+from hmpc_ros.learning.fitting.pipeline import FitResult
 from hmpc_ros.learning.fitting.segments import BAND, angular_axes, duration
+from hmpc_ros.learning.fitting.validation import MAX_REPLAY, Validation
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.systems.base import System
@@ -17,10 +19,12 @@ from hmpc_ros.views.report import embedded, write_report
 
 SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"m after {HORIZON:g} s", f"rad after {HORIZON:g} s")
 _MODELS = {
-    "none": ("no model: a hover", "#b8bec7"),
+    **{name: (words, "#b8bec7") for name, words in BASELINES.items()},
     "nominal": ("nominal, calibrated", "#e69f00"),
     "bias": ("with a constant bias", "#cc79a7"),
     "learned": ("learned", "#0072b2"),
+    "trimmed": ("learned, with the trim", "#56b4e9"),
+    "feedback": ("the same, under feedback", "#d55e00"),
     "online": ("learned, then online", "#009e73"),
 }
 _SHOWN = 12.0  # s of a flight that are plotted

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.fitting.scoring import rolled_out
-from hmpc_ros.learning.fitting.segments import FitSegment
+from hmpc_ros.learning.fitting.ahead.rollout import Launches, rolled_out
+from hmpc_ros.learning.fitting.ahead.windows import Windows
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.actuators.timing import MEMORY
 
 SPACING = 0.2  # s between predictions
-_MAX_TRIALS = 300  # in the flights of one call; they are then further apart
 _SETTLING = 0.25  # s at a flight's start, in which unknown earlier commands still act
 _STEP = 0.01  # s, of the integration
 
@@ -45,7 +45,9 @@ def trials_of(flight: Past, models: Sequence[Model], spacing: float = SPACING) -
     for model, group in groupby(firsts[times[firsts] + HORIZON <= times[-1]], key=models.__getitem__):
         rows, system = list(group), model.system
         controls = np.array([_controls(model, flight, times[row]) for row in rows])
-        ends = system.locate(rolled_out(model, states[rows], controls, _STEP))
+        # These controls hold a rate loop's lag already, as the online learner's own trials do.
+        start = Launches(states[rows], controls, states[rows] @ system.actuator_model.feedback)
+        ends = system.locate(rolled_out(replace(model, lag=0.0), start)[:, -1])
         span = slice(rows[0], times.searchsorted(times[rows[-1]] + HORIZON) + 1)
         measured = [np.interp(times[rows] + HORIZON, times[span], axis) for axis in system.locate(states[span]).T]
         errors = np.nan_to_num(np.linalg.norm(ends - np.transpose(measured), axis=1), nan=math.inf)
@@ -53,21 +55,20 @@ def trials_of(flight: Past, models: Sequence[Model], spacing: float = SPACING) -
     return trials
 
 
-def logged_trials(segments: Sequence[FitSegment], models: Sequence[Sequence[Model]]) -> list[Trial]:
-    """`models` has those of each segment."""
-    trials, spacing = [], spacing_for(segments)
-    for segment, own in zip(segments, models, strict=True):
-        sent = own[0].controls_of(segment.commands, segment.volts)
-        trials += trials_of((segment.time, segment.states, sent), own, spacing)
+def logged_trials(windows: Windows, models: Sequence[Model], predicted: Array) -> list[Trial]:
+    """Each window has its model, and the states that it `predicted`."""
+    system = windows.system
+    errors = np.linalg.norm(system.locate(predicted[:, -1]) - system.locate(windows.truth[:, -1]), axis=1)
+    places = [(segment, row) for segment, rows in windows.parts for row in rows]
+    trials = []
+    for (segment, row), model, error in zip(places, models, np.nan_to_num(errors, nan=math.inf), strict=True):
+        sent = model.controls_of(segment.commands[row], None if segment.volts is None else segment.volts[row])
+        trials.append(Trial(float(segment.time[row]), float(error), float(model.band(segment.states[row], sent))))
     return trials
 
 
-def fixed_trials(model: Model, segments: Sequence[FitSegment]) -> list[Trial]:
-    return logged_trials(segments, [[model] * len(segment) for segment in segments])
-
-
-def spacing_for(segments: Sequence[FitSegment]) -> float:
-    return max(SPACING, sum(len(segment) * segment.period for segment in segments) / _MAX_TRIALS)
+def fixed_trials(model: Model, windows: Windows) -> list[Trial]:
+    return logged_trials(windows, [model] * len(windows), windows.predicted(model))
 
 
 def _controls(model: Model, flight: Past, start: float) -> Array:

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Literal, NamedTuple
 
-from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.learning.fitting import scoring
-from hmpc_ros.learning.fitting.coverage import Coverage, fixed_trials, logged_trials
 from hmpc_ros.learning.fitting.rate_loop import fit_rate_loop
 from hmpc_ros.learning.fitting.residual import Choices, fit_residual
-from hmpc_ros.learning.fitting.scoring import Score
-from hmpc_ros.learning.fitting.segments import BAND, FitSegment, between, duration
+from hmpc_ros.learning.fitting.segments import BAND, between, duration
 from hmpc_ros.learning.fitting.start import Start
+from hmpc_ros.learning.fitting.validation import FitFlight, Validation, validated
 from hmpc_ros.learning.fitting.vehicle import fit_vehicle
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.learning.priors import blank_network
@@ -21,15 +18,7 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 
 MIN_FLIGHT = 8.0  # s in all
-MAX_REPLAY = 120.0  # s of each held-out flight
 _HELD_OUT_SHARE = 0.25
-_STILL = 0.1  # m/s² and rad/s²
-
-
-class FitFlight(NamedTuple):
-    name: str
-    segments: Sequence[FitSegment]
-    warnings: Sequence[str] = ()  # of what its log is too slow for
 
 
 class FitOptions(NamedTuple):
@@ -37,13 +26,6 @@ class FitOptions(NamedTuple):
     learner: LearnerSettings
     replay: bool
     seed: int
-
-
-class Validation(NamedTuple):
-    flight: FitFlight
-    scores: dict[str, Score]  # by the name of the model
-    traces: dict[str, Array]  # the accelerations that each model predicts for the first segment
-    bands: dict[str, Coverage]  # of the learned model, and of the online learner
 
 
 class FitResult(NamedTuple):
@@ -81,10 +63,12 @@ def fit(start: Start, training: Sequence[FitFlight], held_out: Sequence[FitFligh
             for each in validations
         ],
     }
-    notes += _doubts(choices, validations, bool(unknown))
-    model = replace(model, validation=summary)
+    defeats = _defeats(validations, bool(unknown))
+    notes += _doubts(choices, validations) + defeats
+    model = replace(model, validation=summary | {"warnings": defeats})
     if start.model.calibration and start.command_kind == "force":  # a fitted vehicle was flown: its curve still holds
-        model = replace(model, calibration=start.model.calibration)
+        forecast = model.calibration and model.calibration.forecast
+        model = replace(model, calibration=start.model.calibration.model_copy(update={"forecast": forecast}))
     return FitResult(model, start, training, choices, method, validations, notes, unknown)
 
 
@@ -124,38 +108,31 @@ def _fit_models(
 
 
 def _validate(models: dict[str, Model], flight: FitFlight, options: FitOptions) -> Validation:
-    segments, system = flight.segments, models["nominal"].system
-    scores = {"none": scoring.score_accelerations(system, segments, [segment.hovering for segment in segments])}
-    scores |= {name: scoring.score(model, segments) for name, model in models.items()}
-    traces = {name: scoring.predicted(model, segments[0]) for name, model in models.items()}
-    bands = {"learned": Coverage.of(fixed_trials(models["learned"], segments))}
-    if options.replay and all(each.response_band for each in segments):  # in flight, it never gets so few commands
-        inputs = options.learner.inputs or system.network_inputs
-        learner = OnlineLearner(models["learned"], options.residual, inputs, options.learner, options.seed)
-        start = between(segments, 0, min(MAX_REPLAY / duration(segments), 1))
-        predictions, admitted = zip(*(scoring.replayed(learner, segment) for segment in start), strict=True)
-        bands["online"] = Coverage.of(logged_trials(start, admitted))
-        scores["online"], traces["online"] = scoring.score_accelerations(system, start, predictions), predictions[0]
-    return Validation(flight, scores, traces, bands)
+    learner, model = None, models["learned"]
+    if options.replay and all(each.response_band for each in flight.segments):  # no flight has so few commands
+        inputs = options.learner.inputs or model.system.network_inputs
+        learner = OnlineLearner(model, options.residual, inputs, options.learner, options.seed)
+    return validated(models, flight, learner)
 
 
-def _doubts(choices: Choices, validations: Sequence[Validation], lacks_an_axis: bool) -> list[str]:
+def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
     doubts = []
     if choices.turning_share < 1:
         doubts.append(
-            f"The trim differs between the training flights, so the residual keeps only {choices.turning_share:.0%} of "
-            "the fitted angular accelerations. That predicts a new flight better, but understates the rotors' "
-            "authority: fly it with learning on."
+            "The trim differs between the training flights, so the residual weakens the fitted angular accelerations. "
+            "That predicts a new flight better, but understates the rotors' authority: fly it with learning on."
         )
-    for each in validations:
-        learned, none = each.scores["learned"], each.scores["none"]
-        if max(none.linear, none.angular) < _STILL:
-            doubts.append(f"The vehicle only hovers in {each.flight.name}, which tests little. Pass --validate LOG.")
-            continue
-        for kind in ("linear",) if lacks_an_axis else ("linear", "angular"):
-            if getattr(learned, kind) > getattr(none, kind):
-                doubts.append(
-                    f"On {each.flight.name}, the model predicts the {kind} acceleration worse than assuming a hover. "
-                    "The vehicle or its trim may differ there: fit it to that flight too, or fly with learning on."
-                )
-    return doubts
+    return doubts + [
+        f"The vehicle only hovers in {each.flight.name}, which tests little. Pass --validate LOG."
+        for each in validations
+        if each.only_hovers
+    ]
+
+
+def _defeats(validations: Sequence[Validation], lacks_an_axis: bool) -> list[str]:
+    return [
+        f"The model loses to a trivial prediction. On {each.flight.name}, it predicts {', and '.join(losses)}. "
+        "Do not rely on it to fly. Fit it to longer and livelier flights of the same vehicle, in calm air."
+        for each in validations
+        if not each.only_hovers and (losses := list(each.losses(lacks_an_axis)))
+    ]

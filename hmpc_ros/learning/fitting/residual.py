@@ -7,7 +7,11 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.band import calibrated
-from hmpc_ros.learning.fitting.coverage import fixed_trials, spacing_for
+from hmpc_ros.learning.fitting.ahead.forecast import with_forecast
+from hmpc_ros.learning.fitting.ahead.refinement import refined
+from hmpc_ros.learning.fitting.ahead.trim import bias_terms
+from hmpc_ros.learning.fitting.ahead.windows import Windows
+from hmpc_ros.learning.fitting.coverage import fixed_trials
 from hmpc_ros.learning.fitting.segments import BAND, FitSegment, angular_axes, between, duration
 from hmpc_ros.learning.gate import flyable
 from hmpc_ros.learning.regression import fit_network, fit_terms
@@ -48,7 +52,9 @@ def fit_residual(
     """
     system = nominal.system
     groups = _groups(flights)
-    samples, turning, folds = _sampled(nominal, groups, blank.inputs)
+    samples, turning, sources = _sampled(nominal, groups, blank.inputs)
+    folds, by_flight = ([_rows_of(part, sources) for part in parts] for parts in (groups, flights))
+    by_flight = [rows for rows in by_flight if rows.any()] if len(flights) > 1 else [np.ones(len(samples), bool)]
     samples.targets[:, [axis - 3 for axis in unknown]] = 0.0
     may_hedge = len(flights) > 1 and not system.actuator_model.has_rate_loop  # which takes out the trim itself
     regularisation, share = _cross_validate_terms(nominal, samples, turning, folds, kind, may_hedge)
@@ -74,6 +80,12 @@ def fit_residual(
         while not flyable(model := replace(model, network=network.scaled(shares)), places):
             shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
         unaware = [replace(terms, network=own.scaled(shares)) for terms, own in zip(unaware, networks, strict=True)]
+    windows = Windows(system, [segment for flight in flights for segment in flight])
+    free = ~bias_terms(system) & ((model.coefficients != 0) | (kind == "mlp"))
+    better = refined(model, windows, [hedged[own] for own in by_flight], free)
+    change = better.model.coefficients - model.coefficients
+    unaware = [replace(each, coefficients=each.coefficients + change) for each in unaware]
+    model = with_forecast(better.model, windows, better.trim)
     model = _with_band(model, unaware, groups, _ANOTHER_FLIGHT if len(flights) == 1 else 1.0)
     bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
     return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
@@ -82,9 +94,10 @@ def fit_residual(
 def _with_band(model: Model, unaware: Sequence[Model], groups: Sequence[Sequence[FitSegment]], factor: float) -> Model:
     """Calibrated on each fold, by the residual that was fitted without it."""
     assert model.uncertainty
-    trials = [trial for pair in zip(unaware, groups, strict=True) for trial in fixed_trials(*pair)]
+    windows = [Windows(model.system, group) for group in groups]
+    trials = [trial for pair in zip(unaware, windows, strict=True) for trial in fixed_trials(*pair)]
     errors = [factor * trial.error / trial.band for trial in trials]
-    return calibrated(model, model.uncertainty, errors, min(map(spacing_for, groups)))
+    return calibrated(model, model.uncertainty, errors, min(each.spacing for each in windows))
 
 
 def _groups(flights: Sequence[Sequence[FitSegment]]) -> list[list[FitSegment]]:
@@ -98,19 +111,23 @@ def _groups(flights: Sequence[Sequence[FitSegment]]) -> list[list[FitSegment]]:
 
 def _sampled(
     model: Model, groups: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...]
-) -> tuple[Samples, Array, list[Array]]:
-    """The samples; their measured accelerations, with zero for the linear ones; and a mask of the rows of each fold."""
+) -> tuple[Samples, Array, Array]:
+    """The samples; their measured accelerations, with zero for the linear ones; and the id of each one's segment."""
     sampler, spacing = Sampler(model.system, inputs), max(_MIN_SPACING, sum(map(duration, groups)) / _MAX_SAMPLES)
     samples, turning, labels = [], [], []
-    for label, group in enumerate(groups):
+    for group in groups:
         for segment in group:
             first = round(settling_time(model.delay, model.lag) / segment.period)
             rows = np.arange(first, len(segment), max(round(spacing / segment.period), 1))
             raw = sampler.at(segment.states, segment.controls(model), segment.measured)
             samples.append(raw.like(segment.smooth(raw.flat())[rows]))
             turning.append(segment.smooth(segment.measured * angular_axes(model.system))[rows])
-            labels += [label] * len(rows)
-    return Samples.joined(samples), np.vstack(turning), [np.equal(labels, label) for label in np.unique(labels)]
+            labels += [id(segment)] * len(rows)
+    return Samples.joined(samples), np.vstack(turning), np.array(labels)
+
+
+def _rows_of(segments: Sequence[FitSegment], sources: Array) -> Array:
+    return np.isin(sources, [*map(id, segments)])
 
 
 def _cross_validate_terms(

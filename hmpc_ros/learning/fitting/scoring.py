@@ -1,8 +1,7 @@
 """How well a model predicts a flight: its accelerations, and where it will be in half a second."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,12 +10,8 @@ from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes
 from hmpc_ros.learning.online.learner import OnlineLearner
 from hmpc_ros.logs.flights.attitude import rotation_of
 from hmpc_ros.residuals.model import Model
-from hmpc_ros.residuals.uncertainty import HORIZON
-from hmpc_ros.systems.actuators.timing import delivered_evenly
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.numeric import Numeric
 
-_MAX_PREDICTIONS, _MAX_OVERLAP = 300, 5  # evenly over a flight, and under way at one time
 _DIVERGED = 1e6  # in SI units
 
 
@@ -26,8 +21,8 @@ class Score:
 
     linear: float  # m/s²
     angular: float  # rad/s²
-    position: float | None = None  # m, after HORIZON
-    attitude: float | None = None  # rad, after HORIZON
+    position: float | None  # m, after HORIZON; None if a prediction diverged
+    attitude: float | None  # rad, likewise
 
 
 def predicted(model: Model, segment: FitSegment) -> Array:
@@ -55,46 +50,24 @@ def replayed(learner: OnlineLearner, segment: FitSegment) -> tuple[Array, list[M
     return accelerations, models
 
 
-def score_accelerations(system: System, segments: Sequence[FitSegment], predictions: Sequence[Array]) -> Score:
+def acceleration_errors(
+    system: System, segments: Sequence[FitSegment], predictions: Sequence[Array]
+) -> tuple[float, float]:
     errors = np.vstack([each.smooth(each.measured - part) for each, part in zip(segments, predictions, strict=True)])
     angular = angular_axes(system)
-    return Score(_rms(errors[:, ~angular]), _rms(errors[:, angular]))
+    return _rms(errors[:, ~angular]), _rms(errors[:, angular])
 
 
-def score(model: Model, segments: Sequence[FitSegment]) -> Score:
-    """Its positions and attitudes are predicted in open loop, from measured states and under the logged commands."""
-    system, period = model.system, segments[0].period
-    steps = round(HORIZON / period)
-    stride = max(steps // _MAX_OVERLAP, math.ceil(sum(map(len, segments)) / _MAX_PREDICTIONS), 1)
-    result = score_accelerations(system, segments, [predicted(model, segment) for segment in segments])
-    firsts, lasts, controls = [], [], []
-    for segment in segments:
-        starts = np.arange(steps // 2, len(segment) - steps, stride)
-        sent = model.controls_of(segment.commands, segment.volts)
-        output = segment.effective(model, delivered_evenly(sent, segment.period, model.delay, model.lag))
-        firsts.append(segment.states[starts])
-        lasts.append(segment.states[starts + steps])
-        controls.append(output[starts[:, None] + np.arange(steps)])
-    ends, truth = rolled_out(model, np.vstack(firsts), np.vstack(controls), period), np.vstack(lasts)
-    if not (np.abs(ends) < _DIVERGED).all():
-        return result
-    one, other = (rotation_of(np.array([system.world_pose(state)[3:] for state in states])) for states in (ends, truth))
-    angles = (one.inv() * other).magnitude()[:, None]
-    return replace(result, position=_rms(system.locate(ends) - system.locate(truth)), attitude=_rms(angles))
+def has_diverged(predictions: Array) -> bool:
+    return not (np.abs(predictions) < _DIVERGED).all()
 
 
-def rolled_out(model: Model, states: Array, controls: Array, period: float) -> Array:
-    """By the midpoint rule. `controls` is (states, steps, controls)."""
-    symbol, _ = model.system.symbols()
-    kinematics = Numeric([symbol], [model.system.kinematics(symbol)])
-
-    def rate(points: Array, control: Array) -> Array:
-        return np.hstack([kinematics(points)[0], model.acceleration(points, control)])
-
-    with np.errstate(all="ignore"):  # a poor model may diverge
-        for control in controls.swapaxes(0, 1):
-            states = states + period * rate(states + period / 2 * rate(states, control), control)
-    return states
+def pose_errors(poses: Array, truth: Array) -> tuple[float | None, float | None]:
+    """Of the position and of the attitude. Each row begins with those."""
+    if has_diverged(poses):
+        return None, None
+    angles = (rotation_of(poses[:, 3:7]).inv() * rotation_of(truth[:, 3:7])).magnitude()
+    return _rms(poses[:, :3] - truth[:, :3]), _rms(angles[:, None])
 
 
 def _rms(errors: Array) -> float:

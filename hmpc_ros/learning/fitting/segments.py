@@ -126,9 +126,7 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft, notes: list[str] | Non
         assert time is not None and bodies is not None and commands is not None
         if len(time) * period < MIN_SEGMENT:
             continue
-        if volts is not None:  # its quick dips follow the commands, so they belong to the thrust curve's shape
-            volts = uniform_filter1d(volts, round(_BATTERY_WINDOW / period) | 1, mode="nearest")
-        whole = FitSegment(period, time, commands, volts, *_motion(system, period, bodies))
+        whole = segment_of(system, period, time, bodies, commands, volts)
         upright, speed = uprightness(*bodies[:, ATTITUDE].T[1:3]), np.linalg.norm(bodies[:, BODY_VELOCITY], axis=1)
         load = np.linalg.norm(whole.specific_force, axis=1) / system.constants.gravity
         if rows := before_crash(upright, speed, load, _effort(flight, commands), period):
@@ -151,6 +149,20 @@ def segments_of(flight: LoggedFlight, system: Rotorcraft, notes: list[str] | Non
         usable[[0, -1]] = False
         segments += [part for run in runs(usable) for part in cut(whole[run], _MAX_SEGMENT)]
     return [segment for segment in segments if len(segment) * period >= MIN_SEGMENT]
+
+
+def segment_of(
+    system: Rotorcraft, period: float, time: Array, bodies: Array, commands: Array, volts: Array | None
+) -> FitSegment:
+    level = None if volts is None else _battery_level(volts, period)
+    return FitSegment(period, time, commands, level, *_motion(system, period, bodies))
+
+
+def _battery_level(volts: Array, period: float) -> Array:
+    """The mean over the recent past. Quick dips follow the commands, so they belong to the thrust curve's shape."""
+    ends, sums = np.arange(len(volts)) + 1, np.append(0.0, np.cumsum(volts))
+    starts = np.maximum(ends - math.ceil(_BATTERY_WINDOW / period - 1e-6), 0)
+    return (sums[ends] - sums[starts]) / (ends - starts)
 
 
 def _effort(flight: LoggedFlight, commands: Array) -> Array:

@@ -1,0 +1,1 @@
+"""Predictions half a second ahead, from the past and the commands alone."""
