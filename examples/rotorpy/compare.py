@@ -102,6 +102,17 @@ def figure_eight(settings: Settings, duration: float) -> Trajectory:
     return Trajectory(pattern.waypoints(0.0, duration + 5))
 
 
+def geometric_command(
+    controller: SE3Control, time: float, state: np.ndarray, setpoint: np.ndarray, yaw: float = 0, yaw_rate: float = 0
+) -> np.ndarray:
+    """The rotors' forces. `setpoint` begins with a position, a velocity and an acceleration."""
+    position, attitude, velocity, rates = np.split(state, [3, 7, 10])
+    attitude = np.roll(attitude, -1)
+    seen = {"x": position, "q": attitude, "v": Rotation.from_quat(attitude).apply(velocity), "w": rates}
+    flat = {"x": setpoint[:3], "x_dot": setpoint[3:6], "x_ddot": setpoint[6:9], "yaw": yaw, "yaw_dot": yaw_rate}
+    return controller.update(time, seen, flat)["cmd_motor_thrusts"]
+
+
 def fly_geometric(parameters: dict[str, Any], settings: Settings, window: tuple[float, float]) -> float:
     """The RMS error in cm, with RotorPy's gains and the true constants. It commands the rotors, as often as the MPC."""
     controller, errors = SE3Control(parameters), []
@@ -110,11 +121,7 @@ def fly_geometric(parameters: dict[str, Any], settings: Settings, window: tuple[
         if plant.touched_floor:
             return math.inf
         errors.append(math.dist(plant.state[:3], setpoint[:3]))
-        position, attitude, velocity, rates = np.split(plant.measure(), [3, 7, 10])
-        attitude = np.roll(attitude, -1)
-        seen = {"x": position, "q": attitude, "v": Rotation.from_quat(attitude).apply(velocity), "w": rates}
-        flat = {"x": setpoint[:3], "x_dot": setpoint[3:6], "x_ddot": setpoint[6:9], "yaw": 0.0, "yaw_dot": 0.0}
-        plant.step(controller.update(plant.time, seen, flat)["cmd_motor_thrusts"], PERIOD)
+        plant.step(geometric_command(controller, plant.time, plant.measure(), setpoint), PERIOD)
     return 100 * math.sqrt(np.mean(np.square(errors[round(window[0] / PERIOD) :])))
 
 

@@ -39,7 +39,8 @@ from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.arguments import make_settings
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.constants import with_constants
-from hmpc_ros.views.fit_report import SCORE_HEADINGS, constant_rows, coverage_sentence, score_rows, write_fit_report
+from hmpc_ros.views.fit_figures import SCORE_HEADINGS
+from hmpc_ros.views.fit_report import constant_rows, coverage_sentence, score_rows, write_fit_report
 
 MAX_HOURS = 4.0  # of flight in all
 _WORTH_A_NOTE = 0.2  # s left out of a flight; the ends of its segments always are

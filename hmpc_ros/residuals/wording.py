@@ -26,6 +26,29 @@ _ROTORCRAFT_PHRASES = {
     **{f"{turn}_damping": f"{turn} damping {{}} ω" for turn in TURNS},
     **{f"{turn}_gyroscopic": f"gyroscopic {turn} changed by {{}} of nominal" for turn in TURNS},
 }
+_ROTORCRAFT_TERMS = {
+    "control_gain": ("More effect of the commands than the constants give", "share"),
+    "thrust": ("More thrust, with the same torques", "share"),
+    "drag": ("Acceleration along the velocity, by the square of the speed. Drag is negative", "1/m"),
+    "flapping_roll": ("Roll acceleration from the speed to the left", "rad/s² per m/s"),
+    "flapping_pitch": ("Pitch acceleration from the forward speed", "rad/s² per m/s"),
+    "torque": ("A steady pitch torque: the trim", "rad/s²"),
+    **{f"rotor{n}": (f"More effect of rotor {n}", "share") for n in range(1, 13)},
+    **{f"thrust_tilt_{x}": (f"Tilt of the thrust toward the body's {x}", "rad") for x in "xy"},
+    **{f"wind_{x}": (f"Push of a wind along the world's {x}, which grows with the speed", "1/s") for x in "xy"},
+    **{f"force_{x}": (f"A steady force along the world's {x}, such as a wind's", "m/s²") for x in "xyz"},
+    **{f"linear_drag_{x}": (f"Acceleration along {x}, by the speed that way. Drag is negative", "1/s") for x in "xyz"},
+    **{f"torque_{x}": (f"A steady {turn} torque: the trim", "rad/s²") for x, turn in zip("xyz", TURNS, strict=True)},
+    **{f"{turn}_from_thrust": (f"Imbalance: {turn} acceleration from the thrust", "rad/s² per m/s²") for turn in TURNS},
+    **{f"{turn}_damping": (f"Acceleration in {turn}, by its rate. Damping is negative", "1/s") for turn in TURNS},
+    **{f"{turn}_authority": (f"More effect of the commands on {turn}", "share") for turn in TURNS},
+    **{f"{turn}_gyroscopic": (f"More gyroscopic coupling into {turn}", "share") for turn in TURNS},
+}
+
+
+def term_in_words(name: str) -> tuple[str, str]:
+    """What a rotorcraft's term adds to the constants' accelerations, and its coefficient's unit."""
+    return _ROTORCRAFT_TERMS[name]
 
 
 def describe(model: Model, timing: bool = True) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hmpc_ros.autopilot.tuning import Tuning
-from hmpc_ros.errors import HmpcError, about, in_file
+from hmpc_ros.errors import HmpcError, about, in_file, note
 from hmpc_ros.files import user_path
 from hmpc_ros.plants.mismatch import mismatched_constants
 from hmpc_ros.residuals.carry_over import flown_as, is_carried_over
@@ -133,6 +133,9 @@ def _flyable(model: Model, settings: Settings, kind: type[System]) -> Model:
         if reason := implausibility(model, model.system.steady_state(settings.sim.start), model.system.rest_control()):
             remedy = "Identify it again" if stand_in else "Fit it again, on livelier flight"
             raise HmpcError(f"is not safe to fly, because {reason}. {remedy}.")
+    if model.calibration and isinstance(warnings := model.validation.get("warnings"), list):
+        for warning in warnings:
+            note(f"{settings.model}: {warning}")
     return model
 
 

@@ -5,29 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from hmpc_ros.learning.fitting.baselines import BASELINES
 from hmpc_ros.learning.fitting.pipeline import FitResult
-from hmpc_ros.learning.fitting.segments import BAND, angular_axes, duration
+from hmpc_ros.learning.fitting.segments import BAND, duration
 from hmpc_ros.learning.fitting.validation import MAX_REPLAY, Validation
 from hmpc_ros.residuals.uncertainty import HORIZON
-from hmpc_ros.residuals.wording import describe
-from hmpc_ros.systems.base import System
-from hmpc_ros.views.figures import legend_outside
+from hmpc_ros.residuals.wording import describe, term_in_words
+from hmpc_ros.views.fit_figures import MODELS, SCORE_HEADINGS, path_figure, score_figure, trace_figure
 from hmpc_ros.views.report import embedded, write_report
 
-SCORE_HEADINGS = ("model", "linear, m/s²", "angular, rad/s²", f"m after {HORIZON:g} s", f"rad after {HORIZON:g} s")
-_MODELS = {
-    **{name: (words, "#b8bec7") for name, words in BASELINES.items()},
-    "nominal": ("nominal, calibrated", "#e69f00"),
-    "bias": ("with a constant bias", "#cc79a7"),
-    "learned": ("learned", "#0072b2"),
-    "trimmed": ("learned, with the trim", "#56b4e9"),
-    "feedback": ("the same, under feedback", "#d55e00"),
-    "online": ("learned, then online", "#009e73"),
-}
-_SHOWN = 12.0  # s of a flight that are plotted
 _NOT_FITTED = "not fitted"
 
 
@@ -55,6 +41,7 @@ def _part(fit: FitResult) -> dict[str, Any]:
             "rows": score_rows(each),
             "coverage": coverage_sentence(each),
             "bars": embedded(score_figure(each)),
+            "paths": embedded(path_figure(each), dpi=80),
             "traces": embedded(trace_figure(each, model.system), dpi=80),
         }
         for each in fit.validations
@@ -64,22 +51,30 @@ def _part(fit: FitResult) -> dict[str, Any]:
         "training": [(flight.name, duration(flight.segments)) for flight in fit.training],
         "constants": constant_rows(fit),
         "flights": flights,
-        "terms": [(name, value) for name, value in terms if value],
+        "terms": [_term_row(name, value) for name, value in terms if value],
         "learned": describe(model, timing=False) if model.residual == "sparse" else "",
         "network_shares": _numbers(fit.choices.network_shares.round(2)),
     }
 
 
+def _term_row(name: str, value: float) -> list[str]:
+    words, unit = term_in_words(name)
+    return [name, f"{100 * value:.3g}", "%", words] if unit == "share" else [name, f"{value:.3g}", unit, words]
+
+
 def score_rows(validation: Validation) -> list[list[str]]:
     return [
-        [_MODELS[name][0], *("–" if value is None else f"{value:#.3g}".rstrip(".") for value in vars(score).values())]
+        [
+            MODELS[name][0],
+            *("diverges" if value is None else f"{value:#.3g}".rstrip(".") for value in vars(score).values()),
+        ]
         for name, score in validation.scores.items()
     ]
 
 
 def coverage_sentence(validation: Validation) -> str:
     held = (
-        f"{coverage.share:.1%} at a median of {100 * coverage.band:.3g} cm ({_MODELS[name][0]})"
+        f"{coverage.share:.1%} at a median of {100 * coverage.band:.3g} cm ({MODELS[name][0]})"
         for name, coverage in validation.bands.items()
     )
     return f"Of the errors after {HORIZON:g} s, the 95% band holds {', and '.join(held)}."
@@ -119,36 +114,3 @@ def _numbers(value: Any) -> str:
     if values.shape == (3, 3) and np.array_equal(values, np.diag(np.diag(values))):
         values = np.diag(values)
     return f"[{', '.join(map(_numbers, values))}]" if values.ndim else f"{np.round(values, 8) + 0:.4g}"
-
-
-def score_figure(validation: Validation) -> Figure:
-    figure = Figure(figsize=(10.5, 2.1), layout="constrained")
-    labels, colours = zip(*(_MODELS[name] for name in validation.scores), strict=True)
-    columns = zip(*(vars(score).values() for score in validation.scores.values()), strict=True)
-    for axes, heading, values in zip(figure.subplots(1, 4, sharey=True), SCORE_HEADINGS[1:], columns, strict=True):
-        axes.barh(labels, [value or 0 for value in values], color=colours)
-        axes.set_title(heading, fontsize=10)
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].invert_yaxis()
-    return figure
-
-
-def trace_figure(validation: Validation, system: System) -> Figure:
-    segment, angular = validation.flight.segments[0], angular_axes(system)
-    count = min(len(trace) for trace in validation.traces.values())
-    first = max(count - round(_SHOWN / segment.period), 0) // 2
-    segment, rows = segment[:count], slice(first, count - first)
-    figure = Figure(figsize=(13, 1 + 1.1 * len(angular)), layout="constrained")
-    panels = figure.subplots(3, len(angular) // 3, sharex=True, squeeze=False).T.ravel()
-    lines = [("measured", "#1c2430", segment.measured)]
-    lines += [(*_MODELS[name], trace[:count]) for name, trace in validation.traces.items()]
-    for label, colour, values in lines:
-        for axes, column in zip(panels, segment.smooth(values)[rows].T, strict=True):
-            axes.plot(
-                segment.time[rows], column, color=colour, label=label, linewidth=1.8 if label == "measured" else 1
-            )
-    for axes, name, turning in zip(panels, system.velocities, angular, strict=True):
-        axes.set_ylabel(f"d{name}/dt, {'rad' if turning else 'm'}/s²")
-    figure.supxlabel("time, s", fontsize=10)
-    legend_outside(figure, "upper", *panels[0].get_legend_handles_labels(), ncols=5, frameon=False)
-    return figure

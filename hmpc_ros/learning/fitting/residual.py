@@ -1,9 +1,10 @@
 """Chooses how far to trust the batch fit, by cross-validation over the training flights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.band import calibrated
@@ -16,6 +17,7 @@ from hmpc_ros.learning.fitting.segments import BAND, FitSegment, angular_axes, b
 from hmpc_ros.learning.gate import flyable
 from hmpc_ros.learning.regression import fit_network, fit_terms
 from hmpc_ros.learning.samples import Sampler, Samples
+from hmpc_ros.residuals.calibration import PRECEDING_SECOND
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.actuators.timing import settling_time
@@ -27,6 +29,8 @@ _REGULARISATIONS, _HELD_BACK = (2.0, 10.0, 50.0, 250.0), 5  # those that are tri
 _MIN_TURNING_SHARE, _NEARLY_ALL = 0.3, 0.9
 _MIN_NETWORK_SHARE = 0.1  # an output that is unsafe even at this share is dropped
 _STEPS = 500
+_WORTHWHILE = 0.2  # of the squared error, that an output must remove. A repeated lap lends a useless one a little.
+_DRIFT = 2.0  # s, over which a change is slow
 _ANOTHER_FLIGHT = 1.5  # factor on a band from one flight, whose thirds share a trim. A Crazyflie needed 1.4 and 1.7.
 _OUTLIER = 8.0  # times the noise. Real errors have long tails, which the model is scored on; only glitches are spared.
 
@@ -52,7 +56,8 @@ def fit_residual(
     """
     system = nominal.system
     groups = _groups(flights)
-    samples, turning, sources = _sampled(nominal, groups, blank.inputs)
+    spacing = max(_MIN_SPACING, sum(map(duration, groups)) / _MAX_SAMPLES)
+    samples, turning, sources = _sampled(nominal, groups, blank.inputs, spacing)
     folds, by_flight = ([_rows_of(part, sources) for part in parts] for parts in (groups, flights))
     by_flight = [rows for rows in by_flight if rows.any()] if len(flights) > 1 else [np.ones(len(samples), bool)]
     samples.targets[:, [axis - 3 for axis in unknown]] = 0.0
@@ -67,28 +72,48 @@ def fit_residual(
     shares: Array = np.zeros(len(system.velocities))
     unaware = [fit_terms(nominal, hedged[~held], kind, regularisation, _OUTLIER) for held in folds]  # each of its fold
     if kind == "mlp":
-        # For each output, the factor that makes the network most useful on flight that it has not seen.
-        shared, power = np.zeros((2, len(shares)))
-        networks = []
-        for terms, held in zip(unaware, folds, strict=True):
-            networks.append(fit_network(terms, blank, hedged[~held], _STEPS, seed))
-            predicted = networks[-1](samples.features[held])
-            shared += (predicted * samples[held].errors(terms)).sum(axis=0)
-            power += (predicted**2).sum(axis=0)
-        shares = np.clip(shared / (power + 1e-30), 0.0, 1.0)
+        networks = [
+            fit_network(terms, blank, hedged[~held], _STEPS, seed) for terms, held in zip(unaware, folds, strict=True)
+        ]
+        shares = _network_shares(unaware, networks, [samples[held] for held in folds], spacing)
         network = fit_network(model, blank, hedged, _STEPS, seed) if shares.any() else blank
         while not flyable(model := replace(model, network=network.scaled(shares)), places):
             shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
         unaware = [replace(terms, network=own.scaled(shares)) for terms, own in zip(unaware, networks, strict=True)]
-    windows = Windows(system, [segment for flight in flights for segment in flight])
-    free = ~bias_terms(system) & ((model.coefficients != 0) | (kind == "mlp"))
-    better = refined(model, windows, [hedged[own] for own in by_flight], free)
-    change = better.model.coefficients - model.coefficients
-    unaware = [replace(each, coefficients=each.coefficients + change) for each in unaware]
-    model = with_forecast(better.model, windows, better.trim)
-    model = _with_band(model, unaware, groups, _ANOTHER_FLIGHT if len(flights) == 1 else 1.0)
+    windows, trim = Windows(system, [segment for flight in flights for segment in flight]), PRECEDING_SECOND
+    if not {0, 1} & set(unknown):  # or else the predicted tilt is a guess, and with it the position
+        better, weights = refined(model, windows, [hedged[own] for own in by_flight], _free(model, samples, unknown))
+        if flyable(better, places):
+            change = better.coefficients - model.coefficients
+            unaware = [replace(each, coefficients=each.coefficients + change) for each in unaware]
+            model, trim = better, weights
+    model = _with_band(
+        with_forecast(model, windows, trim), unaware, groups, _ANOTHER_FLIGHT if len(flights) == 1 else 1.0
+    )
     bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
     return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
+
+
+def _network_shares(
+    terms: Sequence[Model], networks: Sequence[Network], folds: Sequence[Samples], spacing: float
+) -> Array:
+    """For each output, the factor that makes the network most useful on flight that it has not seen."""
+
+    def beyond_trim(parts: Iterable[Array]) -> Array:
+        """It gets no credit for a slow drift, which the trim follows anyway."""
+        return np.vstack([part - uniform_filter1d(part, max(round(_DRIFT / spacing), 3), axis=0) for part in parts])
+
+    predicted = beyond_trim(network(held.features) for network, held in zip(networks, folds, strict=True))
+    errors = beyond_trim(map(Samples.errors, folds, terms))
+    shares = np.clip((predicted * errors).sum(axis=0) / ((predicted**2).sum(axis=0) + 1e-30), 0.0, 1.0)
+    return shares * (((errors - shares * predicted) ** 2).sum(axis=0) < (1 - _WORTHWHILE) * (errors**2).sum(axis=0))
+
+
+def _free(model: Model, samples: Samples, unknown: Sequence[int]) -> Array:
+    """The terms that predictions may change. Damping shows little in accelerations, and much in half a second."""
+    system = model.system
+    kept = (model.coefficients != 0) | (model.residual == "mlp") | np.char.endswith(system.term_names, "_damping")
+    return kept & ~bias_terms(system) & ~samples.effects[:, [axis - 3 for axis in unknown]].any(axis=(0, 1))
 
 
 def _with_band(model: Model, unaware: Sequence[Model], groups: Sequence[Sequence[FitSegment]], factor: float) -> Model:
@@ -110,10 +135,10 @@ def _groups(flights: Sequence[Sequence[FitSegment]]) -> list[list[FitSegment]]:
 
 
 def _sampled(
-    model: Model, groups: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...]
+    model: Model, groups: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...], spacing: float
 ) -> tuple[Samples, Array, Array]:
     """The samples; their measured accelerations, with zero for the linear ones; and the id of each one's segment."""
-    sampler, spacing = Sampler(model.system, inputs), max(_MIN_SPACING, sum(map(duration, groups)) / _MAX_SAMPLES)
+    sampler = Sampler(model.system, inputs)
     samples, turning, labels = [], [], []
     for group in groups:
         for segment in group:

@@ -22,6 +22,7 @@ from hmpc_ros.learning.fitting.ahead.trim import (
 from hmpc_ros.learning.fitting.ahead.windows import Windows
 from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes
 from hmpc_ros.learning.samples import Samples
+from hmpc_ros.learning.sparse import significant_terms, without_others
 from hmpc_ros.residuals.calibration import PRECEDING_SECOND
 from hmpc_ros.residuals.model import Model, term_effects
 from hmpc_ros.residuals.uncertainty import HORIZON
@@ -33,27 +34,23 @@ _LEAST_NOISE, _LEAST_ERROR = 0.02, 1e-3  # of the acceleration scale; in m and r
 _WIDER = {"_damping": 50.0, "flapping_": 10.0}  # factors on these priors. A log shows far more than a moment of flight.
 _RELINEARISED = 5  # steps
 _TRIM_SPREAD = 0.5  # of a memory's weight
-_TILT_WEIGHT = 2.0  # on squared errors of the attitude
 _MOVES = np.array([[1.0, -1, 0], [0, -1, 1]])  # of the memories' weights, which keep their sum
 
 
-class Refined(NamedTuple):
-    model: Model
-    trim: Array  # a `Forecast`'s weights
-    errors: Array  # RMS of the position and of the attitude
-
-
-def refined(model: Model, windows: Windows, flights: Sequence[Samples], free: Array) -> Refined:
-    """With the `free` terms, and the weights of the trim's memories, fitted. Each of `flights` has its own trim."""
+def refined(model: Model, windows: Windows, flights: Sequence[Samples], free: Array) -> tuple[Model, Array]:
+    """With the `free` terms refitted; and the weights of the trim's memories. Each of `flights` has its own trim."""
     problem = _Problem(model, windows, flights, free)
-    best = problem.at(np.zeros(free.sum() + 2 * len(_MOVES)))
+    best, covariance = problem.at(np.zeros(free.sum() + 2 * len(_MOVES))), None
     for _ in range(_ROUNDS if np.isfinite(best.cost) else 0):
-        step = problem.step(best)
+        step, covariance = problem.step(best)
         trials = (problem.at(best.change + share * step) for share in (1.0, 0.3))
         last, best = best, next((trial for trial in trials if trial.cost < best.cost), best)
         if last.cost - best.cost < _CONVERGED * problem.independent:
             break
-    return Refined(problem.centred(best.model), best.trim, best.sizes)
+    if model.residual == "sparse" and covariance is not None:  # a new term has to be insisted on
+        always = np.append(model.coefficients[free] != 0, np.ones(2 * len(_MOVES), bool))
+        best = problem.at(without_others(best.change, covariance, significant_terms(best.change, covariance, always)))
+    return problem.centred(best.model), best.trim
 
 
 class _Point(NamedTuple):
@@ -63,7 +60,7 @@ class _Point(NamedTuple):
     means: Array  # of the past errors
     paths: Array
     errors: Array  # (windows, coordinates), at the end
-    sizes: Array
+    sizes: Array  # RMS, of the position's errors and of the attitude's
     cost: float
 
 
@@ -111,7 +108,7 @@ class _Problem:
             last = np.square(errors).mean(axis=0)
             sizes = np.sqrt([last[~self._is_attitude].sum(), last[self._is_attitude].sum()])
             misfit = np.log(np.mean((self._errors - self._effects @ of_terms) ** 2, axis=0) + self._least_noise**2)
-            ahead = 3 * np.log(sizes**2 + _LEAST_ERROR**2) @ [1.0, _TILT_WEIGHT]
+            ahead = 3 * np.log(sizes**2 + _LEAST_ERROR**2).sum()
         cost = self.independent * (misfit.sum() + ahead) + change @ change
         return _Point(
             change, model, trim, means, paths, errors, sizes, float(np.nan_to_num(cost, nan=np.inf, posinf=np.inf))
@@ -121,17 +118,19 @@ class _Problem:
     def _least_noise(self) -> Array:
         return _LEAST_NOISE * self._system.error_scale
 
-    def step(self, point: _Point) -> Array:
+    def step(self, point: _Point) -> tuple[Array, Array]:
+        """And the covariance of the unknowns."""
         count = len(self._spreads)
         left = self._errors - self._effects @ point.change[:count]
         trust = np.sqrt(self.independent / len(left) / (np.mean(left**2, axis=0) + self._least_noise**2))
         rows = np.pad((self._effects * trust[:, None]).reshape(-1, count), [(0, 0), (0, len(point.change) - count)])
-        variances = (point.sizes**2 + _LEAST_ERROR**2) / 3 / [1.0, _TILT_WEIGHT]
+        variances = (point.sizes**2 + _LEAST_ERROR**2) / 3
         weights = np.sqrt(self.independent / len(point.errors) / variances[self._is_attitude.astype(int)])
         slopes = (self._slopes(point) * weights[:, None]).reshape(-1, len(point.change))
         design = np.vstack([-rows, slopes, np.eye(len(point.change))])
         misfit = np.concatenate([(left * trust).ravel(), (point.errors * weights).ravel(), point.change])
-        return -np.linalg.solve(design.T @ design, design.T @ misfit)
+        covariance = np.linalg.inv(design.T @ design)
+        return -covariance @ (design.T @ misfit), covariance
 
     def _slopes(self, point: _Point) -> Array:
         """(windows, coordinates, unknowns). They leave out the network's slope, and a rate loop's lag."""

@@ -31,11 +31,12 @@ def as_trims(system: System, samples: Samples, accelerations: Array) -> Array:
 
 
 def past_means(values: Array, period: float, rows: Array) -> Array:
-    """(rows, TRIM_MEMORIES, ...): over so long before each row, or since the start."""
+    """(rows, TRIM_MEMORIES, ...): over so long before each row, or since the start. The very first rows count less."""
     sums = np.concatenate([0 * values[:1], np.cumsum(values, axis=0)])
     ends = np.maximum(rows[:, None] + 1 - _UNKNOWN_ROWS, 0)
-    starts = np.maximum(ends - np.ceil(np.array(TRIM_MEMORIES) / period - 1e-6).astype(int), 0)
-    return ((sums[ends] - sums[starts]).T / np.maximum(ends - starts, 1).T).T
+    lengths = np.ceil(np.array(TRIM_MEMORIES) / period - 1e-6).astype(int)
+    starts = np.maximum(ends - lengths, 0)
+    return ((sums[ends] - sums[starts]).T / np.maximum(ends - starts, lengths[0]).T).T
 
 
 def trimmed_accelerations(model: Model, segment: FitSegment) -> Array:
