@@ -97,6 +97,9 @@ class LinearPart:
         # Their drift goes by `Gustiness`.
         self.gusty_terms = [index for index, name in enumerate(names) if system.airframe and name in STEADY_FORCES]
         self.prior_stds = np.array([term.spread for term in terms])
+        if model.calibration:  # A fit's damping is partly its log's feedback, so flight may take all of it back.
+            fitted = np.abs(model.coefficients) * np.char.endswith(names, "_damping")
+            self.prior_stds = np.maximum(self.prior_stds, fitted)
         self.drifts = np.array([term.drift for term in terms])
         self.start = model.coefficients.copy()
         self._network = model.network if with_network else None

@@ -96,7 +96,7 @@ def _content_of(model: Model) -> dict[str, Any]:
         "delay": float(model.delay),
         "lag": float(model.lag),
         "validation": dict(model.validation),
-        "calibration": model.calibration and model.calibration.model_dump(mode="json"),
+        "calibration": model.calibration and model.calibration.model_dump(mode="json", exclude_defaults=True),
         "residual": {
             "kind": model.residual,
             "terms": {name: value for name, value in terms if value},

@@ -49,6 +49,8 @@ def test_timing_layout_and_constants_are_found_from_each_kind_of_command(kind, o
     constants, truth = model.system.constants, VEHICLE.constants
     assert (model.delay, model.lag) == pytest.approx((DELAY, LAG), abs=0.002)
     assert constants.rotor_spins == truth.rotor_spins
+    (scores,) = model.validation["flights"]
+    assert scores["trimmed"]["attitude"] < 0.1 * scores["no_turn"]["attitude"] and not model.validation["warnings"]
     assert constants.mass == pytest.approx(truth.mass if kind == "force" else 1.0, rel=0.01)
     assert np.diag(constants.inertia) / constants.mass == pytest.approx(np.diag(truth.inertia) / truth.mass, rel=0.04)
 
@@ -91,7 +93,7 @@ def test_nor_does_a_planar_one_and_a_fitted_vehicle_keeps_its_thrust_curve(tmp_p
     save_model(replace(load_model(folder), calibration=calibration), folder / "model.json")
     model = fitted(tmp_path, folder, *QUICK)
     (scores,) = model.validation["flights"]
-    assert (model.system.name, model.calibration) == ("planar", calibration)
+    assert (model.system.name, model.calibration.model_copy(update={"forecast": None})) == ("planar", calibration)
     assert model.system.constants.mass == pytest.approx(1.3 / np.mean([1, 0.85]), rel=0.04)
     assert scores["learned"]["linear"] < 0.2 * scores["none"]["linear"]
 
@@ -107,6 +109,19 @@ def test_a_config_gives_the_scale_and_a_files_name_stays_text(tmp_path):
     assert make_settings(config="px4-x", model=tmp_path / "fit").mismatch == "fitted"
     with pytest.raises(HmpcError, match="too heavy"):
         make_settings({"model": tmp_path / "fit", "actual.mass": 10})
+
+
+@pytest.mark.usefixtures("no_fit_report")
+def test_a_model_that_loses_to_a_baseline_is_warned_of_when_it_is_fitted_and_when_it_is_flown(tmp_path, capsys):
+    held_out = Path(write_flight(tmp_path / "rewired.csv", 1))
+    held_out.write_text(
+        held_out.read_text().replace("rotor1", "rotor_").replace("rotor3", "rotor1").replace("rotor_", "rotor3")
+    )
+    fitted(tmp_path, write_flight(tmp_path / "0.csv", 0), "--validate", held_out, *QUICK)
+    said = capsys.readouterr().err
+    assert "loses to a trivial prediction" in said and "attitude after 0.5 s with" in said
+    ClosedLoop(make_settings(model=tmp_path / "fit", residual="sparse"))
+    assert "Do not rely on it to fly" in capsys.readouterr().err
 
 
 def test_a_config_with_another_rotor_order_is_refused(tmp_path, capsys):

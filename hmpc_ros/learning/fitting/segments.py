@@ -28,7 +28,7 @@ BAND = 5.0  # Hz. Accelerations are fitted and scored below this.
 MIN_SEGMENT = 1.0  # s
 _SLOW = 0.5  # Hz. Below this, the commands mostly answer disturbances that no log shows.
 _MAX_CUTOFF = 0.4  # cycles a sample, which keeps a slow log's filter under the Nyquist frequency
-_SETTLING = 0.2  # s at a segment's start, in which unknown earlier commands still act
+SETTLING = 0.2  # s at a segment's start, in which unknown earlier commands still act
 _PERIOD = 0.01  # s. Faster logs are averaged down to about this.
 _MAX_SEGMENT = 120.0  # s. Longer stretches are cut, which bounds the memory.
 _LIVELIEST = 90.0  # s of flight from which the constants are found
@@ -97,7 +97,7 @@ class FitSegment:
         return values - slow
 
     def settled(self, values: Array) -> Array:
-        return values[round(_SETTLING / self.period) :]
+        return values[round(SETTLING / self.period) :]
 
 
 @lru_cache(maxsize=64)

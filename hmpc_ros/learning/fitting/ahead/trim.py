@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.fitting.segments import FitSegment
+from hmpc_ros.learning.fitting.segments import SETTLING, FitSegment
 from hmpc_ros.learning.samples import Samples, sampler_of
 from hmpc_ros.residuals.calibration import TRIM_MEMORIES
 from hmpc_ros.residuals.model import Model
@@ -31,11 +31,12 @@ def as_trims(system: System, samples: Samples, accelerations: Array) -> Array:
 
 
 def past_means(values: Array, period: float, rows: Array) -> Array:
-    """(rows, TRIM_MEMORIES, ...): over so long before each row, or since the start. The very first rows count less."""
+    """(rows, TRIM_MEMORIES, ...): over so long before each row, or since SETTLING. A few rows count for little."""
     sums = np.concatenate([0 * values[:1], np.cumsum(values, axis=0)])
-    ends = np.maximum(rows[:, None] + 1 - _UNKNOWN_ROWS, 0)
+    first = min(round(SETTLING / period), len(values))
+    ends = np.maximum(rows[:, None] + 1 - _UNKNOWN_ROWS, first)
     lengths = np.ceil(np.array(TRIM_MEMORIES) / period - 1e-6).astype(int)
-    starts = np.maximum(ends - lengths, 0)
+    starts = np.maximum(ends - lengths, first)
     return ((sums[ends] - sums[starts]).T / np.maximum(ends - starts, lengths[0]).T).T
 
 

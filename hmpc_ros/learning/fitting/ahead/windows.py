@@ -9,21 +9,20 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.fitting.ahead.rollout import Launches, launches, rolled_out
 from hmpc_ros.learning.fitting.ahead.trim import as_trims, past_means, samples_of
-from hmpc_ros.learning.fitting.segments import FitSegment, duration
-from hmpc_ros.residuals.calibration import KNOTS
+from hmpc_ros.learning.fitting.segments import SETTLING, FitSegment, duration
+from hmpc_ros.residuals.calibration import KNOTS, TRIM_MEMORIES
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.base import System
 
 _MOST, _CLOSEST = 400, 0.1  # windows, evenly over the flights; and s between them
-_SETTLING = 0.25  # s at a segment's start, in which unknown earlier commands still act
 KNOT_TIMES = HORIZON * np.arange(1, KNOTS + 1) / KNOTS
 
 
 class Windows:
     def __init__(self, system: System, segments: Sequence[FitSegment]) -> None:
         self.system, self.spacing = system, max(_CLOSEST, duration(segments) / _MOST)
-        self.parts = [(segment, rows) for segment in segments if len(rows := self._rows(segment))]
+        self.parts = [(segment, self._rows(segment)) for segment in segments]
         self.starts = np.vstack([segment.states[rows] for segment, rows in self.parts])
         self.truth = np.vstack([_later(system, *part) for part in self.parts])  # (n, KNOTS, state size)
 
@@ -36,8 +35,8 @@ class Windows:
         return len(self) * min(self.spacing / HORIZON, 1.0)
 
     def _rows(self, segment: FitSegment) -> Array:
-        first, ahead = (math.ceil(time / segment.period - 1e-6) for time in (_SETTLING, HORIZON))
-        return np.arange(first, len(segment) - ahead, max(round(self.spacing / segment.period), 1))
+        first, ahead = (math.ceil(time / segment.period - 1e-6) for time in (SETTLING + TRIM_MEMORIES[0], HORIZON))
+        return np.arange(min(first, len(segment) - ahead - 1), len(segment) - ahead, max(round(self.spacing / segment.period), 1))
 
     def launches(self, model: Model) -> Launches:
         return Launches.joined(launches(model, *part) for part in self.parts)
