@@ -17,8 +17,10 @@ VENV_VARIABLE = "HMPC_VENV"
 MODULES = (
     *("casadi", "torch", "pydantic", "numpy", "scipy", "matplotlib", "yaml", "rich", "jinja2", "sympy"),
     *("rosbags", "mcap", "pyulog", "pymavlink", "serial", "zstandard", "lz4", "dateutil", "PIL"),
+    *("pyarrow", "python_calamine"),
 )
 _MAVLINK_MODULES = "pymavlink", "serial"  # an environment that was made for release 0.1 lacks these, and still flies
+_TABLE_MODULES = "pyarrow", "python_calamine"  # and these, which only read Parquet files and workbooks
 
 
 def checkout() -> Path | None:
@@ -67,7 +69,8 @@ def missing() -> list[str]:
 
 def exit_if_missing(with_mavlink: bool = False) -> None:
     """For launch files, whose exceptions `ros2 launch` buries in its own advice."""
-    if names := [name for name in missing() if with_mavlink or name not in _MAVLINK_MODULES]:
+    unneeded = _TABLE_MODULES if with_mavlink else (*_TABLE_MODULES, *_MAVLINK_MODULES)
+    if names := [name for name in missing() if name not in unneeded]:
         raise SystemExit(f"error: {advice(names)}")
 
 

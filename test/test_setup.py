@@ -206,9 +206,9 @@ def test_missing_libraries_get_one_line_with_the_fix(clone, state, code):
 
 
 def test_only_the_autopilots_launch_file_needs_pymavlink(monkeypatch):
-    monkeypatch.setattr(libraries, "missing", lambda: ["pymavlink", "serial"])
+    monkeypatch.setattr(libraries, "missing", lambda: ["pymavlink", "serial", "pyarrow"])
     libraries.exit_if_missing()
-    with pytest.raises(SystemExit, match="lacks: pymavlink, serial"):
+    with pytest.raises(SystemExit, match=r"lacks: pymavlink, serial\."):
         libraries.exit_if_missing(with_mavlink=True)
 
 
@@ -219,6 +219,7 @@ def test_a_users_own_import_error_keeps_its_traceback(clone):
 def test_every_requirement_is_looked_for():
     required = re.findall(r"^[\w-]+", (ROOT / "requirements/core.txt").read_text(), re.MULTILINE)
     modules = {"pyyaml": "yaml", "python-dateutil": "dateutil", "pillow": "PIL", "pyserial": "serial"}
+    modules["python-calamine"] = "python_calamine"
     assert {modules.get(name, name) for name in required} == set(libraries.MODULES)
 
 

@@ -6,9 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.headers import SECONDS
-from hmpc_ros.logs.options import how_to_say
+from hmpc_ros.logs.options import MissingOption, how_to_say
 
 GAP_PERIODS = 4.5  # A longer step is a gap. Up to three lost samples are uneven stamps.
 RESTART_PERIODS = 20  # A longer jump back is a restart, and a shorter one is rows out of order.
@@ -47,9 +46,10 @@ def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
     # About 4 Hz to 2 kHz is usual. Steps of exactly one may as well count the samples.
     usual = [unit for unit in _UNITS if 4.9e-4 < step * SECONDS[unit] < 0.26 and step != 1]
     if not (plausible := since_1970 or usual):
-        raise HmpcError(
-            f'{source}: the unit of "{column}" is ambiguous, with steps of {step:g}. Say s, ms, us or ns with '
-            f"{how_to_say('time_unit', 'ms')}, or give --rate HZ if it counts samples."
+        raise MissingOption(
+            source,
+            f'the unit of "{column}" is ambiguous, with steps of {step:g}. Say s, ms, us or ns with '
+            f"{how_to_say('time_unit', 'ms')}, or give --rate HZ if it counts samples.",
         )
     unit = plausible[0]
     notes.append(

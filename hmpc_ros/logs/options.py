@@ -1,12 +1,13 @@
 """What a user can say about a log, where the log itself does not."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, field_validator
 
 from hmpc_ros.errors import HmpcError, did_you_mean
 from hmpc_ros.files import user_path
-from hmpc_ros.logs.headers import known_unit
+from hmpc_ros.logs.headers import known_unit, listing
 from hmpc_ros.schema import Section, setting, validated
 from hmpc_ros.yaml_text import read_yaml
 
@@ -30,6 +31,7 @@ class TableOptions(Section):
     units: dict[str, str] = setting({}, "Units that the header lacks, such as theta=deg,x=mm")
     names: Names = setting((), "Names for the columns of a file without a header, or for a MATLAB matrix's signals")
     variable: Names = setting((), "The MATLAB variables to read, joined in this order")
+    sheet: str | None = setting(None, "The sheet to read, in a workbook with several tables")
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of a text file")
     namespace: str | None = setting(None, "Which vehicle to read, in a recording of several")
     start: float = setting(0.0, "Ignore what comes before this time, counted from the first sample", "s", ge=0)
@@ -120,6 +122,14 @@ def over(base: LogOptions, chosen: LogOptions) -> LogOptions:
     """`base`, with everything that `chosen` sets."""
     changes = {name: getattr(chosen, name) for name in chosen.model_fields_set}
     return base.model_copy(update=changes | {"units": base.units | chosen.units})
+
+
+class MissingOption(HmpcError):
+    """What a log does not say, and an option can. Several of these can be put into one message."""
+
+    def __init__(self, source: str, advice: str, headers: Sequence[str] = ()) -> None:
+        super().__init__(f"{source}: {advice}" + f" It has: {listing(headers)}." * bool(headers))
+        self.advice, self.headers = advice, headers
 
 
 def how_to_say(name: str, value: str) -> str:

@@ -218,7 +218,7 @@ class Log:
 
 
 def read_log(path: str | Path, options: LogOptions = LogOptions()) -> Log:  # noqa: B008  (it is frozen)
-    """Read a text table, a rosbag2 file or folder, a flight's output folder, an autopilot's log or a MATLAB file."""
+    """Read a table (text, Parquet, Excel or MATLAB), a rosbag2 recording, a flight's folder or an autopilot's log."""
     notes: list[str] = []
     try:
         contents = read_contents(user_path(path), options, notes)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import zstandard
 from log_samples import JOINTS, TYPES, Manoeuvre, flight_messages, joints, ns, record
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.reader import read_flight
+from hmpc_ros.logs.formats import packing
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.logs.reader import read_log
 
@@ -12,11 +14,13 @@ FLIGHT = Manoeuvre(200)
 MESSAGES = list(flight_messages(FLIGHT))
 
 
-def write_bag(folder, storage):
+def write_bag(folder, storage, compression="NONE"):
     """By another library than ours."""
     if storage == "ours":
         return record(folder, MESSAGES, flush_every=40)
-    with Writer(folder, version=8, storage_plugin=StoragePlugin[storage]) as writer:
+    writer = Writer(folder, version=8, storage_plugin=StoragePlugin[storage])
+    writer.set_compression(CompressionMode[compression], CompressionFormat.ZSTD)
+    with writer:
         topics = {topic: writer.add_connection(topic, kind, typestore=TYPES) for topic, kind, _, _ in MESSAGES[:2]}
         for topic, _, arrival, data in MESSAGES:
             writer.write(topics[topic], arrival, data)
@@ -24,7 +28,7 @@ def write_bag(folder, storage):
 
 
 def storage_file(folder):
-    return next(path for path in folder.iterdir() if path.suffix in (".mcap", ".db3"))
+    return next(path for path in folder.iterdir() if path.suffix in (".mcap", ".db3", ".zstd"))
 
 
 @pytest.mark.parametrize("storage", ["ours", "MCAP", "SQLITE3"])
@@ -63,6 +67,41 @@ def test_any_damage_gives_a_log_or_one_line_of_error(tmp_path, storage):
             assert (np.diff(read_log(file).time) > 0).all()
         except HmpcError as error:
             assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("compression", ["FILE", "MESSAGE"])
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+def test_a_compressed_bag_is_read(tmp_path, storage, compression):
+    folder = write_bag(tmp_path / "bag", storage, compression)
+    for path in (folder, storage_file(folder)):
+        flight = read_flight(path)
+        np.testing.assert_allclose(flight.segments[0].states, FLIGHT.states, atol=1e-12)
+        assert flight.notes == []
+
+
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+def test_a_cut_compressed_bag_is_read_up_to_the_cut(tmp_path, storage):
+    file = storage_file(write_bag(tmp_path / "bag", storage))
+    packed = zstandard.compress(file.read_bytes())
+    file.rename(f"{file}.zstd").write_bytes(packed[:-200])
+    log = read_log(tmp_path / "bag")
+    heights = log.column("state.pose.pose.position.z")
+    assert len(heights) > 50 and "cut off" in log.notes[0]
+    np.testing.assert_array_equal(heights, FLIGHT.position[: len(heights), 2])
+
+
+def test_the_part_that_a_crash_left_uncompressed_follows_the_others(tmp_path):
+    first, last = (storage_file(record(tmp_path / str(at), MESSAGES[at : at + 200])).read_bytes() for at in (0, 200))
+    (tmp_path / "bag_0.mcap.zstd").write_bytes(zstandard.compress(first))
+    (tmp_path / "bag_1.mcap.zstd").write_bytes(zstandard.compress(last)[:99])
+    (tmp_path / "bag_1.mcap").write_bytes(last)
+    np.testing.assert_array_equal(read_flight(tmp_path).segments[0].commands, FLIGHT.commands)
+
+
+def test_messages_that_unpack_to_something_huge_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "ANY_RATIO_BYTES", 0)
+    with pytest.raises(HmpcError, match="unpacks to over"):
+        read_log(record(tmp_path, [("/state", JOINTS, 0, zstandard.compress(bytes(5_000_000)))]))
 
 
 def test_the_first_command_of_a_stamp_is_kept(tmp_path):

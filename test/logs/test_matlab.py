@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from log_samples import real_log
@@ -82,6 +84,33 @@ def test_version_7_3_is_refused_with_the_fix(tmp_path):
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" + bytes(400))
     with pytest.raises(HmpcError, match="'-v7'"):
         read_log(tmp_path / "new.mat")
+
+
+def element(kind, content):
+    return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+
+def matlab_table():
+    """As MATLAB saves one: a matrix of class 17 with three names and a reference, and then an unnamed workspace."""
+
+    def matrix(kind, content_kind, count, content):
+        head = element(6, struct.pack("<II", kind, 0)) + element(5, struct.pack("<ii", count, 1)) + element(1, b"")
+        return element(14, head + element(content_kind, content))
+
+    names = b"".join(element(1, name) for name in (b"T", b"MCOS", b"table"))
+    reference = matrix(13, 6, 6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1))
+    return element(14, element(6, struct.pack("<II", 17, 0)) + names + reference) + matrix(9, 2, 90, bytes(90))
+
+
+def test_an_object_is_named_with_what_to_save_and_the_arrays_beside_it_are_read(tmp_path):
+    savemat(path := tmp_path / "log.mat", {"t": TIME, "theta": SIGNALS[0]})
+    arrays = path.read_bytes()
+    path.write_bytes(arrays[:128] + matlab_table())
+    with pytest.raises(HmpcError, match=r"holds a MATLAB object.*writetable"):
+        read_log(path)
+    path.write_bytes(arrays + matlab_table())
+    log = read_log(path)
+    assert log.names == ["theta"] and "MATLAB object" in log.notes[0]
 
 
 def test_the_real_triple_pendulum_is_one_unbroken_recording():

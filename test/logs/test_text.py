@@ -169,7 +169,7 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b"", "is empty"), (HEADER, "no rows"), (b"PK\x03\x04", "workbook"), (b"#ROSBAG", "ROS 1")]
+    ("content", "cause"), [(b"", "is empty"), (HEADER, "no rows"), (bytes(range(256)), "binary"), (b"#ROSBAG", "ROS 1")]
 )
 def test_what_is_no_table_is_named(tmp_path, content, cause):
     with pytest.raises(HmpcError, match=cause):

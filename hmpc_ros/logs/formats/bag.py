@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zstandard
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -20,12 +21,23 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import numbered
 from hmpc_ros.logs.formats.bag_folder import bag_files, bag_folder
-from hmpc_ros.logs.formats.bag_storage import Entry, Topic, messages
-from hmpc_ros.logs.formats.contents import ENGAGED, MAX_VALUES, RESETS, Contents, Table, refuse_past, table_of
+from hmpc_ros.logs.formats.bag_storage import Entry, Topic, messages, unpacked_message
+from hmpc_ros.logs.formats.contents import (
+    ENGAGED,
+    MAX_ARRAY_LENGTH,
+    MAX_BAG_MEGABYTES,
+    MAX_VALUES,
+    RESETS,
+    Contents,
+    LogFile,
+    Table,
+    refuse_past,
+    table_of,
+)
+from hmpc_ros.logs.formats.packing import refuse_swelling, unpacked
 from hmpc_ros.logs.headers import listing, printable
 from hmpc_ros.logs.options import LogOptions, how_to_say
 
-MAX_ARRAY_LENGTH = 32  # Longer arrays are images, scans and covariances.
 JOINT_STATE = "sensor_msgs/msg/JointState"
 _MAX_RESENT = 2000  # messages; in lock-step, states and commands are latched too
 _NOT_SIGNALS = re.compile(
@@ -33,11 +45,12 @@ _NOT_SIGNALS = re.compile(
 )
 
 
-def read_bag(path: Path, options: LogOptions, notes: list[str]) -> Contents:
-    if (folder := bag_folder(path)).name == "recording" and len(numbered(folder)) > 1:
+def read_bag(file: LogFile, options: LogOptions, notes: list[str]) -> Contents:
+    if (folder := bag_folder(file.path)).name == "recording" and len(numbered(folder)) > 1:
         notes.append(f"The flight goes on in further recordings. To read them all, name {folder.absolute().parent}.")
-    topics = _decode(bag_files(path), str(path), notes)
-    prefix = _vehicle_prefix(topics, options, str(path))
+    parts = [file if part == file.path else LogFile(part, str(part)) for part in bag_files(file.path)]
+    topics = _decode(parts, file.name, notes)
+    prefix = _vehicle_prefix(topics, options, file.name)
     heard = {name.removeprefix(prefix): topic for name, topic in topics.items() if topic.stamps}
     tables = [
         topic.table(name, notes, _said_of_states(heard) if name == "state" else {}) for name, topic in heard.items()
@@ -47,10 +60,15 @@ def read_bag(path: Path, options: LogOptions, notes: list[str]) -> Contents:
     return Contents("rosbag2", tables, _aliases(tables), in_si=True)
 
 
-def _decode(files: Sequence[Path], source: str, notes: list[str]) -> dict[str, "_Decoder"]:
+def _decode(files: Sequence[LogFile], source: str, notes: list[str]) -> dict[str, "_Decoder"]:
     topics: dict[str, _Decoder] = {}
-    values = 0
-    for topic, arrival, data in _signals(files, notes):
+    values = swelling = 0
+    size, decompressor = sum(file.path.stat().st_size for file in files), zstandard.ZstdDecompressor()
+    for topic, arrival, stored in _signals(files, notes):
+        if (data := unpacked_message(stored, decompressor)) is not stored:
+            swelling += len(data)
+            refuse_swelling(swelling, size, source)
+            refuse_past(swelling / 1e6, MAX_BAG_MEGABYTES, "MB when unpacked", source)
         if (decoder := topics.get(topic.name)) is None:
             decoder = topics[topic.name] = _Decoder(topic)
         values += decoder.add(arrival, data)
@@ -61,15 +79,21 @@ def _decode(files: Sequence[Path], source: str, notes: list[str]) -> dict[str, "
     return {printable(name).lstrip("/"): decoder for name, decoder in topics.items()}
 
 
-def _signals(files: Sequence[Path], notes: list[str]) -> Iterator[Entry]:
+def _signals(files: Sequence[LogFile], notes: list[str]) -> Iterator[Entry]:
     """A recorder that restarts is sent the last latched messages again. They are read once."""
     recent: deque[tuple[str, int]] = deque(maxlen=_MAX_RESENT)
-    for _, parts in groupby(files, attrgetter("parent")):
+    for _, parts in groupby(files, attrgetter("path.parent")):
         known = set(recent)
-        for topic, arrival, data in chain.from_iterable(messages(file, notes) for file in parts):
+        for topic, arrival, data in chain.from_iterable(_messages(file, notes) for file in parts):
             if not _NOT_SIGNALS.match(topic.type_name) and (key := (topic.name, hash(data))) not in known:
                 recent.append(key)
                 yield topic, arrival, data
+
+
+def _messages(file: LogFile, notes: list[str]) -> Iterator[Entry]:
+    """One part at a time is unpacked, and lasts while it is read."""
+    plain = unpacked(file, lambda _: MAX_BAG_MEGABYTES, notes)
+    yield from messages(plain.path, [] if plain.is_cut else notes, Path(file.name).name)
 
 
 def _vehicle_prefix(topics: dict[str, "_Decoder"], options: LogOptions, source: str) -> str:

@@ -24,7 +24,8 @@ def bag_files(path: Path) -> list[Path]:
 
 def _parts(folder: Path) -> list[Path]:
     """The parts of the one recording in `folder`, in order. Its metadata.yaml may be stale or missing."""
-    files = [file for pattern in ("*.mcap", "*.db3") for file in folder.glob(pattern) if file.name[0] != "."]
-    files = files or [*folder.glob("*.mcap.zstd"), *folder.glob("*.db3.zstd")]
-    names = {re.sub(r"_\d+$", "", file.name.partition(".mcap")[0].partition(".db3")[0]) for file in files}
-    return sorted(files, key=lambda file: (len(file.name), file.name)) if len(names) == 1 else []
+    # A crash leaves the last part uncompressed, and perhaps half of its compressed copy.
+    found = (file for pattern in ("*.mcap.zstd", "*.db3.zstd", "*.mcap", "*.db3") for file in folder.glob(pattern))
+    files = {file.name.removesuffix(".zstd"): file for file in found if file.name[0] != "."}
+    recordings = {re.sub(r"(_\d+)?\.\w+$", "", name) for name in files}
+    return [files[name] for name in sorted(files, key=lambda name: (len(name), name))] if len(recordings) == 1 else []

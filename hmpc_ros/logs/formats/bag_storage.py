@@ -20,9 +20,11 @@ from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
+from hmpc_ros.logs.formats.packing import ZSTD
 from hmpc_ros.logs.recording.mcap_writer import MAGIC
 
 MAX_RECORD_BYTES = 256_000_000
+MAX_MESSAGE_BYTES = 16_000_000  # of one that was compressed by itself
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
 _CHUNK = struct.Struct("<QQQII")  # start, end, uncompressed size, CRC, length of the compression's name
@@ -39,12 +41,23 @@ class Topic:
 Entry = tuple[Topic, int, bytes]  # with the time of arrival in ns, and the serialized message
 
 
-def messages(path: Path, notes: list[str]) -> Iterator[Entry]:
+def messages(path: Path, notes: list[str], name: str = "") -> Iterator[Entry]:
     with path.open("rb") as file:
         try:
             yield from _mcap(file) if file.read(len(MAGIC)) == MAGIC else _sqlite(path)
         except (*_DAMAGE, sqlite3.Error):
-            notes.append(f"{path.name} is cut off or damaged, and is read up to there.")
+            notes.append(f"{name or path.name} is cut off or damaged, and is read up to there.")
+
+
+def unpacked_message(data: bytes, decompressor: zstandard.ZstdDecompressor) -> bytes:
+    """With `--compression-mode message` each is a zstd frame, as no CDR message begins. Nothing, if it is damaged."""
+    if not data.startswith(ZSTD):
+        return data
+    try:
+        is_small = zstandard.frame_content_size(data) <= MAX_MESSAGE_BYTES
+        return decompressor.decompress(data, max_output_size=MAX_MESSAGE_BYTES) if is_small else b""
+    except zstandard.ZstdError:
+        return b""
 
 
 def _mcap(file: BinaryIO) -> Iterator[Entry]:
@@ -109,4 +122,4 @@ def _sqlite(path: Path) -> Iterator[Entry]:
             for key, name, type_name in database.execute("SELECT id, name, type FROM topics")
         }
         for key, arrival, data in database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id"):
-            yield topics[key], arrival, data
+            yield topics[key], arrival, data if isinstance(data, bytes) else b""

@@ -9,7 +9,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from pymavlink.DFReader import FORMAT_TO_STRUCT, DFFormat, null_term
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.formats.contents import Contents, Table
+from hmpc_ros.logs.formats.contents import Contents, LogFile, Table
 from hmpc_ros.logs.headers import printable
 from hmpc_ros.logs.options import LogOptions
 
@@ -53,14 +52,14 @@ class _Messages:
         return zip(*(self[name].tolist() for name in names if set(names) <= set(self._fields)), strict=True)
 
 
-def read_dataflash(path: Path, options: LogOptions, notes: list[str]) -> Contents:
-    found = _index(path.read_bytes(), notes)
+def read_dataflash(file: LogFile, options: LogOptions, notes: list[str]) -> Contents:
+    found = _index(file.path.read_bytes(), notes)
     # The field that tells instances apart has the unit "#".
     units = found["FMTU"].rows("FmtType", "UnitIds") if "FMTU" in found else ()
     instance_fields = {kind: letters.find(b"#") for kind, letters in units if b"#" in letters}
     tables = [table for each in found.values() for table in _tables(each, instance_fields.get(each.layout.type))]
     if not tables:
-        raise HmpcError(f"{path}: is an ArduPilot log that ends before its first sample. Download it again.")
+        raise HmpcError(f"{file}: is an ArduPilot log that ends before its first sample. Download it again.")
     tables.sort(key=lambda table: (table.label not in _MAIN_MESSAGES, -len(table.stamps)))
     parameters: dict[str, float] = {}
     later = []

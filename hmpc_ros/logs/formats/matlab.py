@@ -4,27 +4,36 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.io import loadmat, whosmat
+from scipy.io.matlab import MatlabOpaque, varmats_from_mat
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, Table, in_seconds, refuse_past, table_of
+from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, LogFile, Table, in_seconds, refuse_past, table_of
 from hmpc_ros.logs.headers import distinct, find_header, listing, matches, printable, time_header
-from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.options import LogOptions, MissingOption, how_to_say
 
 MAX_SIGNALS = 2000
+_OBJECTS = (
+    "holds a MATLAB object, such as a table or a timeseries, which only MATLAB can read. Save plain arrays, as in "
+    "t = ts.Time; x = ts.Data; save('log.mat', 't', 'x'), or use writetable(T, 'log.csv')."
+)
 _BY_NAME = {"dt": "period", "ts": "period", "fs": "rate"}
 
 
-def read_matlab(path: Path, options: LogOptions, notes: list[str]) -> Contents:
-    variables = dict(_numeric("", _load(path)))
+def read_matlab(source: LogFile, options: LogOptions, notes: list[str]) -> Contents:
+    loaded, has_objects = _load(source)
+    variables = dict(_numeric("", loaded))
     series = {name: value for name, value in variables.items() if len(value) > 1 and value.shape[1] <= MAX_SIGNALS}
-    file = _MatFile(str(path), variables, series, options, notes)
+    file = _MatFile(source.name, variables, series, options, notes)
     signals = [name for name in series if not file.is_time(name)]
+    if has_objects and not signals:
+        raise HmpcError(f"{source}: {_OBJECTS}")
+    if has_objects:
+        notes.append(f"It also {_OBJECTS}")
     if options.variable or options.names:
         return Contents("matlab", [file.chosen(signals)])
     lengths = sorted({len(series[name]) for name in signals}, reverse=True)
@@ -33,24 +42,32 @@ def read_matlab(path: Path, options: LogOptions, notes: list[str]) -> Contents:
     return Contents("matlab", [file.table(group) for group in timed])
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load(file: LogFile) -> tuple[dict[str, Any], bool]:
+    """The variables, and whether the file holds objects too, whose contents only MATLAB can decode."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), file.path.open("rb") as stream:
             warnings.simplefilter("ignore")
-            size = sum(float(np.prod(shape, dtype=float)) for _, shape, _ in whosmat(str(path), appendmat=False))
-            refuse_past(size, MAX_VALUES, "values", str(path))
-            return loadmat(str(path), appendmat=False, simplify_cells=True)
+            try:
+                parts, listed = [stream], whosmat(stream)
+            except TypeError:  # An object has no shape, and SciPy gives it no name.
+                parts = [part for name, part in varmats_from_mat(stream) if name not in ("None", "")]
+                listed = [entry for part in parts for entry in whosmat(part)]
+            refuse_past(sum(np.prod(shape, dtype=float) for _, shape, _ in listed), MAX_VALUES, "values", file.name)
+            variables = {name: value for part in parts for name, value in loadmat(part, simplify_cells=True).items()}
+            return variables, parts != [stream] or "__function_workspace__" in variables
     except NotImplementedError:
-        raise HmpcError(f"{path}: is in MATLAB's v7.3 format. Save it again with: save(name, '-v7')") from None
+        raise HmpcError(f"{file}: is in MATLAB's v7.3 format. Save it again with: save(name, '-v7')") from None
     except HmpcError:
         raise
     except Exception as error:  # SciPy raises many kinds on a damaged file.
         reason = printable(str(error))[:80]
-        raise HmpcError(f"{path}: is a damaged or cut-off MATLAB file ({reason}). Save or copy it again.") from None
+        raise HmpcError(f"{file}: is a damaged or cut-off MATLAB file ({reason}). Save or copy it again.") from None
 
 
 def _numeric(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     """Each real array under `value`, as (samples, signals). Samples lie along the longer side."""
+    if isinstance(value, MatlabOpaque):
+        return
     if isinstance(value, dict):
         for key, member in value.items():
             if not key.startswith("__"):
@@ -105,10 +122,8 @@ class _MatFile:
         if period := self.period():
             self.notes.append(f'"{name}" has no time vector, and is taken to be sampled at {1 / period:g} Hz.')
             return np.arange(len(self.series[name])) * period
-        raise HmpcError(
-            f'{self.source}: has no time for "{name}". It has: {listing(list(self.variables))}. '
-            f"Name it with {how_to_say('time', 'NAME')}, or give --rate HZ."
-        )
+        advice = f'has no time for "{name}". Give --rate HZ, or name it with {how_to_say("time", "NAME")}.'
+        raise MissingOption(self.source, advice, [*self.variables])
 
     def table(self, group: list[str]) -> Table:
         columns = {

@@ -2,24 +2,23 @@
 
 import contextlib
 import io
-from pathlib import Path
 
 from pyulog import ULog
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.formats.contents import Contents, Table, table_of
+from hmpc_ros.logs.formats.contents import Contents, LogFile, Table, table_of
 from hmpc_ros.logs.headers import printable
 from hmpc_ros.logs.options import LogOptions
 
 MAIN_TOPIC = "vehicle_local_position"
 
 
-def read_ulog(path: Path, options: LogOptions, notes: list[str]) -> Contents:
+def read_ulog(file: LogFile, options: LogOptions, notes: list[str]) -> Contents:
     try:
-        with contextlib.redirect_stdout(io.StringIO()), path.open("rb") as file:  # pyulog prints its complaints.
-            log = ULog(file)
+        with contextlib.redirect_stdout(io.StringIO()), file.path.open("rb") as stream:  # pyulog prints complaints
+            log = ULog(stream)
     except Exception as error:  # It raises many kinds on a damaged file.
-        raise HmpcError(f"{path}: is a damaged ULog ({printable(str(error))[:80]}). Download it again.") from None
+        raise HmpcError(f"{file}: is a damaged ULog ({printable(str(error))[:80]}). Download it again.") from None
     if log.file_corruption:
         notes.append("Parts of the file are damaged, and were skipped.")
     if log.dropouts:

@@ -6,18 +6,20 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.formats.contents import refuse_past
+from hmpc_ros.logs.formats.contents import MAX_COLUMNS, LogFile, refuse_past
 from hmpc_ros.logs.formats.text import cells
 from hmpc_ros.logs.headers import distinct, known_unit, time_header
 from hmpc_ros.logs.options import LogOptions, how_to_say
 
 HEAD_BYTES = 1_000_000
 HEAD_LINES = 500
-MAX_COLUMNS = 2000
+UNCALCULATED = "The workbook's formulas were never calculated: open it in Excel or LibreOffice, and save it."
 _JUDGED_CELLS = 50  # of a row, which is enough to tell numbers from names
+_FORMATS = "Give a CSV, Parquet, Excel or MATLAB file, a rosbag2 recording, a PX4 .ulg or an ArduPilot .BIN."
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a]|\0+")
+_BINARY = 0.04  # the share of control characters above which a file is no text. Random bytes have 9%.
 COMMENT_MARKS = ("#", "%", "//")
 _DELIMITERS = ("\t", ";", ",", "|", None)  # None is any run of white space.
 
@@ -47,39 +49,36 @@ def is_comment(line: str) -> bool:
     return line.startswith(COMMENT_MARKS) and not line.startswith(("#N/A", "#VALUE", "#DIV", "#NUM"))
 
 
-def find_layout(path: Path, options: LogOptions, notes: list[str]) -> Layout:
-    encoding, lines = _head(path)
+def find_layout(file: LogFile, options: LogOptions, notes: list[str]) -> Layout:
+    encoding, lines = _head(file)
     sample = [line for line in lines if line.strip(" \t,;") and not is_comment(line)][-30:]
-    delimiter = max(_DELIMITERS, key=lambda candidate: _share_of_numbers(sample, candidate))
+    delimiter = file.delimiter or max(_DELIMITERS, key=lambda candidate: _share_of_numbers(sample, candidate))
     rows = [split(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row) and not is_comment(lines[index])]
     if not data:  # The measurements may stay empty for a while, beside a clock that runs.
         data = [index for index, row in enumerate(rows) if row and _is_value(row[0])]
     if not data:
         where = f" in its first {HEAD_LINES} lines" if len(lines) == HEAD_LINES else ""
-        raise HmpcError(
-            f"{path}: has no rows of numbers{where}. "
-            "Give a CSV or TSV table, a rosbag2 recording, a PX4 .ulg, an ArduPilot .BIN or a MATLAB .mat file."
-        )
+        raise HmpcError(f"{file}: has no rows of numbers{where}. {UNCALCULATED if file.may_lack_results else _FORMATS}")
     width = Counter(len(rows[index]) for index in data).most_common(1)[0][0]
-    refuse_past(width, MAX_COLUMNS, "columns", str(path))
+    refuse_past(width, MAX_COLUMNS, "columns", file.name)
     data = [index for index in data if len(rows[index]) == width]
     used = max(_used_width(rows[index]) for index in data)
     numeric = sum(map(_is_value, rows[data[len(data) // 2]]))
     headers, skip = _header(lines, data[len(data) // 2], delimiter, numeric, used)
-    headers = _named(headers, options, used, path)
+    headers = _named(headers, options, used, file)
     skip = skip or data[0]
     body = [rows[index] for index in data if index >= skip]
-    decimal = options.decimal or _decimal(body, skip, path)
+    decimal = options.decimal or _decimal(body, skip, file)
     dated = frozenset(column for row in body[:5] for column, cell in enumerate(row) if cells.moment(cell) is not None)
     if above := sum(_is_data(row) for row in rows[:skip]):
         notes.append(f"Skipped {above} lines with numbers above the header.")
     return Layout(encoding, delimiter, decimal, distinct(headers), skip, frozenset({width, len(headers)}), dated)
 
 
-def _head(path: Path) -> tuple[str, list[str]]:
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
+def _head(file: LogFile) -> tuple[str, list[str]]:
+    with file.path.open("rb") as stream:
+        head = stream.read(HEAD_BYTES)
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     elif head[:200].count(0) > len(head[:200]) / 3:
@@ -90,7 +89,10 @@ def _head(path: Path) -> tuple[str, list[str]]:
             encoding = "utf-8-sig"
         except UnicodeDecodeError:
             encoding = "cp1252"
-    lines = re.split(r"\r\n|\r|\n", head.decode(encoding, errors="replace"), maxsplit=HEAD_LINES)
+    text = head.decode(encoding, errors="replace")
+    if len(_CONTROL.findall(start := text[:4000].rstrip("\0"))) > max(_BINARY * len(start), 8):
+        raise HmpcError(f"{file}: is a binary file of an unknown format. {_FORMATS}")
+    lines = re.split(r"\r\n|\r|\n", text, maxsplit=HEAD_LINES)
     return encoding, lines[:-1] if len(lines) > HEAD_LINES or len(head) == HEAD_BYTES else lines
 
 
@@ -158,27 +160,27 @@ def _is_units(row: Sequence[str]) -> bool:
     return len(units) > 0.6 * len(filled)
 
 
-def _named(headers: list[str], options: LogOptions, used: int, path: Path) -> list[str]:
+def _named(headers: list[str], options: LogOptions, used: int, file: LogFile) -> list[str]:
     if options.names:
         if len(options.names) != used:
-            raise HmpcError(f"{path}: has {used} columns, but --names gives {len(options.names)}. Name each one.")
+            raise HmpcError(f"{file}: has {used} columns, but --names gives {len(options.names)}. Name each one.")
         return list(options.names)
     if not headers:
-        raise HmpcError(f"{path}: has no header line. Name its {used} columns with {how_to_say('names', 't,x,theta')}.")
+        raise HmpcError(f"{file}: has no header line. Name its {used} columns with {how_to_say('names', 't,x,theta')}.")
     if len(headers) < used:
         raise HmpcError(
-            f"{path}: the header names {len(headers)} columns, but the rows have {used}. Complete the header, or if "
+            f"{file}: the header names {len(headers)} columns, but the rows have {used}. Complete the header, or if "
             "commas are also the decimal mark, save the file with semicolons between the columns."
         )
     return headers[: max(used, _used_width(headers))]
 
 
-def _decimal(body: Sequence[Sequence[str]], skip: int, path: Path) -> str:
+def _decimal(body: Sequence[Sequence[str]], skip: int, file: LogFile) -> str:
     values = [cell for row in body for cell in row[:_JUDGED_CELLS]]
     if mark := cells.decimal_mark(values):
         return mark
     example = next(cell for cell in values if "," in cell and _is_value(cell))
     raise HmpcError(
-        f'{path}: numbers such as "{example}" after line {skip} are ambiguous. If the comma is the decimal mark, pass '
+        f'{file}: numbers such as "{example}" after line {skip} are ambiguous. If the comma is the decimal mark, pass '
         "--decimal , and if it separates thousands, --decimal ."
     )

@@ -6,17 +6,16 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.logs.formats.contents import MAX_ROWS, Contents, Table, in_seconds, refuse_past
+from hmpc_ros.logs.formats.contents import MAX_ROWS, Contents, LogFile, refuse_past, timed_table
 from hmpc_ros.logs.formats.text import cells
-from hmpc_ros.logs.formats.text.layout import Layout, find_layout, is_comment, split
-from hmpc_ros.logs.headers import find_header, listing, printable, time_header
-from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.formats.text.layout import UNCALCULATED, Layout, find_layout, is_comment, split
+from hmpc_ros.logs.headers import printable
+from hmpc_ros.logs.options import LogOptions
 
 BLOCK_CHARACTERS = 250_000
 MAX_LINE_CHARACTERS = 1_000_000
@@ -24,63 +23,52 @@ MAX_CELL_LINES = 100  # that a quoted cell may span
 MAX_TEXT_CELLS, MAX_TEXT_SHARE = 3, 0.2  # A column with more text than both is refused.
 
 
-def read_text_table(path: Path, options: LogOptions, notes: list[str]) -> Contents:
-    layout = find_layout(path, options, notes)
-    file = _TextFile(path, layout, notes)
-    return Contents("text", [Table(_stamps(file, options, notes), layout.headers, file.load)])
-
-
-def _stamps(file: "_TextFile", options: LogOptions, notes: list[str]) -> Array:
-    source, headers, dated = str(file.path), file.layout.headers, file.layout.dated
-    if options.rate:
-        return np.arange(len(file.load(headers[:1], strict=False)[0])) / options.rate
-    header = find_header(options.time, headers, source) if options.time else time_header(headers)
-    if header is None and len(dated) == 1:
-        header = headers[min(dated)]
-    if header is None:
-        raise HmpcError(
-            f"{source}: no column is called as time usually is. It has: {listing(headers)}. "
-            f"Name it with {how_to_say('time', 'NAME')}, or give --rate HZ."
-        )
-    fraction = [name for stem in ("nanosec", "nsec") if (name := header.replace("sec", stem)) in headers]
-    if "sec" in header and fraction:  # ROS stamps come in two columns.
-        seconds, nanoseconds = file.load([header, fraction[0]])
-        return seconds + 1e-9 * nanoseconds
-    (stamps,) = file.load([header])
-    return stamps if headers.index(header) in dated else in_seconds(stamps, header, options, source, notes)
+def read_text_table(file: LogFile, options: LogOptions, notes: list[str]) -> Contents:
+    layout = find_layout(file, options, notes)
+    text, headers = _TextFile(file, layout, notes), layout.headers
+    dated = [headers[column] for column in sorted(layout.dated) if column < len(headers)]
+    return Contents("text", [timed_table(headers, dated, text.load, text.count_rows, options, file.name, notes)])
 
 
 class _TextFile:
-    def __init__(self, path: Path, layout: Layout, notes: list[str]) -> None:
-        self.path, self.layout, self._notes = path, layout, notes
+    def __init__(self, file: LogFile, layout: Layout, notes: list[str]) -> None:
+        self.file, self.layout, self._notes = file, layout, notes
         self._rows: int | None = None
         self._problems: Counter[str | int] = Counter()  # by kind of row, or by the column that holds text
         self._examples: dict[str | int, tuple[int, str]] = {}
+
+    def count_rows(self) -> int:
+        return len(self.load(self.layout.headers[:1], strict=False)[0])
 
     def load(self, headers: Sequence[str], strict: bool = True) -> list[Array]:
         columns = [self.layout.headers.index(header) for header in headers]
         stores = [array("d") for _ in columns]
         self._problems.clear()
-        if not self.path.is_file():
-            raise HmpcError(f"{self.path}: was removed while it was being read. Run again once it is back.")
+        if not self.file.path.is_file():
+            raise HmpcError(f"{self.file}: was removed while it was being read. Run again once it is back.")
         for first_line, lines in self._blocks():
             block = self._clean_block(lines, columns)
             if block is None:
                 block = self._any_block(lines, columns, first_line)
             for store, values in zip(stores, block.T, strict=True):
                 store.frombytes(values.tobytes())
-            refuse_past(len(stores[0]), MAX_ROWS, "rows", str(self.path))
+            refuse_past(len(stores[0]), MAX_ROWS, "rows", self.file.name)
         if self._rows is None:
             self._rows = len(stores[0])
         if len(stores[0]) < self._rows:
-            raise HmpcError(f"{self.path}: shrank while it was being read. Run again once it is complete.")
+            raise HmpcError(f"{self.file}: shrank while it was being read. Run again once it is complete.")
+        loaded = [np.frombuffer(store)[: self._rows] for store in stores]
         if strict:
             self._report()
-        return [np.frombuffer(store)[: self._rows] for store in stores]
+        if strict and self.file.may_lack_results:
+            for header, values in zip(headers, loaded, strict=True):
+                if not np.nan_to_num(values[1:]).any():  # formulas may go on from a first number
+                    raise HmpcError(f'{self.file}: "{header}" is empty or zero. {UNCALCULATED}')
+        return loaded
 
     def _blocks(self) -> Iterator[tuple[int, list[str]]]:
         """Whole lines, with the number of the first."""
-        with self.path.open(encoding=self.layout.encoding, errors="replace") as file:
+        with self.file.path.open(encoding=self.layout.encoding, errors="replace") as file:
             for _ in range(self.layout.skip):
                 file.readline()
             number = self.layout.skip + 1
@@ -88,14 +76,14 @@ class _TextFile:
             while text := file.read(BLOCK_CHARACTERS):
                 text += (rest := file.readline(MAX_LINE_CHARACTERS))
                 if len(rest) == MAX_LINE_CHARACTERS and rest.strip("\0"):
-                    raise HmpcError(f"{self.path}: has an endless line after line {number}. Is it a table?")
+                    raise HmpcError(f"{self.file}: has an endless line after line {number}. Is it a table?")
                 for _ in range(MAX_CELL_LINES):
                     if text.count('"') % 2 == 0:
                         break
                     text += file.readline(MAX_LINE_CHARACTERS)
                 *lines, unended = text.split("\n")
                 if unended := unended.strip("\0\x1a"):
-                    if _looks_cut(unended, (previous + lines)[-20:], self.layout.delimiter):
+                    if self.file.is_cut or _looks_cut(unended, (previous + lines)[-20:], self.layout.delimiter):
                         self._notes.append(f"Dropped line {number + len(lines)}, the last: it looks cut off.")
                     else:
                         lines.append(unended)
@@ -169,7 +157,7 @@ class _TextFile:
             header = self.layout.headers[problem]
             if count > max(MAX_TEXT_CELLS, MAX_TEXT_SHARE * (self._rows or 0)):
                 raise HmpcError(
-                    f'{self.path}, line {line}: "{header}" holds "{cell}", and {count - 1} more cells that are not '
+                    f'{self.file}, line {line}: "{header}" holds "{cell}", and {count - 1} more cells that are not '
                     "numbers. Keep only numbers in that column, with any unit in the header."
                 )
             self._notes.append(f'"{header}" holds text in {count} rows, first "{cell}" on line {line}.')
