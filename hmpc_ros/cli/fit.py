@@ -22,7 +22,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
+from hmpc_ros.cli.log_options import add_log_options, log_options, options_of_each, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
 from hmpc_ros.learning.fitting.pipeline import FitFlight, FitOptions, FitResult, check_length, fit
@@ -30,9 +30,8 @@ from hmpc_ros.learning.fitting.sampling import refusal_of, sampling_warnings
 from hmpc_ros.learning.fitting.segments import MIN_SEGMENT, duration, segments_of
 from hmpc_ros.learning.fitting.start import Start, check_alike, start_of
 from hmpc_ros.logs.flights.firmware.base import Firmware
-from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints, in_flight
+from hmpc_ros.logs.flights.reader import LoggedFlight, flight_of_commands, flight_of_setpoints, open_flight
 from hmpc_ros.logs.options import ROTORS, LogOptions
-from hmpc_ros.logs.reader import read_log
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.model_file import save_model
 from hmpc_ros.residuals.wording import describe
@@ -49,7 +48,7 @@ _ANY_HOVER = 0.5  # of full thrust, until the flights show it
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "logs", nargs="+", metavar="LOG", help="A flight's folder, or a CSV, bag, ULog, BIN or MAT file"
+        "logs", nargs="+", metavar="LOG", help="A flight's folder, or a CSV, Parquet, Excel, bag, ULog, BIN or MAT file"
     )
     parser.add_argument("--validate", nargs="+", action="extend", default=[], metavar="LOG", help="Flights to hold out")
     parser.add_argument("--config", metavar="NAME|FILE", help="The vehicle to start from: crazyflie, px4-x or a file")
@@ -61,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Write into a folder that already holds files")
     parser.add_argument("--no-replay", action="store_true", help="Skip replaying held-out flights through the learner")
     parser.add_argument("--seed", type=int, default=0, help="Seeds the network")
-    add_log_options(parser, flight=True)
+    add_log_options(parser, flight=True, several=True)
 
 
 @dataclass
@@ -85,11 +84,15 @@ class _Attempt:
 
 def run(arguments: argparse.Namespace) -> int:
     settings = make_settings(config=arguments.config or "", seed=arguments.seed)
-    reading, training = log_options(arguments), len(arguments.logs)
+    paths, training = [*arguments.logs, *arguments.validate], len(arguments.logs)
+    reading = options_of_each(arguments, paths)
     folder = claim_folder(arguments.out or dated_folder("fit"), arguments.overwrite)
     given = first_model(settings) if arguments.config else None
-    only = arguments.output or ("forces" if reading.commands else "rates" if settings.output == "rates" else None)
-    attempts, notes = _read([*arguments.logs, *arguments.validate], reading, given, only)
+    names_commands = any(each.commands for each in reading)
+    only = arguments.output or ("forces" if names_commands else "rates" if settings.output == "rates" else None)
+    held_out = range(training if arguments.validate else max(training - 1, 1), len(paths))
+    cuts = {index: _cut_too(log_options(arguments), reading[index], paths[0]) for index in held_out}
+    attempts, notes = _read(paths, reading, cuts, given, only)
     options = FitOptions(arguments.residual, settings.learner, not arguments.no_replay, arguments.seed)
     results = []
     for attempt in attempts.values():
@@ -114,15 +117,26 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _cut_too(common: LogOptions, own: LogOptions, first: str) -> list[str]:
+    """A note, if a held-out log is cut by what was given for all."""
+    cuts = [(name, getattr(common, name)) for name in ("start", "end")]
+    flags = " ".join(f"--{name} {time:g}" for name, time in cuts if time and time == getattr(own, name))
+    return [f"{flags} cuts this held-out log too. To cut one log, write: --only-for {first} {flags}"] if flags else []
+
+
 def _read(
-    paths: Sequence[str], options: LogOptions, given: Model | None, only: str | None
+    paths: Sequence[str],
+    reading: Sequence[LogOptions],
+    remarks: dict[int, list[str]],
+    given: Model | None,
+    only: str | None,
 ) -> tuple[dict[str, _Attempt], list[str]]:
     """One log at a time, since a segment takes far less memory than its log."""
     attempts: dict[str, _Attempt] = {}
     notes: list[str] = []
-    for path in paths:
-        log, firmware = in_flight(read_log(path, options))
-        said: list[str] = []
+    for index, (path, options) in enumerate(zip(paths, reading, strict=True)):
+        log, firmware = open_flight(path, options, (*ROTORS, 2))
+        said = [*remarks.get(index, [])]
         if not attempts:
             outputs = [only] if only else firmware.outputs if firmware else _OUTPUTS[:1]
             attempts = {output: _Attempt(given) for output in outputs}

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hmpc_ros.cli.log_options import add_log_options, log_options, print_notes
+from hmpc_ros.cli.log_options import add_log_options, options_of_each, print_notes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import claim_folder, dated_folder
 from hmpc_ros.identify.equations.reference import reference_model
@@ -28,7 +28,9 @@ SAME_RATE = 0.001  # relative
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("logs", nargs="+", metavar="LOG", help="CSV, TSV, MATLAB, rosbag2 or ULog files, of one system")
+    parser.add_argument(
+        "logs", nargs="+", metavar="LOG", help="CSV, Parquet, Excel, MATLAB, rosbag2 or ULog files, of one system"
+    )
     for flags, description in (
         (["--positions"], "Coordinates that are no angles, in any unit"),
         (["--angles"], "Angles, wrapped or not"),
@@ -55,11 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--filter", choices=LOW_PASSES, default="fft", help="An FFT low-pass or a flat-top kernel")
     group.add_argument("--cutoff", type=float, metavar="HZ", help="The signals' cut-off")
     group.add_argument("--band", type=float, metavar="HZ", help="The cut-off of the library's columns")
-    add_log_options(parser)
+    add_log_options(parser, several=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    logs = [read_log(path, log_options(arguments)) for path in arguments.logs]
+    logs = [*map(read_log, arguments.logs, options_of_each(arguments, arguments.logs))]
     source = logs[0].source + f" and {len(logs) - 1} more" * (len(logs) > 1)
     recording = _recording(logs, arguments)
     reference = reference_model(arguments.reference, recording) if arguments.reference else None

@@ -1,6 +1,6 @@
 """From stamps as they were logged to seconds that only increase."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,7 @@ BUNCHED = 0.2  # of a period. Stamps this close tell when samples arrived, not w
 RESTART_PAUSE = 1.0  # s, put between the runs on either side of a restart
 _UNITS = ("s", "ms", "us", "ns")
 _SHUFFLED = 0.05  # If more than this share of the steps go back, the rows are in no order.
+_LEAP = 100  # usual steps
 _SHORTEST_TRIAL = 5  # rows
 _MOST_TRIALS = 0.75  # The others may have lost their first rows.
 _REVERSED = 9  # steps back for each one forward, above which the newest row comes first
@@ -29,9 +30,19 @@ class Clock:
     gaps: Array  # (n - 1,) bool, whether data is missing between two stamps
     shifts: tuple[float, ...]  # s, added to the stamps after each restart
 
+    def without(self, spans: Array) -> "Clock":
+        """`spans` is (stretches, 2) s, in order. The rows in them count as lost."""
+        kept = np.flatnonzero(
+            np.searchsorted(spans[:, 0], self.time, "right") == np.searchsorted(spans[:, 1], self.time)
+        )
+        earlier_gaps = np.append(0, np.cumsum(self.gaps))[kept]
+        gaps = (np.diff(earlier_gaps) > 0) | (np.diff(self.time[kept]) > GAP_PERIODS * self.period)
+        return replace(self, time=self.time[kept], rows=self.rows[kept], gaps=gaps)
+
 
 def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
     """The unit of stamps that do not state it, where only one is plausible."""
+    stamps = _without_garbage(stamps)
     stamps = stamps[np.isfinite(stamps)]
     steps = np.diff(stamps)
     is_shuffled = np.count_nonzero(steps < 0) > _SHUFFLED * len(steps) and not len(_repeated_starts(stamps))
@@ -61,14 +72,17 @@ def time_unit(stamps: Array, column: str, source: str, notes: list[str]) -> str:
 
 def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None = None) -> Clock:
     """Order the stamps, and note what that drops. `shifts` are those of another table of the same log."""
+    stamps = _without_garbage(stamps)
     rows = np.flatnonzero(np.isfinite(stamps))
     if untimed := len(stamps) - len(rows):
-        notes.append(f"Dropped {untimed} rows without a readable time.")
+        notes.append(
+            f"Dropped {untimed} rows without a readable time, the first being row {np.argmin(np.isfinite(stamps)) + 1}."
+        )
     steps = np.diff(stamps[rows])
     if np.count_nonzero(steps < 0) > _REVERSED * np.count_nonzero(steps > 0):
         notes.append("The newest row comes first, so the order is reversed.")
         rows = rows[::-1]
-    long_step = RESTART_PERIODS * _period(np.abs(steps))
+    long_step = RESTART_PERIODS * period_of(np.abs(steps))
     rows = _without_strays(stamps, rows, long_step, notes)
     time, shifts = _without_restarts(stamps[rows], long_step, shifts, notes)
     rows = rows[: len(time)]
@@ -81,7 +95,7 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
         notes.append(f"Dropped {np.count_nonzero(~first)} rows that repeat a time, keeping the first of each.")
         time, rows = time[first], rows[first]
     steps = np.diff(time)
-    period = _period(steps[steps < 0.99 * long_step] if shifts else steps)  # without the pauses between runs
+    period = period_of(steps[steps < 0.99 * long_step] if shifts else steps)  # without the pauses between runs
     if np.count_nonzero(~first) + np.count_nonzero(steps < BUNCHED * period) > 0.2 * len(first):
         notes.append("The stamps come in bunches. If the samples were taken evenly, give their rate with --rate HZ.")
     after_untimed = np.diff(np.cumsum(~np.isfinite(stamps))[rows]) != 0
@@ -89,7 +103,7 @@ def make_clock(stamps: Array, notes: list[str], shifts: tuple[float, ...] | None
     return Clock(time, rows, period, gaps, shifts)
 
 
-def _period(steps: Array) -> float:
+def period_of(steps: Array) -> float:
     """The sampling period, whatever the jitter, the lost samples and the gaps."""
     steps = steps[steps > 0]
     if not len(steps):
@@ -99,6 +113,21 @@ def _period(steps: Array) -> float:
     periods = np.round(steps / typical)
     on_a_grid = np.median(np.abs(steps / typical - periods)) < _GRID_JITTER and typical > 0.6 * steps.mean()
     return float(steps.sum() / periods.sum() if on_a_grid else steps.mean())
+
+
+def _without_garbage(stamps: Array) -> Array:
+    """NaN for stamps that leap back and forth, in a log whose others step evenly forwards."""
+    with np.errstate(all="ignore"):
+        steps = np.diff(stamps)
+    finite = steps[np.isfinite(steps)]
+    if len(finite) < 10 or (finite >= 0).all() or not (usual := np.median(finite)) > 0:
+        return stamps
+    far = np.abs(steps) > _LEAP * usual
+    lone = np.append(True, far) & np.append(far, True)
+    is_garbage = (
+        lone.sum() > 2 and np.mean(steps[lone[:-1]] < 0) > 0.25 and np.mean(np.abs(finite / usual - 1) < 0.5) > 0.5
+    )
+    return np.where(lone, np.nan, stamps) if is_garbage else stamps
 
 
 def _without_strays(stamps: Array, rows: Array, long_step: float, notes: list[str]) -> Array:

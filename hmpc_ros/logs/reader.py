@@ -1,6 +1,7 @@
 """A log of any format: columns by name, time in seconds, and notes on what was dropped or assumed."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import user_path
 from hmpc_ros.logs import resample
-from hmpc_ros.logs.clock import Clock, make_clock
+from hmpc_ros.logs.clock import GAP_PERIODS, Clock, make_clock, period_of
 from hmpc_ros.logs.formats.contents import MAX_VALUES, Contents, refuse_past
 from hmpc_ros.logs.formats.registry import read_contents
 from hmpc_ros.logs.headers import TO_RADIANS, TO_SI, find_header, known_unit, matches, split_unit
@@ -20,6 +21,9 @@ from hmpc_ros.logs.resample import Segment, Signal
 
 _MAX_SPIN = 60.0  # rad/s. An angle that usually moves faster is taken to be in degrees.
 _SPEED_WINDOW = 0.02  # s, over which that speed is taken, so that noise does not count
+_PAUSE = 0.25  # s without a row, after which a command may have changed unseen
+_MOST_INVENTED = 10  # times the logged samples, and this many more, that --max-gap may make:
+_SPARE_SAMPLES = 100_000
 
 
 class Log:
@@ -30,9 +34,12 @@ class Log:
 
     def __init__(self, source: str, contents: Contents, options: LogOptions, notes: list[str]) -> None:
         self.source, self.kind, self.facts, self.options = source, contents.kind, contents.facts, options
-        self._notes, self._tables, self._aliases, self._in_si = notes, contents.tables, contents.aliases, contents.in_si
+        self._notes, self._tables, self._aliases, self.in_si = notes, contents.tables, contents.aliases, contents.in_si
         self._later_facts = contents.later_facts
         self._keeps: Callable[[Array], Array] | None = None
+        self._left_out = np.empty((0, 2))  # s: the first and last time of each stretch
+        self._bad_cells: dict[str, Array] = {}  # s, by header
+        self._is_quiet = False
         self._table_of = {header: index for index, table in enumerate(self._tables) for header in table.headers}
         self._clocks: dict[int, Clock] = {}
         self._columns: dict[str, Array] = {}
@@ -57,7 +64,17 @@ class Log:
         return self._clock(0).time
 
     def note(self, text: str) -> None:
-        self._notes.append(text)
+        if not self._is_quiet:
+            self._notes.append(text)
+
+    @contextmanager
+    def without_notes(self) -> Iterator[None]:
+        """For a look at columns that may not be used. What is wrong with the file itself is still noted."""
+        units, self._is_quiet = dict(self._units), True
+        try:
+            yield
+        finally:
+            self._units, self._is_quiet = units, False
 
     def set_units(self, units: Mapping[str, str]) -> None:
         self._units |= {self.find(name): known_unit(unit) for name, unit in units.items()}
@@ -73,7 +90,7 @@ class Log:
     def unit(self, name: str) -> str:
         """The unit that the column was logged in, or "" where nothing says."""
         header = self.find(name)
-        return self._units.get(header) or ("" if self._in_si else split_unit(header)[1])
+        return self._units.get(header) or ("" if self.in_si else split_unit(header)[1])
 
     def times(self, name: str) -> Array:
         """The times of a column's samples. They are `time` itself in a log of one table."""
@@ -85,7 +102,7 @@ class Log:
         self.load([header])
         factor = (TO_SI if si else TO_RADIANS).get(unit, 1.0)
         if factor != 1:
-            if self.options.units or not self._in_si:  # what a format prescribes is no assumption
+            if self.options.units or not self.in_si:  # what a format prescribes is no assumption
                 self.note(f'"{header}" is converted from {unit} to {"radians" if unit in TO_RADIANS else "SI units"}.')
             return self._columns[header] * factor
         if TO_SI.get(unit, 1.0) != 1 or (unit and unit not in TO_SI):
@@ -111,6 +128,13 @@ class Log:
         narrow._keeps, narrow._clocks, narrow._columns = keeps, {}, {}
         return narrow if len(narrow.time) > 1 else self
 
+    def without(self, spans: Array, cells: Mapping[str, Array]) -> "Log | None":
+        """Without the rows in `spans`, and without some columns' values at some times. None, if too little is left."""
+        rest = copy(self)
+        rest._left_out, rest._clocks, rest._columns = spans, {}, {}
+        rest._bad_cells = {self.find(name): times for name, times in cells.items()}
+        return rest if len(rest.time) > 1 else None
+
     def load(self, wanted: Sequence[str]) -> None:
         """Read several columns in one pass over the file."""
         headers = [header for header in dict.fromkeys(map(self.find, wanted)) if header not in self._columns]
@@ -122,12 +146,18 @@ class Log:
             for header in chosen:
                 with np.errstate(invalid="ignore"):  # damage may leave a signalling NaN
                     values = loaded.pop(0)[rows].astype(float, copy=False)
-                self._columns[header] = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+                is_bad = np.isinf(values) | self._is_bad_cell(header)
+                self._columns[header] = np.where(is_bad, np.nan, values) if is_bad.any() else values
 
     def signal(self, name: str, *, angle: bool = False, held: bool = False, si: bool = False) -> Signal:
         """A column without its missing values, which leave gaps. An angle is unwrapped."""
         header, values = self.find(name), self.column(name, si)
-        if missing := np.count_nonzero(np.isnan(values)):
+        if self._is_sparse(values):
+            between = "held until the next" if held else "interpolated"
+            self.note(f'"{header}" has a value in only {np.isfinite(values).sum()} rows, and is {between}.')
+            if held:
+                return self._held(header, values)
+        elif missing := np.count_nonzero(np.isnan(values) & ~self._is_bad_cell(header)):
             if missing == len(values):
                 raise HmpcError(f'{self.source}: "{header}" holds no numbers. Choose another column.')
             self.note(f'"{header}" is empty or NaN in {missing} of {len(values)} rows, which are left out.')
@@ -137,12 +167,16 @@ class Log:
     def derived_signal(self, name: str, values: Array) -> Signal:
         """`values`, which were computed for `times(name)`, with gaps where they are NaN."""
         clock = self._clock(self._table_of[self.find(name)])
-        time, gaps = clock.time, clock.gaps
+        time, gaps, period = clock.time, clock.gaps, clock.period
         present = np.flatnonzero(np.isfinite(values))
         if len(present) < len(values):
-            time, values, gaps = time[present], values[present], (np.diff(present) > 1) | gaps[present[:-1]]
+            gaps, is_sparse = (np.diff(present) > 1) | gaps[present[:-1]], self._is_sparse(values)
+            time, values = time[present], values[present]
+            if is_sparse:
+                period = period_of(np.diff(time))
+                gaps = np.diff(time) > GAP_PERIODS * period
         if self.options.max_gap is not None:
-            too_long = np.diff(time) > max(self.options.max_gap, 1.5 * clock.period)
+            too_long = np.diff(time) > max(self.options.max_gap, 1.5 * period)
             if bridged := np.count_nonzero(gaps & ~too_long):
                 self.note(f"Interpolated across {bridged} gaps, as --max-gap allows.")
             gaps = too_long
@@ -167,15 +201,24 @@ class Log:
         return self.resampled(signals, period or self.period(columns[0]), min_samples)
 
     def period(self, name: str) -> float:
-        return self._clock(self._table_of[self.find(name)]).period
+        clock = self._clock(self._table_of[header := self.find(name)])
+        if not self.in_si:
+            self.load([header])
+            if self._is_sparse(values := self._columns[header]):
+                return period_of(np.diff(clock.time[np.isfinite(values)]))
+        return clock.period
 
     def resampled(self, signals: Sequence[Signal], period: float, min_samples: int = 2) -> list[Segment]:
+        if self.options.max_gap is not None:
+            self._refuse_inventing(signals, period)
         found = resample.segments(signals, period, min_samples)
         lead = signals[0]
         if not found:
+            gaps = [np.median(np.diff(each.time)[each.gaps]) for each in signals if each.gaps.any()]
+            fix = f", or allow interpolation with {how_to_say('max_gap', f'{1.1 * max(gaps):.2g}')}" if gaps else ""
             raise HmpcError(
-                f"{self.source}: has no {min_samples} samples in a row without a gap or a missing value. Record for "
-                f"longer, or allow interpolation across short gaps with {how_to_say('max_gap', f'{10 * period:.2g}')}."
+                f"{self.source}: has no {min_samples} samples in a row without a gap or a missing value. "
+                f"Record for longer{fix}."
             )
         steps = np.diff(lead.time)[~lead.gaps]
         if np.any(np.abs(steps - period) > 2 * resample.ON_GRID * period) and np.median(steps) < 1.5 * period:
@@ -185,8 +228,34 @@ class Log:
             self.note(f"Stretches without a gap: {len(found)}, with {kept:.4g} s of the {span:.4g} s.")
         return found
 
+    def _is_bad_cell(self, header: str) -> Array:
+        return np.isin(self.times(header), self._bad_cells.get(header, []))
+
+    def _is_sparse(self, values: Array) -> bool:
+        """Whether most values are followed by an empty cell, as where each row holds one topic's message."""
+        present = np.isfinite(values)
+        return not self.in_si and present.sum() > 1 and (present[:-1] & ~present[1:]).sum() >= max(present.sum() / 2, 2)
+
+    def _held(self, header: str, values: Array) -> Signal:
+        """A sparse command at every row. The last holds for as long as any other did, and none across a pause."""
+        clock, present = self._clock(self._table_of[header]), np.isfinite(values)
+        longest = np.diff(clock.time[present]).max()
+        pauses = np.diff(clock.time) > max(self.options.max_gap or 0, _PAUSE, GAP_PERIODS * clock.period)
+        latest = np.maximum.accumulate(np.where(present | np.append(False, pauses), np.arange(len(values)), 0))
+        rows = np.flatnonzero(present[latest] & (clock.time - clock.time[latest] <= longest + clock.period))
+        return Signal(clock.time[rows], values[latest[rows]], (np.diff(rows) > 1) | pauses[rows[:-1]], held=True)
+
+    def _refuse_inventing(self, signals: Sequence[Signal], period: float) -> None:
+        count = min(np.diff(signal.spans()).sum() for signal in signals) / period
+        if count > _MOST_INVENTED * max(len(signal.time) for signal in signals) + _SPARE_SAMPLES:
+            longest = np.diff(signals[0].time)[~signals[0].gaps].max()
+            raise HmpcError(
+                f"{self.source}: --max-gap would make {count:.3g} samples of {len(signals[0].time)}, across gaps of up "
+                f"to {longest:.3g} s. Give a shorter one."
+            )
+
     def _unwrapped(self, header: str, angle: Array) -> Array:
-        unstated = not self._in_si and self.unit(header) not in TO_RADIANS
+        unstated = not self.in_si and self.unit(header) not in TO_RADIANS
         if unstated and _looks_like_degrees(angle, self.period(header)):
             name = split_unit(header)[0]
             raise HmpcError(
@@ -211,9 +280,10 @@ class Log:
                 self._origin = clock.time[0]
             time, end = clock.time - self._origin, self.options.end or np.inf
             first, last = np.searchsorted(time, [self.options.start or -np.inf, end + 1e-9])
-            self._clocks[index] = replace(
+            clock = replace(
                 clock, time=time[first:last], rows=clock.rows[first:last], gaps=clock.gaps[first : max(last - 1, 0)]
             )
+            self._clocks[index] = clock.without(self._left_out) if len(self._left_out) else clock
         return self._clocks[index]
 
 

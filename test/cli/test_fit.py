@@ -118,6 +118,16 @@ def test_a_short_flight_is_refused(tmp_path, capsys):
     assert "needs at least 8 s" in refusal(tmp_path, capsys, write_flight(tmp_path / "log.csv", 0), "--end", "4")
 
 
+def test_an_end_that_cuts_the_held_out_log_is_said_and_can_be_given_for_one_log(tmp_path, capsys):
+    first, second = (write_flight(tmp_path / f"{seed}.csv", seed) for seed in (0, 1))
+    line = ["fit", str(first), "--validate", str(second), "--out", str(tmp_path / "fit")]
+    assert main([*line, "--end", "4"]) == 2
+    assert f"{second}: --end 4 cuts this held-out log too" in capsys.readouterr().err
+    assert main([*line, "--only-for", str(first), "--end", "4"]) == 2
+    said = capsys.readouterr().err
+    assert "needs at least 8 s" in said and "cuts this" not in said
+
+
 def test_a_hover_is_refused(tmp_path, capsys):
     assert "livelier" in refusal(tmp_path, capsys, write_flight(tmp_path / "log.csv", 0, liveliness=0.0))
 

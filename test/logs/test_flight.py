@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from log_samples import Manoeuvre, real_log, write_csv, write_ulog
@@ -88,6 +90,8 @@ def test_world_rates_are_noticed_and_can_be_declared(tmp_path):
 
 def test_a_velocity_that_contradicts_the_position_is_not_passed_silently(tmp_path):
     with pytest.raises(HmpcError, match="velocity differs"):
+        read(tmp_path, table((), VELOCITY, 3 * FLIGHT.velocity))
+    with pytest.raises(HmpcError, match="vx=cm/s"):
         read(tmp_path, table((), VELOCITY, 100 * FLIGHT.velocity))
     assert "--velocity-frame body" in " ".join(read(tmp_path, table(), velocity_frame="world").notes)
 
@@ -124,6 +128,69 @@ def test_a_rotor_that_stops_early_in_a_log_is_still_counted(tmp_path, dead):
     columns = table(list(FLIGHT.columns())[-4:], [f"m{rotor + 1}" for rotor in range(6)], commands)
     flight = read_flight(write_csv(tmp_path / "flight.csv", columns), load_options(command_kind="force"), rotors=[6])
     np.testing.assert_allclose(flight.segments[0].commands, commands)
+
+
+ROTORS = list(FLIGHT.columns())[-4:]
+PULSES, SPEEDS = 1000 + 1000 * FLIGHT.commands, 20_000 * FLIGHT.commands
+
+
+def numbered(pattern, first=1):
+    return [pattern.format(first + rotor) for rotor in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("names", "values", "kind", "limits", "factor"),
+    [
+        (numbered("m{}_erpm"), SPEEDS, "speed", None, 1),
+        (numbered("m{}_rads"), SPEEDS, "speed", None, 1),
+        (numbered("omega{}"), SPEEDS, "speed", None, 1),
+        (numbered("Motor {} (eRPM)"), SPEEDS, "speed", None, 1),
+        (numbered("motor_{}_rpm"), SPEEDS, "speed", None, np.pi / 30),
+        (numbered("rpm[{}]", 0), SPEEDS, "speed", None, np.pi / 30),
+        (numbered("esc{}_rpm", 0), SPEEDS, "speed", None, np.pi / 30),
+        (numbered("/esc_status/esc.{}/esc_rpm", 0), SPEEDS, "speed", None, np.pi / 30),
+        (numbered("pwm{}"), PULSES, "normalised", (1000, 2000), 1),
+        (numbered("motorPwm{:02}"), 65535 * FLIGHT.commands, "normalised", (0, 65535), 1),
+        (numbered("motor{} [%]"), 100 * FLIGHT.commands, "normalised", (0, 100), 1),
+        (numbered("throttle_{}"), FLIGHT.commands, "normalised", (0, 1), 1),
+        (numbered("thrust_{}"), FLIGHT.commands, "force", None, 1),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_rotors_and_their_kind_are_known_by_ordinary_names(tmp_path, names, values, kind, limits, factor):
+    others = [each for name in ("m{}_current", "wheel{}_speed", "motor{}_v") for each in (numbered(name), SPEEDS + 1)]
+    flight = read(tmp_path, table(ROTORS, *others, numbered("pwm_out{}"), 0 * PULSES, names, values))
+    assert (flight.command_kind, flight.command_range) == (kind, limits)
+    np.testing.assert_allclose(flight.segments[0].commands, factor * values)
+
+
+@pytest.mark.parametrize(("name", "option"), [("pwm{}", "--command-range"), ("thrust{}", "--command-kind")])
+def test_a_name_that_its_values_do_not_suit_is_not_trusted(tmp_path, name, option):
+    with pytest.raises(HmpcError, match=option):
+        read(tmp_path, table(ROTORS, numbered(name), 4095 * FLIGHT.commands))
+
+
+def test_one_message_lists_all_that_is_needed_and_the_second_try_works(tmp_path):
+    columns = table(
+        QUATERNION + ROTORS,
+        *("xyz", 1000 * FLIGHT.position @ WORLD_TO_NED, numbered("q{}", 0), NED_ATTITUDE, numbered("m{}"), PULSES),
+        *(VELOCITY, 1000 * FLIGHT.world_velocity @ WORLD_TO_NED, RATES, np.degrees(FLIGHT.rates @ BODY_TO_FRD)),
+    ) | {"t": np.arange(400)}
+    with pytest.raises(HmpcError, match="7 things are still needed") as error:
+        read(tmp_path, columns)
+    units = ",".join(re.findall(r"--units (\S+)", str(error.value)))
+    options = {"rate": 100, "axes": "ned", "quaternion_order": "wxyz", "command_range": "1000,2000", "units": units}
+    assert all(f"--{name.replace('_', '-')} " in str(error.value) for name in options)
+    assert_true_states(read(tmp_path, columns, **options))
+
+
+def test_columns_that_are_not_found_are_asked_for_together(tmp_path):
+    columns = table(["t", *"xyz", *QUATERNION, *ROTORS], ["clock"], FLIGHT.time[:, None])
+    with pytest.raises(HmpcError, match="4 things") as error:
+        read(tmp_path, columns)
+    assert all(
+        str(error.value).count(word) == 1 for word in ("--time ", "--position", "--quaternion ", "--commands", "It has")
+    )
 
 
 def test_a_lost_attitude_splits_the_flight_and_the_ground_is_left_out(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from log_samples import write_csv
 
-from hmpc_ros.cli.log_options import add_log_options, log_options
+from hmpc_ros.cli.log_options import add_log_options, log_options, options_of_each
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.options import load_options
 from hmpc_ros.logs.reader import read_log
@@ -63,6 +63,29 @@ def test_a_gap_splits_unless_the_user_allows_bridging_it(tmp_path):
     assert [len(part.time) for part in read(tmp_path, {"t": time, "x": time}).segments(["x"])] == [200, 290]
     (segment,) = read(tmp_path, {"t": time, "x": time}, max_gap=0.2).segments(["x"])
     np.testing.assert_allclose(segment.values[:, 0], TIME, atol=1e-9)
+
+
+def test_a_max_gap_that_would_invent_nearly_everything_is_refused(tmp_path):
+    time = np.append(TIME, TIME + 1e7)
+    with pytest.raises(HmpcError, match=r"--max-gap would make 1e\+09 samples of 1000"):
+        read(tmp_path, {"t": time, "x": time}, max_gap=1e9).segments(["x"])
+
+
+@pytest.mark.parametrize("options", [{}, {"max_gap": 0.05}])
+def test_a_table_with_a_row_for_each_message_keeps_each_rate_and_holds_its_command(tmp_path, options):
+    rows = [(t, f"{t:.3f},{np.sin(t):.17f},,") for t in TIME] + [(t, f"{t:.3f},,{2 * t:.3f},") for t in TIME + 0.001]
+    rows += [(t, f"{t:.4f},,,{command}") for t, command in ((0.0095, 3), (2.0095, -1), (4.0095, 2))]
+    (tmp_path / "log.csv").write_text("__time,/x,/y,/u\n" + "".join(f"{row}\n" for _, row in sorted(rows)))
+    (segment,) = read_log(tmp_path / "log.csv", load_options(**options)).segments(["/x", "/y", "/u"], held=["/u"])
+    time, (x, y, command) = segment.time, segment.values.T
+    np.testing.assert_allclose([time, x, y], [TIME[1:], np.sin(time), 2 * time], atol=1e-6)
+    np.testing.assert_allclose(command, np.select([time < 2.005, time < 4.005], [3, -1], 2), atol=0.21)
+
+
+def test_a_command_that_is_no_longer_logged_is_not_held(tmp_path):
+    for logged in (TIME < 2, (TIME < 2) & (np.arange(500) % 10 == 0)):
+        log = read(tmp_path, {"t": TIME, "x": TIME, "u": np.where(logged, TIME, np.nan)})
+        assert log.segments(["x", "u"], held=["u"])[0].time[-1] == pytest.approx(2, abs=0.02)
 
 
 def test_runs_that_restart_their_clock_are_never_mixed(tmp_path):
@@ -130,6 +153,20 @@ def test_the_command_line_wins_over_the_format_file(tmp_path):
     options = parse("--format", str(tmp_path / "rig.yaml"), "--time-unit", "us", "--units", "b=mm")
     assert (options.time_unit, options.max_gap, options.position) == ("us", 0.01, ("x", "y", "z"))
     assert options.units == {"a": "deg", "b": "mm"}
+
+
+def test_options_after_only_for_are_for_those_logs_alone():
+    add_log_options(parser := argparse.ArgumentParser(), several=True)
+
+    def parsed(line):
+        return options_of_each(parser.parse_args(line.split()), ["runs/a.csv", "b.csv", "c.csv"])
+
+    a, b, c = parsed("--end 9 --units x=mm --units y=cm --only-for a.csv ./c.csv --end 5 --only-for c.csv --units x=m")
+    assert [each.end for each in (a, b, c)] == [5, 9, 5]
+    assert (b.units, c.units) == ({"x": "mm", "y": "cm"}, {"x": "m", "y": "cm"})
+    for line, cause in (("--only-for d.csv --end 5", "none of the logs"), ("--end 5 --only-for b.csv", "after it")):
+        with pytest.raises(HmpcError, match=cause):
+            parsed(line)
 
 
 def test_a_wrong_option_names_the_fix(tmp_path):

@@ -9,11 +9,11 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.columns import required
 from hmpc_ros.logs.headers import split_unit
-from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.options import LogOptions, MissingOption, how_to_say
 from hmpc_ros.logs.reader import Log
 from hmpc_ros.logs.resample import Signal
 
-_NORM_TOLERANCE = 0.1
+NORM_TOLERANCE = 0.1
 _EULER_LIMITS = (1.6, 1.6, 2 * np.pi + 1)  # rad. A roll, pitch or yaw that is often larger may be in degrees.
 
 
@@ -39,7 +39,7 @@ def attitude_signals(log: Log, columns: LogOptions) -> list[Signal]:
         headers = _scalar_first(log, required(log, columns.quaternion, "quaternion", "qw,qx,qy,qz"), columns)
         quaternions = _side_by_side(log, headers)
     norms = np.linalg.norm(quaternions, axis=1)
-    valid = np.abs(norms - 1) < _NORM_TOLERANCE
+    valid = np.abs(norms - 1) < NORM_TOLERANCE
     if np.count_nonzero(valid) < np.count_nonzero(norms > 0) / 2 or not valid.any():
         raise HmpcError(f"{log.source}: {', '.join(headers)} are no unit quaternion. Name one with --quaternion.")
     if not valid.all():
@@ -60,9 +60,10 @@ def _scalar_first(log: Log, headers: list[str], columns: LogOptions) -> list[str
     letters = "".join(re.sub(r"[\W_]", "", split_unit(header)[0])[-1:].lower() for header in headers)
     order = letters if sorted(letters) == sorted("wxyz") else columns.quaternion_order
     if order is None:
-        raise HmpcError(
-            f"{log.source}: the names {', '.join(headers)} do not say which is the scalar part. "
-            f"Say wxyz or xyzw with {how_to_say('quaternion_order', 'wxyz')}."
+        raise MissingOption(
+            log.source,
+            f"the names {', '.join(headers)} do not say which is the scalar part. "
+            f"Say wxyz or xyzw with {how_to_say('quaternion_order', 'wxyz')}.",
         )
     if columns.quaternion_order not in (None, order):
         log.note(f"The quaternion's names give its order as {order}, which is used and not --quaternion-order.")
@@ -75,9 +76,10 @@ def _from_euler(log: Log, headers: list[str]) -> Array:
         tilt = np.minimum(angle, np.abs(2 * np.pi - angle)) if limit < np.pi else angle
         if not log.unit(header) and np.quantile(tilt, 0.9) > limit:
             units = ",".join(f"{split_unit(name)[0]}=deg" for name in headers)
-            raise HmpcError(
-                f'{log.source}: "{header}" reaches {angle.max():.4g} and states no unit, so it may be in degrees. '
-                f"Say deg or rad with {how_to_say('units', units)}."
+            raise MissingOption(
+                log.source,
+                f'"{header}" reaches {angle.max():.4g} and states no unit, so it may be in degrees. '
+                f"Say deg or rad with {how_to_say('units', units)}.",
             )
     known = np.isfinite(angles).all(axis=1)
     quaternions = np.full((len(angles), 4), np.nan)

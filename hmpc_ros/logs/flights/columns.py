@@ -2,26 +2,31 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
-import numpy as np
-
-from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.firmware.ardupilot import ArduPilot
 from hmpc_ros.logs.flights.firmware.base import Firmware
 from hmpc_ros.logs.flights.firmware.px4 import Px4
-from hmpc_ros.logs.headers import listing
-from hmpc_ros.logs.options import ROTORS, LogOptions, how_to_say, load_options, over
+from hmpc_ros.logs.flights.rotors import rotor_columns
+from hmpc_ros.logs.options import LogOptions, MissingOption, how_to_say, load_options, over
 from hmpc_ros.logs.reader import Log, first_present
 
 _POSITIONS = ("{}", "p{}", "pos_{}", "position_{}", "position.{}", "{}_pos")
 _QUATERNIONS = ("q{}", "quat_{}", "quaternion_{}", "orientation_{}", "orientation.{}")
 _VELOCITIES = ("v{}", "vel_{}", "velocity_{}", "u{}")
 _RATES = ("w{}", "omega_{}", "gyro_{}", "rate_{}", "angular_velocity_{}")
-_COMMANDS = ("rotor{}", "motor{}", "m{}", "c{}", "u{}", "f{}", "force{}", "thrust{}", "cmd{}", "pwm{}", "rpm{}")
+# Lists, as Parquet holds them.
+_LISTS = {
+    "position": ("position", "pos", "p"),
+    "quaternion": ("quaternion", "quat", "q", "orientation"),
+    "velocity": ("velocity", "vel", "v"),
+    "body_rates": ("angular_velocity", "gyro", "body_rates"),
+}
+_ALSO = {
+    "quaternion": " Unless their names end in w, x, y and z, add --quaternion-order. For angles, use --euler.",
+    "commands": " Unless their names say what they are, add --command-kind, or for PWM --command-range 1000,2000.",
+}
 _FIRMWARE: dict[str, type[Firmware]] = {"ulog": Px4, "dataflash": ArduPilot}  # by the log's format
-_LIKENESS = np.array([3.0, 4.0])  # the most by which a rotor's mean command, and its mean change, differ from others'
 
 
 def firmware_of(log: Log) -> Firmware | None:
@@ -63,44 +68,22 @@ def _by_usual_names(log: Log) -> LogOptions:
         "euler": ("roll", "pitch", "yaw") if log.has("roll", "pitch", "yaw") else (),
         "velocity": first_present(log, _VELOCITIES, "xyz"),
         "body_rates": first_present(log, _RATES, "xyz") or first_present(log, ["{}"], "pqr"),
-        "commands": _numbered_commands(log),
+        "commands": rotor_columns(log),
     }
     if found["quaternion"] or not found["euler"]:
         found |= {"euler": (), "quaternion": found["quaternion"] or first_present(log, _QUATERNIONS, "0123", "1234")}
+    for role, stems in _LISTS.items():
+        places = "0123" if role == "quaternion" else "012"
+        listed = first_present(
+            log, [f"{stem}[{{}}]" for stem in stems if not log.has(f"{stem}[{len(places)}]")], places
+        )
+        if not found[role] and not (role == "quaternion" and found["euler"]):
+            found[role] = listed
     replaced = {"quaternion", "euler"} if log.options.quaternion or log.options.euler else set()
     guessed = {role: names for role, names in found.items() if not getattr(log.options, role) and role not in replaced}
     if said := "; ".join(f"{role.replace('_', ' ')} {','.join(names)}" for role, names in guessed.items() if names):
         log.note(f"Columns chosen by their names: {said}.")
     return load_options(**guessed)
-
-
-def _numbered_commands(log: Log) -> tuple[str, ...]:
-    """Four, and then up to the last that resembles them: further outputs may be unused, or drive a gimbal."""
-    for first in (0, 1):
-        for pattern in _COMMANDS:
-            names = [pattern.format(first + rotor) for rotor in range(ROTORS[-1] + 1)]
-            if log.has(*(four := names[: ROTORS[0]])):
-                names = list(takewhile(log.has, names))
-                while len(names) > len(four) and not _is_like(log, names[-1], four):
-                    names.pop()
-                return tuple(names)
-    return ()
-
-
-def _is_like(log: Log, name: str, rotors: Sequence[str]) -> bool:
-    """In its level and in how restless it is, for as long as it runs."""
-
-    def traits(column: str) -> tuple[float, float]:
-        values = log.column(column)
-        values = values[np.isfinite(values)]
-        values = values[: np.flatnonzero(np.diff(values)).max(initial=-1) + 2]
-        return (np.abs(values).mean(), np.abs(np.diff(values)).mean()) if len(values) > 1 else (0.0, 0.0)
-
-    try:
-        own, usual = np.array(traits(name)), np.median([traits(rotor) for rotor in rotors], axis=0)
-    except HmpcError:  # it holds no numbers
-        return False
-    return bool(((usual / _LIKENESS < own) & (own < usual * _LIKENESS)).all())
 
 
 def _recording(log: Log) -> LogOptions:
@@ -128,7 +111,6 @@ def required(log: Log, names: Sequence[str], option: str, example: str, counts: 
     if len(names) not in wanted:
         allowed = f"{wanted[0]} to {max(wanted)}" if max(wanted) > wanted[0] + 2 else wanted[0]
         found = f"has {len(names)} columns for {option}, not {allowed}" if names else f"has no known {option} columns"
-        raise HmpcError(
-            f"{log.source}: {found}. Name them with {how_to_say(option, example)}. It has: {listing(log.names)}."
-        )
+        advice = f"{found}. Name them with {how_to_say(option, example)}.{_ALSO.get(option, '')}"
+        raise MissingOption(log.source, advice, log.names)
     return [log.find(name) for name in names]

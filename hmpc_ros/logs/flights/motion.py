@@ -1,6 +1,6 @@
 """Logged velocities, checked against how the pose moves, or derived from it where there are none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -9,7 +9,7 @@ from scipy.signal import savgol_filter
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import rotation_of
-from hmpc_ros.logs.options import LogOptions, how_to_say
+from hmpc_ros.logs.options import LogOptions, MissingOption, how_to_say
 from hmpc_ros.logs.reader import Log
 
 POSITION, ATTITUDE, VELOCITY, RATES = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13)
@@ -21,6 +21,7 @@ _BLOCK = 100_000  # rows rotated at a time, to bound the memory
 _MAX_SPEED = 80.0  # m/s. A position that usually moves faster is in a smaller unit.
 _DISAGREEMENT = 0.5  # of the pose's rate of change, by which a logged one may differ, beyond these slacks:
 _VELOCITY_SLACK, _RATES_SLACK = 0.1, 0.05  # m/s and rad/s RMS
+_UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
 _DEGREES_RATIO = 20  # Rates in deg/s would be 57 times too large.
 
 
@@ -51,7 +52,8 @@ def complete_motion(log: Log, columns: LogOptions, pieces: Sequence[Array], peri
     """Put the body velocity and the body rates into each (n, 13) piece, in place of what was logged."""
     longest = max(pieces, key=len)
     sample = longest[max(0, (len(longest) - _CHECK_SAMPLES) // 2) :][:_CHECK_SAMPLES]
-    _refuse_implausible_speed(log, columns, sample, period)
+    for need in check_units(log, columns, sample, period):
+        raise need
     velocity_frame = _velocity_frame(log, columns, sample, period) if columns.velocity else "world"
     if not columns.velocity:
         log.note("There is no velocity, so it is differentiated from the position.")
@@ -76,13 +78,39 @@ def _size(values: Array, period: float) -> float:
     return float(np.sqrt(np.mean(np.sum(slow**2, axis=1))))
 
 
-def _refuse_implausible_speed(log: Log, columns: LogOptions, states: Array, period: float) -> None:
+def check_units(log: Log, columns: LogOptions, states: Array, period: float) -> Iterator[MissingOption]:
+    """The vectors that state no unit, and are too large for SI. The rates are as logged."""
+
+    def unit_of(names: Sequence[str], unit: str) -> str:
+        return f"Give its unit with {how_to_say('units', ','.join(f'{name}={unit}' for name in names))}"
+
+    def is_unstated(names: Sequence[str]) -> bool:
+        return bool(names) and not log.unit(names[0])
+
     speed = np.median(np.linalg.norm(_world_velocity(states, period), axis=1))
-    if speed > _MAX_SPEED and not log.unit(columns.position[0]):
-        units = ",".join(f"{name}=mm" for name in columns.position)
-        raise HmpcError(
-            f"{log.source}: the position moves by {speed:.0f} a second, so it is hardly in metres. "
-            f"Give its unit with {how_to_say('units', units)}, or check --time-unit."
+    if is_unstated(columns.position) and speed > _MAX_SPEED:
+        problem = f"the position moves by {speed:.0f} a second, so it is hardly in metres."
+        yield MissingOption(log.source, f"{problem} {unit_of(columns.position, 'mm')}, or check --time-unit.")
+    logged = np.median(np.linalg.norm(states[:, VELOCITY], axis=1))
+    if is_unstated(columns.velocity) and logged > _MAX_SPEED and columns.velocity_frame is None:
+        problem = f"the velocity is usually {logged:.0f}, so it is hardly in m/s."
+        unit = "cm/s" if 30 * speed < logged < 300 * speed else "mm/s"
+        yield MissingOption(log.source, f"{problem} {unit_of(columns.velocity, unit)}.")
+    if is_unstated(columns.body_rates) and _is_too_large(states[:, RATES], _body_rates(states, period), period):
+        problem = "the angular velocity is far larger than the attitude's rate of change, so it is hardly in rad/s."
+        yield MissingOption(log.source, f"{problem} {unit_of(columns.body_rates, 'deg/s')}.")
+
+
+def _is_too_large(logged: Array, turned: Array, period: float) -> bool:
+    return _size(logged, period) > _DEGREES_RATIO * _size(turned, period) + 0.2
+
+
+def check_axes(log: Log, columns: LogOptions, heights: Array) -> None:
+    if columns.axes is None and np.quantile(heights, 0.9) < 0 and np.median(heights) < _UNDERGROUND:
+        raise MissingOption(
+            log.source,
+            "z is below zero throughout, so it may point down. Say ned if so, and enu if it points up, "
+            f"with {how_to_say('axes', 'ned')}.",
         )
 
 
@@ -112,12 +140,6 @@ def _velocity_frame(log: Log, columns: LogOptions, states: Array, period: float)
 def _check_rates(log: Log, columns: LogOptions, states: Array, period: float) -> None:
     turned, logged = _body_rates(states, period), states[:, RATES]
     size = _size(turned, period)
-    if _size(logged, period) > _DEGREES_RATIO * size + 0.2 and not log.unit(columns.body_rates[0]):
-        units = ",".join(f"{name}=deg/s" for name in columns.body_rates)
-        raise HmpcError(
-            f"{log.source}: the angular velocity is far larger than the attitude's rate of change, so it is hardly in "
-            f"rad/s. Give its unit with {how_to_say('units', units)}."
-        )
     if (error := _size(logged - turned, period)) > _DISAGREEMENT * size + _RATES_SLACK:
         log.note(
             f"The angular velocity differs from the attitude's rate of change by {error:.2g} rad/s RMS. "

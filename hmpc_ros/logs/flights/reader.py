@@ -12,22 +12,21 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous
 from hmpc_ros.logs.flights.columns import firmware_of, recognise, required
+from hmpc_ros.logs.flights.damage import MAX_FORCE, MAX_SPEED, MAX_THRUST, without_damage
 from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, Layout
-from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, complete_motion
+from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, check_axes, complete_motion
+from hmpc_ros.logs.flights.needs import with_other_needs
+from hmpc_ros.logs.flights.rotors import check_range, command_meaning
 from hmpc_ros.logs.flights.sampling import Sampling, fill_attitude, fill_velocity, mended, rate_within
 from hmpc_ros.logs.formats.contents import ENGAGED, RESETS
-from hmpc_ros.logs.options import ROTORS, CommandKind, LogOptions, how_to_say
+from hmpc_ros.logs.options import ROTORS, CommandKind, LogOptions, MissingOption, how_to_say
 from hmpc_ros.logs.reader import Log, read_log
 from hmpc_ros.logs.resample import Signal, runs
 
-_KIND_OF_UNIT: dict[str, CommandKind] = {"n": "force", "mn": "force", "rpm": "speed", "rad/s": "speed"}
-_RANGE_SLACK = 0.1  # the share of their range by which commands may pass it
 _FINEST = 0.004  # s between the rows of an autopilot's flight, however fast its log is
-# Beyond these, an autopilot's value is damage: m, m/s, and m/s², which is a sensor's 32 g.
-_MAX_POSITION, _MAX_SPEED, _MAX_FORCE = 1e6, 200.0, 320.0
-_MAX_THRUST = 10.0  # of full throttle. ArduPilot's angle boost can ask for so much.
+_MAX_POSITION = 1e6  # m. Beyond this, an autopilot's value is damage.
 _MARGIN = 0.5  # s on each side of a flight, within which the slowest signal has a sample
-_UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
+_ANY_RATE = 100.0  # Hz, at which a table whose time is not known is searched for what else it needs
 
 
 @dataclass(frozen=True)
@@ -66,25 +65,42 @@ def read_flight(
     accept_rates: bool = False,
 ) -> LoggedFlight:
     """The airborne parts of a log. `rotors` lists the counts to accept; 2 is the planar quadrotor, in the x-z plane."""
-    log, firmware = in_flight(read_log(path, options))
+    log, firmware = open_flight(path, options, rotors)
     has_motors = options.commands or (firmware and firmware.rotor_count() in rotors and firmware.columns().commands)
     if accept_rates and firmware and not has_motors:
         return flight_of_setpoints(firmware)
     return flight_of_commands(log, rotors, accept_rates)
 
 
-def in_flight(log: Log) -> tuple[Log, Firmware | None]:
-    """An autopilot's log without the ground, where the rates of logging, the estimator and the tuning may differ."""
+def open_flight(path: str | Path, options: LogOptions, rotors: Sequence[int]) -> tuple[Log, Firmware | None]:
+    """A log without its damage, and an autopilot's without the ground, where its rates and its tuning may differ."""
+    try:
+        log = read_log(path, options)
+    except MissingOption as need:  # of time
+        try:
+            log = without_damage(
+                read_log(path, options.model_copy(update={"rate": _ANY_RATE, "start": 0, "end": None}))
+            )
+        except HmpcError:
+            raise need from None
+        raise with_other_needs(need, log, rotors) from None
     firmware = firmware_of(log)
-    if firmware is None or log.options.min_height is not None or firmware.airborne(log.time) is None:
-        return log, firmware
-    airborne: Any = firmware.airborne
-    log = log.narrowed(lambda time: airborne(time - _MARGIN) | airborne(time) | airborne(time + _MARGIN))
+    if firmware and options.min_height is None and firmware.airborne(log.time) is not None:
+        airborne: Any = firmware.airborne
+        log = log.narrowed(lambda time: airborne(time - _MARGIN) | airborne(time) | airborne(time + _MARGIN))
+    log = without_damage(log)
     return log, firmware_of(log)
 
 
 def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
     """With the commands that the options name, or else those that are usual for the log."""
+    try:
+        return _flight_of_commands(log, rotors, accept_rates)
+    except MissingOption as need:
+        raise with_other_needs(need, log, rotors) from None
+
+
+def _flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> LoggedFlight:
     (origin, columns), firmware = recognise(log), firmware_of(log)
     if firmware and not log.options.commands and (count := firmware.rotor_count()) not in rotors:
         fix = f"Use --output rates, or in Python rotors=[{count}]" if count in ROTORS else "Use --output rates"
@@ -92,18 +108,18 @@ def flight_of_commands(log: Log, rotors: Sequence[int], accept_rates: bool) -> L
     if firmware and not columns.commands:
         raise HmpcError(f"{log.source}: has no known motors. Name them with {how_to_say('commands', 'm1,m2,m3,m4')}.")
     commands = required(log, columns.commands, "commands", "m1,m2,m3,m4", rotors)
-    sends_rates = not log.options.commands and any("_rate" in name for name in commands)
+    sends_rates = origin == "recording" and not log.options.commands and any("_rate" in name for name in commands)
     if sends_rates and not accept_rates:
         raise HmpcError(
             f"{log.source}: its commands are a thrust and body rates, not what the rotors did. Use the autopilot's log."
         )
-    kind, limits = _command_meaning(log, columns, commands)
+    kind, limits = command_meaning(log, columns, commands)
     log.load([*commands, *_state_columns(log, columns)])
     held = [log.signal(name, held=True, si=kind != "normalised") for name in commands]
     if firmware:
         held = [firmware.rotor_command(mended(signal, 2 * limits[1] if limits else np.inf)) for signal in held]
     period, segments, sampling = _segments(log, origin, columns, held, firmware)
-    _check_range(log, segments, limits)
+    check_range(log, max(segment.commands.max() for segment in segments), limits)
     if sampling:
         log.note(f"Each signal keeps its rate: {sampling.described('motors')}.")
     layout = _layout(firmware) if firmware and not log.options.commands else None
@@ -117,7 +133,7 @@ def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
     if not (setpoints := firmware.setpoints()):
         raise HmpcError(f"{log.source}: has no rate setpoints of a multirotor. {firmware.faster_logging}")
     firmware.note_parameters()
-    held = [*map(mended, setpoints, (_MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE))]
+    held = [*map(mended, setpoints, (MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE))]
     period, segments, sampling = _segments(log, origin, columns, held, firmware)
     assert sampling
     log.note(f"Each signal keeps its rate: {sampling.described('setpoints')}.")
@@ -151,9 +167,9 @@ def _segments(
     log.load(_state_columns(log, columns))
     pose = checked(pose_signals(log, columns), _MAX_POSITION)
     # Where a velocity is missing, the position keeps its place until it is derived.
-    velocity = checked(_signals(log, columns.velocity), _MAX_SPEED) or pose[POSITION]
+    velocity = checked(_signals(log, columns.velocity), MAX_SPEED) or pose[POSITION]
     gyro = checked(_signals(log, columns.body_rates), MAX_RATE) or pose[POSITION]
-    state, force = [*pose, *velocity, *gyro], checked(_signals(log, columns.accelerometer), _MAX_FORCE)
+    state, force = [*pose, *velocity, *gyro], checked(_signals(log, columns.accelerometer), MAX_FORCE)
     period, validity = log.period(columns.position[0]), _recorded_validity(log)
     if firmware:
         between_commands = float(np.median(np.diff(commands[0].time))) if len(commands[0].time) > 1 else period
@@ -202,34 +218,6 @@ def _signals(log: Log, names: Sequence[str]) -> list[Signal]:
     return [log.signal(name, si=True) for name in names]
 
 
-def _command_meaning(
-    log: Log, columns: LogOptions, commands: Sequence[str]
-) -> tuple[CommandKind, tuple[float, float] | None]:
-    kind = columns.command_kind or ("normalised" if columns.command_range else _KIND_OF_UNIT.get(log.unit(commands[0])))
-    if kind is None:
-        raise HmpcError(
-            f"{log.source}: does not say what {', '.join(commands)} are. "
-            f"Say force, speed or normalised with {how_to_say('command_kind', 'force')}."
-        )
-    if kind != "normalised":
-        if (unit := log.unit(commands[0])) and _KIND_OF_UNIT.get(unit) != kind:
-            raise HmpcError(f'{log.source}: "{commands[0]}" is no {kind} in {unit}. Convert it to N, rad/s or rpm.')
-        return kind, None
-    limits = columns.command_range or (0.0, 1.0)
-    if limits[0] >= limits[1]:
-        raise HmpcError(f"The command range {limits[0]:g},{limits[1]:g} is empty. Give the lowest value first.")
-    return kind, limits
-
-
-def _check_range(log: Log, segments: Sequence[FlightSegment], limits: tuple[float, float] | None) -> None:
-    highest = max(segment.commands.max() for segment in segments)
-    if limits and highest > limits[1] + _RANGE_SLACK * (limits[1] - limits[0]):
-        raise HmpcError(
-            f"{log.source}: the commands reach {highest:g}, past the range {limits[0]:g} to {limits[1]:g}. "
-            f"Give their values at no and at full throttle with {how_to_say('command_range', '1000,2000')}."
-        )
-
-
 def _recorded_validity(log: Log) -> list[Signal]:
     """Signals with gaps where a recording's vehicle does not obey, or its estimate jumps."""
     signals = []
@@ -259,11 +247,7 @@ def _to_our_axes(log: Log, columns: LogOptions, pieces: Sequence[FlightSegment],
         raise HmpcError(
             f"{log.source}: the vehicle is upside down most of the time. Check --quaternion-order and --axes."
         )
-    if columns.axes is None and np.quantile(states[:, 2], 0.9) < 0 and np.median(states[:, 2]) < _UNDERGROUND:
-        raise HmpcError(
-            f"{log.source}: z is below zero throughout, so it may point down. Say ned if so, and enu if it points up, "
-            f"with {how_to_say('axes', 'ned')}."
-        )
+    check_axes(log, columns, states[:, 2])
 
 
 def _airborne(
