@@ -28,6 +28,7 @@ INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 # With the turning fed forward and slower drift in calm air, a figure-eight errs by up to 2.1 mm less.
 CHANGED = {"mlp": 0.0025, "rough": 0.015, "rates": 0.001, "planar": 0.05}
 LIFTED = {"own": {"cost.max_speed": 10}}  # the release did not hold the sled to its speed limit
+CORRECTED = {"crazyflie": {"nominal.torque_constant": 0.006, "nominal.command_max": 0.12}}  # to the firmware's
 
 
 def accepts(now, then):
@@ -65,6 +66,7 @@ def test_the_launch_files_import_and_the_modules_that_were_run_remain(capsys, mo
 @pytest.mark.parametrize("name", RELEASE["variants"])
 def test_every_setting_keeps_its_default_for_each_system_and_config(name):
     now, then = today.settings(**today.variants()[name]), RELEASE["defaults"] | RELEASE["variants"][name]
+    then |= CORRECTED.get(name, {})
     if then["sim.events"]:  # an event has gained fields, which do nothing by default
         now["sim.events"] = [{key: event[key] for key in then["sim.events"][0]} for event in now["sim.events"]]
     assert {key: now.get(key, "missing") for key in then} == then
