@@ -1,4 +1,4 @@
-"""An hour at 500 Hz, and how the cost grows. These take minutes, so they run only with HMPC_SLOW=1. Add -s to see the figures."""
+"""Long logs at 500 Hz. These take minutes, so they run only with HMPC_SLOW=1. Add -s to see the figures."""
 
 import os
 import struct

@@ -166,20 +166,21 @@ def _judged_attitude(attitude: _Vectors, is_euler: bool) -> tuple[_Motion | None
         time, values = time[usable], values[usable]
     angles = 2 * np.arccos(np.abs(np.einsum("ij,ij->i", values[1:], values[:-1])).clip(max=1))
     intervals = _intervals(time)
-    astray = _between_jumps(_Vectors(time, values), angles > np.maximum(_JUMP, MAX_RATE * intervals))
+    # A crash may turn the vehicle over between two samples, and leave it lying.
+    astray = _between_jumps(_Vectors(time, values), angles > np.maximum(_JUMP, MAX_RATE * intervals), may_freeze=True)
     wrong[usable] = astray
     # Step by step, since a flip turns by more than half a turn within the lag.
     kept = ~(astray[1:] | astray[:-1])
     return _Motion(time[1:][kept], (angles / np.diff(time).clip(min=intervals / 2))[kept]), wrong
 
 
-def _between_jumps(pose: _Vectors, jumps: Array) -> Array:
+def _between_jumps(pose: _Vectors, jumps: Array, may_freeze: bool = False) -> Array:
     """The rows of each stretch between jumps that is short or frozen. One jump alone is an estimator's reset."""
     wrong = np.zeros(len(pose.time), bool)
     if jumps.any():
         for start, stop in pairwise([0, *(np.flatnonzero(jumps) + 1), len(wrong)]):
             is_frozen = stop - start < len(wrong) / 2 and (pose.values[start:stop] == pose.values[start]).all()
-            wrong[start:stop] = is_frozen or pose.time[stop - 1] - pose.time[start] < _SHORTEST
+            wrong[start:stop] = (is_frozen and not may_freeze) or pose.time[stop - 1] - pose.time[start] < _SHORTEST
     return wrong
 
 
