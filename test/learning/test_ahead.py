@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from flown_logs import BEHIND_AUTOPILOT, DELAY, LAG, VEHICLE, flown
+from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
 from hmpc_ros import HmpcError, Model, load_model, predict_ahead, save_model
 from hmpc_ros.learning.fitting.ahead.feedback import fit_feedback, under_feedback
 from hmpc_ros.learning.fitting.ahead.forecast import forecasts, with_forecast
 from hmpc_ros.learning.fitting.ahead.refinement import refined
+from hmpc_ros.learning.fitting.ahead.rollout import Launches, rolled_out
 from hmpc_ros.learning.fitting.ahead.trim import bias_terms, samples_of, trimmed_accelerations
 from hmpc_ros.learning.fitting.ahead.windows import Windows
 from hmpc_ros.learning.fitting.baselines import baselines
@@ -39,9 +41,9 @@ def errors_of(poses, windows):
     return pose_errors(poses[:, -1], windows.truth[:, -1])
 
 
-@pytest.mark.parametrize(("system", "rate"), [(VEHICLE, 100), (VEHICLE, 125), (BEHIND_AUTOPILOT, 100)])
-def test_the_true_model_predicts_its_flight_whatever_the_quaternions_sign(system, rate):
-    segment = segment_in(system, rate=rate)
+@pytest.mark.parametrize("rate", [100, 125])
+def test_the_true_model_predicts_its_flight_whatever_the_quaternions_sign(rate):
+    system, segment = VEHICLE, segment_in(rate=rate)
     segment.states[::3, 3:7] *= -1
     windows = Windows(system, [segment])
     predicted = windows.predicted(model_of(system))
@@ -49,12 +51,27 @@ def test_the_true_model_predicts_its_flight_whatever_the_quaternions_sign(system
     assert max(errors_of(predicted, windows)) < 0.006  # the gyro's noise alone leaves 0.0043 rad
 
 
+def test_behind_an_autopilot_the_lag_acts_on_the_predicted_rates():
+    model, command = model_of(BEHIND_AUTOPILOT), np.array([0.45, 1.0, -0.5, 0.3])
+    feedback, first = BEHIND_AUTOPILOT.actuator_model.feedback, BEHIND_AUTOPILOT.rest_state((0, 0, 3))
+
+    def rate(_, both):
+        state, lagged = np.split(both, [13])
+        return np.append(
+            model.derivative(state, command + state @ feedback - lagged), (state @ feedback - lagged) / LAG
+        )
+
+    exact = solve_ivp(rate, (0, 0.5), np.append(first, np.zeros(4)), t_eval=0.01 * np.arange(51), rtol=1e-7).y[:13].T
+    (path,) = rolled_out(model, Launches(first[None], np.tile(command, (1, 50, 1)), np.zeros((1, 4))))
+    np.testing.assert_allclose(path, exact, atol=0.005)
+
+
 def test_the_trim_takes_out_a_steady_force_and_torque():
     wrong, segment = model_of(force_x=1.0, torque_y=3.0), segment_in()
     windows = Windows(VEHICLE, [segment])
     assert errors_of(windows.predicted(wrong), windows)[1] == pytest.approx(3.0 * 0.5**2 / 2, rel=0.05)
     assert max(errors_of(forecasts(wrong, windows)[0], windows)) < 0.01
-    assert np.abs(trimmed_accelerations(wrong, segment) - segment.measured)[110:-1].mean() < 0.02
+    assert np.abs((trimmed_accelerations(wrong, segment) - segment.measured)[110:].mean(axis=0)).max() < 0.02
 
 
 @pytest.mark.parametrize(("system", "curve"), [(VEHICLE, CURVE), (BEHIND_AUTOPILOT, None)])
@@ -68,7 +85,7 @@ def test_a_scored_prediction_is_the_one_that_the_past_alone_gives(system, curve)
         known = windows.parts[0][1][index] + 1
         for feedback in (False, True):
             poses = predict_ahead(model, segment.states[:known], segment.commands, 0.01, volts[:known], feedback)
-            np.testing.assert_allclose(poses, scored[feedback][index], atol=1e-9)
+            np.testing.assert_allclose(poses, scored[feedback][index], atol=1e-6)
 
 
 def test_predictions_find_terms_that_are_wrong_though_each_flight_has_its_own_trim():

@@ -39,5 +39,5 @@ def _unaccelerated(segment: FitSegment) -> Array:
     """A steady velocity still changes in the frame of a body that turns."""
     accelerations = np.zeros_like(segment.measured)
     if accelerations.shape == segment.twist.shape:
-        accelerations[:, :3] = np.cross(*np.hsplit(segment.twist, 2))
+        accelerations[:, :3] = np.cross(segment.twist[:, :3], segment.twist[:, 3:])
     return accelerations

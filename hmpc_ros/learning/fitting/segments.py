@@ -33,7 +33,7 @@ _PERIOD = 0.01  # s. Faster logs are averaged down to about this.
 _MAX_SEGMENT = 120.0  # s. Longer stretches are cut, which bounds the memory.
 _LIVELIEST = 90.0  # s of flight from which the constants are found
 _PIECE, _LIVELY = 10.0, 0.9  # s, and the quantile of its angular accelerations that a piece is ranked by
-_BATTERY_WINDOW = 5.0  # s
+_BATTERY_WINDOW = 2.0  # s
 _MAX_ACCELERATION = 150.0  # m/s². More is a crash or a jump of the estimate.
 
 

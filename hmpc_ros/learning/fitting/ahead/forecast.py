@@ -28,8 +28,8 @@ def with_forecast(model: Model, windows: Windows, trim: Array) -> Model:
     system, weights = model.system, _NO_FEEDBACK
     predicted = windows.predicted(model, with_trims(model, windows.past_errors(model), trim))
     if not has_diverged(predicted):
-        bodies = (as_bodies(system, states) for states in (windows.starts, predicted, windows.truth))
-        weights = fit_feedback(*bodies, windows.independent)
+        starts, bodies, truth = (as_bodies(system, each) for each in (windows.starts, predicted, windows.truth))
+        weights = fit_feedback(starts, bodies, truth, windows.independent)
     forecast = Forecast(trim=trim.tolist(), feedback=weights.tolist())
     return replace(model, calibration=model.calibration.model_copy(update={"forecast": forecast}))
 

@@ -36,7 +36,9 @@ class Windows:
 
     def _rows(self, segment: FitSegment) -> Array:
         first, ahead = (math.ceil(time / segment.period - 1e-6) for time in (SETTLING + TRIM_MEMORIES[0], HORIZON))
-        return np.arange(min(first, len(segment) - ahead - 1), len(segment) - ahead, max(round(self.spacing / segment.period), 1))
+        return np.arange(
+            min(first, len(segment) - ahead - 1), len(segment) - ahead, max(round(self.spacing / segment.period), 1)
+        )
 
     def launches(self, model: Model) -> Launches:
         return Launches.joined(launches(model, *part) for part in self.parts)
