@@ -67,6 +67,12 @@ def test_a_stiff_rate_loop_on_slow_motors_is_learned_from_the_default_settings(c
     assert error_of(compare, parameters, settings_for(compare, parameters, "rates", "mlp"), 6, 4.5) < 0.015
 
 
+def test_a_model_fitted_to_its_own_controllers_flight_tracks_from_the_start(compare, tmp_path):
+    errors = import_module("fit_and_fly").trial(compare.parameters_of("hummingbird"), {}, 0, tmp_path, seconds=20)
+    fitted, sheet = errors["the fitted model"], errors["the data sheet"]
+    assert fitted[0] < 0.6 * sheet[0] and max(fitted[1:]) < 2.0
+
+
 def test_a_command_is_a_period_late_and_a_jet_pushes_only_nearby(compare):
     parameters, states = compare.parameters_of("hummingbird"), {}
     for x in (0, 2):

@@ -3,6 +3,7 @@
     python examples/rotorpy/fit_and_fly.py --vehicle crazyflie --seeds 3
 
 The fit is told nothing of the vehicle. Both flights have wind, gusts, delay, lag and noise, and their paths differ.
+Any name:=value changes the air or the sensors of both, as in compare.py.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from rich.table import Table
 from rotorpy.controllers.quadrotor_control import SE3Control
 from vehicle import PERIOD, START, VEHICLES, parameters_of
 
-from hmpc_ros import ClosedLoop, make_settings
+from hmpc_ros import ClosedLoop, HmpcError, make_settings, parse_assignments
 from hmpc_ros.cli.main import main as hmpc
 
 _HEADER = "time [s],x,y,z,qw,qx,qy,qz,vx,vy,vz,wx,wy,wz,rotor1 [N],rotor2 [N],rotor3 [N],rotor4 [N]"
@@ -29,7 +30,7 @@ _FREQUENCIES, _ACCELERATION = (0.7, 3.0), 0.9  # rad/s, and m/s² of each wave
 SPANS = ((0.0, 1.0), (1.0, 2.0), (1.0, 10.0))  # s of the flight that are scored
 
 
-def record(parameters: dict[str, Any], values: dict[str, Any], path: Path, seconds: float = 60.0) -> None:
+def record(parameters: dict[str, Any], values: dict[str, Any], path: Path, seconds: float) -> None:
     """A wandering flight, as a table."""
     settings, rows = make_settings(values), []
     plant, controller = RotorPyPlant(parameters, settings), SE3Control(parameters)
@@ -57,20 +58,20 @@ def errors_of(parameters: dict[str, Any], true: dict[str, Any], believed: dict[s
     return [100 * math.sqrt(np.mean(flight.errors[span] ** 2)) for span in spans]
 
 
-def trial(parameters: dict[str, Any], seed: int, folder: Path) -> dict[str, list[float]]:
+def trial(
+    parameters: dict[str, Any], changes: dict[str, Any], seed: int, folder: Path, seconds: float = 60.0
+) -> dict[str, list[float]]:
     # With slower motors than its own, RotorPy's controller swings between its limits.
-    air = roughness(parameters) | SCENARIOS["gusts"][0] | {"sim.lag": parameters["tau_m"]}
+    air = roughness(parameters) | SCENARIOS["gusts"][0] | {"sim.lag": parameters["tau_m"]} | changes
     sheet = data_sheet(parameters, "forces")
-    record(parameters, sheet | air | {"seed": 2 * seed}, folder / "log.csv")
+    record(parameters, sheet | air | {"seed": 2 * seed}, folder / "log.csv", seconds)
     with contextlib.redirect_stdout(io.StringIO()):
         if hmpc(["fit", str(folder / "log.csv"), "--out", str(folder), "--overwrite", "--no-replay"]):
             raise SystemExit(2)
     true = sheet | air | {"seed": 2 * seed + 1}
-    fitted = {"model": folder, "pattern.speed": air["pattern.speed"], "pattern.wait": 0.0, "sim.start": START}
-    return {
-        "the fitted model": errors_of(parameters, true, fitted),
-        "the data sheet": errors_of(parameters, true, sheet | {k: v for k, v in fitted.items() if k != "model"}),
-    }
+    course = {"pattern.speed": air["pattern.speed"], "pattern.wait": 0.0, "sim.start": START}
+    starts = {"the fitted model": {"model": folder}, "the data sheet": sheet}
+    return {name: errors_of(parameters, true, start | course) for name, start in starts.items()}
 
 
 def main() -> None:
@@ -78,10 +79,15 @@ def main() -> None:
     parser.add_argument("--vehicle", choices=VEHICLES, default=VEHICLES[0])
     parser.add_argument("--seeds", type=int, choices=range(1, 101), default=3, metavar="N", help="flights in a median")
     parser.add_argument("--first-seed", type=int, default=0, metavar="N")
+    parser.add_argument("settings", nargs="*", metavar="name:=value")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     with tempfile.TemporaryDirectory() as folder:
-        trials = [trial(parameters_of(arguments.vehicle), seed, Path(folder)) for seed in seeds]
+        try:
+            changes = parse_assignments(arguments.settings)
+            trials = [trial(parameters_of(arguments.vehicle), changes, seed, Path(folder)) for seed in seeds]
+        except HmpcError as error:
+            parser.error(str(error))
     table = Table("starting from", *(f"cm RMS, {start:g} to {end:g} s" for start, end in SPANS))
     for name in trials[0]:
         table.add_row(name, *(f"{error:.2f}" for error in np.median([each[name] for each in trials], axis=0)))
