@@ -164,6 +164,22 @@ def test_rotors_and_their_kind_are_known_by_ordinary_names(tmp_path, names, valu
     np.testing.assert_allclose(flight.segments[0].commands, factor * values)
 
 
+@pytest.mark.parametrize(
+    ("other", "rotor"),
+    [
+        ("rc{}_pwm", "motor{}_rpm"),
+        ("rc_in_ch{}_pwm", "motor{}_pwm"),
+        ("rc_in{}_pwm", "rc_out{}_pwm"),
+        ("gimbal_servo{}_pwm", "esc{}_rpm"),
+        ("motor{}_rpm_meas", "motor{}_rpm"),
+        ("motor{}_rpm", "motor{}_rpm_cmd"),
+    ],
+)
+def test_neither_the_pilots_sticks_nor_a_measurement_is_taken_before_what_the_rotors_were_sent(tmp_path, other, rotor):
+    flight = read(tmp_path, table(ROTORS, numbered(other), PULSES[::-1], numbered(rotor), PULSES))
+    assert f"commands {','.join(numbered(rotor))}." in " ".join(flight.notes)
+
+
 @pytest.mark.parametrize(("name", "option"), [("pwm{}", "--command-range"), ("thrust{}", "--command-kind")])
 def test_a_name_that_its_values_do_not_suit_is_not_trusted(tmp_path, name, option):
     with pytest.raises(HmpcError, match=option):

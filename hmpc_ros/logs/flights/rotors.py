@@ -16,6 +16,10 @@ from hmpc_ros.logs.reader import Log
 _PLAIN = ("rotor", "motor", "m", "c", "u", "f", "force", "thrust", "cmd", "pwm", "rpm")  # the likeliest first
 _OF_A_ROTOR = re.compile(r"rotors?|motors?|mot|m|escs?|props?|propellers?|engines?|actuators?")
 _FILLERS = re.compile(r"cmds?|commands?|in|input|out|outputs?|sp|setpoint|des|desired|target|ref|raw|meas(ured)?|data")
+# ArduPilot's outputs are called "RC out".
+_OF_OTHERS = re.compile(r"\b(rc(?! out)|rcin|rx|radio|receiver|sticks?|gimbal|leds?|wheels?)\b")
+_MEASURED = re.compile(r"meas(ured)?")
+_SENT = re.compile(r"cmds?|commands?|sp|setpoint|des|desired|target|ref")
 _KIND_OF_WORD: dict[CommandKind, re.Pattern[str]] = {
     "normalised": re.compile(r"pwm|throttle|duty|dshot|norm|normali[sz]ed|pct|percent"),
     "force": re.compile(r"thrusts?|forces?"),
@@ -68,6 +72,8 @@ def _named_kind(header: str) -> CommandKind | None:
 
 def _may_be_rotor(log: Log, header: str) -> bool:
     """`motor1_current` is of a rotor but no command, and `wheel1_speed` is a speed but of no rotor."""
+    if _OF_OTHERS.search(" ".join(_words(header))):
+        return False
     if (unit := log.unit(header).lower()) and unit not in _KIND_OF_UNIT and _words(split_unit(header)[0]) != ["thrust"]:
         return False
     words = [word for word in _words(split_unit(header)[0]) if not _FILLERS.fullmatch(word)] or _words(header)
@@ -77,11 +83,13 @@ def _may_be_rotor(log: Log, header: str) -> bool:
     return bool(known and (all(known) or (known[-1] and is_of_a_rotor) or words[-1] == "pwm"))
 
 
-def _rank(names: Sequence[str]) -> tuple[int, int]:
+def _rank(names: Sequence[str]) -> tuple[int, int, int]:
     """What was sent comes before what was measured, since only that shows the delay."""
     name, kinds = "".join(_words(split_unit(names[0])[0])), [*_KIND_OF_WORD, None]
     is_plain = name in _PLAIN and _named_kind(names[0]) == _named_kind(name)
-    return _PLAIN.index(name) if is_plain else len(_PLAIN), kinds.index(_named_kind(names[0]))
+    words = _words(names[0])
+    lateness = any(map(_MEASURED.fullmatch, words)) - any(map(_SENT.fullmatch, words))
+    return _PLAIN.index(name) if is_plain else len(_PLAIN), kinds.index(_named_kind(names[0])), lateness
 
 
 def _traits(log: Log, name: str) -> Array:
