@@ -126,3 +126,19 @@ def test_agile_flight_after_a_long_wait_is_no_damage(tmp_path, rate):
 @pytest.mark.parametrize("name", ["B8_star_fast_rep1", "B3_figure8_fast_rep1"])
 def test_a_real_flight_has_no_damage(name):
     assert not damage_note(read_flight(real_log(f"nanobench/{name}.csv")))
+
+
+@pytest.mark.parametrize("garbage", [4e6, 0.3])
+def test_garbage_in_the_voltage_is_skipped_and_cuts_nothing(tmp_path, garbage):
+    volts = np.random.default_rng(0).uniform(15, 16, 800)
+    flight = read(tmp_path, table() | {"vbat": np.where(FLIGHT.time < 6, volts, garbage)}, voltage="vbat")
+    (segment,) = flight.segments
+    np.testing.assert_allclose(segment.voltage, volts[np.arange(800).clip(max=599)])
+    assert "from 6.00 to 7.99 s" in " ".join(flight.notes)
+
+
+def test_a_voltage_that_is_logged_seldom_is_not_known_before_its_reading(tmp_path):
+    readings, volts = np.random.default_rng(0).uniform(15, 16, 8), np.full(800, np.nan)
+    volts[::100] = readings
+    (segment,) = read(tmp_path, table() | {"vbat": volts}, voltage="vbat").segments
+    np.testing.assert_allclose(segment.voltage, readings.repeat(100))

@@ -25,6 +25,7 @@ from hmpc_ros.logs.resample import Signal, runs
 
 _FINEST = 0.004  # s between the rows of an autopilot's flight, however fast its log is
 _MAX_POSITION = 1e6  # m. Beyond this, an autopilot's value is damage.
+_MAX_SAG = 2.0  # the factor by which a battery's voltage may differ from its usual one
 _MARGIN = 0.5  # s on each side of a flight, within which the slowest signal has a sample
 _ANY_RATE = 100.0  # Hz, at which a table whose time is not known is searched for what else it needs
 
@@ -276,11 +277,25 @@ def _airborne(
 
 
 def _with_voltage(log: Log, columns: LogOptions, segments: list[FlightSegment]) -> list[FlightSegment]:
-    """A battery changes slowly and is logged seldom, so its gaps split nothing."""
+    """A battery changes slowly and is logged seldom, so its gaps split nothing. A reading holds until the next, since
+    a prediction must not know that one.
+    """
     if columns.voltage is None:
         return segments
     if not (log.column(columns.voltage) > 0).any():
         log.note(f'"{columns.voltage}" holds no voltage, and is left out.')
         return segments
-    volts = log.signal(columns.voltage, si=True)
-    return [replace(segment, voltage=np.interp(segment.time, volts.time, volts.values)) for segment in segments]
+    volts = log.signal(columns.voltage, held=True, si=True)
+    time, values = volts.time[volts.values > 0], volts.values[volts.values > 0]
+
+    def held(at: Array) -> Array:
+        return values[(np.searchsorted(time, at + 1e-6) - 1).clip(0)]
+
+    usual = np.median(np.concatenate([held(segment.time) for segment in segments]))
+    if (wrong := np.abs(np.log(values / usual)) > np.log(_MAX_SAG)).any() and not wrong.all():
+        log.note(
+            f'"{columns.voltage}" is far from its usual {usual:.3g} V in {wrong.sum()} rows, from {time[wrong][0]:.2f} '
+            f"to {time[wrong][-1]:.2f} s. There the reading before is kept."
+        )
+        time, values = time[~wrong], values[~wrong]
+    return [replace(segment, voltage=held(segment.time)) for segment in segments]
