@@ -124,6 +124,24 @@ def test_a_model_that_loses_to_a_baseline_is_warned_of_when_it_is_fitted_and_whe
     assert "Do not rely on it to fly" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("no_fit_report")
+def test_flights_of_different_trims_give_the_rotors_whole_authority(tmp_path):
+    other = Path(write_flight(tmp_path / "other.csv", 2))
+    rows = np.loadtxt(other, delimiter=",", skiprows=1)
+    rows[:, 14:18] *= [1.08, 0.92, 1.05, 0.95]
+    np.savetxt(other, rows, delimiter=",", header=other.read_text().splitlines()[0], comments="")
+    first, held_out = (write_flight(tmp_path / f"{seed}.csv", seed) for seed in (0, 1))
+    (scores,) = fitted(tmp_path, first, other, "--validate", held_out, *QUICK).validation["flights"]
+    assert scores["trimmed"]["attitude"] < 0.12 * scores["no_turn"]["attitude"]
+
+
+@pytest.mark.usefixtures("no_fit_report")
+def test_a_held_out_hover_condemns_no_model(tmp_path, capsys):
+    hover = write_flight(tmp_path / "hover.csv", 1, liveliness=0.0)
+    model = fitted(tmp_path, write_flight(tmp_path / "0.csv", 0), "--validate", hover, *QUICK)
+    assert "only hovers" in capsys.readouterr().err and not model.validation["warnings"]
+
+
 def test_a_config_with_another_rotor_order_is_refused(tmp_path, capsys):
     log = write_flight(tmp_path / "log.csv", 0)
     assert "places and spins" in refusal(tmp_path, capsys, log, "--config", "crazyflie")

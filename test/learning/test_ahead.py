@@ -92,7 +92,7 @@ def test_predictions_find_terms_that_are_wrong_though_each_flight_has_its_own_tr
     wrong, segment = model_of(roll_damping=-2.0, pitch_authority=0.3, linear_drag_x=-0.3), segment_in()
     flights = [samples_of(wrong, segment)[50:-1:4] for _ in range(2)]
     flights[1].targets[:, 3] += 4.0
-    better, trim = refined(wrong, Windows(VEHICLE, [segment]), flights, ~bias_terms(VEHICLE))
+    better, trim, _ = refined(wrong, Windows(VEHICLE, [segment]), flights, ~bias_terms(VEHICLE))
     states, controls = segment.states, segment.controls(wrong)
     before, after = (each.correction(states, controls).std(axis=0) for each in (wrong, better))
     assert (after[[0, 3, 4]] < 0.1 * before[[0, 3, 4]]).all()

@@ -63,7 +63,7 @@ def fit(start: Start, training: Sequence[FitFlight], held_out: Sequence[FitFligh
             for each in validations
         ],
     }
-    defeats = _defeats(validations, bool(unknown))
+    defeats = _defeats(validations)
     notes += _doubts(choices, validations) + defeats
     model = replace(model, validation=summary | {"warnings": defeats})
     if start.model.calibration and start.command_kind == "force":  # a fitted vehicle was flown: its curve still holds
@@ -120,7 +120,7 @@ def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
     if choices.turning_share < 1:
         doubts.append(
             "The trim differs between the training flights, so the residual weakens the fitted angular accelerations. "
-            "That predicts a new flight better, but understates the rotors' authority: fly it with learning on."
+            "That suits an unknown trim, but understates the rotors' authority: fly it with learning on."
         )
     return doubts + [
         f"The vehicle only hovers in {each.flight.name}, which tests little. Pass --validate LOG."
@@ -129,10 +129,10 @@ def _doubts(choices: Choices, validations: Sequence[Validation]) -> list[str]:
     ]
 
 
-def _defeats(validations: Sequence[Validation], lacks_an_axis: bool) -> list[str]:
+def _defeats(validations: Sequence[Validation]) -> list[str]:
     return [
         f"The model loses to a trivial prediction. On {each.flight.name}, it predicts {', and '.join(losses)}. "
         "Do not rely on it to fly. Fit it to longer and livelier flights of the same vehicle, in calm air."
         for each in validations
-        if not each.only_hovers and (losses := list(each.losses(lacks_an_axis)))
+        if not each.only_hovers and (losses := list(each.losses()))
     ]

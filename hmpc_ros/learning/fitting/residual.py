@@ -28,6 +28,7 @@ _FOLDS = 3
 _REGULARISATIONS, _HELD_BACK = (2.0, 10.0, 50.0, 250.0), 5  # those that are tried, and the factor from one to the next
 _MIN_TURNING_SHARE, _NEARLY_ALL = 0.3, 0.9
 _MIN_NETWORK_SHARE = 0.1  # an output that is unsafe even at this share is dropped
+_AFFORDABLE = 1.1  # factor on the errors ahead
 _STEPS = 500
 _WORTHWHILE = 0.2  # of the squared error, that an output must remove. A repeated lap lends a useless one a little.
 _DRIFT = 2.0  # s, over which a change is slow
@@ -40,6 +41,7 @@ class Choices:
     regularisation: float
     turning_share: float  # of the fitted angular acceleration that carries over to another flight
     network_shares: Array  # the same of each of the network's outputs
+    is_refined: bool  # whether the terms were fitted to predictions too
 
 
 def fit_residual(
@@ -81,17 +83,22 @@ def fit_residual(
             shares = np.where(shares > _MIN_NETWORK_SHARE, shares / 2, 0.0)
         unaware = [replace(terms, network=own.scaled(shares)) for terms, own in zip(unaware, networks, strict=True)]
     windows, trim = Windows(system, [segment for flight in flights for segment in flight]), PRECEDING_SECOND
+    is_refined = False
     if not {0, 1} & set(unknown):  # or else the predicted tilt is a guess, and with it the position
-        better, weights = refined(model, windows, [hedged[own] for own in by_flight], _free(model, samples, unknown))
-        if flyable(better, places):
-            change = better.coefficients - model.coefficients
+        free = _free(model, samples, unknown)
+        better = refined(model, windows, [hedged[own] for own in by_flight], free)
+        if share < 1:  # It is kept only where it costs little once the trim is known.
+            whole = refined(model, windows, [samples[own] for own in by_flight], free)
+            better, share = (whole, 1.0) if better.error > _AFFORDABLE * whole.error else (better, share)
+        if is_refined := flyable(better.model, places):
+            change = better.model.coefficients - model.coefficients
             unaware = [replace(each, coefficients=each.coefficients + change) for each in unaware]
-            model, trim = better, weights
+            model, trim = better.model, better.trim
     model = _with_band(
         with_forecast(model, windows, trim), unaware, groups, _ANOTHER_FLIGHT if len(flights) == 1 else 1.0
     )
     bias = fit_terms(nominal, samples, "bias", outlier=_OUTLIER)
-    return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares)
+    return {"nominal": nominal, "bias": bias, "learned": model}, Choices(regularisation, share, shares, is_refined)
 
 
 def _network_shares(

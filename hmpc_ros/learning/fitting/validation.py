@@ -18,7 +18,8 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 
 MAX_REPLAY = 120.0  # s of each held-out flight
-_STILL = 0.1  # m/s² and rad/s²
+_STILL = 0.02  # m and rad in HORIZON
+_TIE = 1.02  # Where noise is all that there is to predict, every error is about the same.
 _COLUMNS = (
     "linear acceleration",
     "angular acceleration",
@@ -43,16 +44,16 @@ class Validation(NamedTuple):
 
     @property
     def only_hovers(self) -> bool:
-        return max(self.scores["none"].linear, self.scores["none"].angular) < _STILL
+        return max(astuple(self.scores["none"])[2:]) < _STILL
 
-    def losses(self, lacks_an_axis: bool) -> Iterator[str]:
+    def losses(self) -> Iterator[str]:
         """Where the model, with its trim, does worse than the best baseline."""
         for column, (what, error) in enumerate(zip(_COLUMNS, astuple(self.scores["trimmed"]), strict=True)):
             least, name = min((astuple(self.scores[name])[column], name) for name in reversed(BASELINES))
             name = "no_turn" if what.startswith("attitude") and name == "none" else name
             if error is None:
                 yield f"the {what} not at all, since it diverges"
-            elif error > least > 0 and not (lacks_an_axis and column % 2):
+            elif error > _TIE * least > 0:
                 yield f"the {what} with {error / least:.2f} times the error of assuming {BASELINES[name]}"
 
 

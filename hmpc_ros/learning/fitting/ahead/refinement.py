@@ -37,8 +37,14 @@ _TRIM_SPREAD = 0.5  # of a memory's weight
 _MOVES = np.array([[1.0, -1, 0], [0, -1, 1]])  # of the memories' weights, which keep their sum
 
 
-def refined(model: Model, windows: Windows, flights: Sequence[Samples], free: Array) -> tuple[Model, Array]:
-    """With the `free` terms refitted; and the weights of the trim's memories. Each of `flights` has its own trim."""
+class Refined(NamedTuple):
+    model: Model
+    trim: Array  # the weights of its memories
+    error: float  # the geometric mean of the position's and the attitude's
+
+
+def refined(model: Model, windows: Windows, flights: Sequence[Samples], free: Array) -> Refined:
+    """With the `free` terms refitted. Each of `flights` has its own trim."""
     problem = _Problem(model, windows, flights, free)
     best, covariance = problem.at(np.zeros(free.sum() + 2 * len(_MOVES))), None
     for _ in range(_ROUNDS if np.isfinite(best.cost) else 0):
@@ -50,7 +56,7 @@ def refined(model: Model, windows: Windows, flights: Sequence[Samples], free: Ar
     if model.residual == "sparse" and covariance is not None:  # a new term has to be insisted on
         always = np.append(model.coefficients[free] != 0, np.ones(2 * len(_MOVES), bool))
         best = problem.at(without_others(best.change, covariance, significant_terms(best.change, covariance, always)))
-    return problem.centred(best.model), best.trim
+    return Refined(problem.centred(best.model), best.trim, float(np.sqrt(best.sizes.prod())))
 
 
 class _Point(NamedTuple):
