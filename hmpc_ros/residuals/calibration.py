@@ -11,7 +11,9 @@ from hmpc_ros.schema import Section
 
 TRIM_MEMORIES = (0.25, 1.0, 5.0)  # s of the past, over each of which a model's errors are averaged
 PRECEDING_SECOND = np.array([[0.0, 1.0, 0.0]] * 2)  # as weights on those
-KNOTS, CLUES = 5, 9  # the times of a prediction, and what its errors under feedback are inferred from
+KNOTS = 5  # times in a prediction
+EARLIER = (0.1, 0.3, 1.0)  # s before it, since when the vehicle's turns are known
+CLUES = KNOTS + len(EARLIER) + 4  # from which its errors under feedback are inferred
 
 
 class ThrustCurve(Section):

@@ -111,7 +111,7 @@ def test_what_feedback_takes_back_of_a_turn_is_learned_at_any_heading(seed):
         for knot, turn in enumerate(random.normal(0, 0.2, (5, 200, 3))):
             predicted[:, knot, 3:7] = quaternions_of(attitudes * Rotation.from_rotvec(turn))
             truth[:, knot, 3:7] = quaternions_of(attitudes * Rotation.from_rotvec(0.4 * turn))
-        return starts, predicted, truth
+        return np.repeat(starts[:, None], 4, axis=1), predicted, truth
 
     weights, (starts, predicted, truth) = fit_feedback(*flight(), independent=200), flight()
     assert max(pose_errors(under_feedback(starts, predicted, weights)[:, -1], truth[:, -1])) < 0.002

@@ -1,8 +1,8 @@
 """What the controller that flew a log lets us infer of the disturbances to come.
 
 Its commands answer gusts that no log shows, so a model that obeys them turns where the vehicle did not. Part of an
-open-loop prediction's error therefore follows from the prediction itself, and from the tilt and speed that it began
-with. That holds under a like controller only, so no planner uses it.
+open-loop prediction's error therefore follows from the prediction itself, and from the tilt, speed and turns that it
+began with. That holds under a like controller only, so no planner uses it.
 """
 
 import numpy as np
@@ -20,9 +20,10 @@ _GROUPS = np.array([0, 0, 1])  # of the body's axes: level ones, and the vertica
 _RIDGE = 0.3  # in independent predictions
 
 
-def fit_feedback(starts: Array, predicted: Array, truth: Array, independent: float) -> Array:
+def fit_feedback(pasts: Array, predicted: Array, truth: Array, independent: float) -> Array:
     """A `Forecast`'s weights, from rigid bodies' states. So many of the predictions count as `independent`."""
-    clues, errors = _clues(starts, predicted), _motion(starts, truth) - _motion(starts, predicted)
+    starts = pasts[:, 0]
+    clues, errors = _clues(pasts, predicted), _motion(starts, truth) - _motion(starts, predicted)
     weights = []
     for group in range(2):
         causes, effects = (each[:, group == _GROUPS].reshape(-1, *each.shape[2:]) for each in (clues, errors))
@@ -32,9 +33,10 @@ def fit_feedback(starts: Array, predicted: Array, truth: Array, independent: flo
     return np.array(weights)
 
 
-def under_feedback(starts: Array, predicted: Array, weights: Array) -> Array:
+def under_feedback(pasts: Array, predicted: Array, weights: Array) -> Array:
     """(n, KNOTS, 7): the poses of `predicted`, with the error that is to be expected taken out."""
-    motion = _motion(starts, predicted) + np.einsum("nac,acm->nam", _clues(starts, predicted), weights[_GROUPS])
+    starts = pasts[:, 0]
+    motion = _motion(starts, predicted) + np.einsum("nac,acm->nam", _clues(pasts, predicted), weights[_GROUPS])
     to_world, poses = rotation_of(starts[:, ATTITUDE]), []
     for knot, time in enumerate(KNOT_TIMES):
         way = motion[:, :, KNOTS + knot] @ _TO_AXIS.T + time * starts[:, BODY_VELOCITY]
@@ -54,9 +56,11 @@ def _motion(starts: Array, later: Array) -> Array:
     return np.stack(turns + ways, axis=-1)
 
 
-def _clues(starts: Array, predicted: Array) -> Array:
+def _clues(pasts: Array, predicted: Array) -> Array:
     """(n, axes, CLUES)."""
+    starts, *earlier = pasts.swapaxes(0, 1)
     motion, up = _motion(starts, predicted), np.array([0.0, 0.0, 1.0])
-    tilt = rotation_of(starts[:, ATTITUDE]).apply(up, inverse=True) - up
+    to_body = rotation_of(starts[:, ATTITUDE]).inv()
+    tilt, turned = to_body.apply(up) - up, [(to_body * rotation_of(each[:, ATTITUDE])).as_rotvec() for each in earlier]
     present = [motion[..., -1], tilt @ _TO_AXIS, starts[:, BODY_VELOCITY] @ _TO_AXIS, starts[:, BODY_RATES]]
-    return np.concatenate([motion[..., :KNOTS], np.stack(present, axis=-1)], axis=-1)
+    return np.concatenate([motion[..., :KNOTS], np.stack(present + turned, axis=-1)], axis=-1)

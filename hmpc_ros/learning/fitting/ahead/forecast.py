@@ -11,7 +11,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.learning.fitting.ahead.feedback import fit_feedback, under_feedback
 from hmpc_ros.learning.fitting.ahead.rollout import launches, rolled_out
 from hmpc_ros.learning.fitting.ahead.trim import with_trims
-from hmpc_ros.learning.fitting.ahead.windows import Windows, as_bodies, at_knots, past_errors
+from hmpc_ros.learning.fitting.ahead.windows import Windows, as_bodies, at_knots, past_errors, pasts
 from hmpc_ros.learning.fitting.scoring import has_diverged
 from hmpc_ros.learning.fitting.segments import segment_of
 from hmpc_ros.residuals.calibration import CLUES, KNOTS, PRECEDING_SECOND, TRIM_MEMORIES, Forecast
@@ -28,8 +28,8 @@ def with_forecast(model: Model, windows: Windows, trim: Array) -> Model:
     system, weights = model.system, _NO_FEEDBACK
     predicted = windows.predicted(model, with_trims(model, windows.past_errors(model), trim))
     if not has_diverged(predicted):
-        starts, bodies, truth = (as_bodies(system, each) for each in (windows.starts, predicted, windows.truth))
-        weights = fit_feedback(starts, bodies, truth, windows.independent)
+        bodies, truth = as_bodies(system, predicted), as_bodies(system, windows.truth)
+        weights = fit_feedback(windows.pasts, bodies, truth, windows.independent)
     forecast = Forecast(trim=trim.tolist(), feedback=weights.tolist())
     return replace(model, calibration=model.calibration.model_copy(update={"forecast": forecast}))
 
@@ -37,7 +37,7 @@ def with_forecast(model: Model, windows: Windows, trim: Array) -> Model:
 def forecasts(model: Model, windows: Windows) -> tuple[Array, Array]:
     """Each window's poses, as (n, KNOTS, 7): in open loop, and under feedback."""
     predicted = windows.predicted(model, with_trims(model, windows.past_errors(model), _weights(model)[0]))
-    return _poses(model, windows.starts, predicted)
+    return _poses(model, windows.pasts, predicted)
 
 
 def predict_ahead(
@@ -78,7 +78,7 @@ def predict_ahead(
     now = np.array([len(known) - 1])
     coefficients = with_trims(model, past_errors(model, known, now), _weights(model)[0])
     predicted = at_knots(rolled_out(model, launches(model, replace(known, commands=sent), now), coefficients))
-    return _poses(model, known.states[now], predicted)[feedback][0]
+    return _poses(model, pasts(system, known, now), predicted)[feedback][0]
 
 
 def _weights(model: Model) -> tuple[Array, Array]:
@@ -86,8 +86,8 @@ def _weights(model: Model) -> tuple[Array, Array]:
     return (np.array(forecast.trim), np.array(forecast.feedback)) if forecast else (PRECEDING_SECOND, _NO_FEEDBACK)
 
 
-def _poses(model: Model, starts: Array, predicted: Array) -> tuple[Array, Array]:
+def _poses(model: Model, before: Array, predicted: Array) -> tuple[Array, Array]:
     if has_diverged(predicted):
         return (np.full((*predicted.shape[:2], 7), np.nan),) * 2
     bodies = as_bodies(model.system, predicted)
-    return bodies[..., :7], under_feedback(as_bodies(model.system, starts), bodies, _weights(model)[1])
+    return bodies[..., :7], under_feedback(before, bodies, _weights(model)[1])

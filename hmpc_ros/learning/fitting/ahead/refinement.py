@@ -31,7 +31,8 @@ from hmpc_ros.systems.numeric import Numeric
 
 _ROUNDS, _CONVERGED = 6, 0.01  # and the change of the cost's logarithm, for each independent error, that ends them
 _LEAST_NOISE, _LEAST_ERROR = 0.02, 1e-3  # of the acceleration scale; in m and rad
-_WIDER = {"_damping": 50.0, "flapping_": 10.0}  # factors on these priors. A log shows far more than a moment of flight.
+# Factors on the priors. Predictions show much of the air, and little of an imbalance, which the trim hides.
+_WIDTHS = {"_damping": 50.0, "flapping_": 10.0, "rotor": 0.1, "_from_thrust": 0.1}
 _RELINEARISED = 5  # steps
 _TRIM_SPREAD = 0.5  # of a memory's weight
 _MOVES = np.array([[1.0, -1, 0], [0, -1, 1]])  # of the memories' weights, which keep their sum
@@ -79,7 +80,7 @@ class _Problem:
         self.independent = windows.independent
         self._start, self._past_errors = windows.launches(model), windows.past_errors(model)
         self._past_effects = np.vstack([self._past_effects_in(*part) for part in windows.parts])
-        widths = [max([1.0] + [by for part, by in _WIDER.items() if part in name]) for name in system.term_names]
+        widths = [next((by for part, by in _WIDTHS.items() if part in name), 1.0) for name in system.term_names]
         self._spreads = (np.array([term.spread for term in system.terms(*system.symbols())]) * widths)[free]
         self._is_attitude = np.arange(len(system.coordinates)) >= (~angular_axes(system)).sum()
         rows = np.vstack([self._beyond_trim(flight) for flight in flights])

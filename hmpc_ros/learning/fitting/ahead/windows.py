@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +11,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.learning.fitting.ahead.rollout import Launches, launches, rolled_out
 from hmpc_ros.learning.fitting.ahead.trim import as_trims, past_means, samples_of
 from hmpc_ros.learning.fitting.segments import SETTLING, FitSegment, duration
-from hmpc_ros.residuals.calibration import KNOTS, TRIM_MEMORIES
+from hmpc_ros.residuals.calibration import EARLIER, KNOTS, TRIM_MEMORIES
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.base import System
@@ -56,6 +57,10 @@ class Windows:
             paths.append(at_knots(rolled_out(model, start)))
         return np.vstack(paths)
 
+    @cached_property
+    def pasts(self) -> Array:
+        return np.vstack([pasts(self.system, *part) for part in self.parts])
+
     def past_errors(self, model: Model) -> Array:
         return np.vstack([past_errors(model, *part) for part in self.parts])
 
@@ -63,6 +68,12 @@ class Windows:
 def past_errors(model: Model, segment: FitSegment, rows: Array) -> Array:
     samples = samples_of(model, segment)
     return past_means(as_trims(model.system, samples, samples.errors(model)), segment.period, rows)
+
+
+def pasts(system: System, segment: FitSegment, rows: Array) -> Array:
+    """(rows, 1 + EARLIER, 13): the rigid body at each row, and so long before it, or at the segment's start."""
+    earlier = np.round(np.array([0, *EARLIER]) / segment.period).astype(int)
+    return as_bodies(system, segment.states[(rows[:, None] - earlier).clip(0)])
 
 
 def at_knots(paths: Array) -> Array:
