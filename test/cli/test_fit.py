@@ -186,7 +186,12 @@ def test_the_crazyflie_is_predicted_on_flights_that_it_was_not_fitted_to(tmp_pat
     fitted(tmp_path, *logs[:2], "--validate", *logs[2:])
     lissajous, trefoil = json.loads((tmp_path / "fit" / "model.json").read_text())["validation"]["flights"]
     assert lissajous["learned"]["linear"] < 0.23 and lissajous["learned"]["angular"] < 5.4
-    assert trefoil["learned"]["linear"] < 0.50 and trefoil["learned"]["angular"] < 13.3
+    assert trefoil["learned"]["linear"] < 0.50 and trefoil["trimmed"]["angular"] < 4.0
+    for flight in (lissajous, trefoil):
+        assert flight["trimmed"]["angular"] < 0.85 * flight["none"]["angular"]
+        assert flight["trimmed"]["position"] < 0.4 * flight["constant_velocity"]["position"]
+        assert flight["feedback"]["attitude"] < 0.7 * flight["no_turn"]["attitude"]
+    assert lissajous["trimmed"]["attitude"] < 0.8 * lissajous["no_turn"]["attitude"]
     assert all(0.9 <= flight["band"]["online"]["share"] <= 0.99 for flight in (lissajous, trefoil))
     assert trefoil["online"]["linear"] < trefoil["learned"]["linear"]
     assert trefoil["online"]["angular"] < trefoil["none"]["angular"]

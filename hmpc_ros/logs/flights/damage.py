@@ -14,7 +14,7 @@ from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import NORM_TOLERANCE
 from hmpc_ros.logs.flights.columns import firmware_of, recognise
 from hmpc_ros.logs.flights.firmware.base import MAX_RATE
-from hmpc_ros.logs.flights.motion import MAX_SPEED
+from hmpc_ros.logs.flights.motion import FAST_IN_METRES
 from hmpc_ros.logs.flights.rotors import command_meaning
 from hmpc_ros.logs.headers import listing
 from hmpc_ros.logs.options import LogOptions
@@ -138,7 +138,7 @@ def _judged_position(position: _Vectors, is_in_metres: bool) -> tuple[_Motion, A
     lengths = _lengths(steps)
     # Garbage is rough, and a flight in millimetres is fast but smooth.
     is_smooth = _lengths(np.diff(steps, axis=0)) < lengths[1:] / 2
-    is_small_unit = not is_in_metres and np.mean(is_smooth & (lengths > MAX_SPEED * intervals)[1:]) > 0.02
+    is_small_unit = not is_in_metres and np.mean(is_smooth & (lengths > FAST_IN_METRES * intervals)[1:]) > 0.02
     scale = 1000.0 if is_small_unit else 1.0
     wrong = _between_jumps(position, lengths > scale * np.maximum(_JUMP, MAX_SPEED * intervals))
     speed = _lengths(values[lag:] - values[:-lag]) / (time[lag:] - time[:-lag])

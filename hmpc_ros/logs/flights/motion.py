@@ -18,7 +18,7 @@ MIN_SAMPLES = 5  # what a derivative needs
 _CHECK_WINDOW = 0.2  # s. Averaging over this keeps noise out of the comparisons.
 _CHECK_SAMPLES = 200_000
 _BLOCK = 100_000  # rows rotated at a time, to bound the memory
-MAX_SPEED = 80.0  # m/s. A position that usually moves faster is in a smaller unit.
+FAST_IN_METRES = 80.0  # m/s. A position that usually moves faster is in a smaller unit.
 _DISAGREEMENT = 0.5  # of the pose's rate of change, by which a logged one may differ, beyond these slacks:
 _VELOCITY_SLACK, _RATES_SLACK = 0.1, 0.05  # m/s and rad/s RMS
 _UNDERGROUND = -0.2  # m. A flight that is usually lower may have z pointing down.
@@ -88,11 +88,11 @@ def check_units(log: Log, columns: LogOptions, states: Array, period: float) -> 
         return bool(names) and not log.unit(names[0])
 
     speed = np.median(np.linalg.norm(_world_velocity(states, period), axis=1))
-    if is_unstated(columns.position) and speed > MAX_SPEED:
+    if is_unstated(columns.position) and speed > FAST_IN_METRES:
         problem = f"the position moves by {speed:.0f} a second, so it is hardly in metres."
         yield MissingOption(log.source, f"{problem} {unit_of(columns.position, 'mm')}, or check --time-unit.")
     logged = np.median(np.linalg.norm(states[:, VELOCITY], axis=1))
-    if is_unstated(columns.velocity) and logged > MAX_SPEED and columns.velocity_frame is None:
+    if is_unstated(columns.velocity) and logged > FAST_IN_METRES and columns.velocity_frame is None:
         problem = f"the velocity is usually {logged:.0f}, so it is hardly in m/s."
         unit = "cm/s" if 30 * speed < logged < 300 * speed else "mm/s"
         yield MissingOption(log.source, f"{problem} {unit_of(columns.velocity, unit)}.")
