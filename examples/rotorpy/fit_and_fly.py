@@ -1,6 +1,6 @@
 """Log a minute of RotorPy under its own controller, fit a model to that, and fly the model from its first moment.
 
-    python examples/rotorpy/fit_and_fly.py --vehicle crazyflie --seeds 3
+    python examples/rotorpy/fit_and_fly.py --vehicle crazyflie sim.delay:=0
 
 The fit is told nothing of the vehicle. Both flights have wind, gusts, delay, lag and noise, and their paths differ.
 Any name:=value changes the air or the sensors of both, as in compare.py.
