@@ -7,9 +7,10 @@ Any name:=value changes the air or the sensors of both, as in compare.py.
 """
 
 import argparse
-import contextlib
-import io
 import math
+import shutil
+import subprocess
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,9 @@ from rotorpy.controllers.quadrotor_control import SE3Control
 from vehicle import PERIOD, START, VEHICLES, parameters_of
 
 from hmpc_ros import ClosedLoop, HmpcError, make_settings, parse_assignments
-from hmpc_ros.cli.main import main as hmpc
 
+# The command of this Python's own installation, or else that of the checkout.
+_HMPC = shutil.which("hmpc", path=sysconfig.get_path("scripts")) or Path(__file__).resolve().parents[2] / "run"
 _HEADER = "time [s],x,y,z,qw,qx,qy,qz,vx,vy,vz,wx,wy,wz,rotor1 [N],rotor2 [N],rotor3 [N],rotor4 [N]"
 _WAVES = 4  # on each of x, y, z and the heading
 _FREQUENCIES, _ACCELERATION = (0.7, 3.0), 0.9  # rad/s, and m/s² of each wave
@@ -65,9 +67,9 @@ def trial(
     air = roughness(parameters) | SCENARIOS["gusts"][0] | {"sim.lag": parameters["tau_m"]} | changes
     sheet = data_sheet(parameters, "forces")
     record(parameters, sheet | air | {"seed": 2 * seed}, folder / "log.csv", seconds)
-    with contextlib.redirect_stdout(io.StringIO()):
-        if hmpc(["fit", str(folder / "log.csv"), "--out", str(folder), "--overwrite", "--no-replay"]):
-            raise SystemExit(2)
+    fit = [_HMPC, "fit", folder / "log.csv", "--out", folder, "--overwrite", "--no-replay"]
+    if status := subprocess.run(fit, stdout=subprocess.DEVNULL, check=False).returncode:
+        raise SystemExit(status)
     true = sheet | air | {"seed": 2 * seed + 1}
     course = {"pattern.speed": air["pattern.speed"], "pattern.wait": 0.0, "sim.start": START}
     starts = {"the fitted model": {"model": folder}, "the data sheet": sheet}
