@@ -26,6 +26,11 @@ def pytest_configure():
         raise pytest.UsageError(libraries.advice(names))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and "HMPC_SLOW" not in os.environ:
+        pytest.skip("set HMPC_SLOW=1 to run the slow tests too")
+
+
 @pytest.fixture(scope="session")
 def ros():
     import rclpy

@@ -31,6 +31,7 @@ def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
     assert bias < none / 2
 
 
+@pytest.mark.slow
 def test_training_the_hidden_layers_pays_where_the_air_is_steady():
     air = {"gusts": 0, "rotor_aerodynamics": 1}  # a wind alone would be learned by the terms
     frozen, trained = (
@@ -78,12 +79,15 @@ def test_the_same_seed_gives_the_same_flight_and_another_seed_another():
     assert (first != other).any()
 
 
-@pytest.mark.parametrize("seed", [21, 33, 37])
+@pytest.mark.parametrize("seed", [21, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (33, 37))])
 def test_a_take_off_behind_an_autopilot_with_little_thrust_does_not_mislead_the_learner(seed):
     assert fly_case(seed, "mlp").loss == ""
 
 
-@pytest.mark.parametrize("seed", range(len(FAULTS)), ids=FAULTS)
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(seed, id=name, marks=pytest.mark.slow if seed % 3 else ()) for seed, name in enumerate(FAULTS)],
+)
 def test_a_random_vehicle_flies_on_through_each_fault(seed):
     outcome = fly_case(seed, "mlp")
     assert outcome.loss == ""

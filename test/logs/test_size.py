@@ -1,6 +1,5 @@
 """Long logs at 500 Hz. These take minutes, so they run only with HMPC_SLOW=1. Add -s to see the figures."""
 
-import os
 import struct
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import pytest
 import zstandard
 from log_samples import Manoeuvre, flight_messages, record, write_ulog
 
-pytestmark = pytest.mark.skipif("HMPC_SLOW" not in os.environ, reason="set HMPC_SLOW=1 to read hour-long logs")
+pytestmark = pytest.mark.slow
 
 SAMPLES, LAP = 3600 * 500, 6283
 READER = """
