@@ -63,9 +63,13 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     (clone / _RESULTS).unlink(missing_ok=True)
     failed = []
+    # colcon forbids bytecode unless this is set, and Python takes "" as unset. The tests start hundreds of processes,
+    # and each would compile its imports anew.
+    environment = {"PYTHONDONTWRITEBYTECODE": ""} | os.environ
 
     def execute(step: list[str], **streams: Any) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run([_python(), *_TOOLS[step[0]], *step[1:]], cwd=clone, check=False, text=True, **streams)
+        command = [_python(), *_TOOLS[step[0]], *step[1:]]
+        done = subprocess.run(command, cwd=clone, env=environment, check=False, text=True, **streams)
         if done.returncode:
             failed.append(" ".join(step[:2]))
         return done
