@@ -72,6 +72,7 @@ def test_an_absent_peer_and_a_broken_one_are_named_and_the_rest_are_timed(flight
     assert Path.cwd() == home
 
 
+@pytest.mark.slow
 def test_bench_speed_writes_the_agreed_table_and_the_scaling_plots(tmp_path, monkeypatch, ours):
     monkeypatch.setattr(speed, "CONTENDERS", speed.CONTENDERS[:2])
     monkeypatch.setattr(scaling, "NETWORKS", scaling.NETWORKS[:2])

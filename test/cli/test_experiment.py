@@ -65,6 +65,7 @@ def test_parallel_runs_give_the_same_numbers(done, tmp_path):
     assert (tmp_path / "errors.csv").read_bytes() == (done / "errors.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_numbers(done, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path / "dask")}

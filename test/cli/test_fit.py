@@ -66,6 +66,7 @@ def test_timing_layout_and_constants_are_found_from_each_kind_of_command(kind, o
         assert fly(settings).errors[-1] < 0.03
 
 
+@pytest.mark.slow
 def test_a_fit_of_a_gusty_recording_starts_better_than_nothing_and_goes_on_learning(tmp_path):
     model = fitted(tmp_path, recorded(tmp_path / "flight"))
     assert model.network is not None

@@ -47,6 +47,7 @@ def test_a_known_lag_of_a_tenth_of_a_second_costs_a_loop_nothing(system):
     assert flight.rms(after=2) < 0.003  # with no feed-forward, and the motors held through the lag, over 3 cm
 
 
+@pytest.mark.slow
 def test_the_rotors_aerodynamics_are_learned_within_two_laps_at_19_m_s():
     values, _ = agile.SCENARIOS["19 m/s at 3.4 g, with rotor aerodynamics"]
     flight = hmpc_ros.fly(racer(**values | {"duration": 15, "learner.training_steps": 0}))

@@ -137,6 +137,7 @@ def test_a_real_rig_may_have_its_zero_anywhere(tmp_path):
     assert ClosedLoop(settings).controller.system.linkage.upright == pytest.approx([np.pi + 0.7])
 
 
+@pytest.mark.slow
 def test_the_four_nodes_swing_up_with_identified_equations(rig, strangers):
     states = rig.listen(JointState, "state", 1)
     actual = [f"actual.{name}:={value}" for name, value in OTHER_RIG.items()]

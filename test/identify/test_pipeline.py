@@ -112,6 +112,7 @@ def test_the_other_libraries_find_the_same_motion(options):
     assert error_on_fresh_trajectory(Pendulum1(), seed=7)(discovery.equations) < 0.01
 
 
+@pytest.mark.slow
 def test_joint_angles_measured_from_the_previous_link_work_too():
     system = PENDULUMS[2]()
     log = simulate(system).measured(0.01)

@@ -10,7 +10,13 @@ from hmpc_ros.control.mission import Mode
 from hmpc_ros.learning.batch.episodic import EpisodicLearner
 
 
-@pytest.mark.parametrize(("case", "output"), list(zip(HANDOVERS, ["rates", "forces"] * 3, strict=True)))
+@pytest.mark.parametrize(
+    ("case", "output"),
+    [
+        pytest.param(*each, marks=pytest.mark.slow if index % 3 else ())
+        for index, each in enumerate(zip(HANDOVERS, ["rates", "forces"] * 3, strict=True))
+    ],
+)
 def test_a_handover_is_hardly_rougher_than_plain_mpcs_and_soon_accurate(case, output):
     row = hand_over((case, output, 0))
     assert row.learning_deg < min(row.plain_deg + 5, 40)

@@ -93,6 +93,7 @@ def test_a_saved_map_helps_from_the_first_pass(circling, tmp_path):
     assert with_map < without / 3
 
 
+@pytest.mark.slow
 def test_the_map_follows_a_reset_of_the_frame_and_fades_with_the_fan(circling, tmp_path):
     save_model(circling[1].model, tmp_path / "model.json")
     values = CIRCLE | {"model": str(tmp_path), "mismatch": "slight"}

@@ -23,6 +23,7 @@ def test_a_wrong_mass_leaves_no_offset_after_a_step(mismatch, residual):
     assert not flight.touched_floor
 
 
+@pytest.mark.slow
 def test_the_network_beats_plain_mpc_tenfold_and_the_observer_threefold():
     flights = [fly(make_settings(GUSTY, residual=kind, duration=27)) for kind in ("none", "bias", "mlp")]
     none, bias, mlp = (flight.rms(20) for flight in flights)
@@ -46,6 +47,7 @@ def test_an_unknown_delay_and_lag_are_found_despite_noise():
     assert flight.rms(after=12) < 0.03
 
 
+@pytest.mark.slow
 def test_a_noisy_hover_does_not_spoil_what_the_controls_are_believed_to_do():
     loop = ClosedLoop(make_settings(mismatch="slight", sim=ROUGH))
     model, true = loop.run(40).model, loop.plant.system

@@ -66,6 +66,7 @@ def test_a_graph_keeps_its_arming_goal_time_and_stop_through_kills_and_a_renamed
     assert not rig.runtime_files
 
 
+@pytest.mark.slow
 def test_a_pattern_keeps_its_phase_when_the_controller_and_the_target_restart_and_a_landing_goes_on(rig):
     announced = rig.listen(MultiDOFJointTrajectory, "reference", LATCHED)
     relayed = rig.listen(MultiDOFJointTrajectory, "trajectory")

@@ -45,6 +45,7 @@ def test_a_real_vehicle_cannot_have_a_ghost():
         prepare_graph(make_settings(plant="external", ghost=True))
 
 
+@pytest.mark.slow
 def test_the_vehicle_is_drawn_before_it_moves_and_then_beside_its_ghost(rig, installed_rviz):
     rig.configure(rviz=True, lockstep=True, residual="sparse")
     states, markers = rig.listen(Odometry, "state", 1), rig.listen(MarkerArray, "markers", 1)

@@ -76,6 +76,7 @@ def error_on_figure_eight(speed, size, **estimator):
     return fly(make_settings(settings, sim={"estimator": estimator}, cost={"max_speed": 15})).rms(after=3)
 
 
+@pytest.mark.slow
 def test_a_fast_figure_eight_is_tracked_behind_a_low_pass():
     clean = error_on_figure_eight(5, 2)
     assert error_on_figure_eight(5, 2, velocity_lag=0.04) < 0.02

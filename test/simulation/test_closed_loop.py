@@ -26,6 +26,7 @@ def test_a_pattern_that_leaves_the_fence_is_refused_with_a_warning_and_the_vehic
     assert flight.positions[-1] == pytest.approx([0, 0, 1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_campaign_scores_where_the_plant_is_and_not_where_the_controller_believes_it(monkeypatch):
     honest, measure = campaign.fly_case(0, "none"), cases.SabotagedLoop._measure
 
