@@ -12,13 +12,11 @@ from hmpc_ros.identify.equations.notation import Notation
 from hmpc_ros.identify.finding import Finding, by_regression
 from hmpc_ros.identify.library.candidates import Form, Library, Trigonometry, ladder
 from hmpc_ros.identify.library.collinearity import remove_collinear
-from hmpc_ros.identify.library.columns import ColumnFilter
-from hmpc_ros.identify.preparation import Prepared, check_frequencies, prepared, tuned
+from hmpc_ros.identify.preparation import Filtered, Prepared, check_frequencies, prepared, tuned
 from hmpc_ros.identify.refinement import by_shooting
 from hmpc_ros.identify.regression.search import Candidate, Search
 from hmpc_ros.identify.signals.recording import Recording
-from hmpc_ros.identify.signals.smoothing import LowPass, Smoothing, fft_low_pass
-from hmpc_ros.identify.signals.spectra import Spectrum
+from hmpc_ros.identify.signals.smoothing import LowPass, fft_low_pass
 from hmpc_ros.identify.signals.trials import trials, without
 from hmpc_ros.identify.verdict import DOUBTFUL_UNEXPLAINED, Verdict, check_explained
 from hmpc_ros.residuals.model import Model
@@ -40,13 +38,9 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Discovery(Filtered):
     """The equations, and what every stage saw on the way to them."""
 
-    recording: Recording  # the segments that were long enough to use
-    spectra: dict[str, Spectrum]
-    smoothing: Smoothing
-    column_filter: ColumnFilter
     segments: list[Values]  # smoothed
     libraries: list[Library]  # with their collinear terms still in
     candidates: list[Candidate]
@@ -62,15 +56,6 @@ class Discovery:
     @property
     def notation(self) -> Notation:
         return Notation.of(self.recording)
-
-    @property
-    def period(self) -> float:
-        """Seconds between the samples of `segments`."""
-        return self.recording.period * self.smoothing.stride
-
-    @property
-    def band(self) -> float:
-        return self.column_filter.band(self.period)
 
     def text(self, latex: bool = False) -> list[str]:
         return [self.notation.equation(row, latex) for row in self.equations.rows]

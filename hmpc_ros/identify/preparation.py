@@ -24,11 +24,24 @@ LONG, MOSTLY = 4 * MIN_SEGMENT, 0.7  # The low-pass serves if this share of a lo
 
 
 @dataclass(frozen=True)
-class Prepared:
+class Filtered:
     recording: Recording  # the segments that are long enough to use
     spectra: dict[str, Spectrum]
     smoothing: Smoothing
     column_filter: ColumnFilter
+
+    @property
+    def period(self) -> float:
+        """Seconds between the smoothed samples."""
+        return self.recording.period * self.smoothing.stride
+
+    @property
+    def band(self) -> float:
+        return self.column_filter.band(self.period)
+
+
+@dataclass(frozen=True)
+class Prepared(Filtered):
     is_cutoff_given: bool = False
 
     @cached_property
@@ -42,15 +55,6 @@ class Prepared:
     @cached_property
     def columns(self) -> Columns:
         return Columns(self.column_filter, self.segments)
-
-    @property
-    def period(self) -> float:
-        """Seconds between the samples of `segments`."""
-        return self.recording.period * self.smoothing.stride
-
-    @property
-    def band(self) -> float:
-        return self.column_filter.band(self.period)
 
     @property
     def kept_lengths(self) -> list[int]:

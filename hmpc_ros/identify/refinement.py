@@ -10,7 +10,7 @@ from hmpc_ros.identify.equations.extrapolation import left_open, probes
 from hmpc_ros.identify.equations.implicit import Equations, rounded
 from hmpc_ros.identify.finding import MAX_RIVAL, Finding, endures, likely_rivals
 from hmpc_ros.identify.library.candidates import complexity
-from hmpc_ros.identify.library.constants import Constant, reduced
+from hmpc_ros.identify.library.constants import Constant, reduced, terms_of
 from hmpc_ros.identify.preparation import Prepared
 from hmpc_ros.identify.regression.search import Candidate, Search, held_out
 from hmpc_ros.identify.shooting.evidence import shot_evidence
@@ -54,7 +54,7 @@ def by_shooting(log: Prepared, search: Search, candidates: list[Candidate]) -> F
         name, warnings = "the best of all libraries", [] if endures(log, equations) else [RUNAWAY]
         rivals = likely_rivals(search, fit.equations)
     log, verdict = judged_fairly(log, held.equations, _left_open(log, whole, fit, selection, rivals))
-    terms = list({term: None for each in offered for _, _, term in each})
+    terms = terms_of(offered)
     library = replace(candidates[0].library, name=f"{name}, by multiple shooting", terms=terms)
     candidate = replace(candidates[0], library=library, equations=held.equations, score=np.nan)
     return Finding(log, candidate, equations, evidence, verdict, warnings, is_refined=True, leaps=whole.leaps(fit))

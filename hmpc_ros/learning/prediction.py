@@ -7,8 +7,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.residuals.model import Model, term_matrix
-from hmpc_ros.residuals.network import network_features
+from hmpc_ros.residuals.model import Model, numeric_features, rate_of
 from hmpc_ros.systems.actuators.direct import Past
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
@@ -39,7 +38,7 @@ def prediction_error(model: Model, passage: Passage) -> float:
     outputs = np.zeros((_STEPS, len(system.velocities)))
     measured = states[stamps.searchsorted(edges[:-1])]
     if network := model.network:
-        outputs += network(_features(system, network.inputs)(measured, controls)[0])
+        outputs += network(numeric_features(system, network.inputs)(measured, controls)[0])
     if model.map:
         outputs += model.map.accelerations(system, measured, controls)
     inputs = np.hstack([controls, outputs]).ravel()
@@ -49,17 +48,10 @@ def prediction_error(model: Model, passage: Passage) -> float:
 
 
 @lru_cache(maxsize=32)
-def _features(system: System, inputs: tuple[str, ...]) -> Numeric:
-    state, control = system.symbols()
-    return Numeric([state, control], [network_features(system, inputs, state, control)])
-
-
-@lru_cache(maxsize=32)
 def _rollout(system: System) -> Numeric:
     state, control = system.symbols()
     output, coefficients = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("c", len(system.term_names))
-    residual, span = term_matrix(system, state, control) @ coefficients + output, ca.SX.sym("span")
-    rate = ca.vertcat(system.kinematics(state), system.acceleration(state, control) + residual)
+    rate, span = rate_of(system, state, control, coefficients, output), ca.SX.sym("span")
     end = ca.cse(state + span * ca.substitute(rate, state, state + span / 2 * rate))
     step = ca.Function("step", [state, ca.vertcat(control, output), coefficients, span], [end])
     sizes = state.numel(), step.numel_in(1) * _STEPS, coefficients.numel(), 1

@@ -10,10 +10,9 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.residuals.force_map import WIDTH, ForceMap, term_columns
-from hmpc_ros.residuals.model import Model
-from hmpc_ros.residuals.network import Network, network_features
+from hmpc_ros.residuals.model import Model, numeric_features
+from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.numeric import Numeric
 from hmpc_ros.systems.terms import STEADY_FORCES
 
 # The typical size of each feature group, in SI units.
@@ -37,9 +36,7 @@ def feature_scaling(system: System, inputs: tuple[str, ...]) -> tuple[Array, Arr
     """The centre and the typical size of each network input."""
     state, control = system.symbols()
     groups = system.features(state, control)
-    (centre,) = Numeric([state, control], [network_features(system, inputs, state, control)])(
-        system.steady_state((0.0, 0.0, 0.0)), system.rest_control()
-    )
+    (centre,) = numeric_features(system, inputs)(system.steady_state((0.0, 0.0, 0.0)), system.rest_control())
     low, high = system.limits
     sizes = [
         (high - low) / 2 + 1e-9 if name == "controls" else np.full(groups[name].numel(), _FEATURE_SCALES.get(name, 1.0))

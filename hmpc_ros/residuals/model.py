@@ -138,6 +138,12 @@ def term_matrix(system: System, state: ca.SX, control: ca.SX) -> ca.SX:
     return ca.horzcat(ca.SX(len(system.velocities), 0), *(term.effect for term in system.terms(state, control)))
 
 
+def rate_of(system: System, state: ca.SX, control: ca.SX, coefficients: ca.SX, rest: ca.SX | float = 0.0) -> ca.SX:
+    """The state's rate of change, with the terms and with `rest`, the accelerations of the network and the map."""
+    residual = term_matrix(system, state, control) @ coefficients + rest
+    return ca.vertcat(system.kinematics(state), system.acceleration(state, control) + residual)
+
+
 def term_effects(system: System, states: Array, controls: Array) -> Array:
     """`term_matrix`, of one state or of a batch."""
     (effects,) = _term_effects(system)(states, controls)
@@ -154,6 +160,12 @@ def _term_effects(system: System) -> Numeric:
 def _kinematics(system: System) -> Numeric:
     state, _ = system.symbols()
     return Numeric([state], [system.kinematics(state)])
+
+
+@lru_cache(maxsize=32)
+def numeric_features(system: System, inputs: tuple[str, ...]) -> Numeric:
+    state, control = system.symbols()
+    return Numeric([state, control], [network_features(system, inputs, state, control)])
 
 
 @lru_cache(maxsize=32)

@@ -8,6 +8,7 @@ from scipy import signal
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.discovery.problems import Problem, integrated, observed, wandering
 from hmpc_ros.identify.signals.recording import Recording
+from hmpc_ros.logs.resample import runs
 
 _PENDULUM = np.array([0.35, 0.9, 30.0, 0.08, 0.03, 35.0, 0.12])  # ratios to each link's own inertia
 
@@ -68,8 +69,7 @@ def gappy_pendulum(seed: int, noise: float) -> Problem:
     (whole,), is_kept = observed(random, path[..., :1], nothing[..., :1], "ab", noise), np.ones(900, bool)
     for first, length in zip(random.integers(900, size=30), random.integers(1, 16, size=30), strict=True):
         is_kept[first : first + length] = False
-    edges = np.flatnonzero(np.diff(is_kept, prepend=False, append=False)).reshape(-1, 2)
-    segments = [{name: values[first:last] for name, values in whole.items()} for first, last in edges]
+    segments = [{name: values[rows] for name, values in whole.items()} for rows in runs(is_kept)]
     recording = Recording(0.01, segments, angles=["a", "b"])
     return Problem.of(recording, lambda s, _: _pendulum(s, ratios), path[..., 1:], nothing[..., 1:])
 

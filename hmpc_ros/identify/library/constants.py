@@ -25,6 +25,11 @@ def alone(row: int, term: Product) -> Constant:
     return ((row, 1.0, term),)
 
 
+def terms_of(constants: Iterable[Constant]) -> list[Product]:
+    """Each once, in order."""
+    return list({term: None for each in constants for _, _, term in each})
+
+
 def constants_of(equations: Equations) -> dict[Constant, float]:
     return {alone(row, term): value for row, summands in enumerate(equations.rows) for value, term in summands}
 

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.identify.library.candidates import evaluate
-from hmpc_ros.identify.library.constants import Constant
+from hmpc_ros.identify.library.constants import Constant, terms_of
 from hmpc_ros.identify.regression.sparse import Regression, Support
 from hmpc_ros.systems.identified.products import Values, acceleration_in
 
@@ -73,7 +73,7 @@ class Joint:
 
 def effects(constants: Sequence[Constant], at: Values, reach: Array) -> Array:
     """Each constant's terms, carried on by `reach`, which is (equation, sample, axis). As (constant, sample, axis)."""
-    terms = list({term: None for each in constants for _, _, term in each})
+    terms = terms_of(constants)
     return combined(constants, dict(zip(terms, evaluate(terms, at), strict=True)), reach)
 
 

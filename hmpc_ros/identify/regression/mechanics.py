@@ -10,7 +10,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.identify.equations.validation import filtered_accelerations
 from hmpc_ros.identify.library.candidates import plain
 from hmpc_ros.identify.library.columns import Columns
-from hmpc_ros.identify.library.constants import Constant, equations_of, is_complete
+from hmpc_ros.identify.library.constants import Constant, equations_of, is_complete, terms_of
 from hmpc_ros.identify.library.lagrangian import INERTIA_COST
 from hmpc_ros.identify.regression.joint import SLACK, Joint, combined, scales
 from hmpc_ros.identify.regression.search import held_out, misfit
@@ -32,7 +32,7 @@ def filtered_joint(
     columns: Columns, constants: Sequence[Constant], inverse_mass: Array, weights: Array, seen: Array | slice
 ) -> Joint:
     """The filter mixes moments, so one mean `inverse_mass` turns forces to accelerations. `weights` are for those."""
-    terms = list({term: None for each in constants for _, _, term in each})
+    terms = terms_of(constants)
     filtered = dict(zip(terms, np.moveaxis(columns.of(terms)[seen], -1, 0), strict=True))
     rows = min(weights[..., 0].size, MAX_EFFECTIVE_ROWS) * len(inverse_mass)
     reach = inverse_mass.T[:, None, None] * weights * math.sqrt(rows / weights.size)

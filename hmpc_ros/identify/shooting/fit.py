@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -32,7 +33,7 @@ class Fit:
     deviance: float = np.inf  # twice the negative log-likelihood, with the path integrated out
     freedom: tuple[float, ...] = ()  # for each variable, how many numbers its process noise takes to explain the log
 
-    @property
+    @cached_property
     def equations(self) -> Equations:
         return equations_of(self.values, len(self.noise.process))
 

@@ -59,9 +59,8 @@ def logged_trials(windows: Windows, models: Sequence[Model], predicted: Array) -
     """Each window has its model, and the states that it `predicted`."""
     system = windows.system
     errors = np.linalg.norm(system.locate(predicted[:, -1]) - system.locate(windows.truth[:, -1]), axis=1)
-    places = [(segment, row) for segment, rows in windows.parts for row in rows]
     trials = []
-    for (segment, row), model, error in zip(places, models, np.nan_to_num(errors, nan=math.inf), strict=True):
+    for (segment, row), model, error in zip(windows.places, models, np.nan_to_num(errors, nan=math.inf), strict=True):
         sent = model.controls_of(segment.commands[row], None if segment.volts is None else segment.volts[row])
         trials.append(Trial(float(segment.time[row]), float(error), float(model.band(segment.states[row], sent))))
     return trials

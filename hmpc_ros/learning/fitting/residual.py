@@ -16,7 +16,7 @@ from hmpc_ros.learning.fitting.coverage import fixed_trials
 from hmpc_ros.learning.fitting.segments import BAND, FitSegment, angular_axes, between, duration
 from hmpc_ros.learning.gate import flyable
 from hmpc_ros.learning.regression import fit_network, fit_terms
-from hmpc_ros.learning.samples import Sampler, Samples
+from hmpc_ros.learning.samples import Samples, sampler_of
 from hmpc_ros.residuals.calibration import PRECEDING_SECOND
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
@@ -145,7 +145,7 @@ def _sampled(
     model: Model, groups: Sequence[Sequence[FitSegment]], inputs: tuple[str, ...], spacing: float
 ) -> tuple[Samples, Array, Array]:
     """The samples; their measured accelerations, with zero for the linear ones; and the id of each one's segment."""
-    sampler = Sampler(model.system, inputs)
+    sampler = sampler_of(model.system, inputs)
     samples, turning, labels = [], [], []
     for group in groups:
         for segment in group:

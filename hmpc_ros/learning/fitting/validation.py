@@ -76,7 +76,7 @@ def validated(models: dict[str, Model], flight: FitFlight, learner: OnlineLearne
         start = between(segments, 0, min(MAX_REPLAY / duration(segments), 1))
         accelerations, admitted = zip(*(scoring.replayed(learner, segment) for segment in start), strict=True)
         replay, by_segment = Windows(system, start), dict(zip(map(id, start), admitted, strict=True))
-        held = [by_segment[id(segment)][row] for segment, firsts in replay.parts for row in firsts]
+        held = [by_segment[id(segment)][row] for segment, row in replay.places]
         states = replay.predicted_by(held)
         bands["online"], traces["online"] = Coverage.of(logged_trials(replay, held, states)), accelerations[0]
         scores["online"] = _score(start, replay, accelerations, _poses(learned, states))

@@ -119,7 +119,7 @@ class _ParquetFile:
                 length = max(map(len, self._first(column).to_pylist()), default=0)
                 for index in range(length if length <= MAX_ARRAY_LENGTH else 0):
                     yield from self._columns_of(column._replace(steps=(*column.steps, index)), kind.value_type)
-        elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        elif _is_text(kind):
             first = self._first(column)[:5].to_pylist()
             yield column._replace(is_dated=any(cells.moment(cell) is not None for cell in first))
         elif pa.types.is_timestamp(kind) or pa.types.is_duration(kind) or pa.types.is_time(kind):
@@ -131,14 +131,15 @@ class _ParquetFile:
 
     def _numbers(self, header: str, array: pa.Array) -> Array:
         """NaN for a null, and seconds for a time."""
-        if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        if _is_text(array.type):
             array = array.dictionary_encode()
         if pa.types.is_dictionary(array.type):
             entries = array.dictionary
-            is_text = pa.types.is_string(entries.type) or pa.types.is_large_string(entries.type)
             used, rows = np.unique(array.indices.fill_null(-1).to_numpy(), return_inverse=True)
             entries = entries.take(pa.array(used, mask=used < 0))
-            return (self._parsed(header, entries.to_pylist()) if is_text else self._numbers(header, entries))[rows]
+            if _is_text(entries.type):
+                return self._parsed(header, entries.to_pylist())[rows]
+            return self._numbers(header, entries)[rows]
         if pa.types.is_temporal(array.type):
             ticks = array.cast(pa.int64() if array.type.bit_width == 64 else pa.int32())
             return self._numbers(header, ticks) * SECONDS[array.type.unit]
@@ -160,6 +161,10 @@ class _ParquetFile:
                 raise HmpcError(f"{self._file}: {problem}. Keep only numbers in it, with any unit in its name.")
             self._notes.append(f"{problem}.")
         return np.array([values.get(text or "") for text in texts], float)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def _header(column: _Column) -> str:

@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.learning.fitting.ahead.rollout import rate_of, rolled_out
+from hmpc_ros.learning.fitting.ahead.rollout import rolled_out
 from hmpc_ros.learning.fitting.ahead.trim import (
     as_trims,
     bias_terms,
@@ -24,7 +24,7 @@ from hmpc_ros.learning.fitting.segments import FitSegment, angular_axes
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import significant_terms, without_others
 from hmpc_ros.residuals.calibration import PRECEDING_SECOND
-from hmpc_ros.residuals.model import Model, term_effects
+from hmpc_ros.residuals.model import Model, rate_of, term_effects
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric

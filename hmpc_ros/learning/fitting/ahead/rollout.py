@@ -10,8 +10,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.fitting.segments import FitSegment
-from hmpc_ros.residuals.model import Model, term_matrix
-from hmpc_ros.residuals.network import network_features
+from hmpc_ros.residuals.model import Model, numeric_features, rate_of
 from hmpc_ros.residuals.uncertainty import HORIZON
 from hmpc_ros.systems.actuators.timing import MEMORY, delivered_evenly, mean_decay
 from hmpc_ros.systems.base import System
@@ -47,7 +46,7 @@ def launches(model: Model, segment: FitSegment, rows: Array) -> Launches:
 def rolled_out(model: Model, start: Launches, coefficients: Array | None = None) -> Array:
     """(n, steps + 1, state size), by the midpoint rule. `coefficients` may give each prediction its own."""
     system, span = model.system, HORIZON / start.delivered.shape[1]
-    step, features = _step(system), _features(system, model.network.inputs if model.network else ())
+    step, features = _step(system), numeric_features(system, model.network.inputs if model.network else ())
     coefficients = model.coefficients if coefficients is None else coefficients
     decay = span / model.lag if model.lag else math.inf
     timing = np.array([span, math.exp(-decay), mean_decay(decay), math.exp(-decay / 2), mean_decay(decay / 2)])
@@ -65,17 +64,6 @@ def rolled_out(model: Model, start: Launches, coefficients: Array | None = None)
     return np.stack(path, axis=1)
 
 
-def rate_of(system: System, state: ca.SX, control: ca.SX, coefficients: ca.SX) -> ca.SX:
-    residual = term_matrix(system, state, control) @ coefficients
-    return ca.vertcat(system.kinematics(state), system.acceleration(state, control) + residual)
-
-
-@lru_cache(maxsize=16)
-def _features(system: System, inputs: tuple[str, ...]) -> Numeric:
-    state, control = system.symbols()
-    return Numeric([state, control], [network_features(system, inputs, state, control)])
-
-
 @lru_cache(maxsize=16)
 def _step(system: System) -> Numeric:
     state, control = system.symbols()
@@ -86,7 +74,7 @@ def _step(system: System) -> Numeric:
 
     def rate(at: ca.SX, lagged: ca.SX) -> ca.SX:
         effective = control + feedback @ at - lagged
-        return rate_of(system, at, effective, coefficients) + ca.vertcat(ca.SX(len(system.coordinates), 1), rest)
+        return rate_of(system, at, effective, coefficients, rest)
 
     def lagged(at: ca.SX, kept: ca.SX, mean_kept: ca.SX) -> ca.SX:
         """The lag's exact answer to a state that runs straight to `at`."""

@@ -24,6 +24,7 @@ class Windows:
     def __init__(self, system: System, segments: Sequence[FitSegment]) -> None:
         self.system, self.spacing = system, max(_CLOSEST, duration(segments) / _MOST)
         self.parts = [(segment, self._rows(segment)) for segment in segments]
+        self.places = [(segment, row) for segment, rows in self.parts for row in rows]  # where each starts
         self.starts = np.vstack([segment.states[rows] for segment, rows in self.parts])
         self.truth = np.vstack([_later(system, *part) for part in self.parts])  # (n, KNOTS, state size)
 
@@ -50,9 +51,8 @@ class Windows:
 
     def predicted_by(self, models: Sequence[Model]) -> Array:
         """Like `truth`, with a model for each window."""
-        places = [(segment, row) for segment, rows in self.parts for row in rows]
         paths = []
-        for model, own in groupby(zip(models, places, strict=True), key=lambda pair: pair[0]):
+        for model, own in groupby(zip(models, self.places, strict=True), key=lambda pair: pair[0]):
             start = Launches.joined(launches(model, segment, np.array([row])) for _, (segment, row) in own)
             paths.append(at_knots(rolled_out(model, start)))
         return np.vstack(paths)
