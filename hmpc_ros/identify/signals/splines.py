@@ -14,9 +14,7 @@ from hmpc_ros.arrays import Array
 DEGREE, PENALISED = 5, 4  # of the spline; and the derivative that is kept small, so a cubic passes as it is
 KNOTS_A_CYCLE = 5  # of the cut-off
 HALF_GAIN = 1.5  # times the cut-off
-FEWEST_CYCLES = (
-    0.05  # of the cut-off in a stretch. That leaves a cubic, and less would drown the samples in the penalty.
-)
+FEWEST_CYCLES = 0.05  # of the cut-off in a stretch. That leaves a cubic; less would drown the samples in the penalty.
 MAX_VALIDATED = 20_000  # samples
 
 

@@ -22,7 +22,8 @@ from hmpc_ros.logs.reader import Log
 from hmpc_ros.logs.resample import runs
 
 MAX_SPEED, MAX_FORCE = 200.0, 320.0  # m/s; and m/s², which is a sensor's 32 g
-MAX_THRUST = 10.0  # of full throttle. ArduPilot's angle boost can ask for so much.
+# The thrust, in full throttles: ArduPilot's angle boost can ask for so much. Then the body rates.
+MAX_SETPOINTS = (10.0, MAX_RATE, MAX_RATE, MAX_RATE)
 _MAX_NUMBER = 1e15  # Larger ones are cut to this, so that their squares stay finite.
 _MAX_COMMAND = 1e6  # in any unit, even electrical rpm
 _MAX_OVER_USUAL = 20  # A racer's full thrust is 15 times its weight.
@@ -101,7 +102,7 @@ def _damaged_times(log: Log, columns: LogOptions) -> Iterator[tuple[str, Array]]
         yield "commands", _beyond(commands, _command_limit(log, columns, commands, moving))
     if firmware := firmware_of(log):
         with suppress(HmpcError):
-            limits = zip(firmware.setpoints(), (MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE), strict=False)
+            limits = zip(firmware.setpoints(), MAX_SETPOINTS, strict=False)
             yield "setpoints", np.concatenate([[], *(each.time[np.abs(each.values) > most] for each, most in limits)])
 
 

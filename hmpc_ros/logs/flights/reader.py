@@ -12,7 +12,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.logs.flights.attitude import attitude_signals, make_continuous
 from hmpc_ros.logs.flights.columns import firmware_of, recognise, required
-from hmpc_ros.logs.flights.damage import MAX_FORCE, MAX_SPEED, MAX_THRUST, without_damage
+from hmpc_ros.logs.flights.damage import MAX_FORCE, MAX_SETPOINTS, MAX_SPEED, without_damage
 from hmpc_ros.logs.flights.firmware.base import MAX_RATE, Firmware, Layout
 from hmpc_ros.logs.flights.motion import ATTITUDE, MIN_SAMPLES, POSITION, RATES, VELOCITY, check_axes, complete_motion
 from hmpc_ros.logs.flights.needs import with_other_needs
@@ -134,7 +134,7 @@ def flight_of_setpoints(firmware: Firmware) -> LoggedFlight:
     if not (setpoints := firmware.setpoints()):
         raise HmpcError(f"{log.source}: has no rate setpoints of a multirotor. {firmware.faster_logging}")
     firmware.note_parameters()
-    held = [*map(mended, setpoints, (MAX_THRUST, MAX_RATE, MAX_RATE, MAX_RATE))]
+    held = [*map(mended, setpoints, MAX_SETPOINTS)]
     period, segments, sampling = _segments(log, origin, columns, held, firmware)
     assert sampling
     log.note(f"Each signal keeps its rate: {sampling.described('setpoints')}.")

@@ -92,7 +92,8 @@ class _ParquetFile:
                 for header, column in stored.items():
                     values[header][start : start + len(batch)] = self._numbers(header, _within(batch, column))
                 start += len(batch)
-        return [(values | self.ranges)[header] for header in headers]
+        values |= self.ranges
+        return [values[header] for header in headers]
 
     def _size(self, field: str) -> Array:
         """(leaves, 2)"""
@@ -150,8 +151,8 @@ class _ParquetFile:
         decimal = self._options.decimal or cells.decimal_mark(filled[:_GLIMPSE])
         if decimal is None:
             raise HmpcError(
-                f'{self._file}: "{header}" holds text such as "{filled[0][:40]}", which is ambiguous. If the comma is '
-                "the decimal mark, pass --decimal , and if it separates thousands, --decimal ."
+                f'{self._file}: "{header}" holds text such as "{filled[0][:40]}", which is ambiguous. '
+                + cells.DECIMAL_ADVICE
             )
         is_dated = self.columns[header].is_dated
         values = {text: cells.moment(text) if is_dated else cells.number(text, decimal) for text in filled}

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from dateutil import parser as dates
 
+DECIMAL_ADVICE = "If the comma is the decimal mark, pass --decimal , and if it separates thousands, --decimal ."
 MISSING = frozenset(
     ["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "–", "—", "?", "#value!", "#div/0!", "#num!"]
 )

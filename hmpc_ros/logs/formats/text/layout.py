@@ -180,7 +180,4 @@ def _decimal(body: Sequence[Sequence[str]], skip: int, file: LogFile) -> str:
     if mark := cells.decimal_mark(values):
         return mark
     example = next(cell for cell in values if "," in cell and _is_value(cell))
-    raise HmpcError(
-        f'{file}: numbers such as "{example}" after line {skip} are ambiguous. If the comma is the decimal mark, pass '
-        "--decimal , and if it separates thousands, --decimal ."
-    )
+    raise HmpcError(f'{file}: numbers such as "{example}" after line {skip} are ambiguous. {cells.DECIMAL_ADVICE}')
