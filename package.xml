@@ -27,7 +27,7 @@
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
-  <!-- CasADi, torch and the other Python libraries are in requirements/core.txt. ./run installs them. -->
+  <!-- CasADi and the other Python libraries are in requirements/core.txt. ./run installs them. -->
 
   <test_depend>python3-pytest</test_depend>
 

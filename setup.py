@@ -54,7 +54,7 @@ setup(
     extras_require={
         "test": requirements("test"),
         "dask": ["distributed"],
-        "peers": ["do-mpc", "pysindy", "cvxpy"],
+        "peers": ["do-mpc", "pysindy", "cvxpy", "torch"],
         "rotorpy": ["rotorpy"],
     },
     entry_points={

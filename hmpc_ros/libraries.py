@@ -15,7 +15,7 @@ from types import TracebackType
 VENV_VARIABLE = "HMPC_VENV"
 # requirements/core.txt, by the names that are imported.
 MODULES = (
-    *("casadi", "torch", "pydantic", "numpy", "scipy", "matplotlib", "yaml", "rich", "jinja2", "sympy"),
+    *("casadi", "pydantic", "numpy", "scipy", "matplotlib", "yaml", "rich", "jinja2", "sympy"),
     *("rosbags", "mcap", "pyulog", "pymavlink", "serial", "zstandard", "lz4", "dateutil", "PIL"),
     *("pyarrow", "python_calamine"),
 )

@@ -4,7 +4,7 @@ So the numbers are the same wherever a run is started from, and a run that crash
 
 The libraries' process pools do not fit. That of concurrent.futures breaks in a script without a `__main__` guard.
 That of loky 3.7 cannot start inside a Dask worker, and outlives a parent that is killed. A process is used again
-because its imports take 0.7 s of CPU time, and 2.5 s with torch.
+because its imports take 0.7 s of CPU time.
 """
 
 import os

@@ -9,6 +9,7 @@ from hmpc_ros.learning.band import LEAST_NOISE, shrunk_prior
 from hmpc_ros.learning.priors import LinearPart
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.sparse import given_the_rest, significant_terms, without_others
+from hmpc_ros.learning.training import Training
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.residuals.uncertainty import Uncertainty
@@ -52,8 +53,6 @@ def fit_terms(
 
 def fit_network(terms: Model, blank: Network, samples: Samples, steps: int, seed: int) -> Network:
     """`blank`, trained on what `terms` leaves unexplained."""
-    from hmpc_ros.learning.training import Training  # torch takes seconds to import
-
     training = Training(terms.system, blank, samples.features, samples.errors(terms), steps, seed)
     training.advance(steps)
     return training.network()

@@ -48,8 +48,8 @@ class Model:
 
     def acceleration(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
         """Nominal plus residual, for one state or a batch of them. `control` is what the actuators deliver."""
-        states, controls = self._checked(state, control)
-        return self.system.nominal_acceleration(states, controls) + self.correction(states, controls)
+        nominal, correction = acceleration_parts(self, *self._checked(state, control))
+        return nominal + correction
 
     def derivative(self, state: ArrayLike, control: ArrayLike = ()) -> Array:
         """The rate of change of the whole state, for one state or a batch."""
@@ -81,11 +81,7 @@ class Model:
 
     def correction(self, states: Array, controls: Array) -> Array:
         """The residual alone."""
-        inputs = self.network.inputs if self.network else ()
-        terms, features = _residual_parts(self.system, inputs)(states, controls, self.coefficients)
-        if self.map:
-            terms += self.map.accelerations(self.system, states, controls)
-        return terms + self.network(features) if self.network else terms
+        return acceleration_parts(self, states, controls)[1]
 
     def scaled(self, factor: float) -> "Model":
         """With this share of the residual."""
@@ -133,6 +129,18 @@ class Model:
         return None if np.isfinite(self.network.parameters).all() else "its network's weights are not finite"
 
 
+def acceleration_parts(model: Model, states: Array, controls: Array) -> tuple[Array, Array]:
+    """The nominal accelerations and the residual's, of one state or of a batch."""
+    network = model.network
+    parts = _parts(model.system, network.inputs if network else ())
+    nominal, residual, features = parts(states, controls, model.coefficients)
+    if model.map:
+        residual += model.map.accelerations(model.system, states, controls)
+    if network:
+        residual += network(features)
+    return nominal, residual
+
+
 def term_matrix(system: System, state: ca.SX, control: ca.SX) -> ca.SX:
     """Each term's effect as a column: (accelerations, terms)."""
     return ca.horzcat(ca.SX(len(system.velocities), 0), *(term.effect for term in system.terms(state, control)))
@@ -174,10 +182,9 @@ def feature_count(system: System, inputs: Sequence[str]) -> int:
 
 
 @lru_cache(maxsize=32)
-def _residual_parts(system: System, inputs: tuple[str, ...]) -> Numeric:
+def _parts(system: System, inputs: tuple[str, ...]) -> Numeric:
     state, control = system.symbols()
     coefficients = ca.SX.sym("coefficients", len(system.term_names))
-    return Numeric(
-        [state, control, coefficients],
-        [term_matrix(system, state, control) @ coefficients, network_features(system, inputs, state, control)],
-    )
+    terms = term_matrix(system, state, control) @ coefficients
+    outputs = [system.acceleration(state, control), terms, network_features(system, inputs, state, control)]
+    return Numeric([state, control, coefficients], ca.cse(outputs))

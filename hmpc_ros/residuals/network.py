@@ -48,12 +48,14 @@ class Network:
     def hidden(self, features: Array) -> Array:
         """What the last layer sees."""
         for weights, biases in self.layers[:-1]:
-            features = np.tanh(features @ weights.T + biases)
+            features = features.dot(weights.T)
+            features += biases
+            np.tanh(features, out=features)
         return features
 
     def __call__(self, features: Array) -> Array:
         weights, biases = self.layers[-1]
-        return self.hidden(features) @ weights.T + biases
+        return self.hidden(features).dot(weights.T) + biases
 
     def linearised(self, features: Array) -> tuple[Array, Array]:
         """Values (n, outputs) and Jacobians (n, outputs, inputs) for a batch."""

@@ -8,11 +8,12 @@ from hmpc_ros.learning.gate import admissible
 from hmpc_ros.learning.online.buffer import DiverseBuffer
 from hmpc_ros.learning.online.estimators import KalmanFilter
 from hmpc_ros.learning.online.pairing import Pairing
-from hmpc_ros.learning.priors import blank_network
+from hmpc_ros.learning.priors import blank_network, feature_scaling
 from hmpc_ros.learning.samples import Sampler, Samples
 from hmpc_ros.learning.timing import explained
-from hmpc_ros.learning.training import Training
+from hmpc_ros.learning.training import Training, torch_network
 from hmpc_ros.plants.plant import Plant
+from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.constants import scaled_masses
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
@@ -96,6 +97,33 @@ def test_training_fits_quadratic_drag_and_changes_nothing_before_its_first_step(
     assert training.network()(velocities) == pytest.approx(start(velocities))
     training.advance(500)
     assert (training.network()(velocities[500:]) - targets[500:]).std() < 0.2 * targets.std()
+
+
+@pytest.mark.parametrize("hidden", [(7,), (12, 5, 9)])
+def test_training_takes_the_steps_of_torchs_adam(hidden):
+    torch = pytest.importorskip("torch")
+    random, inputs, steps = np.random.default_rng(1), ("velocity",), 30
+    scaled, wanted = random.normal(size=(300, 3)), random.normal(0, 0.6, (300, 6))  # past the Huber loss's bend too
+    centre, scale = feature_scaling(SYSTEM, inputs)
+    (weights, biases), *rest = blank_network(SYSTEM, inputs, hidden, seed=0).layers
+    start = Network.of_layers(inputs, [(weights, biases), *rest])
+    training = Training(SYSTEM, start, centre + scale * scaled, SYSTEM.error_scale * wanted, steps, seed=5)
+    training.advance(steps)
+
+    module = torch_network(Network.of_layers(inputs, [(weights * scale, biases + weights @ centre), *rest]))
+    adam, batches = (
+        torch.optim.Adam(module.parameters(), betas=(0.9, 0.99), weight_decay=1e-4),
+        np.random.default_rng(5),
+    )
+    for step in range(steps):
+        rows, adam.param_groups[0]["lr"] = batches.integers(300, size=128), 5e-3 * min(2 - 2 * step / steps, 1)
+        adam.zero_grad()
+        output = module(torch.tensor(scaled[rows]))
+        torch.nn.functional.huber_loss(output, torch.tensor(wanted[rows]), delta=0.5).backward()
+        adam.step()
+    expected = module(torch.tensor(scaled)).detach().numpy()
+    assert np.abs(expected).max() > 0.05
+    assert training.network()(centre + scale * scaled) / SYSTEM.error_scale == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(10))

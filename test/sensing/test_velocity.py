@@ -72,7 +72,7 @@ def test_a_lag_is_remembered_through_an_impact_and_a_long_noisy_rest():
 
 def error_on_figure_eight(speed, size, **estimator):
     settings = {"mismatch": "gusty", "reference": "figure8", "pattern": {"speed": speed, "size": size}, "duration": 6}
-    settings |= {"learner.training_steps": 0}  # the first new layers would come later, and torch is slow to import
+    settings |= {"learner.training_steps": 0}  # the first new layers would come later
     return fly(make_settings(settings, sim={"estimator": estimator}, cost={"max_speed": 15})).rms(after=3)
 
 

@@ -45,7 +45,7 @@ def _turning_terms(system: System) -> list[bool]:
 
 
 class OnlineLearner(Learner):
-    may_train = True  # clear this to put off training the hidden layers, and with it importing torch
+    may_train = True  # clear this to put off training the hidden layers
 
     def _begin(self) -> None:
         self._start = self._first_model

@@ -1,8 +1,8 @@
-"""`residual:=mlp`: a Kalman filter on the last layer, while torch improves the hidden layers in the background."""
+"""`residual:=mlp`: a Kalman filter on the last layer, while the hidden layers are trained a little at a time."""
 
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,11 +15,9 @@ from hmpc_ros.learning.priors import feature_scaling
 from hmpc_ros.learning.samples import Samples
 from hmpc_ros.learning.settings import LearnerSettings
 from hmpc_ros.learning.stream import Stretch
+from hmpc_ros.learning.training import Training
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.frames import FrameShift
-
-if TYPE_CHECKING:
-    from hmpc_ros.learning.training import Training
 
 _FRESH = 120  # samples of lively flight that make another round of training worth its time
 _STEPS = 200
@@ -118,8 +116,6 @@ class TwoSpeedNetwork:
                 self._challenger, self._training = self._filter_for(self._training), None
                 self._begin_trial()
         elif self._buffer.moves >= self._trained_at + _FRESH:
-            from hmpc_ros.learning.training import Training  # torch takes seconds to import
-
             model, samples = self._filter.model(), self._buffer.samples()
             assert model.network is not None
             # The biases in use hold the gust of the moment, which is nothing for the network to learn.
@@ -130,7 +126,7 @@ class TwoSpeedNetwork:
             seed = self._seed + self._rounds
             self._training = Training(model.system, model.network, samples.features, targets, _STEPS, seed)
 
-    def _filter_for(self, training: "Training") -> KalmanFilter:
+    def _filter_for(self, training: Training) -> KalmanFilter:
         """It is as sure of the terms and the map as the one in use, and of its last layer as the buffer allows."""
         network, system = training.network(), self._filter.part.model.system
         challenger = KalmanFilter(replace(self._filter.model(), network=network), self._settings.drift)
