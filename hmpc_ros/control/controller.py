@@ -13,6 +13,7 @@ from hmpc_ros.control.feasibility.warner import Warner
 from hmpc_ros.control.feedforward import Feedforward
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.gusts import Gusts
+from hmpc_ros.control.lookahead import Lookahead
 from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
@@ -20,7 +21,8 @@ from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.observer import Observer
 from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
-from hmpc_ros.control.references import Path
+from hmpc_ros.control.references import Path, Target, Trajectory
+from hmpc_ros.control.rota import ALERT, Duty, Rota
 from hmpc_ros.control.rotor_guard import RotorGuard
 from hmpc_ros.control.rotor_loss import RotorLoss
 from hmpc_ros.control.safety import SafetySettings
@@ -31,6 +33,7 @@ from hmpc_ros.control.touchdown import Touchdown
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.contact import Contact
+from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.sensing.freedom import MAX_HINDSIGHT, Freedom
 from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.sensing.wander import Wander
@@ -44,15 +47,18 @@ _ARRIVED = 0.05  # m
 _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal may be out of reach
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
-_SAMPLING_STEP = 2e-3  # s over which the sampled reference is taken as linear
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
+_SETTLING = 1.0  # s of uneventful flight, after which the vehicle cruises
+_UNSETTLED = -1, math.inf  # the count of the goal that it has flown so for, and since when
+_STEEP, _ASTRAY = math.radians(60), 0.5  # rad of tilt, and m of error: neither is uneventful
 
 
 class Controller:
     """Call `command` for each state, send what it returns, and then call `review`.
 
-    All that need not come between a state and its command is in `review`.
+    All that need not come between a state and its command is in `review`. While the vehicle cruises, most of that is
+    done for several states at once.
     """
 
     def __init__(self, planner: Planner, model: Model, settings: SafetySettings, start: Start = "unknown") -> None:
@@ -83,12 +89,30 @@ class Controller:
         self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
         self.error = 0.0  # m from the reference
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
-        self._aim: Array = np.zeros(3)  # m, where the path is now
+        self._aim = [0.0, 0.0, 0.0]  # m, where the path is now
+        self._fixed_axes = np.flatnonzero(~system.free_axes).tolist()
+        self._may_stall = not (system.airframe or system.linkage)
         self._period = planner.problem.period  # s, as measured
         self._nudged: tuple[Path | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
         self._failures = self._repeats = 0
         self._unreviewed = self._is_sensed = False
-        self._sampled: tuple[Path | None, float, Array, Array] = (None, 0.0, np.zeros(0), np.zeros(0))
+        self._lookahead = Lookahead(planner.problem.times)
+        self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
+        self._is_cruising = False
+        self._settled = _UNSETTLED
+        self._observed = -math.inf  # s
+        self._rota = Rota(
+            [
+                Duty(self._sense, cruising=0.04),
+                Duty(self._review_mission, cruising=0.08, alert=0.0),
+                Duty(self._review_model, cruising=0.12),
+                Duty(self._review_air, cruising=0.04),
+                Duty(self._review_gentleness, cruising=0.08),
+                Duty(self._renew_feedforward, cruising=0.1),
+                Duty(self._review_margin, cruising=0.16),
+                Duty(self._look_out, cruising=0.16),
+            ]
+        )
         planner.load(self._compensator.plannable(model))
 
     @property
@@ -116,6 +140,7 @@ class Controller:
             if self.is_stale(age) or not (mission.awaits_state and mission.armed):
                 return self._repeated(age)
         elif verdict is not Verdict.GOOD:
+            self._sense(screen.time)
             mission.fault(screen.fault)
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
@@ -123,7 +148,8 @@ class Controller:
         ramp = self._ramp if screen.elapsed <= MAX_COAST else None  # after a silence, the rotors may have stopped
         if verdict is Verdict.BREAK or (verdict is Verdict.GOOD and screen.elapsed > MAX_COAST):
             self._start_afresh()
-        self._follow_frame()
+        if shift := screen.take_shift():
+            self._follow_frame(shift)
         if ramp and not self._ramp:  # a reset of the estimator does not take the thrust back
             self._ramp = ramp
             ramp.stand_at(screen.state, self._situation().velocity)
@@ -133,9 +159,11 @@ class Controller:
             if mission.awaits_state:
                 return None
             self.obstacles.begin(screen.time)
-        self.last_command = self._zeros.copy() if mission.is_idle else self._planned_command(screen.time)
-        if self._rotors and not mission.is_idle:
-            self.last_command = self._rotors.command(self.last_command)
+        if mission.is_idle:
+            self.last_command = self._zeros.copy()
+        else:
+            command = self._planned_command(screen.time)
+            self.last_command = self._rotors.command(command) if self._rotors else command
         self._unreviewed = True
         return self.last_command
 
@@ -144,62 +172,22 @@ class Controller:
         if not self._unreviewed:
             return
         self._unreviewed = False
-        screen, mission, time = self.screen, self.mission, self.screen.time
-        if 0 < screen.elapsed < _MAX_PERIODS * self._period and not screen.bunching.is_expected:
+        screen, time, command = self.screen, self.screen.time, self.last_command
+        is_even = 0 < screen.elapsed < _MAX_PERIODS * self._period and not screen.bunching.is_expected
+        if is_even:
             self._period += _PERIOD_GAIN * (screen.elapsed - self._period)
-        screen.note_command(self.last_command)
-        self._history.append(time, screen.state, self.last_command)
-        self._review_rotors(time)
-        self.freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
-        self.freedom.add(time, screen.state, self.last_command)
-        if self._wander:
-            self._wander.add(time, screen.state, screen.is_seamless)
-        self.obstacles.advance(time)
-        mission.review(self._situation(), planned=not self._failures)
-        if self.rotor_loss and mission.mode is Mode.FLYING:
-            mission.fault(str(self.rotor_loss))
-        self._review_ramp()
-        self._review_model(time)
-        if not mission.is_touching_down or (self.rotor_loss and self.rotor_loss.spins):  # no level attitude holds then
-            self._touchdown = None
-        elif self._touchdown is None:
-            self._touchdown = Touchdown(self.system, self._model_before(time), screen.state)
-        if screen.miswiring:
-            mission.fault(screen.miswiring)
-        if mission.is_idle:
-            self.planner.reset()
-            self.margin.reset()
-        is_steered = mission.is_clear_of_ground and self.freedom.is_free
-        self.observer.review(screen.elapsed, screen.state, self.last_command, self.margin.covered if is_steered else 1)
-        if self._gusts:
-            is_sound = is_steered and not (self.freedom.is_doubted or self.guard.doubting or screen.miswiring)
-            since = max(self.freedom.since, screen.seamless_since) if is_sound else time
-            self._gusts.review(time, self.guard.model, self.guard.error, since)
-        if (path := mission.path) is None or mission.reference is None or mission.is_off:
-            return
-        self.gentleness.is_wary = self.margin.is_cramped
-        self.gentleness.review(
-            time, self.guard.model, self._history, mission.is_airborne and not mission.is_idle, self.freedom.is_free
-        )
-        # The observer would take a delay for a force.
-        self.guard.further_delay = self.gentleness.further_delay if self.gentleness.is_wary else 0.0
-        trend = self._review_feedforward()
-        self._compensator.prepare_for(
-            self._history, time + self._period, self._planning_model(), self.gentleness.further_delay, trend
-        )
-        if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
-            self._compensator.clear()
-        if not mission.is_idle:
-            self.margin.review(time, self._compensator.lead, mission.is_airborne and self.freedom.is_free)
-        if self._pacer.review(time):
-            path = mission.path or path
-        self._sample(path, time + self._period + self._compensator.lead)
-        wanted = self._aim if path is mission.reference else mission.reference.at(np.array([time]))[0, POSITION]
-        self.setpoint = np.where(self.system.free_axes, wanted, screen.position)
-        self.error = math.dist(screen.position, self.setpoint)
-        self._nudge(path)
-        self._lookout.review(time, screen.position, self._contact.tilt if self._contact else 0.0, self.error)
-        self.warner.review(time, screen.position, self.guard.model)
+        screen.note_command(command, defer=True)
+        self._history.append(time, screen.state, command)
+        self._unsensed.append((time, screen.state, command))
+        is_jolted = self._rotors is not None and self._rotors.watch.note(time, screen.state, command)
+        if is_jolted or not (is_even and self._is_uneventful()):
+            self._is_cruising, self._settled = False, _UNSETTLED
+        if self._is_cruising or (is_even and self._period < 0.75 * ALERT):
+            self._rota.take_turns(time, self._period, self._is_cruising)
+        else:
+            self._rota.do_all(time)
+        if not self.mission.is_off and (path := self.mission.path) is not None:
+            self._prepare(time, path)
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
@@ -213,7 +201,7 @@ class Controller:
             return "it may have learned from a rotor that has just died"
         if self.guard.restate(model):
             return None
-        if refusal := self.guard.offer(model):
+        if refusal := self.guard.offer(model, self._is_cruising):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal
         self.mission.note_new_model()
@@ -254,6 +242,8 @@ class Controller:
         return self._zeros.copy() if self.mission.is_idle else None
 
     def _start_afresh(self, keeps_contact: bool = False) -> None:
+        self._sense(self.screen.time)
+        self._is_cruising, self._settled = False, _UNSETTLED
         self.planner.reset()
         self._history.clear()
         self._compensator.clear()
@@ -266,44 +256,102 @@ class Controller:
         if self._contact and not keeps_contact:
             self._contact.clear()
 
-    def _follow_frame(self) -> None:
-        if shift := self.screen.take_shift():
-            self._start_afresh()
-            self.obstacles.shift(shift)
-            self.mission.shift(shift, self._situation())
+    def _follow_frame(self, shift: FrameShift) -> None:
+        self._start_afresh()
+        self.obstacles.shift(shift)
+        self.mission.shift(shift, self._situation())
 
     def _situation(self) -> Situation:
-        screen, contact, freedom = self.screen, self._contact, self.freedom
-        if contact and not self._is_sensed:
-            contact.add(screen.time, screen.state)
-            self._is_sensed = True
-        now = Situation(
+        screen, contact, freedom = self.screen, self._felt_contact(), self.freedom
+        motion = contact and (tuple(contact.velocity), contact.tilt, contact.resting, contact.is_falling, contact.crash)
+        return Situation(
             screen.time,
             screen.position,
             self.system.heading(screen.state),
             min(abs(screen.elapsed), MAX_COAST),
+            *(motion or ()),
             unfree=freedom.reason,
             is_disengaged=freedom.engaged is False,
             has_answered=freedom.has_answered,
             seems_free=freedom.seems_free,
-        )
-        if contact is None:
-            return now
-        return now._replace(
-            velocity=tuple(contact.velocity),
-            tilt=contact.tilt,
-            resting=contact.resting,
-            is_falling=contact.is_falling,
-            crash=contact.crash,
-            rebound=contact.rebound,
+            rebound=contact.rebound if contact else 0.0,
         )
 
-    def _review_rotors(self, time: float) -> None:
+    def _felt_contact(self) -> Contact | None:
+        if self._contact and not self._is_sensed:
+            self._contact.add(self.screen.time, self.screen.state)
+            self._is_sensed = True
+        return self._contact
+
+    def _is_uneventful(self) -> bool:
+        """The quick look at each state. Whatever it finds gets every duty's attention at once."""
+        mission, contact = self.mission, self._felt_contact()
+        return (
+            mission.mode is Mode.FLYING
+            and mission.goal.count == self._settled[0]
+            and self.error < _ASTRAY
+            and self.freedom.engaged is not False
+            and not (contact and (contact.crash or contact.tilt > _STEEP))
+            and not self.obstacles.bodies.names
+        )
+
+    def _review_cruise(self, time: float) -> None:
+        """Nothing may be under way that is followed from state to state."""
+        mission, freedom, goal = self.mission, self.freedom, self.mission.goal
+        is_plain = (
+            isinstance(goal.reference, Target | Trajectory)
+            and mission.path is goal.reference
+            and freedom.seems_free
+            and not (freedom.wants_probe or self.warner.is_busy or self.gentleness.is_timing)
+            and not (self._wander and self._wander.drift is not None)
+            and not (self._rotors and self._rotors.watch.suspect)
+        )
+        count, since = self._settled
+        self._settled = goal.count, min(since, time) if is_plain and count == goal.count else math.inf
+        self._is_cruising = time - self._settled[1] >= _SETTLING
+
+    def _sense(self, time: float) -> None:
+        """Go through the states that have come since the last turn."""
+        if not self._unsensed:
+            return
+        screen, freedom = self.screen, self.freedom
+        screen.catch_up()
+        self._review_rotors(*self._unsensed[-1][:2])
+        freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
+        for stamp, state, command in self._unsensed:
+            freedom.add(stamp, state, command)
+            if self._wander:
+                self._wander.add(stamp, state, screen.is_seamless_at(stamp))
+        self._unsensed.clear()
+        self._review_cruise(time)
+
+    def _review_mission(self, time: float) -> None:
+        screen, mission = self.screen, self.mission
+        self.obstacles.advance(time)
+        mission.review(self._situation(), planned=not self._failures)
+        if self.rotor_loss and mission.mode is Mode.FLYING:
+            mission.fault(str(self.rotor_loss))
+        self._review_ramp()
+        if self._failures == _FAILURES_BEFORE_NOMINAL and not mission.is_idle:
+            self.guard.distrust()
+        if not mission.is_touching_down or (self.rotor_loss and self.rotor_loss.spins):  # no level attitude holds then
+            self._touchdown = None
+        elif self._touchdown is None:
+            self._touchdown = Touchdown(self.system, self._model_before(time), screen.state)
+        if screen.miswiring:
+            mission.fault(screen.miswiring)
+        if mission.is_idle:
+            self.planner.reset()
+            self.margin.reset()
+
+    def _review_rotors(self, time: float, state: Array) -> None:
         if (rotors := self._rotors) is None:
             return
         screen, mission = self.screen, self.mission
         is_sound = mission.is_clear_of_ground and not screen.miswiring
-        died = rotors.review(self.guard.model, max(self.freedom.since, screen.seamless_since) if is_sound else time)
+        died = rotors.review(
+            time, state, self.guard.model, max(self.freedom.since, screen.seamless_since) if is_sound else time
+        )
         if (loss := rotors.loss) and died is not None:
             self._go_back(died)
             mission.damage = loss.name
@@ -339,27 +387,88 @@ class Controller:
         if self.mission.is_idle:
             return
         guard.review(time)
-        if self._failures == _FAILURES_BEFORE_NOMINAL:
-            guard.distrust()
         if guard.doubting:
             self.mission.fault("the learned model predicts badly, so it is faded out")
 
-    def _review_feedforward(self) -> Array | None:
-        """Returns the controls' trend."""
-        if (feedforward := self._feedforward) is None:
-            return None
+    def _review_air(self, time: float) -> None:
+        screen, freedom, guard = self.screen, self.freedom, self.guard
+        is_steered = self.mission.is_clear_of_ground and freedom.is_free
+        elapsed, self._observed = time - self._observed, time
+        self.observer.review(elapsed, screen.state, self.last_command, self.margin.covered if is_steered else 1)
+        if self._gusts:
+            is_sound = is_steered and not (freedom.is_doubted or guard.doubting or screen.miswiring)
+            self._gusts.review(
+                time, guard.model, guard.error, max(freedom.since, screen.seamless_since) if is_sound else time
+            )
+
+    @property
+    def _has_goal(self) -> bool:
+        return self.mission.reference is not None and not self.mission.is_off
+
+    def _review_gentleness(self, time: float) -> None:
+        if not self._has_goal:
+            return
+        mission, gentleness = self.mission, self.gentleness
+        gentleness.is_wary = self.margin.is_cramped
+        is_free = mission.is_airborne and not mission.is_idle
+        gentleness.review(time, self.guard.model, self._history, is_free, self.freedom.is_free)
+        # The observer would take a delay for a force.
+        self.guard.further_delay = gentleness.further_delay if gentleness.is_wary else 0.0
+
+    def _renew_feedforward(self, time: float) -> None:
+        if self._feedforward is None or not self._has_goal:
+            return
         if self.mission.is_clear_of_ground:
-            feedforward.review(start := self.planner.surroundings.time, start + self._period, self.guard.model)
+            self._feedforward.renew(self.planner.surroundings.time, self.guard.model)
         else:
-            feedforward.clear()
-        return feedforward.trend
+            self._feedforward.clear()
+
+    def _review_margin(self, time: float) -> None:
+        if not self._has_goal:
+            return
+        mission, model = self.mission, self.guard.model
+        if not mission.is_idle:
+            lead = 0.0 if mission.ramp else model.delay + self.gentleness.further_delay + model.lag
+            self.margin.review(time, lead, mission.is_airborne and self.freedom.is_free)
+        self._pacer.review(time)
+
+    def _look_out(self, time: float) -> None:
+        if self._has_goal:
+            self._lookout.review(time, self.screen.position, self._contact.tilt if self._contact else 0.0, self.error)
+            self.warner.review(time, self.screen.position, self.guard.model, self._is_cruising)
+
+    def _prepare(self, time: float, path: Path) -> None:
+        """All of the next plan that does not depend on its state."""
+        mission, compensator, trend = self.mission, self._compensator, None
+        if self._feedforward:
+            trend = self._feedforward.fill(self.planner.surroundings.time + self._period)
+        if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
+            compensator.clear()
+        else:
+            model, further = self._planning_model(), self.gentleness.further_delay
+            compensator.prepare_for(self._history, time + self._period, model, further, trend)
+        start, lookahead = time + self._period + compensator.lead, self._lookahead
+        if not (
+            self._is_cruising and lookahead.covers(path, start + self._period) and lookahead.knows_aim(start, time)
+        ):
+            self._sample(path, start)
+        self._aim = wanted = self._on_free_axes(lookahead.aim(start))
+        if path is not mission.reference and mission.reference:
+            wanted = self._on_free_axes(mission.reference.at(np.array([time]))[0, POSITION].tolist())
+        self.setpoint, self.error = np.array(wanted), math.dist(self.screen.position, wanted)
+        if self._may_stall:
+            self._nudge(path)
+
+    def _on_free_axes(self, place: list[float]) -> list[float]:
+        for axis in self._fixed_axes:
+            place[axis] = self.screen.position[axis]
+        return place
 
     def _nudge(self, reference: Path) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
         last, count = self._nudged[1:] if self._nudged[0] is reference else (-math.inf, 0)
         is_due = self.error > _ARRIVED and count < _MAX_NUDGES and self.screen.time - last > _NUDGE_PERIOD
-        may_stall = is_due and not (self.system.airframe or self.system.linkage)
-        if may_stall and self.planner.leave_saddle(min(self.error, self._settings.reach)):
+        if is_due and self.planner.leave_saddle(min(self.error, self._settings.reach)):
             self._nudged = reference, self.screen.time, count + 1
 
     def _planned_command(self, time: float) -> Array:
@@ -386,9 +495,8 @@ class Controller:
 
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)
-        setpoints = self._setpoints(time + self._compensator.lead)
-        model = self._compensator.plannable(model)
-        self.planner.surroundings.time = time + self._compensator.lead
+        self.planner.surroundings.time = time = time + self._compensator.lead
+        setpoints, model = self._setpoints(time), self._compensator.plannable(model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
             while self._rotors and self._rotors.rethinking:
@@ -401,24 +509,22 @@ class Controller:
         self._failures += 1
         return plan.first_control.copy()
 
-    def _sample(self, path: Path, time: float) -> None:
-        """Sample the path for the expected time, with its rate, so that the real time needs one multiply-add."""
-        nodes = time + self.planner.problem.times
-        values = path.at(np.concatenate([nodes, nodes + _SAMPLING_STEP, [self.screen.time]]))
-        setpoints, later = values[: len(nodes)], values[len(nodes) : -1]
-        self._sampled = path, time, setpoints, (later - setpoints) / _SAMPLING_STEP
-        self.planner.surroundings.lowest_goal = self.mission.lowest_goal(nodes, path, setpoints[:, 2])
-        self._aim = np.where(self.system.free_axes, values[-1, POSITION], self.screen.position)
+    def _sample(self, path: Path, start: float) -> None:
+        """For a plan that begins at `start`."""
+        heights = self._lookahead.sample(path, start, self.screen.time, self._period if self._is_cruising else None)
+        nodes = start + self.planner.problem.times
+        self.planner.surroundings.lowest_goal = self.mission.lowest_goal(nodes, path, heights.ravel())
 
-    def _setpoints(self, time: float) -> Array:
-        path = self.mission.path
+    def _setpoints(self, start: float) -> Array:
+        path, screen = self.mission.path, self.screen
         assert path is not None
-        if path is not self._sampled[0] or abs(time - self._sampled[1]) > _SAMPLING_STEP:
-            self._sample(path, time)
-        _, expected, setpoints, rates = self._sampled
-        setpoints = setpoints + (time - expected) * rates
+        if not self._lookahead.covers(path, start):
+            self._sample(path, start)
+            self._aim = self._on_free_axes(self._lookahead.aim(start))
+        setpoints = self._lookahead.setpoints(start)
         if self._wander and (drift := self._wander.drift) is not None and self.mission.is_airborne:
-            setpoints[:, POSITION] -= (time - self.screen.time + self.planner.problem.times)[:, None] * drift
+            setpoints[:, POSITION] -= (start - screen.time + self.planner.problem.times)[:, None] * drift
             setpoints[:, VELOCITY] -= drift
+        (x, y, z), (aim_x, aim_y, aim_z) = screen.position, self._aim
         velocity = self._contact.velocity if self._contact else (0.0, 0.0, 0.0)
-        return self.gentleness.drawn_in(self.screen.time, setpoints, self._aim - self.screen.position, velocity)
+        return self.gentleness.drawn_in(screen.time, setpoints, [aim_x - x, aim_y - y, aim_z - z], velocity)

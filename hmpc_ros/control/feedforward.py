@@ -9,17 +9,18 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.costs.attitude import FREE_FALL
 from hmpc_ros.planning.interface import Planner
-from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.model import Model, acceleration_parts
 from hmpc_ros.systems.base import System
-from hmpc_ros.systems.goals import ACCELERATION, JERK, VELOCITY
+from hmpc_ros.systems.goals import ACCELERATION, JERK, SETPOINT_SIZE, VELOCITY
 from hmpc_ros.systems.numeric import Numeric
 
 _SPACING = 0.05  # s between the table's rows, and between its renewals
 _SETTLED, _OPEN = 0.1, 0.25  # s ahead: rows that are nearer than the first stay as they are
 _OFFSETS = 128  # whole milliseconds between a row and a plan, whose matrices are kept
-_RENEWAL = 0.5  # of a row that is further than the second
+_RENEWAL, _MOST_TICKS = 0.5, 2  # of a row that is further than the second, for each spacing since the last; at most
 # The table's columns: those of `Following`, with the thrust's rate for its last; and then the controls' trend.
-_AIR, _TURNING, _THRUST, _TREND = slice(0, 6), slice(6, 9), 9, slice(10, None)
+_TREND = slice(10, None)
+_PARTS = np.repeat(np.eye(3), [6, 3, 1], axis=1)[:, None]  # masks of the air and its rate, the turning, and the thrust
 
 
 class Feedforward:
@@ -33,65 +34,70 @@ class Feedforward:
         problem, system = planner.problem, planner.problem.system
         assert system.airframe
         self._planner, self._times = planner, problem.times
-        self._gravity, self._air = np.array([0, 0, system.airframe.gravity]), _air(system)
+        self._air, self._following = _air(system), _following(system.airframe.gravity)
+        driven = np.eye(len(problem.intervals))[[*range(len(problem.intervals)), -1]]
+        self._driven_and_idle = np.vstack([driven, 0 * driven])  # from a plan's controls to two for each node
         self._feedback = system.actuator_model.feedback
         self._ahead = np.arange(math.ceil(self._times[-1] / _SPACING) + 2) * _SPACING
         self._slopes = np.gradient(np.eye(len(self._ahead)), _SPACING, axis=0)
         self._renewal = _RENEWAL * np.clip((self._ahead[:, None] - _SETTLED) / (_OPEN - _SETTLED), 0, 1)
         self._halves = np.append(problem.intervals, 0.0) / 2
         self._reading, self._writing = lru_cache(_OFFSETS)(self._to_nodes), lru_cache(_OFFSETS)(self._to_rows)
-        self._table = np.zeros(0)
+        self._rows, self._table, self._parts = np.arange(len(self._ahead)), np.zeros(0), np.zeros(0)
         self._tick: int | None = None  # the first row's time, in spacings
-        self.trend: Array | None = None  # (2, controls): their first two derivatives in time, as the next plan begins
         planner.feedforward[:] = 0
 
-    def review(self, start: float, next_start: float, model: Model) -> None:
-        """After the plan that began at the time `start`."""
-        filled, tick = self._planner.feedforward, math.floor(start / _SPACING + 1e-6)
-        if tick != self._tick:
-            if not self._planner.setpoints[:, VELOCITY].any():
-                self.clear()
-                return
-            self._renew(tick, start, model)
-        rows = self._reading(round(next_start - tick * _SPACING, 3)) @ self._table
-        filled[:, _AIR], filled[:, _TURNING] = rows[: len(filled), _AIR], rows[len(filled) :, _TURNING]
-        filled[:, _THRUST] = rows[: len(filled), _THRUST] * self._halves
-        self.trend = rows[0, _TREND].reshape(2, -1)
+    def renew(self, start: float, model: Model) -> None:
+        """After the plan that began at the time `start`. It does nothing until the next row is due."""
+        if (tick := math.floor(start / _SPACING + 1e-6)) == self._tick:
+            return
+        if not self._planner.setpoints[:, VELOCITY].any():
+            self.clear()
+            return
+        with np.errstate(all="ignore"):  # the plan may have diverged
+            fresh = self._along_plan(round(start - tick * _SPACING, 3), model)
+        if not math.isfinite(fresh.sum()):
+            fresh[:] = 0
+        if self._tick is None or not 0 < (ticks := tick - self._tick) < len(fresh):
+            self._table = fresh * (self._renewal > 0)
+        else:
+            kept = self._table.take(self._rows + ticks, axis=0, mode="clip")
+            self._table = fresh + (1 - self._renewal) ** min(ticks, _MOST_TICKS) * (kept - fresh)
+        self._tick, self._parts = tick, (self._table[:, : _TREND.start] * _PARTS).reshape(-1, _TREND.start)
+
+    def fill(self, start: float) -> Array | None:
+        """For a plan that will begin then. Returns the first two derivatives of its controls in time: (2, controls)."""
+        if self._tick is None:
+            return None
+        to_nodes, to_first = self._reading(round(start - self._tick * _SPACING, 3))
+        to_nodes.dot(self._parts, out=self._planner.feedforward)
+        return to_first.dot(self._table)[_TREND].reshape(2, -1)
 
     def clear(self) -> None:
         if self._tick is not None:
-            self._tick, self.trend, self._planner.feedforward[:] = None, None, 0.0
-
-    def _renew(self, tick: int, start: float, model: Model) -> None:
-        with np.errstate(all="ignore"):  # the plan may have diverged
-            fresh = self._along_plan(round(start - tick * _SPACING, 3), model)
-        if not np.isfinite(fresh).all():
-            fresh[:] = 0
-        if self._tick is None or not 0 < tick - self._tick < len(fresh):
-            self._table = fresh * (self._renewal > 0)
-        else:
-            kept = self._table[np.minimum(np.arange(len(fresh)) + tick - self._tick, len(fresh) - 1)]
-            self._table = kept + self._renewal * (fresh - kept)
-        self._tick = tick
+            self._tick, self._planner.feedforward[:] = None, 0.0
 
     def _along_plan(self, offset: float, model: Model) -> Array:
         """The table's rows, from a plan that began `offset` seconds after the first."""
-        planner, slopes = self._planner, self._slopes
-        states, controls = planner.states, np.vstack([planner.controls, planner.controls[-1]])
-        both = model.acceleration(np.vstack([states, states]), np.vstack([controls, 0 * controls]))
-        (air,) = self._air(states, both[: len(states)], both[len(states) :])
+        planner, slopes, nodes = self._planner, self._slopes, len(self._times)
+        states, controls = np.concatenate([planner.states] * 2), self._driven_and_idle.dot(planner.controls)
+        nominal, residual = acceleration_parts(model, states, controls)
+        both = nominal + residual
+        (air,) = self._air(planner.states, both[:nodes], both[nodes:])
         of_nodes, of_middles = self._writing(offset)
-        air, setpoints = of_nodes @ air, of_nodes @ planner.setpoints
-        lagging = of_middles @ (controls - states @ self._feedback)
-        air_rate, control_rate = slopes @ air, slopes @ lagging
-        force, rate = setpoints[:, ACCELERATION] + self._gravity - air, setpoints[:, JERK] - air_rate
-        squares = np.maximum((force**2).sum(axis=1, keepdims=True), FREE_FALL)
-        turning, thrust_rate = slopes @ (np.cross(force, rate) / squares), (force * rate).sum(axis=1, keepdims=True)
-        return np.hstack([air, air_rate, turning, thrust_rate / np.sqrt(squares), control_rate, slopes @ control_rate])
+        air, lagging = of_nodes.dot(air), of_middles.dot(controls[:nodes] - planner.states.dot(self._feedback))
+        air_rate, control_rate = slopes.dot(air), slopes.dot(lagging)
+        rates, thrust_rate = self._following(of_nodes.dot(planner.setpoints), air, air_rate)
+        columns = air, air_rate, slopes.dot(rates), thrust_rate, control_rate, slopes.dot(control_rate)
+        return np.concatenate(columns, axis=1)
 
-    def _to_nodes(self, offset: float) -> Array:
-        """The matrix from the table to a plan's nodes, and then to the middles of its intervals."""
-        return _interpolation(offset + np.concatenate([self._times, self._times + self._halves]), self._ahead)
+    def _to_nodes(self, offset: float) -> tuple[Array, Array]:
+        """The matrices from `_parts` to a plan's nodes, and from the table to its first.
+
+        The air is read at the nodes, and the rest in the middle of their intervals.
+        """
+        nodes, middles = (_interpolation(offset + self._times + later, self._ahead) for later in (0, self._halves))
+        return np.hstack([nodes, middles, middles * self._halves[:, None]]), nodes[0]
 
     def _to_rows(self, offset: float) -> list[Array]:
         """The matrices from each of those to the table."""
@@ -102,6 +108,15 @@ def _interpolation(wanted: Array, known: Array) -> Array:
     """Linear, and holding both ends."""
     places = np.interp(wanted, known, np.arange(len(known)))
     return np.maximum(1 - np.abs(places[:, None] - np.arange(len(known))), 0)
+
+
+@lru_cache(maxsize=16)
+def _following(gravity: float) -> Numeric:
+    """From a setpoint, the air's specific force and its rate, to the rates of the thrust's direction and size."""
+    setpoint, air, air_rate = ca.SX.sym("setpoint", SETPOINT_SIZE), ca.SX.sym("air", 3), ca.SX.sym("air_rate", 3)
+    force, rate = setpoint[ACCELERATION] + ca.DM([0, 0, gravity]) - air, setpoint[JERK] - air_rate
+    square = ca.fmax(ca.sumsqr(force), FREE_FALL)
+    return Numeric([setpoint, air, air_rate], [ca.cross(force, rate) / square, ca.dot(force, rate) / ca.sqrt(square)])
 
 
 @lru_cache(maxsize=16)

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.governor.governor import Governor
 from hmpc_ros.control.governor.standoff import Standoff
@@ -53,6 +55,11 @@ class Gentleness:
         self._looked = -math.inf
         self._late_since = math.inf
         planner.restrain(self.restraint)
+
+    @property
+    def is_timing(self) -> bool:
+        """Whether the commands are lively enough to show a delay."""
+        return self._gauges is not None and self._gauges[0].is_lively
 
     def review(self, time: float, model: Model, history: History, is_free: bool, is_learned_from: bool = True) -> None:
         """After each state. `is_free` is whether the vehicle is in the air and obeys.
@@ -110,16 +117,16 @@ class Gentleness:
     def _factors(self, tolerable_stiffness: float, pace: float) -> list[float]:
         return self._governor.factors(tolerable_stiffness, pace) if self._governor else []
 
-    def drawn_in(self, time: float, setpoints: Array, error: Array, velocity: Sequence[float]) -> Array:
+    def drawn_in(self, time: float, setpoints: Array, error: list[float], velocity: Sequence[float]) -> Array:
         """`error` leads from the vehicle to where the reference is now. `setpoints` is changed in place."""
         if (pull := self._pull(error)) is not error:
-            setpoints[:, POSITION] -= error - pull
+            setpoints[:, POSITION] -= np.subtract(error, pull)
         if self._governor:
             self._governor.govern(time, setpoints, pull, velocity)
         self._standoff.keep_clear(setpoints)
         return setpoints
 
-    def _pull(self, error: Array) -> Array:
+    def _pull(self, error: list[float]) -> list[float]:
         """A far reference is drawn in, so that the speed and the QP's scale do not grow with distance.
 
         With little thrust to spare, height comes first. It is drawn in on its own, and further.
@@ -128,10 +135,10 @@ class Gentleness:
         if distance <= (self._height_reach if self._scarcity else self._reach):
             return error
         level = vertical = min(self._reach / distance, 1.0)  # the shares of the error that are kept
+        x, y, z = error
         if self._scarcity:
-            x, y, z = error.tolist()
             height = self._height_reach / max(abs(z), self._height_reach)
             reach = self._reach * (max(height, _MIN_LEVEL_SHARE) if z > 0 else 1.0)
             level += self._scarcity * (reach / max(math.hypot(x, y), reach) - level)
             vertical += self._scarcity * (height - vertical)
-        return error * (level, level, vertical)
+        return [x * level, y * level, z * vertical]

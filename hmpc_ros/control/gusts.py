@@ -9,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.residuals.model import Model, term_matrix
+from hmpc_ros.residuals.model import Model, acceleration_parts, term_matrix
 from hmpc_ros.systems.actuators.timing import MEMORY
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.history import History
@@ -43,35 +43,46 @@ class Trackers:
     """
 
     def __init__(self, axes: int) -> None:
-        self._states = np.zeros((3, len(_FLOWN), axes))  # the model alone comes first, and has no force
-        self._squares = np.zeros(len(_FLOWN))  # (m/s)², the fading mean of their innovations
+        self._axes = axes
+        # A level vector is a complex number, x + iy. The model alone comes first, and has no force.
+        self._states = [(0j, 0j, 0j)] * len(_FLOWN)
+        self._squares = [0.0] * len(_FLOWN)  # (m/s)², the fading mean of their innovations
         self._filled = 0.0  # the share of that memory
-        self._gains: tuple[float, Array] = (0.0, np.zeros(0))  # for which duration
+        self._gains: tuple[float, list[list[float]]] = (0.0, [])  # for which duration
 
     def hand_over(self, change: Array) -> None:
         """The model now predicts so much more, in m/s²."""
-        self._states[1, 1:] -= change
+        more = complex(*change.tolist())
+        self._states[1:] = [(velocity, force - more, rate) for velocity, force, rate in self._states[1:]]
 
     def update(self, missed: Array, duration: float) -> Array:
         """From the m/s that the model has missed in that time, to the m/s² that it should have more."""
-        velocity, force, rate = states = self._states
-        velocity += duration * (force + duration / 2 * rate) - missed
-        force += duration * rate
-        fading = -math.expm1(-duration / _JUDGED)
-        self._squares += fading * ((velocity**2).sum(axis=1) - self._squares)
+        lacking, fading = complex(*missed.tolist()), -math.expm1(-duration / _JUDGED)
+        for index, (alpha, beta, gamma) in enumerate(self._gains_for(duration)):
+            velocity, force, rate = self._states[index]
+            velocity += duration * (force + duration / 2 * rate) - lacking
+            self._squares[index] += fading * ((velocity * velocity.conjugate()).real - self._squares[index])
+            force += duration * rate - beta * velocity
+            self._states[index] = (1 - alpha) * velocity, force, rate - gamma * velocity
         self._filled += fading * (1 - self._filled)
-        states -= self._gains_for(duration) * velocity
-        squares = self._squares + 1e-12
-        likelihoods = (squares.min() / squares) ** (self._filled * _JUDGED / duration)
-        return (likelihoods @ (force + _LEAD * rate)[_FLOWN] / likelihoods.sum()).clip(-_LARGEST, _LARGEST)
+        least, total, added = min(self._squares) + 1e-12, 0.0, 0j
+        for square, flown in zip(self._squares, _FLOWN, strict=True):
+            likelihood, (_, force, rate) = (
+                (least / (square + 1e-12)) ** (self._filled * _JUDGED / duration),
+                self._states[flown],
+            )
+            total, added = total + likelihood, added + likelihood * (force + _LEAD * rate)
+        return np.array(
+            [min(max(part / total, -_LARGEST), _LARGEST) for part in (added.real, added.imag)[: self._axes]]
+        )
 
-    def _gains_for(self, duration: float) -> Array:
+    def _gains_for(self, duration: float) -> list[list[float]]:
         if abs(duration - self._gains[0]) > 0.05 * duration:
             poles = np.exp(np.outer(_BANDWIDTHS * min(duration, _MAX_TURN / _BANDWIDTHS[-1]), _POLES))
             alpha, gamma = 1 - poles.prod(axis=1).real, (1 - poles).prod(axis=1).real
             beta = 3 - poles.sum(axis=1).real - alpha - gamma / 2
             alone = [-math.expm1(-_RECOVERY * duration), 0.0, 0.0]
-            self._gains = duration, np.column_stack([alone, [alpha, beta / duration, gamma / duration**2]])[..., None]
+            self._gains = duration, [alone, *np.transpose([alpha, beta / duration, gamma / duration**2]).tolist()]
         return self._gains[1]
 
 
@@ -107,10 +118,11 @@ class Gusts:
 
     def __init__(self, system: System, history: History) -> None:
         self._system, self._history = system, history
-        self._terms, self._directions = _level_forces(system)
+        self._terms, self._level = _level_forces(system)
         self._trackers: Trackers | None = None
         self._swing = Swing()
-        self._last: tuple[float, Model] | None = None  # the time of the last update, and its model
+        self._updated = -math.inf  # s
+        self._compared: tuple[Array, Array, Array] | None = None  # a state, a control, and the residual there
         self._carried = np.zeros(len(self._terms))  # m/s missed by then, beyond the mean that the trackers were given
         self._added: Array | None = None
         self._doubted = -math.inf  # s
@@ -126,7 +138,7 @@ class Gusts:
         return self._planned[1]
 
     def reset(self) -> None:
-        self._trackers = self._last = self._added = None
+        self._trackers, self._added, self._updated = None, None, -math.inf
 
     def review(self, time: float, model: Model, error: float, sound_since: float) -> None:
         """After a state has been added to the history. From `sound_since` on, the states are of a free vehicle.
@@ -137,35 +149,40 @@ class Gusts:
         if not self._terms or model.residual == "none" or time - self._doubted < _WAIT:
             self.reset()
             return
-        then, earlier = self._last or (-math.inf, model)
-        if 0 <= time - then < _PERIOD - 1e-3:
+        if 0 <= time - (then := self._updated) < _PERIOD - 1e-3:
             return
-        self._last, self._planned = (time, model), None
+        self._updated, self._planned = time, None
         stamps, states, commands = self._history.since(then - MEMORY / 2 - model.delay)
         first = int(stamps.searchsorted(then))
         if not (self._trackers and 0 < time - then < _MAX_GAP and 0 < first < len(stamps) - 1):
             self._trackers, self._added, self._carried[:] = Trackers(len(self._terms)), None, 0.0
+            self._compared = None
             return
         past, times, states = (stamps - time, states, commands), stamps[first:] - time, states[first:]
         controls = self._system.actuator_model.effective(past, times, model.delay, model.lag)
-        spans, middles = np.diff(times), (states[1:] + states[:-1]) / 2
-        predicted = model.acceleration(middles, controls)
-        directions = self._directions(middles)[0].reshape(len(spans), len(self._terms), -1)
-        if earlier is not model:
-            self._trackers.hand_over(directions[0] @ (predicted[0] - earlier.acceleration(middles[0], controls[0])))
-        steps = np.diff(states[:, self._system.velocity_part], axis=0) - predicted * spans[:, None]
-        missed = (directions @ steps[:, :, None])[:, :, 0].cumsum(axis=0)
-        mean = spans @ missed / spans.sum()  # which has less noise than the last
+        spans, middles = times[1:] - times[:-1], (states[1:] + states[:-1]) / 2
+        # The last place of the update before comes first, where the model of that time is known.
+        place, control, before = self._compared or (middles[:1], controls[:1], None)
+        middles, controls = np.concatenate([place, middles]), np.concatenate([control, controls])
+        nominal, residual = acceleration_parts(model, middles, controls)
+        self._compared = middles[-1:], controls[-1:], residual[-1]
+        steps = (states[1:] - states[:-1])[:, self._system.velocity_part] - (nominal + residual)[1:] * spans[:, None]
+        change = residual[:1] - (residual[0] if before is None else before)
+        (level,) = self._level(middles, np.concatenate([change, steps]))
+        self._trackers.hand_over(level[0])
+        missed = level[1:].cumsum(axis=0)
+        mean = spans.dot(missed) / (time - then)  # which has less noise than the last
         added, self._carried = self._trackers.update(self._carried + mean, time - then), missed[-1] - mean
-        self._added = None if self._swing.goes_on(added) or not np.abs(added).max() > _NOTHING else added
-        if not np.isfinite(added).all():
+        self._added = None if self._swing.goes_on(added) or not max(map(abs, added.tolist())) > _NOTHING else added
+        if not math.isfinite(sum(added.tolist())):
             self._trackers = None
 
 
 @lru_cache(maxsize=16)
 def _level_forces(system: System) -> tuple[list[int], Numeric]:
-    """An airframe's steady forces in the world frame, but for the vertical; and from a state, their effects."""
+    """An airframe's level steady forces, in the world frame; and at a state, a vector's part along each."""
     state, control = system.symbols()
     terms = [index for index, name in enumerate(system.term_names) if name in STEADY_FORCES][:-1]
     effects = ca.substitute(term_matrix(system, state, control)[:, terms], control, 0 * control)
-    return terms, Numeric([state], [ca.vec(effects)])
+    vector = ca.SX.sym("vector", len(system.velocities))
+    return terms, Numeric([state, vector], [effects.T @ vector])

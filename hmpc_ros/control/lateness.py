@@ -58,6 +58,10 @@ class Lateness:
         """Whether the first swing is under way, and late."""
         return self._response != self._kept
 
+    @property
+    def is_lively(self) -> bool:
+        return self._lively_since < math.inf
+
     def beyond(self, model: Model) -> float:
         """s by which the vehicle is later than `model`."""
         return max(self._response - model.delay - model.lag, 0.0)

@@ -71,7 +71,7 @@ class Margin:
         elapsed = abs(time - self._updated)
         if self._tube is None or elapsed < _PERIOD - 1e-6:
             return
-        self._updated, elapsed = time, min(elapsed, 2 * _PERIOD)
+        self._updated, elapsed = time, min(elapsed, 4 * _PERIOD)
         self._record *= math.exp(-elapsed / _MEMORY)
         if is_flying and (missed := self._guard.missed) is not None:
             self._add_to_record(missed, elapsed)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.residuals.model import Model
-from hmpc_ros.residuals.plausibility import implausibility
+from hmpc_ros.residuals.model import Model, acceleration_parts
+from hmpc_ros.residuals.plausibility import Vicinity
 from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.systems.actuators.direct import from_rest
 from hmpc_ros.systems.actuators.timing import MEMORY, settling_time
@@ -41,7 +41,7 @@ class ModelGuard:
         self._history, self._rest = history, model.system.rest_control()
         self.free_since = -np.inf  # s; what the vehicle did before that says nothing of a model
         self.further_delay = 0.0  # s beyond a model's own, that it is scored with
-        self._checked = -np.inf
+        self._checked, self._vicinity = -np.inf, Vicinity()
 
     @property
     def doubting(self) -> bool:
@@ -59,7 +59,7 @@ class ModelGuard:
     def restate(self, model: Model) -> bool:
         """Take its uncertainty, if that is all that is new in it, and say so."""
         old = self._trusted
-        if (model.delay, model.lag) != (old.delay, old.lag) or not np.array_equal(model.coefficients, old.coefficients):
+        if (model.delay, model.lag, model.coefficients.tolist()) != (old.delay, old.lag, old.coefficients.tolist()):
             return False
         one, other = (each.network.parameters if each.network else () for each in (model, old))
         if model.uncertainty is None or not np.array_equal(one, other) or model.map != old.map or model.defect():
@@ -67,14 +67,22 @@ class ModelGuard:
         self._trusted = replace(old, uncertainty=model.uncertainty)
         return True
 
-    def offer(self, model: Model) -> str | None:
-        """Take `model`, or say why not."""
+    def offer(self, model: Model, is_cruising: bool = False) -> str | None:
+        """Take `model`, or say why not. In a cruise, one that is next to the last one checked is left to `review`."""
+        is_vouched_for = is_cruising and self._trust == 1 and self._vicinity.vouches_for(model)
+        if not is_vouched_for and (refusal := self._refusal(model)):
+            self._vicinity.forget()
+            return refusal
+        self.model, self._trusted, self._trust = model, model, 1.0
+        return None
+
+    def _refusal(self, model: Model) -> str | None:
         system = self.model.system
         if defect := model.defect():
             return defect
         times, states, commands = self._history.since(np.inf)
         near = (states[0], commands[0]) if len(times) else (system.steady_state((0, 0, 1)), system.rest_control())
-        if reason := implausibility(model, *near):
+        if reason := self._vicinity.check(model, *near):
             return reason
         if len(times) and (errors := self._errors(times[0], model)):
             nominal_error, error, _ = errors
@@ -87,7 +95,6 @@ class ModelGuard:
             ):
                 return "it predicts the last moments far worse than the model in use"
             self._checked, (self.nominal_error, self.error, self._means) = times[0], errors
-        self.model, self._trusted, self._trust = model, model, 1.0
         return None
 
     def review(self, time: float) -> None:
@@ -127,8 +134,9 @@ class ModelGuard:
         controls = system.actuator_model.effective(sent, times, delay, model.lag)
         spans, middles = (times[1:] - times[:-1])[:, None], (states[1:] + states[:-1]) / 2
         changes = (states[1:] - states[:-1])[:, system.velocity_part]
-        missed = changes - system.nominal_acceleration(middles, controls) * spans
-        both = np.array([missed, missed - model.correction(middles, controls) * spans])
-        parts = both.reshape(2, _PARTS, count // _PARTS, -1).sum(axis=2) / spans.reshape(_PARTS, -1, 1).sum(axis=1)
-        nominal_error, error = np.sqrt(np.square(parts / system.error_scale).sum(axis=(1, 2)) / _PARTS)
-        return _Errors(float(nominal_error), float(error), parts.mean(axis=1))
+        nominal, residual = acceleration_parts(model, middles, controls)
+        missed, edges = changes - nominal * spans, times[:: count // _PARTS, None]
+        both = np.array([missed, missed - residual * spans]).reshape(2, _PARTS, count // _PARTS, -1)
+        parts = both.sum(axis=2) / (edges[1:] - edges[:-1])
+        nominal_error, error = (math.hypot(*each) for each in (parts / system.error_scale).reshape(2, -1).tolist())
+        return _Errors(nominal_error / math.sqrt(_PARTS), error / math.sqrt(_PARTS), parts.sum(axis=1) / _PARTS)

@@ -45,7 +45,7 @@ class Observer:
             effects = term_effects(self._system, state, control)[:, self._biases]
             missed = missed.clip(-_LARGEST * self._system.error_scale, _LARGEST * self._system.error_scale)
             wanted[self._biases] = (1 - covered**2) * np.linalg.lstsq(effects, missed, rcond=None)[0]
-        self._added -= math.expm1(-abs(elapsed) / _SMOOTHING) * (wanted - self._added)
+        self._added -= math.expm1(-min(abs(elapsed), _SMOOTHING) / _SMOOTHING) * (wanted - self._added)
         self._corrected = None
         if np.abs(self._added).max(initial=0.0) > _NOTHING:
             self._corrected = model, replace(model, coefficients=model.coefficients + self._added)

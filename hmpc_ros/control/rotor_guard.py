@@ -40,17 +40,16 @@ class RotorGuard:
             command[self._assumed.rotor] = self._on_trial
         return command
 
-    def review(self, model: Model, sound_since: float) -> float | None:
-        """After a state has been added to the history. Returns the time of a death, once.
+    def review(self, time: float, state: Array, model: Model, sound_since: float) -> float | None:
+        """After a state has been added to the history, and noted by `watch`. Returns the time of a death, once.
 
         From `sound_since` on, the states are of a free vehicle.
         """
-        (time,), (state,), (command,) = self._history.since(np.inf)
         if self.loss:
             self.loss.review(state)
             return None
         delay = model.delay + self._gentleness.further_delay
-        self.watch.add(float(time), state, command, delay, model.lag, sound_since)
+        self.watch.look(time, delay, model.lag, sound_since)
         suspect = self.watch.suspect
         self._assume(suspect and self._losses[suspect.rotor])
         if suspect is None:

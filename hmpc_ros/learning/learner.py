@@ -74,7 +74,8 @@ class Learner(ABC):
         """The estimator has reset its frame."""
 
     def _timed(self, model: Model) -> Model:
-        return replace(model, delay=self._stream.timing.delay, lag=self._stream.timing.lag)
+        delay, lag = self._stream.timing.delay, self._stream.timing.lag
+        return model if (model.delay, model.lag) == (delay, lag) else replace(model, delay=delay, lag=lag)
 
     def _admit(self, model: Model, method: str, nominal_rms: float, model_rms: float) -> None:
         validation = {"method": method, "nominal_rms": nominal_rms, "model_rms": model_rms}

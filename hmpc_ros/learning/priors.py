@@ -98,7 +98,7 @@ class LinearPart:
             fitted = np.abs(model.coefficients) * np.char.endswith(names, "_damping")
             self.prior_stds = np.maximum(self.prior_stds, fitted)
         self.drifts = np.array([term.drift for term in terms])
-        self.start = model.coefficients.copy()
+        self.start, self._outputs = model.coefficients.copy(), np.eye(len(system.velocities))[:, :, None]
         self._network = model.network if with_network else None
         self._map = model.map if self._network else None
         if self._map:
@@ -119,7 +119,7 @@ class LinearPart:
             return samples.effects, samples.errors(self.model) + samples.effects @ self.model.coefficients
         hidden = self._network.hidden(samples.features)
         count, outputs = samples.targets.shape
-        by_output = (np.eye(outputs)[:, :, None] * hidden[:, None, None, :]).reshape(count, outputs, -1)
+        by_output = (self._outputs * hidden[:, None, None, :]).reshape(count, outputs, -1)
         local = [samples.map_effects(self.model.system, self._map)] if self._map else []
         design = np.concatenate([samples.effects, *local, by_output], axis=2)
         return design, samples.targets - self._network.layers[-1][1]
@@ -129,7 +129,7 @@ class LinearPart:
         if self._network:
             parameters, outputs = self._network.parameters.copy(), self._network.sizes[-1]
             parameters[self.of_network.start - len(weights) - outputs : -outputs] = weights[self.of_network]
-            network = replace(self._network, parameters=parameters)
+            network = Network(self._network.inputs, self._network.sizes, parameters)
         return replace(
             self.model, coefficients=weights[: self.terms].copy(), network=network, map=self.map_with(weights)
         )

@@ -1,6 +1,7 @@
 """Training samples: what the vehicle did that the nominal model does not explain."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +14,8 @@ from hmpc_ros.residuals.model import Model, term_matrix
 from hmpc_ros.residuals.network import network_features
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
+
+_FEW_ROWS = 48  # that a low pass takes by one product
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,12 @@ class Samples:
 
     def mean_square(self, model: Model) -> float:
         """Of its errors' norms, in units of the acceleration scale."""
-        return float(np.square(self.errors(model) / model.system.error_scale).sum()) / len(self)
+        errors = (self.errors(model) / model.system.error_scale).ravel()
+        return float(errors.dot(errors)) / len(self)
 
     def flat(self) -> Array:
         """One row a sample, so that one filter treats the measured and the modelled side alike."""
-        return np.hstack([self.targets, self.effects.reshape(len(self), -1), self.features, self.places])
+        return np.concatenate([self.targets, self.effects.reshape(len(self), -1), self.features, self.places], axis=1)
 
     def like(self, flat: Array) -> "Samples":
         """The inverse of `flat`, for any number of rows."""
@@ -94,7 +98,7 @@ class Sampler:
         The change of velocity is compared with the model's mean acceleration. That mean is Simpson's, about a Hermite
         midpoint, so that a long interval does not pass for a model error.
         """
-        targets, effects, *rest = self._between(states[:-1], states[1:], controls, np.diff(times)[:, None])
+        targets, effects, *rest = self._between(states[:-1], states[1:], controls, (times[1:] - times[:-1])[:, None])
         return Samples(targets, effects.reshape(*targets.shape, -1), *rest)
 
 
@@ -105,19 +109,38 @@ class CausalLowPass:
     """First-order stages in series, on rows that need not be evenly spaced."""
 
     def __init__(self, *time_constants: float) -> None:
-        self._time_constants = np.maximum(time_constants, 1e-9)
-        self._stages: list[Array] = []
+        self._time_constants = tuple(max(each, 1e-9) for each in time_constants)
+        self._stages: Array | None = None
 
     def reset(self) -> None:
-        self._stages = []
+        self._stages = None
 
     def __call__(self, rows: Array, spans: Array) -> Array:
-        self._stages = self._stages or [rows[0].copy() for _ in self._time_constants]
-        filtered = np.empty_like(rows)
-        for index, gains in enumerate((-np.expm1(-spans[:, None] / self._time_constants)).tolist()):
-            value = rows[index]
-            for stage, gain in zip(self._stages, gains, strict=True):
-                stage += gain * (value - stage)
-                value = stage
-            filtered[index] = value
-        return filtered
+        flat = rows.reshape(len(rows), -1)
+        stages = flat[:1].repeat(len(self._time_constants), axis=0) if self._stages is None else self._stages
+        both = np.concatenate([stages, flat])
+        if len(rows) > _FEW_ROWS:
+            _low_pass(both, self._time_constants, spans.tolist())
+        else:
+            both = _low_pass_matrix(self._time_constants, tuple(round(span, 5) for span in spans.tolist())).dot(both)
+        self._stages = both[: len(stages)].copy()
+        return both[len(stages) :].reshape(rows.shape)
+
+
+def _low_pass(both: Array, time_constants: Sequence[float], spans: Sequence[float]) -> None:
+    """In place: the stages come first, and then a row for each span."""
+    stages = list(both[: len(time_constants)])
+    for row, span in zip(both[len(stages) :], spans, strict=True):
+        value = row
+        for stage, time_constant in zip(stages, time_constants, strict=True):
+            stage -= math.expm1(-span / time_constant) * (value - stage)
+            value = stage
+        row[:] = value
+
+
+@lru_cache(maxsize=256)
+def _low_pass_matrix(time_constants: tuple[float, ...], spans: tuple[float, ...]) -> Array:
+    """The same spans come again and again, and a product is quicker than the loop."""
+    matrix = np.eye(len(time_constants) + len(spans))
+    _low_pass(matrix, time_constants, spans)
+    return matrix

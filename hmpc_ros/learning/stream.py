@@ -1,8 +1,8 @@
 """Turns a stream of states and commands into smoothed samples, one for each stretch of flight."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class SampleStream:
         self.coefficients = model.coefficients  # of the admitted model
         self._history = History(system.state_size, len(system.controls), _CAPACITY)
         self._low_pass = CausalLowPass(settings.smoothing, settings.smoothing)
-        self._roughness: deque[Array] = deque(maxlen=_NOISE_STRETCHES)
+        self._roughness, self._measured = np.zeros((_NOISE_STRETCHES, len(system.velocities))), 0  # a ring
         self._sensor_noise = np.zeros(len(system.velocities))
         self._command = self._rest_control = system.rest_control()
         self._commanded = -math.inf  # when
@@ -87,8 +87,10 @@ class SampleStream:
         if verdict not in (Verdict.GOOD, Verdict.BREAK):
             return False
         screen = self.screen
-        if command is not None and np.isfinite(command).all():
-            self._command, self._commanded = np.clip(command, *self._system.limits) * np.any(command), screen.time
+        if command is not None and math.isfinite(sum(efforts := command.tolist())):
+            low, high = self._system.limits
+            self._command = np.minimum(np.maximum(command, low), high) if any(efforts) else np.zeros(len(efforts))
+            self._commanded = screen.time
         screen.note_command(self._command)
         is_commanded = 0 <= screen.time - self._commanded <= _MAX_SILENCE
         row = _Row(screen.time, screen.state, self._command, is_commanded, verdict is Verdict.BREAK)
@@ -131,7 +133,8 @@ class SampleStream:
         if len(self._history) <= 2:
             watch.forget()
         delay, lag = self.timing.delay, self.timing.lag
-        watch.add(time, state, command, delay, lag, max(self._began, self.screen.seamless_since))
+        watch.note(time, state, command)
+        watch.look(time, delay, lag, max(self._began, self.screen.seamless_since))
         if watch.is_sure and (loss := watch.suspect):
             self._history.since(loss.onset - delay - lag)[2][:, loss.rotor] = 0.0
             self.misled_since = loss.onset
@@ -154,9 +157,8 @@ class SampleStream:
             return True
         if not self._is_sound(self._taken, self._now):
             return False
-        past, times, states = self._window(self._taken, self._now)
         self._measure_noise()
-        return self.timing.estimating and self.timing.update(past, times, states, self._sensor_noise)
+        return self.timing.estimating and self.timing.update(*self._window(self._taken, self._now), self._sensor_noise)
 
     def take(self) -> Stretch | None:
         """The complete stretch, unless what the actuators did in it is unknown."""
@@ -192,7 +194,7 @@ class SampleStream:
     def _window(self, start: float, end: float) -> tuple[Past, Array, Array]:
         """The history that bears on an interval; and its own times and states. Times count from `end`."""
         stamps, states, commands = self._history.since(start - MEMORY)
-        first, last = stamps.searchsorted([start, end])
+        first, last = stamps.searchsorted((start, end)).tolist()
         stamps = stamps[: last + 1] - end
         return (stamps, states[: last + 1], commands[: last + 1]), stamps[first:], states[first : last + 1]
 
@@ -207,25 +209,36 @@ class SampleStream:
         if start < self._began + settling_time(delay, lag) or not self._is_sound(start, end):
             return None
         past, times, states = self._window(start, end)
-        controls, spans = self._system.actuator_model.effective(past, times, delay, lag), np.diff(times)
-        ends = self._system.nominal_acceleration(states[-2:], controls[[-1, -1]])
-        if (np.abs(ends[1] - ends[0]) * spans[-1] > _MAX_SWING * self._system.error_scale).any():
+        system, spans, commands = self._system, times[1:] - times[:-1], past[2]
+        controls = system.actuator_model.effective(past, times, delay, lag)
+        # At both ends of the last interval; then at its end, under the commands from before and after the stretch.
+        tried = np.array([controls[-1], controls[-1], commands[-len(times) - 1], commands[-2]])
+        nominal = system.nominal_acceleration(states.take([-2, -1, -1, -1], axis=0), tried)
+        swing, change = nominal[1::2] - nominal[::2]
+        if max((np.abs(swing) / system.error_scale).tolist()) * spans[-1] > _MAX_SWING:
             return None
         raw = self._sampler.between(times, states, controls)
-        sample = raw.like(spans[None] @ self._low_pass(raw.flat(), spans) / (end - start))
+        sample = raw.like((spans / (end - start))[None].dot(self._low_pass(raw.flat(), spans)))
         # Where the controls change fast, a small error in their timing would pass for a large one in the model.
-        before_and_after = self._system.nominal_acceleration(states[[-1, -1]], past[2][[-len(times) - 1, -2]])
-        mistimed = _TIMING_ERROR * np.diff(before_and_after, axis=0)[0] * self.timing.estimating
-        sensed = _NOISE_KEPT * self._sensor_noise * spans.mean() / USUAL_INTERVAL
-        noise = np.hypot(_MODEL_ERROR * self._system.error_scale, sensed)
-        states, commands = (part[-len(times) - _SATURATION_ROWS :] for part in past[1:])
-        undelivered = self._system.actuator_model.undelivered(states, commands, self.coefficients)
+        mistimed = _TIMING_ERROR * self.timing.estimating * change
+        sensed = _NOISE_KEPT * (end - start) / len(spans) / USUAL_INTERVAL * self._sensor_noise
+        noise = np.hypot(_MODEL_ERROR * system.error_scale, sensed)
+        rows = slice(-len(times) - _SATURATION_ROWS, None)
+        undelivered = system.actuator_model.undelivered(past[1][rows], commands[rows], self.coefficients)
         return Stretch(sample, end - start, np.hypot(noise, mistimed) + undelivered)
 
     def _measure_noise(self) -> None:
         """From the fourth difference of the velocities, in which smooth flight leaves almost nothing."""
         times, states, _ = self._history.since(max(self._taken - 4.5 * self._interval, self._began))
-        if len(times) > 4 and self._interval < _NOISE_INTERVAL:
-            roughness = np.abs(np.diff(states[:, self._system.velocity_part], 4, axis=0)).mean(axis=0)
-            self._roughness.append(roughness * _ROUGHNESS_TO_NOISE / np.diff(times).mean())
-            self._sensor_noise = np.sort(self._roughness, axis=0)[(len(self._roughness) - 1) // 2]
+        if (count := len(times) - 4) > 0 and self._interval < _NOISE_INTERVAL:
+            roughness = np.abs(_fourth_difference(len(times)).dot(states[:, self._system.velocity_part])).sum(axis=0)
+            interval = float(times[-1] - times[0]) / (len(times) - 1)
+            self._roughness[self._measured % _NOISE_STRETCHES] = _ROUGHNESS_TO_NOISE / count / interval * roughness
+            self._measured += 1
+            kept = np.sort(self._roughness[: self._measured], axis=0)
+            self._sensor_noise = kept[(len(kept) - 1) // 2]
+
+
+@lru_cache(maxsize=8)
+def _fourth_difference(rows: int) -> Array:
+    return np.diff(np.eye(rows), 4, axis=0)

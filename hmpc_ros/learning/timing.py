@@ -22,6 +22,7 @@ _LAGS = np.array([0, 10, 20, 30, 40, 55, 75, 100]) / 1000
 _SMOOTH, _SLOW = 0.015, 0.15  # s: the band runs from about 1 Hz to 8 Hz
 _INTEGRAL = 1.0  # s; in that band, a low pass this slow is an integral
 _MEMORY = 4.0  # s of excited flight
+_LISTENING, _RESTING = 0.6, 1.8  # s
 _MIN_EXPLAINED = 0.6  # of the measured acceleration's variance
 _NOISE_IN_BAND, _LEAST_POWER = 0.15, 1e-4  # the band's share of a differenced white noise; a floor under its square
 _EXCITED = 6.0  # times the noise's power
@@ -80,7 +81,8 @@ class TimingEstimator:
         self.lag = model.lag if settings.lag == "auto" else settings.lag
         delays = np.append(_DELAYS if settings.delay == "auto" else [], self.delay)
         lags = np.append(_LAGS if settings.lag == "auto" else [], self.lag)
-        self._delays, self._lags = (grid.ravel() for grid in np.meshgrid(np.unique(delays), np.unique(lags)))
+        self._grid = np.unique(delays), np.unique(lags)[:, None]
+        self._delays, self._lags = (each.ravel() for each in np.broadcast_arrays(*self._grid))
         self._chosen = int(np.argmin(abs(self._delays - self.delay) + abs(self._lags - self.lag)))
         self._first_guess = self.delay + self.lag  # s
         self.estimating = len(self._delays) > 1
@@ -98,7 +100,8 @@ class TimingEstimator:
         self.reset_filters()
         signals = 3 if system.actuator_model.has_rate_loop else 2  # the guess, perhaps its integral, and the measured
         self._moments = np.zeros((signals, signals, len(self._delays), len(self._axes)))
-        self._evidence = 0.0  # s
+        self._evidence = self._unrivalled = 0.0  # s of excited flight: in all, and since a guess came near to winning
+        self._shift = 0.0  # s into the present turn of listening and resting
 
     def reset_filters(self) -> None:
         self._smooth, self._slow = CausalLowPass(_SMOOTH, _SMOOTH), CausalLowPass(_SLOW)
@@ -110,29 +113,41 @@ class TimingEstimator:
         `past` is the stamps, states and commands up to the last of them. `noise` is the standard deviation of each
         measured acceleration over one interval.
         """
-        spans, sent = np.diff(times), past[2][-len(times) : -1]
+        if self._rests(float(times[-1] - times[0])):
+            return False
+        spans, sent = times[1:] - times[:-1], past[2][-len(times) : -1]
         nominal, slopes = self._linearise((states[1:] + states[:-1]) / 2, sent)
-        late = self._system.actuator_model.effective(past, times, self._delays, self._lags) - sent
+        late = self._system.actuator_model.effective(past, times, *self._grid).reshape(-1, *sent.shape) - sent
         guessed = nominal[:, None] + late.transpose(1, 0, 2) @ slopes.reshape(*sent.shape, -1)
-        measured = np.diff(states[:, self._rows], axis=0) / spans[:, None]
+        measured = (states[1:] - states[:-1]).take(self._rows, axis=1) / spans[:, None]
         smooth = self._smooth(np.concatenate([guessed, measured[:, None]], axis=1) / self._scale, spans)
         band = smooth - self._slow(smooth, spans)
         integral = [self._integral(band[:, :-1], spans)] if self._system.actuator_model.has_rate_loop else []
 
-        power = np.square(band[:, [self._chosen, -1]]).mean(axis=(0, 1))
-        in_band = noise[self._axes] / self._scale * _NOISE_IN_BAND * (spans.mean() / USUAL_INTERVAL) ** 1.5
+        duration = float(times[-1] - times[0])
+        power = np.square(band.take([self._chosen, -1], axis=1)).sum(axis=(0, 1)) / (2 * len(spans))
+        in_band = (
+            noise.take(self._axes) / self._scale * (_NOISE_IN_BAND * (duration / len(spans) / USUAL_INTERVAL) ** 1.5)
+        )
         floor = np.square(in_band) + _LEAST_POWER
         excited = power > _EXCITED * floor
         if not excited.any():
             return False
-        duration = spans.sum()
         # The root keeps one violent moment, such as a rotor failing, from outvoting all the others.
         weights = excited * duration / np.sqrt(power + floor)
         signals = np.array(np.broadcast_arrays(band[:, :-1], *integral, band[:, -1:]))
         self._moments *= np.exp(-duration / _MEMORY * excited)
         self._moments += weights * np.einsum("in...,jn...->ij...", signals, signals) / len(spans)
-        self._evidence += duration
+        self._evidence, self._unrivalled = self._evidence + duration, self._unrivalled + duration
         return self._evidence > _MIN_EVIDENCE and self._choose()
+
+    def _rests(self, duration: float) -> bool:
+        """A timing that has long had no rival is only checked now and then."""
+        was_resting = self._shift > _LISTENING
+        self._shift = (self._shift + duration) % (_LISTENING + _RESTING) if self._unrivalled > _MEMORY else 0.0
+        if was_resting and self._shift <= _LISTENING:
+            self.reset_filters()
+        return self._shift > _LISTENING
 
     def _choose(self) -> bool:
         total = self._moments[-1, -1, 0].sum()
@@ -143,8 +158,12 @@ class TimingEstimator:
         best = int(np.argmin(np.where(believable, scores, np.inf)))
         # An early guess is often a step off, which passes for a wrong authority. A rate loop is too rough to tell.
         sureness = 1.0 if self._system.actuator_model.has_rate_loop else min(max(self._evidence, 1.0), _MEMORY)
-        convincing = sureness * (scores[self._chosen] - scores[best]) > _SWITCH * scores[self._chosen] + _MARGIN * total
-        is_changed = bool(convincing and unexplained[best] <= (1 - _MIN_EXPLAINED) * total)
+        lead, needed = (
+            sureness * (scores[self._chosen] - scores[best]),
+            _SWITCH * scores[self._chosen] + _MARGIN * total,
+        )
+        is_changed = bool(lead > needed and unexplained[best] <= (1 - _MIN_EXPLAINED) * total)
+        self._unrivalled *= bool(self.is_confirmed and lead < needed / 2)
         if is_changed:
             self._chosen, self.delay, self.lag = best, float(self._delays[best]), float(self._lags[best])
         self.is_confirmed |= bool(unexplained[self._chosen] <= (1 - _MIN_EXPLAINED) * total)

@@ -17,7 +17,7 @@ from hmpc_ros.systems.numeric import Numeric
 CENTRE, AXIS, LENGTH, WIDTH, SHAPE_SIZE = slice(0, 3), slice(3, 6), 6, 7, 8
 MAX_PATCHES = 64
 NARROWEST, FURTHEST = 0.01, 1e8  # m
-_FAINT = 40.0  # squared deviations from a centre, at which a patch is cut off. Further tails would be slow subnormals.
+FAINT = 40.0  # squared deviations from a centre, at which a patch is cut off. Further tails would be slow subnormals.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def presence(shapes: Array, places: Array) -> Array:
     offsets = places[..., None, :] - shapes[:, CENTRE]
     along = np.einsum("...i,...i", offsets, shapes[:, AXIS]) ** 2
     across = np.einsum("...i,...i", offsets, offsets) - along
-    return np.exp(-0.5 * np.minimum(along / shapes[:, LENGTH] ** 2 + across / shapes[:, WIDTH] ** 2, _FAINT))
+    return np.exp(-0.5 * np.minimum(along / shapes[:, LENGTH] ** 2 + across / shapes[:, WIDTH] ** 2, FAINT))
 
 
 @lru_cache(maxsize=32)

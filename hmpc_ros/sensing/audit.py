@@ -10,12 +10,13 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.sensing.continuity import Continuity
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.sensing.odometer import MAX_INTERVAL, Odometer
-from hmpc_ros.sensing.velocity_fit import VelocityError, refitted
+from hmpc_ros.sensing.velocity_fit import VelocityError, is_lively, refitted
 from hmpc_ros.sensing.velocity_lead import VelocityLead
 from hmpc_ros.sensing.wiring import Wiring
 from hmpc_ros.systems.base import System
 
-_FIT_PERIOD = 0.2  # s
+_FIT_PERIOD, _SETTLED_PERIOD = 0.2, 1.0  # s between fits; and once they have long found nothing new
+_SETTLED = 25  # such fits in a row: the whole window
 _WARM_UP, _WARM_UP_STATES = 0.2, 100  # s of states that a retuned lead is fed again; and at most so many
 _SETTLING = 0.1  # s that the lead rings for after a jump
 _KICK_TO_NOISE = 1 / math.sqrt(18)  # white noise on one axis, over the RMS norm of its second difference on three
@@ -42,7 +43,7 @@ class Audit:
         self._converts = self._leads = False
         self._waiting: list[Entry] = []
         self._reviewed: deque[Entry] = deque(maxlen=_WARM_UP_STATES)
-        self._fitted = -math.inf  # when
+        self._fitted, self._idle_fits = -math.inf, 0  # when; and how many in a row have changed nothing
 
     @property
     def _noise(self) -> float:
@@ -97,11 +98,11 @@ class Audit:
 
     def _step(self, last: Entry, entry: Entry) -> None:
         step = self._odometer.step(last.body, entry.body, entry.time - last.time)
-        if self.continuity.is_jump(step):
+        if self.continuity.is_jump(step, entry.time):
             self._mark_jump(last.time, entry.time)
         elif (block := self._odometer.add(step)) is not None:
             self._check_wiring(block)
-            if abs(entry.time - self._fitted) > _FIT_PERIOD:
+            if abs(entry.time - self._fitted) > (_FIT_PERIOD if self._idle_fits < _SETTLED else _SETTLED_PERIOD):
                 self._fitted = entry.time
                 self._refit()
 
@@ -109,7 +110,7 @@ class Audit:
         wiring = self._wiring
         for contest in wiring.contests:
             if contest.is_due(block):
-                choice = wiring.choice
+                choice, self._idle_fits = wiring.choice, 0
                 contest.hold(self._odometer.blocks())
                 self._converts, self.miswiring = any(wiring.choice), wiring.mistake
                 if wiring.choice != choice:
@@ -121,6 +122,8 @@ class Audit:
         self._wiring.check(blocks, self._airframe.gravity)
         self.miswiring = self._wiring.mistake
         error = self.velocity_error
+        # A hover shows no lag, so what follows it gets a quick fit.
+        self._idle_fits = self._idle_fits + 1 if is_lively(blocks) and not self.miswiring else 0
         if not self.miswiring and (better := refitted(blocks, error, self._noise)) != error:
             moved = better.lag + error.lag if better.in_body != error.in_body else abs(better.lag - error.lag)
             self.revisions += moved > _MISLEADING
@@ -128,9 +131,9 @@ class Audit:
 
     def _revise(self, error: VelocityError) -> None:
         """The next state is corrected differently, so it does not continue the last."""
-        self.velocity_error, self._leads = error, error != VelocityError()
+        self.velocity_error, self._leads, self._idle_fits = error, error != VelocityError(), 0
         now = self._reviewed[-1].time
-        self.seams.append((now, math.nextafter(now, math.inf)))
+        self.seams.append((now, math.nextafter(self._waiting[-1].time if self._waiting else now, math.inf)))
         recent = [entry for entry in self._reviewed if entry.time > now - _WARM_UP]
         period = (now - recent[0].time) / (len(recent) - 1) if len(recent) > 1 else MAX_INTERVAL
         self._lead.tune(error, self._noise, period)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.systems.multirotor.airframe import Airframe
@@ -17,6 +18,11 @@ _SLIDING, _LYING = 0.5, 0.3  # m/s; s
 _IMPACT = 2.5  # m/s of descent, lost within _LOOK_BACK. No rotor brakes like that, and no landing is so hard
 
 
+def _blend(old: Sequence[float], new: Sequence[float], kept: float) -> list[float]:
+    x, y, z = new
+    return [x + kept * (old[0] - x), y + kept * (old[1] - y), z + kept * (old[2] - z)]
+
+
 class Contact:
     def __init__(self, airframe: Airframe) -> None:
         self._airframe = airframe
@@ -26,7 +32,7 @@ class Contact:
         self.is_falling = False
         self.crash = ""  # how it has crashed, while the motion shows that
         self.rebound = 0.0  # m that it has risen again by then
-        self._smooth = [0.0] * 6  # that, and the body rates
+        self._moving = self._turning = self.velocity  # that and the body rates, through a slower low pass
         self._lying = 0.0  # s
         self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
 
@@ -35,16 +41,14 @@ class Contact:
         self._recent.clear()
 
     def add(self, time: float, state: Array) -> None:
-        _, _, height, w, x, y, z, *twist = self._airframe.to_rigid_body(state).tolist()
-        up, velocity = uprightness(x, y), to_world(w, x, y, z, *twist[:3])
+        _, _, height, w, x, y, z, forward, left, upward, *rates = self._airframe.to_rigid_body(state).tolist()
+        up, velocity = uprightness(x, y), to_world(w, x, y, z, forward, left, upward)
         elapsed, climb = time - self._recent[-1][0] if self._recent else 0.0, velocity[2]
-        for filtered, time_constant in ((self._smooth, _REST_TIME), (self.velocity, _QUICK_TIME)):
-            gain = -math.expm1(-elapsed / time_constant) if elapsed > 0 else 1.0
-            filtered[:] = [
-                old + gain * (new - old) for old, new in zip(filtered, (*velocity, *twist[3:]), strict=False)
-            ]
-        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._smooth[:3])
-        is_at_rest = speed < (_WANDERING if math.hypot(*self._smooth[3:]) < _NOT_TURNING else _AT_REST)
+        slow, quick = (math.exp(-elapsed / _REST_TIME), math.exp(-elapsed / _QUICK_TIME)) if elapsed > 0 else (0.0, 0.0)
+        self._moving, self._turning = _blend(self._moving, velocity, slow), _blend(self._turning, rates, slow)
+        self.velocity = _blend(self.velocity, velocity, quick)
+        self.tilt, speed = math.acos(max(min(up, 1.0), -1.0)), math.hypot(*self._moving)
+        is_at_rest = speed < (_WANDERING if math.hypot(*self._turning) < _NOT_TURNING else _AT_REST)
         self.resting = (self.resting or 0.0) + elapsed if is_at_rest else None
         self._lying = self._lying + elapsed if self.tilt > _OVERTURNED and speed < _SLIDING else 0.0
 

@@ -20,7 +20,7 @@ class Continuity:
     def __init__(self, system: System) -> None:
         self._system = system
         self.shift = self.turn = self.kick = 0.0  # m, rad and m/s: the RMS of what a step leaves unexplained
-        self._acceleration: list[float] | None = None  # m/s², body frame, in the last step
+        self._acceleration: tuple[float, float, float] | None = None  # m/s², body frame, in the last step
         self._commands: deque[tuple[float, Array]] = deque()
         self._steps = 0
 
@@ -32,11 +32,11 @@ class Continuity:
     def restart(self) -> None:
         self._acceleration = None
 
-    def is_jump(self, step: Array) -> bool:
-        """The twist's own size is allowed for, so that one in the wrong frame is no jump."""
+    def is_jump(self, step: Array, time: float) -> bool:
+        """The step ends at `time`. The twist's own size is allowed for, so that one in the wrong frame is no jump."""
         values = step[: SPUN.stop].tolist()
-        duration, travelled, spun = values[DURATION], values[TRAVELLED], values[SPUN]
-        acceleration = [change / duration for change in values[PUSHED]]
+        duration, travelled, spun, (x, y, z) = values[DURATION], values[TRAVELLED], values[SPUN], values[PUSHED]
+        acceleration = (x / duration, y / duration, z / duration)
         shift, turn = math.dist(values[MOVED], travelled), math.dist(values[TURNED], spun)
         kick = duration * math.dist(acceleration, self._acceleration or acceleration)
         max_shift = _LEAST_SHIFT + _OUTLIER * self.shift + 2 * math.hypot(*travelled)
@@ -46,7 +46,7 @@ class Continuity:
         if is_known := self._steps > _FIRST_STEPS:
             if kick > max_kick and self._acceleration:
                 sideways = duration * math.dist(acceleration[:2], self._acceleration[:2])
-                max_kick += duration * self._thrust_swing() if sideways < max_kick else 0.0
+                max_kick += duration * self._thrust_swing(time) if sideways < max_kick else 0.0
         else:
             max_shift = max_turn = max_kick = math.inf
         gain = 1 / min(self._steps, _STEPS)
@@ -57,13 +57,13 @@ class Continuity:
         self._acceleration = None if jumped else acceleration
         return jumped
 
-    def _thrust_swing(self) -> float:
-        """m/s² by which the latest commands may have changed the acceleration."""
+    def _thrust_swing(self, time: float) -> float:
+        """m/s² by which the commands before `time` may have changed the acceleration."""
         system = self._system
         assert system.airframe
-        if not self._commands:
+        if not (earlier := [command for stamp, command in self._commands if stamp < time]):
             return 0.0
-        commands = np.array([command for _, command in self._commands])
+        commands = np.array(earlier)
         rest = np.tile(system.steady_state((0.0, 0.0, 0.0)), (len(commands), 1))
         linear = system.nominal_acceleration(rest, commands)[:, : -len(system.airframe.turning_axes)]
         return _THRUST_ERROR * float(np.ptp(linear, axis=0).max())

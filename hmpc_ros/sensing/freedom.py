@@ -32,6 +32,7 @@ _STILL = 0.12  # share of the first commands
 _STIRRED, _STIRRING = 1.0, 0.2  # a change of motion that no sensor's noise accounts for, as a mean over these s
 _SAGGED = 0.02  # m, as much of a sign
 _UPHELD, _LITTLE_THRUST, _IDLE = 0.3, 0.2, 0.02  # s; shares of the model's weight
+_UPHOLDING = 0.7  # such a share: with more just now, there is no need to look further back
 
 # Quick changes. Durations are in quick windows.
 _EXCITED, _COHERENT, _INCOHERENT = 0.5, 0.7, 0.55  # RMS of the commands; shares of the motion that they explain
@@ -45,6 +46,7 @@ _ENDS_DOUBT, _ENDS_HOLD, _BY_THRUST = 0.15, 0.35, 1.0
 _FILLED, _UNSETTLED = 0.8, 3.0  # of probing, after which a faint answer counts as none; and an unclear one
 _UNPROBED = 1.2  # after which a doubt is dropped if no probe has come, as in a log
 _LAPSE = 4.0  # without a sign, after which the vehicle is given another chance
+_LULL = 0.25  # s after quiet commands in which only a doubt is worth listening for an answer
 _AFTERMATH = 1.5  # that the probe goes on for: a gentle start would show the learner nothing of the delay
 
 
@@ -61,7 +63,7 @@ class Freedom:
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
         self._onset, self._interval, self._gain = math.inf, 0.0, _USUAL_GAIN
-        self._tolerance = 1.0
+        self._tolerance, self._quiet = 1.0, -math.inf  # s: when the commands last had no quick changes to answer
         self._answering: Array = np.zeros(1)  # for how long, in each group of accelerations
 
     @property
@@ -135,26 +137,31 @@ class Freedom:
         self.response.restart(time, at_rest=not self._has_stirred)
 
     def _judge(self, time: float, elapsed: float) -> None:
-        is_probed, is_faint = self._listen(time, elapsed)
-        if self._answering.any():
-            return
         swings = self.response.swings(time, max(self._evidence_from, self._began))
         if time - self._evidence_from < SLOW_WINDOWS[0]:
             swings = Swings(0 * swings.asked, 0 * swings.overdue, swings.seen)
-        is_weighed_down = self._is_weighed_down(time)
         is_weak = (swings.asked > self._tolerance * _NOTICED) & (
             swings.seen < _WEAK * self._gain / _USUAL_GAIN * swings.asked
         )
-        if is_weak.any():
+        is_suspect = True in is_weak.tolist()
+        is_dead = True in ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).tolist()
+        if self.seems_free and not (is_suspect or is_dead) and 0 <= time - self._quiet < _LULL:
+            may_be_upheld = self._gravity and self.response.last_thrust < _UPHOLDING * self._gravity
+            return self._hold(time) if may_be_upheld and self._is_upheld(time) else None
+        is_probed, is_faint = self._listen(time, elapsed)
+        if self._answering.any():
+            return None
+        is_weighed_down = self._is_weighed_down(time)
+        if is_suspect:
             self._doubted, self._last_sign = time if self._doubted is None else self._doubted, time
             self._onset = min(self._onset, max(time - SLOW_WINDOWS[is_weak.argmax()], self._evidence_from) - _MARGIN)
         elif self._gravity and not self._has_stirred and self._doubted is None and time - self._began > _UNPROVEN:
             self._doubted = self._last_sign = time
         probed = 0.0 if self._doubted is None else (time - self._doubted - self.response.delay) / self.window
         if (
-            ((swings.overdue > _LARGE) & (swings.seen < _NIL * swings.overdue)).any()
+            is_dead
             or (is_faint and (self._is_held or probed > _FILLED))
-            or (is_probed and is_weak.any() and probed > _UNSETTLED)
+            or (is_probed and is_suspect and probed > _UNSETTLED)
             or (is_weighed_down and not self._is_held)  # once: a steady hover that is joined late looks the same
             or self._is_upheld(time)
         ):
@@ -163,6 +170,7 @@ class Freedom:
             is_unprobed = probed > _UNPROBED and not (is_probed or self._is_held)
             if is_unprobed or time - self._last_sign > _LAPSE * self.window:
                 self._release(time)
+        return None
 
     def _listen(self, time: float, elapsed: float) -> tuple[bool, bool]:
         """Follow the answer to the quick commands. Returns whether they hold a probe, and clearly get none."""
@@ -170,6 +178,7 @@ class Freedom:
             self._answering = np.zeros(1)
             return False, False
         asked, gain, share = self.response.coherence(time, self.window)
+        self._quiet = time if max(asked.tolist()) < _EXCITED and self._has_stirred else -math.inf
         answers = (asked > _EXCITED) & (gain > _NIL) & (share > np.where(gain > _PLAIN, _INCOHERENT, _COHERENT))
         answers[0] &= gain[0] < _ECHO or not self._gravity
         self._answering = (self._answering + elapsed / self.window) * answers

@@ -1,5 +1,6 @@
 """What the commands asked of the motion, beside what it did. No learned model enters, so none can mislead it."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,12 +20,15 @@ _CELLS, _PARTS = 32, 6  # of the quick window, and of each slow one
 _BAND = np.arange(3, 9)  # cycles in the quick window: above a hand's or a pilot's motion
 _DELAYS = np.linspace(-0.1, 0.5, 31)  # of the quick window
 _QUICK_EDGES, _SLOW_EDGES = np.linspace(-1, 0, _CELLS + 1), np.linspace(-1, 0, _PARTS + 1)
+# For each of `Swings`: whether it is of what was seen, and its parts. Those that have fewer repeat their last.
+_SWUNG, _SWUNG_PARTS = [0, 0, 1], np.minimum(np.arange(_PARTS)[:, None], [_PARTS - 2, _PARTS // 2 - 1, _PARTS - 1])
 _FINEST = 0.005  # s between the rows that are kept
 
 _TAPER = np.sin(np.pi * (np.arange(_CELLS) + 0.5) / _CELLS) ** 2
 # Scaled so that the squares of a signal's bins add up to its mean square.
 _TRANSFORM = np.exp(-2j * np.pi * np.outer(_BAND, np.arange(_CELLS)) / _CELLS) * _TAPER
 _TRANSFORM *= np.sqrt(2 / _CELLS / np.square(_TAPER).sum())
+_TRANSFORM[:, 0] -= _TRANSFORM.sum(axis=1)  # of the change since the first cell
 _ADVANCES = np.exp(2j * np.pi * np.outer(_DELAYS, _BAND))
 
 
@@ -86,46 +90,57 @@ class Response:
         scales = system.error_scale[system.actuator_model.timing_axes]
         self._slow_weights = np.append(1, np.minimum(TURNING_UNIT / scales, 1)) if system.airframe else np.ones(count)
         self._integrals = History(2 * count, 0, round(1.1 * SLOW_WINDOWS[-1] / _FINEST))
-        self._total, self._kept = np.zeros(2 * count), -np.inf
+        self._total = np.zeros(2 * count)
         self.delay = 0.0  # s that commands are known to take
+        self.last_thrust = 0.0  # m/s², the mean that the last `extend` asked of an airframe
 
     def restart(self, time: float, at_rest: bool) -> None:
         """With `at_rest`, the first commands count as a change from those that would hold the system still."""
         self._integrals.clear()
-        self._total[:], self._kept = 0, time
+        self._total[:] = 0
         if at_rest:
             self._integrals.append(time - SLOW_WINDOWS[0], -SLOW_WINDOWS[0] * np.tile(self.steady, 2), np.zeros(0))
         self._integrals.append(time, self._total, np.zeros(0))
 
     def extend(self, times: Array, states: Array, commands: Array) -> None:
         """The first row is the last of the call before."""
-        (increments,) = self._increments(states[:-1], states[1:], commands[:-1], np.diff(times)[:, None])
-        totals = self._total + np.nan_to_num(increments).cumsum(axis=0)
-        for time, total in zip(times[1:].tolist(), totals, strict=True):
-            if time - self._kept >= _FINEST or time == times[-1]:
-                self._integrals.append(time, total, np.zeros(0))
-                self._kept = time
-        self._total = totals[-1]
+        (increments,) = self._increments(states[:-1], states[1:], commands[:-1], (times[1:] - times[:-1])[:, None])
+        totals = self._total + increments.cumsum(axis=0)
+        if not math.isfinite(sum(totals[-1].tolist())):
+            totals = self._total + np.nan_to_num(increments).cumsum(axis=0)
+        span = float(times[-1] - times[0])
+        stride = math.ceil(_FINEST * len(totals) / span - 1e-6)
+        kept = slice((len(totals) - 1) % stride, None, stride)
+        self._integrals.extend(times[1:][kept], totals[kept])
+        self._total, self.last_thrust = totals[-1], float(totals[-1, 0] - self._total[0]) / span
 
     def means(self, edges: Array) -> tuple[Array, Array]:
         """What was asked and what was seen between the `edges` of each row: (..., intervals, channels) each."""
+        means = self._means(edges)
+        return means[0], means[1]
+
+    def _means(self, edges: Array) -> Array:
         both = np.array([edges - self.delay, edges])
-        times, integrals, _ = self._integrals.since(both.min())
-        after = times.searchsorted(both).clip(1, len(times) - 1)
-        shares = (both - times[after - 1]) / (times[after] - times[after - 1])
-        values = integrals[after - 1] + shares[..., None] * (integrals[after] - integrals[after - 1])
-        means = (values[..., 1:, :] - values[..., :-1, :]) / (edges[..., 1:] - edges[..., :-1])[..., None]
-        return means[0, ..., : self._count], means[1, ..., self._count :]
+        times, integrals, _ = self._integrals.since(-math.inf)
+        after = times[1:-1].searchsorted(both) + 1
+        before = after - 1
+        start, first = times.take(before), integrals.take(before, axis=0)
+        values = first + ((both - start) / (times.take(after) - start))[..., None] * (
+            integrals.take(after, axis=0) - first
+        )
+        values = np.array([values[0, ..., : self._count], values[1, ..., self._count :]])
+        return (values[..., 1:, :] - values[..., :-1, :]) / (edges[..., 1:] - edges[..., :-1])[..., None]
 
     def coherence(self, end: float, window: float) -> Coherence:
-        asked, seen = (_TRANSFORM @ (part - part[0]) for part in self.means(end + window * _QUICK_EDGES))
-        power, motion = (self._groups @ np.square(np.abs(part)).sum(axis=0) + 1e-12 for part in (asked, seen))
-        gain = (_ADVANCES @ (seen * asked.conj()) @ self._groups.T).real.max(axis=0).clip(0) / power
-        return Coherence(np.sqrt(power), gain, gain**2 * power / motion)
+        bins = _TRANSFORM @ self._means(end + window * _QUICK_EDGES)  # (asked and seen, bins, channels)
+        power, motion = (bins * bins.conj()).real.sum(axis=1).dot(self._groups.T) + 1e-12
+        shared = _ADVANCES.dot(bins[1] * bins[0].conj()).real.dot(self._groups.T)
+        gain = shared.max(axis=0, initial=0.0) / power
+        return Coherence(np.sqrt(power), gain, gain * gain * power / motion)
 
     def swings(self, end: float, start: float) -> Swings:
         """The slow windows are cut short at `start`, but to no less than the first."""
-        windows = SLOW_WINDOWS.clip(max=max(end - start, SLOW_WINDOWS[0]))
-        asked, seen = self.means(end + windows[:, None] * _SLOW_EDGES)
-        parts = asked[:, :-1], asked[:, : _PARTS // 2], seen
-        return Swings(*(((part.max(axis=1) - part.min(axis=1)) * self._slow_weights).max(axis=1) for part in parts))
+        windows = np.minimum(SLOW_WINDOWS, max(end - start, SLOW_WINDOWS[0]))
+        means = self._means(end + windows[:, None] * _SLOW_EDGES) * self._slow_weights
+        parts = means[_SWUNG, :, _SWUNG_PARTS]  # (parts, swings, windows, channels)
+        return Swings(*(parts.max(axis=0) - parts.min(axis=0)).max(axis=2))

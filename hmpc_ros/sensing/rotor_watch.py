@@ -6,6 +6,7 @@ or something else pulls, the vehicle then swings on. A suspicion that outlasts b
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class RotorWatch:
         # One that can still carry its share is better kept: the learner makes up for it, and nothing spins.
         self._lost = float(np.clip(1 - np.median(self._rest / system.limits[1]), *_LOST))
         self.history = History(system.state_size, len(system.controls), _CAPACITY)  # with the commands as sent
+        self._rates: deque[tuple[float, float, float]] = deque()  # the time, roll rate and pitch rate, over _JOLT_TIME
         self.suspect: Loss | None = None
         self.wants_stop = self.is_sure = False  # whether the trial is in its second part; or is over
         self._timing = 0.0, 0.0  # s: the delay and the lag that fit best
@@ -54,14 +56,23 @@ class RotorWatch:
     def forget(self) -> None:
         """The next state does not continue the last."""
         self.history.clear()
+        self._rates.clear()
         self.suspect = self.suspect if self.is_sure else None
 
-    def add(self, time: float, state: Array, command: Array, delay: float, lag: float, sound_since: float) -> None:
-        """Take a state and its command. From `sound_since` on, the states are of a free vehicle."""
+    def note(self, time: float, state: Array, command: Array) -> bool:
+        """Take a state and its command. Returns whether `look` must follow at once."""
         if self.is_sure:
-            return
+            return False
         self.history.append(time, state, command)
-        if abs(time - self._looked) < _PERIOD - 1e-6:
+        rates, (roll, pitch, _) = self._rates, state[BODY_RATES].tolist()
+        rates.append((time, roll, pitch))
+        while len(rates) > 1 and rates[1][0] <= time - _JOLT_TIME:
+            rates.popleft()
+        return self._turns_from(*rates[0])
+
+    def look(self, time: float, delay: float, lag: float, sound_since: float) -> None:
+        """At the last state. From `sound_since` on, the states are of a free vehicle."""
+        if self.is_sure or not self._rates or abs(time - self._looked) < _PERIOD - 1e-6:
             return
         self._looked, last = time, self.suspect
         if last is None:
@@ -88,11 +99,16 @@ class RotorWatch:
         self.wants_stop |= time - self._accused > self._part(delay + lag)
 
     def _is_jolted(self, time: float, sound_since: float) -> bool:
-        times, states, _ = self.history.since(max(time - _JOLT_TIME, sound_since))
-        roll, pitch, _ = (states[-1, BODY_RATES] - states[0, BODY_RATES]).tolist()
-        if math.hypot(roll, pitch) > self._jolt * max(time - times[0], _JOLT_TIME):
+        first = self._rates[0]
+        if first[0] < sound_since:
+            first = next(each for each in reversed(self._rates) if each[0] <= sound_since)
+        if self._turns_from(*first):
             self._jolted = time
         return 0 <= time - self._jolted < _WINDOW / 2
+
+    def _turns_from(self, then: float, first_roll: float, first_pitch: float) -> bool:
+        time, roll, pitch = self._rates[-1]
+        return math.hypot(roll - first_roll, pitch - first_pitch) > self._jolt * max(time - then, _JOLT_TIME)
 
     def _is_suspect(self, time: float, loss: Loss) -> bool:
         if self.suspect:  # noise must not end a trial

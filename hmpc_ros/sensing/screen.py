@@ -71,13 +71,11 @@ class StateScreen:
 
     @property
     def seamless_since(self) -> float:
-        return self.seams[-1][1] if self.seams else -math.inf
+        return seams[-1][1] if (seams := self.seams) else -math.inf
 
-    @property
-    def is_seamless(self) -> bool:
-        """Whether the last state believed continues the one before it, with a stamp and a twist that can be trusted."""
-        is_in_seam = bool(self.seams) and self.seams[-1][1] >= self.time
-        return not (is_in_seam or self.miswiring or self.bunching.is_expected)
+    def is_seamless_at(self, time: float) -> bool:
+        """Whether the states from `time` on continue each other, with stamps and twists that can be trusted."""
+        return not (self.seamless_since >= time or self.miswiring or self.bunching.is_expected)
 
     def check(self, time: float, state: Array) -> Verdict:
         """On GOOD and on BREAK, the state has been taken."""
@@ -92,12 +90,17 @@ class StateScreen:
         self.fault = "" if verdict is Verdict.GOOD else verdict.value
         return verdict
 
-    def note_command(self, command: Array) -> None:
-        """The command that answered the last state believed."""
+    def note_command(self, command: Array, defer: bool = False) -> None:
+        """The command that answered the last state believed. With `defer`, that state is audited in `catch_up`."""
+        if self._audit:
+            self._audit.continuity.note_command(self.time, command)
+            if not defer:
+                self.catch_up()
+        self._is_answered = True
+
+    def catch_up(self) -> None:
         if self._audit:
             self._audit.review(self.bunching.is_expected)
-            self._audit.continuity.note_command(self.time, command)
-        self._is_answered = True
 
     def announce_reset(self, stamp: float) -> None:
         """The estimator says that its frame changed, from the state with this stamp on. That may have come already."""
@@ -127,8 +130,8 @@ class StateScreen:
 
     def _believe(self, sighting: Sighting, position: list[float], is_break: bool) -> None:
         (time, state), bunching = sighting, self.bunching
-        if self._audit and not self._is_answered:
-            self._audit.review(bunching.is_expected)
+        if not self._is_answered:
+            self.catch_up()
         self._is_answered = False
         self.elapsed = time - self.stamp
         if 0 < self.elapsed < math.inf:
@@ -161,6 +164,8 @@ class StateScreen:
         return self._reckoning.miss(self._converted(before), self._converted(after), duration, mistimed)
 
     def _measure_shift(self, before: Sighting, after: Sighting) -> FrameShift:
+        if self._is_answered:
+            self.catch_up()
         audit, states = self._audit, (self._converted(before), self._converted(after))
         duration = self.bunching.period if self.bunching.is_expected else after.stamp - before.stamp
         if audit is None:

@@ -12,6 +12,7 @@ _POOLED, _MIN_ROWS = 3, 4  # blocks in a row of the regression, about 0.1 s; and
 _MIN_LAG, _MAX_LAG = 0.006, 0.3  # s; a simulator's integration alone can account for less
 _MIN_BIAS, _BIAS_TIME = 0.02, 2.0  # m/s; and s of flight before one is believed
 _EXCITED = 1.5  # m/s², peak to peak. In calmer flight, a position that wanders would pass for a lag.
+_LIVELY = 1.0  # m/s, likewise
 _CLEAR = 8.0  # times the noise's share of the accelerations' variance
 _LEAST_NOISE = 0.005  # m/s in a row
 _SIGNIFICANT, _BETTER = 4.0, 25.0  # standard errors of a term; and variances that a new fit must explain
@@ -34,6 +35,12 @@ class VelocityError(NamedTuple):
 
     def vector(self) -> Array:
         return np.array([self.lag, self.curvature, *self.bias])
+
+
+def is_lively(blocks: Array) -> bool:
+    """Whether the velocity changes enough in them for a lag to show."""
+    velocities = blocks[:, GAINED][:, :3].cumsum(axis=0)
+    return bool((velocities.max(axis=0) - velocities.min(axis=0)).max() > _LIVELY)
 
 
 def refitted(blocks: Array, error: VelocityError, noise: float) -> VelocityError:

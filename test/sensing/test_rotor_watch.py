@@ -19,7 +19,8 @@ def test_the_trial_tells_which_of_a_coaxial_pair_has_died(rotor):
         command = COAXIAL.rest_control()
         if watch.suspect and watch.wants_stop:
             command[watch.suspect.rotor] = 0
-        watch.add(plant.time, plant.measure(), command, 0.01, 0.03, -np.inf)
+        watch.note(plant.time, plant.measure(), command)
+        watch.look(plant.time, 0.01, 0.03, -np.inf)
         plant.step(command, 0.01)
     assert watch.is_sure and watch.suspect.rotor == rotor
     assert watch.suspect.onset == pytest.approx(0.4, abs=0.015)

@@ -17,6 +17,7 @@ from hmpc_ros.residuals.model import Model
 
 _STREAM = 1.5  # s; goals that follow each other sooner than this are one stream
 _SOONEST, _AGAIN = 0.2, 2.0  # s between two checks: of a stream; and of one goal, as the model and the obstacles change
+_SELDOM = 15.0  # s, in place of the second, while the vehicle cruises and nothing is wrong
 _PIECES = 100  # after which a long check says what it has found so far
 _LEISURE = 0.05  # s between the pieces of a check that is not the first
 
@@ -36,7 +37,12 @@ class Warner:
         self._subject: tuple[str, float | None] = "", None  # what it is called, and when it starts
         self._pause = 0.0
 
-    def review(self, time: float, position: Sequence[float], model: Model) -> None:
+    @property
+    def is_busy(self) -> bool:
+        """Whether a new goal's check is under way."""
+        return self._steps is not None and not self._pause
+
+    def review(self, time: float, position: Sequence[float], model: Model, is_cruising: bool = False) -> None:
         goal = self._goal
         if (
             goal.reference is None
@@ -50,7 +56,8 @@ class Warner:
                 self._said.clear()
             self._seen, self._came = goal.count, time
         is_new, waited = goal.count != self._checked, abs(time - self._began)
-        if waited >= _SOONEST if is_new else (waited >= _AGAIN and not self._steps):
+        again = _SELDOM if is_cruising and not self.trouble else _AGAIN
+        if waited >= _SOONEST if is_new else (waited >= again and not self._steps):
             if self._steps:
                 self._report()
             self._checked, self._began, self._pause = goal.count, time, 0.0 if is_new else _LEISURE

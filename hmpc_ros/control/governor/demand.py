@@ -35,7 +35,8 @@ class Demand:
 
     def shrink(self, setpoints: Array, position: Sequence[float], velocity: Sequence[float]) -> None:
         """`position` is where the vehicle would be at the first node, if it moved as the reference does."""
-        centre = [place + offset for place, offset in zip(position, self._offset, strict=True)]
+        (x, y, z), (dx, dy, dz) = position, self._offset
+        centre = [x + dx, y + dy, z + dz]
         self._slow(setpoints, centre)
         self._soften(setpoints, centre, velocity)
 
@@ -65,7 +66,8 @@ class Demand:
 
     def _slow(self, setpoints: Array, centre: list[float]) -> None:
         (x, y, z), answer = setpoints[self._later, VELOCITY].tolist(), self.answer
-        dx, dy, dz = (aim - place for aim, place in zip(setpoints[0, POSITION].tolist(), centre, strict=True))
+        aim = setpoints[0, POSITION].tolist()
+        dx, dy, dz = aim[0] - centre[0], aim[1] - centre[1], aim[2] - centre[2]
         level, climb = math.hypot(x + answer.level * dx, y + answer.level * dy), abs(z + answer.vertical * dz)
         if (speed := math.hypot(level, climb)) > self._speed:
             climbing = min(climb, self._speed * max(_CLIMB_SHARE, climb / speed))
@@ -76,8 +78,11 @@ class Demand:
 
     def _soften(self, setpoints: Array, centre: list[float], velocity: Sequence[float]) -> None:
         first, soon, answer = setpoints[0].tolist(), setpoints[self._soon, ACCELERATION].tolist(), self.answer
-        lacking = [first[VELOCITY][i] + answer.level * (first[i] - centre[i]) - velocity[i] for i in (0, 1)]
-        asked = math.hypot(*(soon[i] + answer.level_braking * lacking[i] for i in (0, 1)))
+        (x, y, _), (closing, _, braking, _) = first[VELOCITY], answer
+        asked = math.hypot(
+            soon[0] + braking * (x + closing * (first[0] - centre[0]) - velocity[0]),
+            soon[1] + braking * (y + closing * (first[1] - centre[1]) - velocity[1]),
+        )
         if asked > (allowed := self._acceleration * (1 + max(soon[2], 0) / self._gravity)):
             coasting = np.zeros((len(setpoints), 4, 3))
             coasting[:, 0], coasting[:, 1] = centre + np.outer(self._times, velocity), velocity

@@ -32,12 +32,13 @@ class Governor:
         self._demand.answer = self._stiffness.answer(self._allowed, pace)
         return self._stiffness.factors(self._allowed)
 
-    def govern(self, time: float, setpoints: Array, pull: Array, velocity: Sequence[float]) -> None:
+    def govern(self, time: float, setpoints: Array, pull: list[float], velocity: Sequence[float]) -> None:
         """`pull` leads from the vehicle to the first of the `setpoints`, which are changed in place."""
-        position = (setpoints[0, POSITION] - pull).tolist()
+        x, y, z = setpoints[0, POSITION].tolist()
+        position = [x - pull[0], y - pull[1], z - pull[2]]
         stiffness = min(max(self._stiffness.asked, 1.0), self._allowed)
-        if (eased := self._jumps.eased(time, pull, stiffness)) is not pull:
-            setpoints[:, POSITION] += eased - pull
+        if (held := self._jumps.held_back(time, pull, stiffness)) is not None:
+            setpoints[:, POSITION] -= held
         self._demand.shrink(setpoints, position, velocity)
         self._governed = setpoints, position, velocity
 

@@ -25,13 +25,13 @@ class Jumps:
         self._pull, self._time = [0.0, 0.0, 0.0], -math.inf
         self._held: Array | None = None  # (2, 3) m
 
-    def eased(self, time: float, pull: Array, stiffness: float) -> Array:
-        """`pull` leads from the vehicle to the reference. This is the part of it to act on now."""
-        held, before, self._pull = self._held, self._pull, pull.tolist()
+    def held_back(self, time: float, pull: list[float], stiffness: float) -> Array | None:
+        """`pull` leads from the vehicle to the reference. This is the part of it not to act on yet, if there is one."""
+        held, before, self._pull = self._held, self._pull, pull
         if held is not None:
             share = abs(time - self._time) / _RELEASE
             held = math.exp(-share) * np.array([[1, 0], [share, 1]]) @ held if np.abs(held).max() > _NOTHING else None
         if (size := math.dist(before, self._pull)) > (largest := self._largest / stiffness**2) + _NOTHING:
-            held = (pull - before) * (1 - largest / size) + (np.zeros((2, 3)) if held is None else held)
+            held = np.subtract(pull, before) * (1 - largest / size) + (np.zeros((2, 3)) if held is None else held)
         self._time, self._held = time, held
-        return pull if held is None else pull - held[1]
+        return None if held is None else held[1]

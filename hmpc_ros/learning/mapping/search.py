@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.residuals.force_map import CENTRE, LENGTH, SHAPE_SIZE, WIDTH, presence
+from hmpc_ros.residuals.force_map import CENTRE, FAINT, LENGTH, SHAPE_SIZE, WIDTH, presence
 
 _SIZES = 0.1 * 1.7 ** np.arange(6)  # m, of the balls that are tried; layers are half as thick
 _FINER = 1.15 ** np.arange(-2, 3)  # factors on the best size
@@ -19,6 +19,7 @@ _INSIDE, _OUTSIDE = 0.4, 0.1  # of a patch's presence, at which a visit begins a
 # What the network has yet to learn of a lap also comes again at each visit, so more is asked of a map's first patch.
 _FIRST, _LATER = (0.35, 60.0), (0.2, 40.0)
 _SLOW = 4.0  # m/s, above which what is left of a lap grows as the drag does, and the least push with it
+_NEGLIGIBLE = 1e-3  # of a surprise
 _LEAST_SCATTER = 0.2  # of the noise that the filter assumes
 
 
@@ -33,10 +34,12 @@ class Trail(NamedTuple):
 
     def signatures(self, shapes: Array) -> Array:
         """(n, patches): the surprises that a unit push in each patch would cause, in standard deviations."""
-        pushes = presence(shapes, self.places).astype(np.float32)
-        left, kept = np.diff(pushes, axis=0, prepend=pushes[:1]), 1 - self.following
-        for step in 2 ** np.arange(6):  # a first-order decay, by doubling
-            left[step:] += np.float32(kept**step) * left[:-step]
+        pushes, kept = _presences(shapes, self.places), 1 - self.following
+        left = np.zeros_like(pushes)
+        np.subtract(pushes[1:], pushes[:-1], out=left[1:])
+        for step in (1, 2, 4, 8, 16, 32):  # a first-order decay, by doubling
+            if kept**step > _NEGLIGIBLE:
+                left[step:] += np.float32(kept**step) * left[:-step]
         return left * self.trust[:, None].astype(np.float32)
 
     @property
@@ -71,6 +74,15 @@ def find_patch(trail: Trail, recent: int, is_first: bool) -> Finding | None:
     least_push *= max(speed / _SLOW, 1.0) ** 2
     is_convincing = np.linalg.norm(best.push) > least_push and best.gain > least_gain * _scatter(trail, best)
     return best if is_convincing else None
+
+
+def _presences(shapes: Array, places: Array) -> Array:
+    """`presence` in single precision, of upright patches. Their exponents are quadratic, so one product gives all."""
+    places, centres = places - places[-1], shapes[:, CENTRE] - places[-1]
+    weights = -0.5 / shapes[:, [WIDTH, WIDTH, LENGTH]] ** 2
+    factors = np.column_stack([weights, -2 * weights * centres, (weights * centres**2).sum(axis=1)])
+    exponents = np.column_stack([places**2, places, np.ones(len(places))]).dot(factors.T).astype(np.float32)
+    return np.exp(np.maximum(exponents, -FAINT / 2, out=exponents), out=exponents)
 
 
 def _along(places: Array, size: float, is_layer: bool) -> Array:

@@ -20,6 +20,7 @@ from hmpc_ros.systems.base import System
 MOST_PATCHES = 24  # that are learned; the filter's time grows with the square of their number
 _FEWEST, _CAPACITY = 200, 1500  # samples. With fewer, a term that has not settled passes for a patch.
 _SPACING, _LONGEST = 40, 150  # samples between searches; and that one search covers at most
+_PATIENCE = 15  # searches in vain, after which each waits until it has that many to cover
 _TAIL = 2.5  # times a layer's thickness
 _AT_ONCE = 4  # patches from one search
 
@@ -39,8 +40,10 @@ class Survey:
         self._terms = tuple(term.name for term in local)
         self._is_force = np.array([term.is_bias for term in local], dtype=bool)
         self._forces = np.array(term_columns(system, self._terms), int)[self._is_force]
+        self._mean = np.ones(len(self._forces)) / max(len(self._forces), 1)
         self.stretches: deque[Stretch] = deque(maxlen=_CAPACITY)
         self.count = self._searched = 0  # of the samples so far; and of those that a search has covered
+        self._vain = 0  # searches in a row that found nothing
         self._rows = np.zeros((_CAPACITY, 5 + len(self._forces)))  # a ring of place, trust, following and surprise
 
     @property
@@ -59,11 +62,11 @@ class Survey:
 
     def revise(self, serial: int, surprise: Surprise) -> None:
         sample = self.stretches[serial - self.oldest].sample
-        effects = sample.effects[0][:, self._forces]
-        shares = np.square(effects).mean(axis=1)
+        effects = sample.effects[0].take(self._forces, axis=1)
+        shares = (effects * effects).dot(self._mean)
         row = self._rows[serial % _CAPACITY]
-        row[:3], row[5:] = sample.places[0], surprise.error @ effects
-        row[3:5] = (shares @ surprise.variances) ** -0.5, shares @ surprise.following
+        row[:3], row[5:] = sample.places[0], surprise.error.dot(effects)
+        row[3], row[4] = shares.dot(surprise.variances) ** -0.5, shares.dot(surprise.following)
 
     def since(self, serial: int, most: int) -> list[Stretch]:
         return list(islice(self.stretches, serial - self.oldest, serial - self.oldest + most))
@@ -76,9 +79,9 @@ class Survey:
     def better_map(self, patches: ForceMap | None) -> ForceMap | None:
         """`patches` and new ones, if it is time for a search and that finds any."""
         recent = min(self.count - self._searched, _LONGEST, len(self.stretches))
-        if recent < _SPACING or len(self.stretches) < _FEWEST:
+        if recent < (_SPACING if self._vain < _PATIENCE else _LONGEST) or len(self.stretches) < _FEWEST:
             return None
-        self._searched = self.count
+        self._searched, self._vain = self.count, self._vain + 1
         rows = self._rows[np.arange(self.oldest, self.count) % _CAPACITY]
         trail = Trail(rows[:, :3], rows[:, 5:], rows[:, 3], float(np.median(rows[:, 4])), self.stretches[-1].duration)
         known = patches = self._with_all_terms(patches)
@@ -88,6 +91,7 @@ class Survey:
             patches, trail = self._with_finding(patches, finding), trail.without(finding)
         if patches is known:
             return None
+        self._vain = 0
         patches = with_columns(patches, self._to_pushes(), trail.places)
         strengths = np.linalg.norm(patches.coefficients / local_spreads(self._system, patches), axis=1)
         kept = patches[np.sort(np.argsort(-strengths)[: max(MOST_PATCHES, len(known))])]

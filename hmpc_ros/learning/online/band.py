@@ -31,7 +31,7 @@ class FadingMean:
 
     def add(self, value: Array | float, duration: float) -> None:
         self.weight = self.weight * math.exp(-duration / self._time_constant) + duration
-        self.value = self.value + (value - self.value) * duration / self.weight
+        self.value = self.value + (value - self.value) * (duration / self.weight)
 
 
 class OnlineBand:

@@ -1,5 +1,7 @@
 """A bounded store of samples that differ from each other."""
 
+import math
+
 import numpy as np
 
 from hmpc_ros.arrays import Array
@@ -17,12 +19,12 @@ class DiverseBuffer:
     def __init__(self, capacity: int, feature_scale: Array) -> None:
         self._capacity, self._scale = capacity, feature_scale
         self._places = np.zeros((capacity, len(feature_scale)))
-        self._serials = np.zeros(capacity, dtype=int)
+        self._squares, self._serials = np.zeros(capacity), np.zeros(capacity, dtype=int)
         self._rows: Array | None = None
         self._layout: Samples | None = None
         self._count = 0
         self.moves = 0  # how many samples lay away from the last one that did; it stands still in a hover
-        self._last_move = np.full(len(feature_scale), np.inf)
+        self._last_move = [math.inf] * len(feature_scale)
 
     def __len__(self) -> int:
         return self._count
@@ -31,20 +33,23 @@ class DiverseBuffer:
         place, (row,) = sample.features[0] / self._scale, sample.flat()
         if self._rows is None:
             self._rows, self._layout = np.zeros((self._capacity, len(row))), sample
-        offsets = self._places[: self._count] - place
-        distances = np.einsum("ij,ij->i", offsets, offsets)
-        novel = distances.min(initial=np.inf) > _NEAR**2
-        if np.linalg.norm(place - self._last_move) > _NEAR:
-            self.moves, self._last_move = self.moves + 1, place
-        slot = self._count if novel and self._count < self._capacity else int(distances.argmin())
+        if math.dist(entries := place.tolist(), self._last_move) > _NEAR:
+            self.moves, self._last_move = self.moves + 1, entries
+        slot, square = self._count, float(place.dot(place))
+        if self._count:
+            distances = self._squares[: self._count] - self._places[: self._count].dot(
+                2 * place
+            )  # squared, less `square`
+            nearest = int(distances.argmin())
+            slot = slot if distances[nearest] + square > _NEAR**2 and self._count < self._capacity else nearest
         self._places[slot], self._rows[slot], self._count = place, row, max(self._count, slot + 1)
-        self._serials[slot] = serial
+        self._squares[slot], self._serials[slot] = square, serial
 
     def forget_from(self, serial: int) -> None:
         kept = np.flatnonzero(self._serials[: self._count] < serial)
         if self._rows is not None:
             self._count = len(kept)
-            for column in (self._places, self._rows, self._serials):
+            for column in (self._places, self._squares, self._rows, self._serials):
                 column[: len(kept)] = column[kept]
 
     def samples(self) -> Samples:

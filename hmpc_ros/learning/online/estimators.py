@@ -3,6 +3,8 @@
 Each `update` takes one sample that stands for `duration` seconds, whose targets have standard deviation `noise`.
 """
 
+import math
+
 import numpy as np
 
 from hmpc_ros.arrays import Array
@@ -20,6 +22,7 @@ _CHANGED = 25.0  # a squared normalised innovation above this means that the veh
 _REOPENED, _MAX_EXCESS = 8e-4, 50  # of a prior's variance comes back for each further _CHANGED, up to so many
 _LOADED, _LOADED_SHARE = 9.0, 0.4  # the same for a payload: along the thrust alone, and as a share of the whole
 _LOAD_VARIANCE = 0.02  # of the thrust's coefficient comes back for each further _LOADED
+_LOPSIDED = 16  # updates after which rounding's asymmetry is taken out of the covariance, long before it has grown
 _SLOW = 6.0  # m/s up to which the air is not expected to surprise
 _RESELECTION, _EARLY_SHARE = 0.5, 0.25  # s between choices of the sparse terms; or at first, this share of the flight
 _LOUDNESS_TIME = 1.0  # s that a term's effect is averaged over
@@ -52,40 +55,47 @@ class KalmanFilter:
         self.part, self.drift = LinearPart(model, with_network), drift
         self.part.prior_stds[self.part.of_network] *= breadth
         self.weights = self.part.start.copy()
-        self.covariance = np.diag(self.part.prior_stds**2)
+        self._prior, self._updates = self.part.prior_stds**2, 0
+        self.covariance = np.diag(self._prior)
+        is_gusty = np.isin(np.arange(len(self.weights)), self.part.gusty_terms)
+        self._drifts = self.part.drifts**2 * [~is_gusty, is_gusty]
         self._jumpiness, self._last_error = np.zeros((2, len(model.system.velocities)))
         self.surprise = Surprise(*np.zeros((3, len(model.system.velocities))))  # at the last sample
         self._gustiness = Gustiness()
         self.speed = 0.0  # m/s, of an airframe at the last sample
 
     def update(self, sample: Samples, duration: float, noise: Array) -> None:
-        (design,), (target,) = self.part.regression(sample)
-        error = target - design @ self.weights
-        noise = self._believable(noise, error, duration)
-        if self.part.drag_term is not None:
-            self.speed = float(design[:, self.part.drag_term] @ design[:, self.part.drag_term]) ** 0.25
+        part = self.part
+        (design,), (target,) = part.regression(sample)
+        error = target - design.dot(self.weights)
+        variances = self._believable(noise, error, duration)
+        if part.drag_term is not None:
+            self.speed = math.sqrt(math.hypot(*design[:, part.drag_term].tolist()))
         # On the squared errors that mean a change. What is not yet known of the air grows with the drag.
         tolerance = max(self.speed / _SLOW, 1.0) ** 4
-        if self.part.gusty_terms:
-            self._gustiness = self._gustiness.after(error @ design[:, self.part.gusty_terms], duration)
-        drifts = self.drift * self.part.drifts
-        drifts[self.part.gusty_terms] *= self._gustiness.share
-        self._widen(drifts**2 * duration)
-        shared, inverse = self._innovation(design, noise)
-        if self._reopen_thrust(design, error, inverse / tolerance):
-            shared, inverse = self._innovation(design, noise)
-        if (excess := error @ inverse @ error / (_CHANGED * tolerance) - 1) > 0:
+        if part.gusty_terms:
+            self._gustiness = self._gustiness.after(error.dot(design.take(part.gusty_terms, axis=1)), duration)
+        steady, gusty = self._drifts
+        self._widen(self.drift**2 * duration * (steady + self._gustiness.share**2 * gusty))
+        shared, inverse = self._innovation(design, variances)
+        normalised = float(error.dot(inverse).dot(error)) / tolerance
+        if normalised > _LOADED and self._reopen_thrust(design, error, inverse / tolerance):
+            shared, inverse = self._innovation(design, variances)
+            normalised = float(error.dot(inverse).dot(error)) / tolerance
+        if (excess := normalised / _CHANGED - 1) > 0:
             # A payload or a failing rotor changes gains at a stroke, which their slow drift would take minutes to find.
-            reopened = self.part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
-            reopened[self.part.of_network] = 0
-            reopened[self.part.of_map] *= np.abs(design[:, self.part.of_map]).max(axis=0).clip(max=1)
-            self._widen(reopened * (self.part.drifts > 0))
-            shared, inverse = self._innovation(design, noise)
-        gain = shared @ inverse
-        self.surprise = Surprise(error, 1 / inverse.diagonal(), 1 - noise**2 * inverse.diagonal())
-        self.weights += gain @ error
-        self.covariance -= gain @ shared.T
-        self.covariance = (self.covariance + self.covariance.T) / 2
+            reopened = part.prior_stds**2 * min(excess, _MAX_EXCESS) * _REOPENED
+            reopened[part.of_network] = 0
+            reopened[part.of_map] *= np.abs(design[:, part.of_map]).max(axis=0).clip(max=1)
+            self._widen(reopened * (part.drifts > 0))
+            shared, inverse = self._innovation(design, variances)
+        gain, precisions = inverse.dot(shared), inverse.diagonal()
+        self.surprise = Surprise(error, 1 / precisions, 1 - variances * precisions)
+        self.weights += error.dot(gain)
+        self.covariance -= shared.T.dot(gain)
+        self._updates += 1
+        if self._updates % _LOPSIDED == 0:
+            self.covariance = (self.covariance + self.covariance.T) / 2
 
     def model(self) -> Model:
         return self.part.model_with(self.weights)
@@ -112,20 +122,23 @@ class KalmanFilter:
         """Errors that keep jumping about, as with lost commands, are beyond any model and count as noise.
 
         A real change gives errors that jump once and then shrink smoothly, which raises this only a little.
+        Returns the noise's variances.
         """
-        variance = np.maximum(noise**2, self._jumpiness / 2)
-        jump, self._last_error = np.minimum((error - self._last_error) ** 2, _MAX_JUMP**2 * variance), error
-        self._jumpiness -= np.expm1(-duration / _JUMPINESS_TIME) * (jump - self._jumpiness)
-        return np.sqrt(variance)
+        variances = np.maximum(noise * noise, self._jumpiness / 2)
+        jump, self._last_error = np.minimum((error - self._last_error) ** 2, _MAX_JUMP**2 * variances), error
+        self._jumpiness -= math.expm1(-duration / _JUMPINESS_TIME) * (jump - self._jumpiness)
+        return variances
 
-    def _innovation(self, design: Array, noise: Array) -> tuple[Array, Array]:
+    def _innovation(self, design: Array, variances: Array) -> tuple[Array, Array]:
         """Its covariance with the weights, and the inverse of its own."""
-        shared = self.covariance @ design.T
-        return shared, np.linalg.inv(design @ shared + np.diag(noise**2))
+        shared = design.dot(self.covariance)
+        own = shared.dot(design.T)
+        own.reshape(-1)[:: len(own) + 1] += variances
+        return shared, np.linalg.inv(own)
 
     def _widen(self, variances: Array) -> None:
-        diagonal = np.einsum("ii->i", self.covariance)
-        diagonal += np.minimum(variances, np.maximum(self.part.prior_stds**2 - diagonal, 0))
+        diagonal = self.covariance.reshape(-1)[:: len(variances) + 1]
+        diagonal += np.minimum(variances, np.maximum(self._prior - diagonal, 0))
 
 
 class SparseFilter(KalmanFilter):

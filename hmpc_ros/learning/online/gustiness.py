@@ -1,6 +1,7 @@
 """How fast the steady forces are let drift, from whether the filter trails the errors or chases their noise."""
 
 import math
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Gustiness(NamedTuple):
     recent: Array = np.zeros(1)  # the mean of those before it. Neighbouring samples share their noise.
 
     def after(self, error: Array, duration: float) -> "Gustiness":
-        cosine = (error * self.recent).sum() / (math.hypot(*error) * math.hypot(*self.recent) or 1.0)
+        now, recent = error.tolist(), self.recent.tolist()
+        cosine = sum(map(mul, now, recent)) / (math.hypot(*now) * math.hypot(*recent) or 1.0)
         share = min(max(self.share * math.exp(_ADAPTING * duration * cosine), _CALM), 1.0)
         return Gustiness(share, error, self.recent - math.expm1(-duration / _RECENT) * (self.last - self.recent))

@@ -9,7 +9,6 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.learning.band import shrunk_prior
-from hmpc_ros.learning.gate import admissible, flyable
 from hmpc_ros.learning.learner import Learner
 from hmpc_ros.learning.mapping.survey import in_new_frame
 from hmpc_ros.learning.online.band import FadingMean, OnlineBand
@@ -20,6 +19,7 @@ from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.plausibility import Vicinity
 from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
@@ -52,11 +52,12 @@ class OnlineLearner(Learner):
         self._start_learning()
         self._mean_squares = FadingMean(_REPORTING)
         self.refusals = self.rollbacks = 0
+        self._vicinity = Vicinity()
 
     @property
     def errors(self) -> list[float]:
         """The recent RMS error of the nominal model and of the admitted one, in units of the acceleration scale."""
-        return np.sqrt(self._mean_squares.value * np.ones(2)).tolist()
+        return np.sqrt(self._mean_squares.value).tolist() if self._mean_squares.value.ndim else [0.0, 0.0]
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
@@ -123,7 +124,8 @@ class OnlineLearner(Learner):
 
     def _improve(self, stretch: Stretch, to_beat: float) -> None:
         time = self._stream.screen.time
-        if earlier := self._checkpoints.before_collapse(time, self._gains()):
+        has_rate_loop = self._start.system.actuator_model.has_rate_loop
+        if has_rate_loop and (earlier := self._checkpoints.before_collapse(time, self._gains())):
             self._go_back(earlier.time)
             self._stream.begin_run()
             return
@@ -146,7 +148,7 @@ class OnlineLearner(Learner):
     def _score(self, stretch: Stretch) -> float:
         """Record, and return, the admitted model's squared error."""
         sample, duration, _ = stretch
-        errors = np.vstack([sample.targets, sample.errors(self._model)])
+        errors = np.concatenate([sample.targets, sample.errors(self._model)])
         squares = np.square(errors / self._model.system.error_scale).sum(axis=1)
         self._mean_squares.add(squares, duration)
         self._band.add_errors(errors[1], duration)
@@ -167,16 +169,21 @@ class OnlineLearner(Learner):
         if self._stream.freedom.is_doubted:
             return
         candidate = self._timed(self._estimator.model())
-        actuators, places = candidate.system.actuator_model, [self._stream.place]
+        actuators = candidate.system.actuator_model
         if not self._stream.timing.is_confirmed:
             believed = actuators.believable(candidate.coefficients, self._start.coefficients, self._flown)
             candidate = replace(candidate, coefficients=believed)
-        if actuators.has_rate_loop:  # one that is flyable has no place left to be checked at
-            candidate, places = (candidate, []) if flyable(candidate, places) else (self._forces_of(candidate), places)
-        if admissible(candidate, places, stretch.sample, to_beat):
+        if actuators.has_rate_loop and not self._is_flyable(candidate):
+            candidate = self._forces_of(candidate)
+        if stretch.sample.mean_square(candidate) < to_beat and self._is_flyable(candidate):
             self._admit(self._with_band(candidate, stretch), _METHOD, *self.errors)
         else:
             self.refusals += 1
+
+    def _is_flyable(self, candidate: Model) -> bool:
+        if self._vicinity.vouches_for(candidate):
+            return True
+        return not (candidate.defect() or self._vicinity.check(candidate, *self._stream.place))
 
     def _forces_of(self, candidate: Model) -> Model:
         """A gyro's noise can make a rate loop look dead or reversed for long. The forces are still worth having."""

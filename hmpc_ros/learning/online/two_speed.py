@@ -20,6 +20,7 @@ from hmpc_ros.residuals.model import Model
 from hmpc_ros.sensing.frames import FrameShift
 
 _FRESH = 120  # samples of lively flight that make another round of training worth its time
+_LONGEST_WAIT = 8  # times as many. It doubles with each round in a row that brings nothing.
 _STEPS = 200
 _SETTLING, _TRIAL = 0.5, 3.0  # s of a trial before its scoring starts, and in all
 _SMOOTHING = 0.25  # s, on a trial's errors. Sensor noise would hide the difference.
@@ -41,7 +42,7 @@ class TwoSpeedNetwork:
         self._filter = KalmanFilter(model, settings.drift)
         self._buffer = DiverseBuffer(settings.buffer, feature_scaling(model.system, model.network.inputs)[1])
         self.may_train = True  # the caller clears this while it is short of time
-        self._rounds = self._trained_at = self._added = 0
+        self._rounds = self._defeats = self._trained_at = self._added = 0
         self._training: Training | None = None
         self._challenger: KalmanFilter | None = None
         self._begin_trial()
@@ -115,7 +116,7 @@ class TwoSpeedNetwork:
             if not self._training.steps_left:
                 self._challenger, self._training = self._filter_for(self._training), None
                 self._begin_trial()
-        elif self._buffer.moves >= self._trained_at + _FRESH:
+        elif self._buffer.moves >= self._trained_at + _FRESH * min(2**self._defeats, _LONGEST_WAIT):
             model, samples = self._filter.model(), self._buffer.samples()
             assert model.network is not None
             # The biases in use hold the gust of the moment, which is nothing for the network to learn.
@@ -149,6 +150,6 @@ class TwoSpeedNetwork:
         if self._trial_age > _SETTLING:
             self._scores += np.square(self._trial_errors / challenger.part.model.system.error_scale).sum(axis=1)
         if self._trial_age > _TRIAL:
-            if self._scores[0] < _BETTER * self._scores[1]:
-                self._filter = challenger
+            has_won = self._scores[0] < _BETTER * self._scores[1]
+            self._filter, self._defeats = (challenger, 0) if has_won else (self._filter, self._defeats + 1)
             self._challenger = None

@@ -8,19 +8,38 @@ from numpy.typing import ArrayLike
 from hmpc_ros.arrays import Array
 
 MEMORY = 0.5  # s after which a command's timing no longer matters
+_NO_LAG = 1e-9  # s
+_MAX_EXPONENT = 600.0  # in double precision. Among guesses, a lag under this share of the edges' reach is inexact.
 
 
 def delivered(stamps: Array, commands: Array, edges: Array, delay: ArrayLike, lag: ArrayLike) -> Array:
     """The mean delivered control between each pair of neighbouring `edges`: (..., intervals, controls).
 
     Each command holds from its stamp, and the first has held for ever. `delay` and `lag` may be arrays of guesses.
-    The cost is edges × stamps, so go through a long log in pieces.
+    Go through a long log in pieces: the cost is edges × stamps.
     """
-    delay, lag = np.asarray(delay)[..., None, None], np.maximum(lag, 1e-9)[..., None, None]
-    age = np.maximum(edges[:, None] - stamps[1:] - delay, 0.0)
-    step_integrals = age + lag * (np.exp(-np.minimum(age / lag, 40.0)) - 1)  # expm1 takes four times as long
-    shares = (step_integrals[..., 1:, :] - step_integrals[..., :-1, :]) / (edges[1:] - edges[:-1])[:, None]
-    return commands[0] + shares @ (commands[1:] - commands[:-1])
+    changes, spans = commands[1:] - commands[:-1], (edges[1:] - edges[:-1])[:, None]
+    if not (isinstance(delay, float) and isinstance(lag, float)):
+        integrals = _integrals_by_sums(stamps, changes, edges - np.asarray(delay)[..., None], np.asarray(lag, float))
+        return commands[0] + (integrals[..., 1:, :] - integrals[..., :-1, :]) / spans
+    ramps = np.maximum((edges - delay)[:, None] - stamps[1:], 0.0)
+    if lag > _NO_LAG:  # the integral of a lag's answer to each step, but for a constant
+        ramps += lag * np.exp(np.maximum(ramps / -lag, -40.0))
+    return commands[0] + (ramps[1:] - ramps[:-1]).dot(changes) / spans
+
+
+def _integrals_by_sums(stamps: Array, changes: Array, ends: Array, lags: Array) -> Array:
+    """Of what the steps deliver, up to each of (..., edges) ends. Running sums serve all the guesses at once."""
+    latest = ends.max()
+    stamps, ends = np.minimum(stamps - latest, 0.0), ends - latest
+    rows, steps = stamps[1:].searchsorted(ends, "right"), np.concatenate([np.zeros((1, changes.shape[1])), changes])
+    levels = steps.cumsum(axis=0).take(rows, axis=0)
+    ramps = ends[..., None] * levels - (stamps[:, None] * steps).cumsum(axis=0).take(rows, axis=0)
+    rates = 1 / np.maximum(lags, _NO_LAG - ends.min() / _MAX_EXPONENT)[..., None]
+    grown = (np.exp(np.maximum(rates * stamps, -40.0 - _MAX_EXPONENT))[..., None] * steps).cumsum(axis=-2)
+    firsts = np.arange(lags.size).reshape(rates.shape) * len(stamps)
+    pending = grown.reshape(-1, steps.shape[1]).take(firsts + rows, axis=0) * np.exp(-rates * ends)[..., None]
+    return ramps + lags[..., None, None] * (pending - levels)
 
 
 def delivered_evenly(commands: Array, period: float, delay: float, lag: float) -> Array:

@@ -1,0 +1,37 @@
+"""Which of the controller's duties get their turn after a state. Time is the states', so a flight repeats."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+ALERT = 0.01  # s between a duty's turns, unless the vehicle cruises
+
+
+@dataclass
+class Duty:
+    do: Callable[[float], None]  # takes the time
+    cruising: float  # s between its turns in a cruise
+    alert: float = ALERT  # otherwise. With 0, it follows every state.
+    done: float = -math.inf  # s
+
+
+class Rota:
+    """Duties that fall due together are spread over several states, so that none of those waits long."""
+
+    def __init__(self, duties: Sequence[Duty]) -> None:
+        self._duties = duties
+        self._load = sum(1 / duty.cruising for duty in duties)  # turns a second, in a cruise
+
+    def take_turns(self, time: float, period: float, is_cruising: bool) -> None:
+        """`period` is the seconds between states."""
+        turns = math.ceil(period * (self._load if is_cruising else len(self._duties) / ALERT))
+        for duty in self._duties:
+            spacing = duty.cruising if is_cruising else duty.alert
+            if not spacing or (turns > 0 and abs(time - duty.done) > spacing - period / 2):
+                duty.done, turns = time, turns - bool(spacing)
+                duty.do(time)
+
+    def do_all(self, time: float) -> None:
+        for duty in self._duties:
+            duty.done = time
+            duty.do(time)
