@@ -8,7 +8,8 @@
   faults     handovers, take-offs, and a seeded campaign of random vehicles and faults
   forest     collisions and arrivals in random forests with moving obstacles, beside plain MPC
   limits     how far random flights pass their limits, under random cost weights
-  latency    from a state being published to its command arriving, across processes
+  latency    from a state to its command across processes, and each node's CPU time; also at 500 Hz, and under load
+  endurance  the nodes' memory through a simulated hour
   autopilot  flights behind PX4 or ArduPilot in its simulator, beside its own position controller
 
 With no kind, it runs speed and accuracy. Timings need an otherwise idle machine.
@@ -30,7 +31,8 @@ KINDS = {
     "faults": "faults.campaign",
     "forest": "forest.campaign",
     "limits": "limits",
-    "latency": "speed.latency",
+    "latency": "realtime.latency",
+    "endurance": "realtime.endurance",
     "autopilot": "autopilot.run",
 }
 _DEFAULT_KINDS = ("speed", "accuracy")

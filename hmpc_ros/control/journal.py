@@ -4,7 +4,6 @@ The file is a few hundred bytes of JSON. A trajectory lies beside it as a NumPy 
 neither a stop nor the periodic sign of life has to wait for it.
 """
 
-import io
 import json
 import os
 import secrets
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.control.course import reference_through
 from hmpc_ros.control.goal import Programme, Source
 from hmpc_ros.control.manoeuvres import Hold
@@ -120,13 +120,12 @@ def _read_trajectory(path: Path, start: float) -> Reference:
         raise HmpcError(f"its trajectory {path.name} is missing or damaged.") from None
 
 
-def _table(waypoints: Waypoints) -> bytes:
+def _table(waypoints: Waypoints) -> Array:
     columns = {name: np.asarray(part) for name, part in waypoints._asdict().items() if part is not None}
     table = np.empty(len(waypoints.times), [(name, "<f8", part.shape[1:]) for name, part in columns.items()])
     for name, part in columns.items():
         table[name] = part
-    np.save(buffer := io.BytesIO(), table, allow_pickle=False)
-    return buffer.getvalue()
+    return table
 
 
 def _is_long(reference: Reference | None) -> bool:
@@ -188,7 +187,7 @@ class Journal:
             if is_new := _is_long(reference) and reference is not self._table[0]:
                 assert reference is not None
                 table = self.path.with_suffix(f".{secrets.token_hex(4)}.npy")
-                table.write_bytes(_table(reference.waypoints))
+                np.save(table, _table(reference.waypoints), allow_pickle=False)
                 self._table = reference, table.name
             draft.write_text(json.dumps(self._content(entry)))
             with self._renaming:

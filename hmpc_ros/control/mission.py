@@ -151,10 +151,12 @@ class Mission:
         if self.goal.source is Source.FIRST_HOLD and isinstance(hold := self.reference, Hold) and self.takes_orders:
             self.goal.start_programme(hold.points[0].tolist(), hold.heading, self._now.time)
 
-    def follow(self, reference: Reference, source: Source = Source.USER) -> None:
+    def follow(self, reference: Reference, source: Source = Source.USER, is_checked: bool = False) -> None:
+        """`is_checked` says that `goal.check` has passed it."""
         if not self.takes_orders:
             raise HmpcError(f"The vehicle is {self.mode.value}. Call the arm or the takeoff service first.")
-        self.goal.check(reference)
+        if not is_checked:
+            self.goal.check(reference)
         self.goal.replace(reference, source)
         self._starts_idle = False
 

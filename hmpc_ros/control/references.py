@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -89,6 +90,12 @@ class Trajectory:
                 self._fill(block)
         along = (times - self._origins[span]) * self._pace[span]
         return (along[:, None, None] ** _POWERS @ self._table[span])[:, 0]
+
+    def starting_at(self, start: float) -> "Trajectory":
+        """It shares this one's tables."""
+        twin = copy(self)
+        twin.start, twin.end = start, start + self._knot_times[-1]
+        return twin
 
     def first_exit(self, low: Array, high: Array) -> float | None:
         """A time from the start at which the path is outside a box that holds all its points, if there is one."""

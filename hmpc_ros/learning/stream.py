@@ -54,6 +54,7 @@ class SampleStream:
     def __init__(self, model: Model, inputs: tuple[str, ...], settings: LearnerSettings) -> None:
         system = self._system = model.system
         self._settings, self._sampler = settings, sampler_of(system, inputs)
+        self.period = settings.period  # s of flight in a stretch
         self.screen, self.freedom = StateScreen(system, _MAX_JUMP), Freedom(system)
         self._watch = RotorWatch(rotors) if (rotors := with_rotors(system)) else None
         self.misled_since: float | None = None  # s, when a rotor died. The caller clears it.
@@ -120,7 +121,15 @@ class SampleStream:
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
         self._history.append(time, state, command)
         self._watch_rotors(time, state, command)
-        return time - self._taken > self._settings.period - min(elapsed, self._settings.period) / 2
+        return time - self._taken > self.period - min(elapsed, self.period) / 2
+
+    @property
+    def until_complete(self) -> float:
+        """s from the last state to the one that is expected to complete a stretch."""
+        left = self._taken + self.period - self._now
+        return (
+            max(round(left / self._interval), 1) * self._interval if 0 < self._interval < self.period else self.period
+        )
 
     @property
     def suspects_rotor(self) -> bool:

@@ -1,6 +1,8 @@
 """The controller's `reference`: the goal in force, for whoever draws or records it."""
 
 import math
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 
@@ -10,11 +12,13 @@ from hmpc_ros.control.goal import Source
 from hmpc_ros.control.manoeuvres import Descent
 from hmpc_ros.control.references import Reference, Target
 from hmpc_ros.control.streaming import MovingPoint
+from hmpc_ros.nodes import bulk
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages
-from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
 
 _PERIOD = 0.05  # s between announcements, at least
+_SHORT = 10_000  # bytes
 _BELOW = 0.1  # m under safety.ground, from which the real ground is evidently lower
 _LABELS = {Source.FIRST_HOLD: [messages.FIRST_HOLD], Source.PROGRAMME: [messages.DEFAULT]}
 
@@ -24,20 +28,36 @@ class Announcer:
         self._node, self._screen, self._mission = node, controller.screen, controller.mission
         self._publisher = node.create_publisher(MultiDOFJointTrajectory, "reference", LATCHED)
         self._announced: tuple[object, ...] = ()
+        self._thread = ThreadPoolExecutor(max_workers=1)  # a long trajectory takes periods to send
+        self._sending: Future[None] | None = None
 
-    def update(self, stamp: int, source: Source, as_sent: bytes) -> None:
+    def update(self, stamp: int, source: Source, as_sent: tuple[bytes, int] | None) -> None:
         """`stamp` is that of the last state believed, and `source` says how to label the goal.
 
-        `as_sent` is its message, where there is one: a long trajectory would take periods to write again.
+        `as_sent` is its message and its start, where there is one, which saves writing it again.
         """
         reference = self._mission.reference
         if (reference is None and self._announced) or (isinstance(reference, Course) and interim_of(reference)):
             return  # a course is announced once it has its times
         bottom = self._bottom() if isinstance(reference, Descent) else None
         announcement = reference, source, bottom
-        if announcement != self._announced and self._node.due("announce", _PERIOD):
-            self._announced = announcement
-            self._publisher.publish(as_sent or self._message(reference, bottom, stamp, _LABELS.get(source, [])))
+        if announcement == self._announced or not self._is_free() or not self._node.due("announce", _PERIOD):
+            return
+        self._announced, labels = announcement, _LABELS.get(source, [])
+        write = partial(restamped, *as_sent) if as_sent else partial(self._message, reference, bottom, stamp, labels)
+        is_long = reference is not None and (len(reference.points) > 1 or bool(as_sent and len(as_sent[0]) > _SHORT))
+        if is_long and not self._node.settings.lockstep:
+            self._sending = self._thread.submit(lambda: bulk.publish(self._publisher, write()))
+        else:
+            bulk.publish(self._publisher, write())
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _is_free(self) -> bool:
+        if self._sending and self._sending.done():
+            self._sending = self._sending.result()
+        return self._sending is None
 
     def _bottom(self) -> float:
         """A descent has no end, so it is announced as the place where it is expected to end, and then where it did."""

@@ -5,23 +5,28 @@ import inspect
 import io
 import json
 import logging
+import math
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, redirect_stderr, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy.ma  # noqa: F401  np.median would import it in flight, and that can take 0.3 s
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.clock import Clock
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import LoggingSeverity, get_logger_effective_level, set_logger_level
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.service import Service
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
 from std_srvs.srv import Trigger
@@ -32,11 +37,15 @@ from hmpc_ros.logs.recording.flight_folder import taking_part
 from hmpc_ros.nodes.launching.graph import CLAIMED_VARIABLE, LONG_VARIABLE, MODEL_COPY, parameter_values
 from hmpc_ros.nodes.launching.ros_arguments import RosArguments, explain_rcl_error, log_arguments
 from hmpc_ros.nodes.launching.runtime import graph_file
+from hmpc_ros.nodes.messages.diagnostics import Report, report_message
 from hmpc_ros.schema import declared
 from hmpc_ros.settings import Settings
 from hmpc_ros.settings.names import Layer, last_value
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.yaml_text import MAX_BYTES
+
+if TYPE_CHECKING:
+    from hmpc_ros.nodes.sideline import Sideline
 
 try:  # a third of the CPU time of the default executor
     from rclpy.experimental import EventsExecutor as Executor
@@ -47,11 +56,13 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _LOCKSTEP_DEPTH = 200  # messages that are kept for a node that is discovered late
 _REPEAT_PERIOD = 2.0  # s before the same thing is logged again
+_THREAD_SLICE = 2e-4  # s that the main thread waits for another to give way. Python's own is half a period.
+Result = TypeVar("Result")
 _until_exit = ExitStack()  # closed by `spin`, also when a node fails half-built
 
 
 class Interrupted(Exception):
-    """The process is to end while its node is still being built."""
+    """The process is to end while its node is still being built, or while a thread waits for it."""
 
 
 class FlightNode(Node):
@@ -76,10 +87,13 @@ class FlightNode(Node):
         _until_exit.enter_context(taking_part(self.settings.out, name, claimed=in_graph))
         describes_types = last_value(layers, "start_type_description_service") not in (False, "no", "off")
         own = {"use_sim_time": self.settings.use_sim_time, "start_type_description_service": describes_types}
+        self.unserved = ReentrantCallbackGroup()  # of what the executor leaves alone
         super().__init__(name, parameter_overrides=[Parameter(key, value=value) for key, value in own.items()])
         self._declare_settings({"model": last_value(layers, "model", "")} if kept else {})
         self.model = first_model(self.settings)
-        self.finished = False
+        self.finished = self.is_closing = False
+        self.sidelines: list[Sideline] = []
+        self.failure: Exception | None = None  # in one of those
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._last_times: dict[str, float] = {}
 
@@ -89,7 +103,42 @@ class FlightNode(Node):
 
         A timer must therefore run on a steady clock.
         """
-        return (subscription for subscription in super().subscriptions if subscription.topic != "/clock")
+        return (
+            each
+            for each in super().subscriptions
+            if each.topic != "/clock" and each.callback_group is not self.unserved
+        )
+
+    @property
+    def services(self) -> Iterator[Service]:
+        return (service for service in super().services if service.callback_group is not self.unserved)
+
+    def create_unserved_subscription(
+        self, kind: type, topic: str, qos: QoSProfile | int, **options: Any
+    ) -> Subscription:
+        """Whoever asks for it takes its messages."""
+        return self.create_subscription(
+            kind, topic, lambda _: None, qos, callback_group=self.unserved, raw=True, **options
+        )
+
+    def on_main_thread(self, action: Callable[[], Result]) -> Result:
+        """Do it between two callbacks, and wait for that."""
+        if threading.current_thread() is threading.main_thread():
+            return action()
+        future: Future[Result] = Future()
+
+        def act() -> None:
+            try:
+                future.set_result(action())
+            except Exception as error:
+                future.set_exception(error)
+
+        if not self.is_closing:
+            self.executor.create_task(act)
+        while not wait([future], FlightNode.idle_period).done:
+            if self.is_closing:
+                raise Interrupted
+        return future.result()
 
     def get_clock(self) -> Clock:
         for subscription in super().subscriptions:
@@ -131,7 +180,7 @@ class FlightNode(Node):
     def due(self, what: str, period: float, at_first: bool = True) -> bool:
         """True once in each `period` of wall time."""
         now = time.monotonic()
-        if now - self._last_times.setdefault(what, now - period if at_first else now) < period:
+        if now - self._last_times.setdefault(what, -math.inf if at_first else now) < period:
             return False
         self._last_times[what] = now
         return True
@@ -147,22 +196,12 @@ class FlightNode(Node):
             self.get_logger().info(f"Waiting for {self.resolve_topic_name(topic)} ({name}).")
 
     def report(self, level: bytes, message: str, values: Mapping[str, Any]) -> None:
-        entries = [
-            KeyValue(key=key, value=f"{value:.6g}" if isinstance(value, float) else str(value))
-            for key, value in values.items()
-        ]
-        status = DiagnosticStatus(
-            level=level,
-            name=self.get_fully_qualified_name(),
-            message=message,
-            hardware_id=self.get_namespace(),
-            values=entries,
-        )
-        array = DiagnosticArray(status=[status])
-        array.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(array)
+        texts = {key: f"{value:.6g}" if isinstance(value, float) else str(value) for key, value in values.items()}
+        report = Report(level, self.get_fully_qualified_name(), message, self.get_namespace(), texts)
+        stamp = self.get_clock().now().nanoseconds if self.settings.use_sim_time else time.time_ns()
+        self._diagnostics.publish(report_message(stamp, report))
 
-    def offer_trigger(self, name: str, action: Callable[[], str]) -> None:
+    def offer_trigger(self, name: str, action: Callable[[], str]) -> Service:
         """A `std_srvs/Trigger` service. It answers with what `action` returns, or with its `HmpcError`."""
 
         def answer(_: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
@@ -172,7 +211,7 @@ class FlightNode(Node):
                 response.message = str(error)
             return response
 
-        self.create_service(Trigger, name, answer)
+        return self.create_service(Trigger, name, answer)
 
     def _declare_settings(self, as_given: dict[str, Any]) -> None:
         fields = dict(declared(Settings))
@@ -213,11 +252,19 @@ def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -
         executor.add_node(node)
         inspect.stack()  # as the first log line would: it indexes every module, which takes five periods
         gc.freeze()  # a full collection over all that was imported would take several periods
+        sys.setswitchinterval(_THREAD_SLICE)
         try:
+            for sideline in node.sidelines:
+                sideline.start()
             while not (should_stop() or node.finished):
                 executor.spin_once(node.idle_period)
                 node.idle()
+                if node.failure:
+                    raise node.failure
         finally:
+            node.is_closing = True
+            for sideline in node.sidelines:
+                sideline.close()
             node.close()
             executor.shutdown()
             node.destroy_node()

@@ -7,6 +7,7 @@ from functools import partial
 
 from nav_msgs.msg import Path
 from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
@@ -17,16 +18,18 @@ from hmpc_ros.nodes.goals import GoalInbox
 from hmpc_ros.nodes.health import Health
 from hmpc_ros.nodes.lockstep import Barrier
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
-from hmpc_ros.nodes.messages.weights import WeightsClient, read_weights
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.obstacles import ObstacleInbox
 from hmpc_ros.nodes.outlook_publisher import OutlookPublisher
 from hmpc_ros.nodes.recovery import Recovery
+from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.nodes.signals import Signals
 from hmpc_ros.nodes.task_parameters import TaskInbox
+from hmpc_ros.nodes.weights_clients import WeightsClient
 from hmpc_ros.settings.assembly.controller import make_controller, programme
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
+_CHORES, _PLANS = 0.095, 0.09  # s between chores, while nothing happens; and between plans, which are one of those
 _MOVED = 0.25  # m; a state this far from the first is no repeat of it, whatever its stamp
 
 
@@ -55,6 +58,8 @@ class ControllerNode(FlightNode):
         self._believed = self._fetched = 0  # how many states were; the version of the last model
         self._arrived = 0.0  # when any message on `state` last came
         self._was_told_to_stop = False
+        self._tidied = 0.0  # when the chores were last done
+        self._news: tuple[object, ...] = ()  # what they then had to tell
 
         self._command_publisher = self.create_publisher(JointState, "command", self.stream_qos(10, publishing=True))
         self._plan_publisher = self.create_publisher(Path, "plan", 1)
@@ -65,6 +70,10 @@ class ControllerNode(FlightNode):
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
         self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
+        parameters, orders = Sideline(self, "parameters"), Sideline(self, "orders")
+        for service in list(self.services):
+            is_order = service.srv_type is Trigger
+            (orders if is_order else parameters).adopt(service, on_main_thread=is_order)
         if self._autopilot:
             self._autopilot.attach(controller, self._obey)
             return
@@ -74,7 +83,7 @@ class ControllerNode(FlightNode):
             ("land", partial(mission.land, LAND_CALLED)),
             ("stop", partial(mission.stop, STOP_CALLED)),
         ):
-            self.offer_trigger(name, partial(self._obey, order))
+            orders.adopt(self.offer_trigger(name, partial(self._obey, order)), on_main_thread=True)
 
     def _on_state(self, raw: bytes) -> None:
         self._arrived = began = time.perf_counter()
@@ -109,7 +118,13 @@ class ControllerNode(FlightNode):
         self._health.note_state(None if command is None else took)
         # Now is the longest time until the next state, so everything else happens now.
         controller.review()
-        self._do_chores()
+        self._take_weights()
+        news = self._mission.mode, self._mission.reference
+        if self._barrier or news != self._news or began - self._tidied > _CHORES:
+            self._news = news
+            self._do_chores()
+        elif self._obstacles.are_any:
+            self._mind_obstacles()
         return command
 
     def _waited(self, stamp: int, state: Array, now: float) -> float:
@@ -138,6 +153,7 @@ class ControllerNode(FlightNode):
         may_coast = (self._heard or (self._was_told_to_stop and self._mission.is_off)) and not self._barrier
         if stale and may_coast and self.due("coast", 0.01):
             self._send(self._stamp, self._controller.coast(age))
+        self._take_weights()
         self._do_chores()
 
     def _step_in_turn(self, barrier: Barrier) -> None:
@@ -154,10 +170,10 @@ class ControllerNode(FlightNode):
             barrier.note_answer(stamp, self._answer(stamp, state, time.perf_counter()))
 
     def _take_weights(self) -> None:
-        if (reply := self._weights.take()) is None:
-            return
         try:
-            self._fetched, model = read_weights(reply, self.model)
+            if (taken := self._weights.take()) is None:
+                return
+            self._fetched, model = taken
             refusal = self._controller.offer(model)
         except HmpcError as error:
             refusal = str(error)
@@ -179,20 +195,25 @@ class ControllerNode(FlightNode):
 
     def _do_chores(self) -> None:
         controller, mission = self._controller, self._mission
+        self._tidied = time.perf_counter()
         self._recovery.keep()
         self._task.update()
-        self._take_weights()
         self._signals.look()
-        self._obstacles.update(self._believed > 0)
-        self._outlook.update(self._believed > 0)
+        self._mind_obstacles()
         if self._believed:
             self._announcer.update(self._stamp, self._goals.source, self._goals.as_sent)
-        has_reported = self._health.update(self._recovery.trouble)
-        if not has_reported and self._health.steps and not mission.is_idle and self.due("plan", 0.1):
+        self._health.update(self._recovery.trouble)
+        is_watched = self._health.steps and not mission.is_idle and self._plan_publisher.get_subscription_count()
+        if is_watched and self.due("plan", _PLANS):
             positions = controller.system.locate(controller.planner.states)
             if math.isfinite(positions.sum()):
                 self._plan_publisher.publish(self._path.filled(self._stamp, positions.ravel()))
 
+    def _mind_obstacles(self) -> None:
+        self._obstacles.update(self._believed > 0)
+        self._outlook.update(self._believed > 0)
+
     def close(self) -> None:
+        self._announcer.close()
         self._recovery.close()
         self._obstacles.close()

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 from geometry_msgs.msg import Vector3
+from rclpy.serialization import deserialize_message
 from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros.arrays import Array
@@ -13,27 +14,29 @@ from hmpc_ros.control.references import Reference
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
+from hmpc_ros.nodes.inbox import Inbox, Letter
 from hmpc_ros.nodes.launching.graph import CABLE_TOPIC, GHOST_TOPIC
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.transforms import pose_broadcaster
-from hmpc_ros.nodes.messages.weights import MapClient
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.onlooker import Onlooker
+from hmpc_ros.nodes.weights_clients import MapClient
 
-FRAME_PERIOD = 0.025  # s, at least; with states at 100 Hz that is every third, just over rviz2's 30 frames a second
+FRAME_PERIOD = 0.028  # s, at least, which is just over rviz2's 30 frames a second
 _RECORDED_PERIOD = 0.5  # s
 _WIPING = 1.0  # s for which each frame deletes all, once somebody new looks. Any one frame may be lost.
 _SILENT = 2.0  # s without word from a node, after which its last is no longer shown
 
 
 class Display:
-    def __init__(self, node: FlightNode) -> None:
+    def __init__(self, node: FlightNode, inbox: Inbox) -> None:
         self._node, self._system = node, node.model.system
         settings, system = node.settings, node.model.system
         self._picture, self._states = Picture(settings, system), state_messages(system)
         self.onlooker, self.learned = Onlooker(node), MapClient(node)
         self._picture.show_map(self.learned.map)
-        self._viewers, self._joined = 0, -np.inf
+        self.viewers, self._joined = 0, -np.inf
+        self.is_live = False  # whether anybody takes the frames or TF
         self._publisher = node.create_publisher(MarkerArray, "markers", 1)
         self._broadcast = pose_broadcaster(node) if settings.plant == "sim" else None
         # A simulated vehicle is drawn where it will start, before it sends anything.
@@ -45,10 +48,10 @@ class Display:
         self.reference: Reference | None = None
         self._ghost: tuple[int, Array] | None = None
         self._status, self._status_heard, self._ghost_heard = Status(), np.inf, 0.0
-        node.create_subscription(self._states.message_type, GHOST_TOPIC, self._on_ghost, 1, raw=True)
+        inbox.subscribe(self._states.message_type, GHOST_TOPIC, self._on_ghost, 1)
         self._cable: Array | None = None
         if settings.plant == "sim" and settings.sim.load.mass:
-            node.create_subscription(Vector3, CABLE_TOPIC, self._on_cable, 1)
+            inbox.subscribe(Vector3, CABLE_TOPIC, self._on_cable, 1)
 
     def show_reference(self, reference: Reference) -> None:
         self.reference = reference
@@ -72,14 +75,14 @@ class Display:
         node = self._node
         if self.vehicle is None or not node.due("frame", FRAME_PERIOD):
             return None
-        if self._broadcast and self.vehicle[0]:
-            self._broadcast(*self.vehicle)
+        is_followed = self._broadcast is not None and self.vehicle[0] > 0 and self._broadcast(*self.vehicle)
         to_record = recording and self.vehicle[0] > 0 and node.due("recorded frame", _RECORDED_PERIOD)
-        before, self._viewers = self._viewers, self._publisher.get_subscription_count()
-        if not (to_record or self._viewers):
+        before, self.viewers = self.viewers, self._publisher.get_subscription_count()
+        self.is_live = is_followed or self.viewers > 0
+        if not (to_record or self.viewers):
             return None
         now = time.monotonic()
-        if self._viewers > before:
+        if self.viewers > before:
             self._joined = now
         if now - self._joined < _WIPING:
             self._picture.wipe()
@@ -95,9 +98,10 @@ class Display:
         self._publisher.publish(frame)
         return frame if to_record else None
 
-    def _on_cable(self, message: Vector3) -> None:
+    def _on_cable(self, letter: Letter) -> None:
+        message = deserialize_message(letter.raw, Vector3)
         self._cable = np.array([message.x, message.y, message.z])
 
-    def _on_ghost(self, raw: bytes) -> None:
+    def _on_ghost(self, letter: Letter) -> None:
         with suppress(HmpcError):
-            self._ghost, self._ghost_heard = self._states.read(raw), time.monotonic()
+            self._ghost, self._ghost_heard = self._states.read(letter.raw), time.monotonic()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
 
 from geometry_msgs.msg import PoseStamped
 from rcl_interfaces.msg import ParameterEvent
@@ -12,18 +13,26 @@ from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.course import Course, reference_through
 from hmpc_ros.control.goal import Programme, Source, refusal
 from hmpc_ros.control.manoeuvres import Hold
-from hmpc_ros.control.references import Reference, Target, Trajectory
+from hmpc_ros.control.references import Reference, Target, Trajectory, Waypoints
 from hmpc_ros.control.streaming import PointStream
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.messages import goals as messages
 from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, read_programme
-from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
+from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.recovery import Recovery
+from hmpc_ros.nodes.sideline import Sideline
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _ON_TRACK = 0.5  # m; within this, the present height is the reference's, so that clicks do not add up its errors
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
+
+
+class _Heard(NamedTuple):
+    raw: bytes
+    message: messages.TrajectoryMessage
+    reference: Reference | None  # of several points, inside the fence, and starting at 0
+    is_default: bool
 
 
 class GoalInbox:
@@ -41,16 +50,17 @@ class GoalInbox:
         self._accepted: Reference | None = None
         self._count = -1  # of the goal that it became
         self._is_default = False  # whether that was marked so
-        self._sent: tuple[Reference | None, bytes] = None, b""  # the last trajectory that was taken, and its message
-        self._early = self._last_trajectory = b""
-        self._last_trajectory_time = 0.0
+        self._sent: tuple[Reference, tuple[bytes, int]] | None = None  # the last trajectory taken, as in `as_sent`
+        self._early: _Heard | None = None  # before the first state
+        self._last_trajectory, self._last_trajectory_time = b"", 0.0
         self._stream = PointStream(node.settings.safety)
-        for topic, kind, take in (
-            ("target", PoseStamped, self._take_target),
-            ("goal_pose", PoseStamped, partial(self._take_target, from_rviz=True)),
-            ("trajectory", MultiDOFJointTrajectory, self._take_trajectory),
+        sideline = Sideline(node, "goals")
+        for topic, kind, hear in (
+            ("target", PoseStamped, self._hear_target),
+            ("goal_pose", PoseStamped, partial(self._hear_target, from_rviz=True)),
+            ("trajectory", MultiDOFJointTrajectory, self._hear_trajectory),
         ):
-            node.create_subscription(kind, topic, self._guarded(topic, take), 5, raw=True)
+            sideline.subscribe(kind, topic, partial(self._guarded, topic, hear), 5)
         node.create_subscription(ParameterEvent, PROGRAMME_TOPIC, self._take_programme, LATCHED)
 
     @property
@@ -60,16 +70,16 @@ class GoalInbox:
         return Source.PROGRAMME if is_default else self._mission.goal.source
 
     @property
-    def as_sent(self) -> bytes:
-        """The message of the goal in force, if that is a user's trajectory."""
-        return self._sent[1] if self._sent[0] is self._mission.reference else b""
+    def as_sent(self) -> tuple[bytes, int] | None:
+        """The message of the goal in force and its start in ns, if that is a user's trajectory."""
+        return self._sent[1] if self._sent and self._sent[0] is self._mission.reference else None
 
     def note_state(self, stamp: int) -> None:
         """Before each usable state is answered."""
         self._stamp = stamp
         if self._early:
-            early, self._early, self._last_trajectory = self._early, b"", b""
-            self._guarded("trajectory", self._take_trajectory)(early)
+            early, self._early = self._early, None
+            self._guarded("trajectory", self._take_trajectory, early)
 
     def _take_programme(self, message: ParameterEvent) -> None:
         try:
@@ -92,14 +102,11 @@ class GoalInbox:
                 goal.replace(None if self._mission.awaits_state else here, Source.FIRST_HOLD)
         return self._recovery.order(partial(self._mission.configure, offered))
 
-    def _guarded(self, topic: str, take: Callable[[bytes], None]) -> Callable[[bytes], None]:
-        def callback(raw: bytes) -> None:
-            try:
-                take(raw)
-            except HmpcError as error:
-                self._node.warn(topic, refusal(topic, error))
-
-        return callback
+    def _guarded(self, topic: str, take: Callable[[Any], None], goal: object) -> None:
+        try:
+            take(goal)
+        except HmpcError as error:
+            self._node.warn(topic, refusal(topic, error))
 
     def _takes_default(self) -> bool:
         """A goal that is marked as the default only ends a first hold, or replaces another such goal."""
@@ -107,8 +114,10 @@ class GoalInbox:
         has_programme = any(each and each.reference != "hold" for each in (mission.goal.programme, self.offered))
         return mission.takes_orders and not has_programme and self.source in (Source.FIRST_HOLD, Source.PROGRAMME)
 
-    def _take_target(self, raw: bytes, from_rviz: bool = False) -> None:
-        stamp, target = messages.read_target(raw)
+    def _hear_target(self, raw: bytes, from_rviz: bool = False) -> None:
+        self._node.on_main_thread(partial(self._take_target, *messages.read_target(raw), from_rviz))
+
+    def _take_target(self, stamp: int, target: Target, from_rviz: bool) -> None:
         is_default = stamp == messages.DEFAULT_STAMP
         if is_default and not self._takes_default():
             return
@@ -119,23 +128,40 @@ class GoalInbox:
             height = controller.setpoint[2] if controller.error < _ON_TRACK else controller.screen.position[2]
             target = Target((*target.points[0, :2], height), target.heading)
         self._follow(target, is_default)
-        self._early = self._last_trajectory = b""
+        self._early, self._last_trajectory = None, b""
 
-    def _take_trajectory(self, raw: bytes) -> None:
+    def _hear_trajectory(self, raw: bytes) -> None:
+        """All that takes longer for a longer one happens here, on the sideline."""
         is_default = messages.mark_of(raw) in (messages.DEFAULT, messages.RESTORED)  # as old recordings hold it
-        if is_default and (self._early or not self._takes_default()):
+        if raw == self._last_trajectory and self._node.on_main_thread(self._is_repeat):
             return
-        now, before, following = time.monotonic(), self._last_trajectory_time, self._mission.reference
+        if is_default and not self._node.on_main_thread(self._wants_default):
+            return
+        message, reference = messages.read_trajectory(raw), None
+        if len(message.waypoints.times) > 1:
+            self._mission.goal.check(reference := reference_through(message.waypoints))
+        self._node.on_main_thread(partial(self._take_trajectory, _Heard(raw, message, reference, is_default)))
+
+    def _wants_default(self) -> bool:
+        return not self._early and self._takes_default()
+
+    def _is_repeat(self) -> bool:
+        """Of the last trajectory, whose message has come again."""
+        now, following = time.monotonic(), self._mission.reference
         is_unfinished = isinstance(following, Trajectory) and self._controller.screen.time < following.end
         under_way = self._mission.goal.count == self._count and (is_unfinished or isinstance(following, Course))
-        if raw == self._last_trajectory and (under_way or now - before < _REPEAT):
+        if is_repeat := under_way or now - self._last_trajectory_time < _REPEAT:
             self._last_trajectory_time = now
+        return is_repeat
+
+    def _take_trajectory(self, heard: _Heard) -> None:
+        raw, (start, _, waypoints), reference, is_default = heard
+        if is_default and not self._wants_default():
             return
-        message = messages.read_trajectory(raw)
-        start = message.stamp
         if self._stamp is None:
-            reference_through(message.waypoints)  # so that a bad one is refused now
-            self._early = raw
+            if reference is None:
+                reference_through(waypoints)  # so that a bad one is refused now
+            self._early = heard
             return
         if start == 0:
             start = self._stamp
@@ -143,18 +169,20 @@ class GoalInbox:
             start += self._stamp - self._node.get_clock().now().nanoseconds
             if abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
-        self._follow(self._reference_of(message, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
-        self._last_trajectory, self._last_trajectory_time = raw, now
+        if reference is None:
+            self._follow(self._point(waypoints, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
+        else:
+            timed = reference.starting_at(start / NANOSECONDS) if isinstance(reference, Trajectory) else reference
+            self._follow(timed, is_default, is_checked=True)
+        self._last_trajectory, self._last_trajectory_time = raw, time.monotonic()
         if isinstance(self._accepted, Trajectory):
-            self._sent = self._accepted, restamped(raw, start)
+            self._sent = self._accepted, (raw, start)
 
-    def _reference_of(self, message: messages.TrajectoryMessage, start: float, now: float) -> Reference:
-        waypoints = message.waypoints
-        may_be_streamed = len(waypoints.times) == 1 and waypoints.velocities is not None
-        if may_be_streamed and (point := self._stream.add(waypoints, start, now)):
+    def _point(self, waypoints: Waypoints, start: float, now: float) -> Reference:
+        if waypoints.velocities is not None and (point := self._stream.add(waypoints, start, now)):
             return point
         return reference_through(waypoints, start)
 
-    def _follow(self, reference: Reference, is_default: bool) -> None:
-        self._recovery.order(partial(self._mission.follow, reference))
+    def _follow(self, reference: Reference, is_default: bool, is_checked: bool = False) -> None:
+        self._recovery.order(partial(self._mission.follow, reference, is_checked=is_checked))
         self._accepted, self._count, self._is_default = reference, self._mission.goal.count, is_default

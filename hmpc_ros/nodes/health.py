@@ -1,7 +1,6 @@
 """What the controller says of itself, in its log and its diagnostics."""
 
 import math
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,15 @@ from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
 from hmpc_ros.nodes.outlook_publisher import OutlookPublisher
 
 _LEVELS = {Mode.GROUNDED: OK, Mode.TAKING_OFF: OK, Mode.FLYING: OK, Mode.STOPPED: ERROR, Mode.CRASHED: ERROR}
-_REPORTING, _REMINDING = 0.2, 30.0  # s between reports; and before a lasting trouble is logged again
+_TIMED = 500  # steps
+_REPORTING, _REMINDING = 0.19, 30.0  # s between reports; and before a lasting trouble is logged again
 
 
 class Health:
     def __init__(self, node: FlightNode, controller: Controller, outlook: OutlookPublisher) -> None:
         self._node, self._controller, self._mission, self._outlook = node, controller, controller.mission, outlook
         self.steps = self.model_version = self.refused_models = 0
-        self._step_times: deque[float] = deque(maxlen=500)
+        self._step_times = np.zeros(_TIMED)  # s, a ring
         self._missed, self._mode = 0, self._mission.mode
         self._complaint = ""  # about the states since the last that was believed
 
@@ -27,7 +27,7 @@ class Health:
         """A state was believed, and answered in this time if at all."""
         self._complaint = ""
         if took is not None:
-            self._step_times.append(took)
+            self._step_times[self.steps % _TIMED] = took
             self.steps += 1
             self._missed += took > 1 / self._node.settings.rate
 
@@ -37,8 +37,8 @@ class Health:
         self._mission.fault(fault)
         self._node.warn("state", _sentence(fault))
 
-    def update(self, trouble: str) -> bool:
-        """Log and report what is due, and return whether there was a report. `trouble` is the node's own."""
+    def update(self, trouble: str) -> None:
+        """Log and report what is due. `trouble` is the node's own."""
         node, mission, mode = self._node, self._mission, self._mission.mode
         while mission.goal.refusals:
             node.warn("pattern", mission.goal.refusals.pop(0))
@@ -47,7 +47,7 @@ class Health:
             node.get_logger().warning(warner.warnings.pop(0))
         changed, self._mode = mode is not self._mode, mode
         if not (changed or node.due("report", _REPORTING)):
-            return False
+            return
         for lasting in (trouble, self._controller.screen.miswiring):
             if lasting and node.due(lasting, _REMINDING):
                 node.get_logger().warning(_sentence(lasting))
@@ -57,12 +57,11 @@ class Health:
             node.get_logger().info(_sentence(message))
         level = _LEVELS.get(mode, WARN)
         node.report(max(level, WARN) if self._complaint or warner.trouble else level, message, self._values())
-        return True
 
     def _values(self) -> dict[str, Any]:
         controller = self._controller
         freedom, gentleness = controller.freedom, controller.gentleness
-        times = np.sort(self._step_times or [0.0]) * 1e3
+        times = np.sort(self._step_times[: max(self.steps, 1)]) * 1e3
         return {
             "state": self._mission.mode.value,
             "step_time_ms": times[len(times) // 2],

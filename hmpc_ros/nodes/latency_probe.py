@@ -1,90 +1,124 @@
 """The ROS side of `hmpc bench latency`: an external vehicle with a stopwatch, and a node that only echoes.
 
-Both use ordinary rclpy messages, as a user's own node would. `python -m hmpc_ros.nodes.latency_probe` is the echo.
+The echo uses ordinary rclpy messages, as a user's own node would. `python -m hmpc_ros.nodes.latency_probe` runs it.
 """
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import rclpy
 from nav_msgs.msg import Odometry
-from rclpy.qos import qos_profile_sensor_data
-from rclpy.serialization import deserialize_message
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import JointState
-from std_msgs.msg import UInt32
+from trajectory_msgs.msg import MultiDOFJointTrajectory
+from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.references import Reference
 from hmpc_ros.nodes.base import LATCHED, Executor
-from hmpc_ros.nodes.messages.states import state_messages
+from hmpc_ros.nodes.inbox import take
+from hmpc_ros.nodes.messages.goals import read_trajectory
+from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.plants.plant import Plant
+from hmpc_ros.settings import Settings
 
-_PERIOD = 0.01  # s
+ECHO_RATE = 100.0  # Hz, whatever the vehicle's
+_STREAM = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 @dataclass
 class RoundTrips:
-    """For each state, the seconds until its command came. Infinite if none did."""
+    """In ns on the system clock, by each state's stamp: when it was sent, and when its command reached this process."""
 
-    sent: dict[int, float] = field(default_factory=dict)
-    answered: dict[int, float] = field(default_factory=dict)
-    command: Array | None = None
+    sent: dict[int, int] = field(default_factory=dict)
+    answered: dict[int, int] = field(default_factory=dict)
 
-    def hear(self, message: JointState) -> None:
-        now, stamp = time.perf_counter(), message.header.stamp
-        self.answered.setdefault(stamp.sec * NANOSECONDS + stamp.nanosec, now)
-        self.command = np.array(message.effort)
+    def seconds(self, start: float, end: float) -> Array:
+        """Of the states with stamps between these. Infinite where no command came."""
+        trips = (self.answered.get(stamp, math.inf) - sent for stamp, sent in self.sent.items() if start <= stamp < end)
+        return np.fromiter(trips, float) / NANOSECONDS
 
-    def seconds(self, stamps: list[int]) -> Array:
-        return np.array([self.answered.get(stamp, np.inf) - self.sent[stamp] for stamp in stamps])
+
+@dataclass
+class Measurement:
+    ours: RoundTrips = field(default_factory=RoundTrips)
+    echo: RoundTrips = field(default_factory=RoundTrips)
+    stamps: list[int] = field(default_factory=list)  # ns, since the vehicle was let go
+    positions: list[Array] = field(default_factory=list)  # m, the true ones
+    references: list[Reference] = field(default_factory=list)  # as announced, in their order
+
+
+class _Peer:
+    """The controller or the echo. Its commands are fetched, so the stopwatch leaves out this process's waking."""
+
+    def __init__(self, node: Node, prefix: str, trips: RoundTrips, plant: Plant) -> None:
+        self._trips, self._read = trips, CommandMessages(plant.system).read
+        self._states = node.create_publisher(Odometry, f"{prefix}state", qos_profile_sensor_data)
+        self._commands = node.create_subscription(JointState, f"{prefix}command", print, _STREAM)
+
+    def send(self, stamp: int, raw: bytes) -> None:
+        self._trips.sent[stamp] = time.time_ns()
+        self._states.publish(raw)
+
+    def latest_command(self) -> Array | None:
+        command = None
+        while letter := take(self._commands):
+            stamp, command = self._read(letter.raw)
+            self._trips.answered.setdefault(stamp, letter.received)
+        return command
 
 
 def measure(
-    plant: Plant, namespace: str, duration: float, between: Callable[[], bool]
-) -> tuple[RoundTrips, RoundTrips, set[int]]:
-    """Fly `plant` in real time. The controller and the echo get each state in turn, half a period apart.
+    plant: Plant, settings: Settings, between: Callable[[], bool], watches: str, is_ready: Callable[[], bool]
+) -> Measurement:
+    """Fly `plant` in real time, while `between` says so. The echo gets its states half a period after the controller.
 
-    Returns their round trips, and the stamps that a new model was announced after. `between` returns whether to go on.
+    As in the plant node, the vehicle waits for all to be ready, and time does not wait for a stall. `watches` may name
+    the topics "markers" and "reference".
     """
     rclpy.init()
     try:
-        node, executor = rclpy.create_node("latency_probe", namespace=namespace), Executor()
-        executor.add_node(node)
-        ours, echo, stamp = RoundTrips(), RoundTrips(), time.time_ns()
-        swaps: set[int] = set()
-        senders = []
-        for prefix, trips in (("", ours), ("echo/", echo)):
-            node.create_subscription(JointState, f"{prefix}command", trips.hear, qos_profile_sensor_data)
-            senders.append(
-                partial(_send, node.create_publisher(Odometry, f"{prefix}state", qos_profile_sensor_data), trips)
-            )
-        node.create_subscription(UInt32, "model_version", lambda _: swaps.add(stamp), LATCHED)
-        write, due = state_messages(plant.system).write, time.perf_counter()
-        while plant.time < duration and between():
-            message = deserialize_message(write(stamp, plant.state), Odometry)
-            for send in senders:
-                due = max(due + _PERIOD / 2, time.perf_counter())
-                while (left := due - time.perf_counter()) > 0:
-                    executor.spin_once(left)
-                send(stamp, message)
-            while stamp not in echo.answered and (left := due + _PERIOD / 3 - time.perf_counter()) > 0:
-                executor.spin_once(left)
-            if ours.answered:
-                plant.step(ours.command, _PERIOD)
-            stamp += round(_PERIOD * NANOSECONDS)
-        executor.shutdown()
-        return ours, echo, swaps
+        node, found = rclpy.create_node("latency_probe", namespace=settings.namespace), Measurement()
+        ours, echo = _Peer(node, "", found.ours, plant), _Peer(node, "echo/", found.echo, plant)
+        references = "reference" in watches and node.create_subscription(
+            MultiDOFJointTrajectory, "reference", print, LATCHED
+        )
+        if "markers" in watches:
+            node.create_subscription(MarkerArray, "markers", print, 1)
+        write, period = state_messages(plant.system).write, round(NANOSECONDS / settings.rate)
+        while between() and not is_ready():
+            time.sleep(1 / settings.rate)
+        stamp = echoed = time.time_ns()
+        while between():
+            _sleep_until(stamp + period)
+            periods = max((time.time_ns() - stamp) // period, 1)
+            stamp += periods * period
+            if (command := ours.latest_command()) is not None or found.stamps:
+                plant.step(command, periods * period / NANOSECONDS)
+                found.stamps.append(stamp)
+                found.positions.append(plant.system.locate(plant.state).copy())
+            ours.send(stamp, raw := write(stamp, plant.state if (state := plant.measure()) is None else state))
+            if stamp - echoed >= NANOSECONDS / ECHO_RATE:
+                echoed = stamp
+                echo.latest_command()
+                if references and (letter := take(references)):
+                    found.references.append(read_trajectory(letter.raw).as_reference(settings.safety))
+                between()
+                _sleep_until(stamp + period // 2)
+                echo.send(stamp, raw)
+        return found
     finally:
         rclpy.try_shutdown()
 
 
-def _send(publisher: rclpy.publisher.Publisher, trips: RoundTrips, stamp: int, message: Odometry) -> None:
-    trips.sent[stamp] = time.perf_counter()
-    publisher.publish(message)
+def _sleep_until(nanoseconds: int) -> None:
+    time.sleep(max(nanoseconds - time.time_ns(), 0) / NANOSECONDS)
 
 
 def _echo() -> None:

@@ -1,40 +1,39 @@
 """The learner node: watches `state` and `command`, and serves the model that it has admitted."""
 
-import sys
 import threading
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from geometry_msgs.msg import WrenchStamped
 from rcl_interfaces.srv import GetParameters
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Int64MultiArray, UInt32
+from std_msgs.msg import Int64MultiArray, UInt8MultiArray, UInt32
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
+from hmpc_ros.learning.online.pace import Pace
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.nodes.autopilot import await_tuning
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
+from hmpc_ros.nodes.inbox import Inbox, Letter
 from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
 from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
-from hmpc_ros.nodes.messages.weights import weights_reply
+from hmpc_ros.nodes.messages.weights import WEIGHTS_TOPIC, weights_message, weights_reply
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.nodes.signals import Signals
+from hmpc_ros.nodes.weights_clients import NEWEST
 from hmpc_ros.residuals.model_file import load_model, save_model
 from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly.learner import make_learner
 
 _CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two of each
-_DISK_WARNING, _TORCH_WARNING = 30.0, 600.0  # s before each is repeated
-_QUEUE = 300  # messages that wait out a stall
-_THREAD_SLICE = 2e-4  # s. With Python's 5 ms, each callback would wait for the importing thread several times over.
-_TORCH_AFTER = 50  # models; importing torch stalls the process, which must not happen in the first seconds of learning
-_MAX_LOAD = 0.5  # share of the time spent learning, past which training the hidden layers is put off
+_DISK_WARNING = 30.0  # s before it is repeated
+_QUEUE = 400  # messages that wait out a stall
+_SLACK, _SHORTEST_SLEEP = 0.002, 0.004  # s: by which a command may come later than expected; between two looks
+_BEHIND = 3.0  # times the period of its updates: a longer spell of work leaves it behind the states
 
 
 class LearnerNode(FlightNode):
@@ -47,10 +46,11 @@ class LearnerNode(FlightNode):
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
         self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
-        self._announced, self._busy, self._told = 0, 0.0, ""
-        self._learner.may_train = settings.lockstep
-        self._background = ThreadPoolExecutor(max_workers=2)
-        self._torch: Future[Any] | None = None
+        self._sent: dict[int, int] = {}  # ns: when each unanswered state was sent, by its stamp
+        self._pace, self._answered = Pace(), 0  # ns on the system clock, when the last command came
+        self._engaged: bool | None = None
+        self._announced, self._told = 0, ""
+        self._background = ThreadPoolExecutor(max_workers=1)
         self._saving: Future[None] | None = None
         self._save_lock, self._trouble = threading.Lock(), ""
         self._path = Path(settings.out).expanduser() / "model.json" if settings.out else None
@@ -61,46 +61,78 @@ class LearnerNode(FlightNode):
                 self.warn("disk", f"Learning starts again from the first model. {error}")
 
         self._versions = self.create_publisher(UInt32, "model_version", LATCHED)
+        self._weights = self.create_publisher(UInt8MultiArray, WEIGHTS_TOPIC, NEWEST)
         self._forces = self.create_publisher(WrenchStamped, "learned_force", 1)
         self._progress = self.create_publisher(Int64MultiArray, PROGRESS_TOPIC, LATCHED) if settings.lockstep else None
         self.create_service(GetParameters, "get_weights", self._get_weights)
         self.offer_trigger("save_model", self._save_now)
         self.offer_trigger("reset_learner", self._reset)
-        self._signals = Signals(self, self._learner.tell, self._learner.announce_reset, self._learn)
-        self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(_QUEUE), raw=True)
-        self.create_subscription(JointState, "command", self._on_command, self.stream_qos(_QUEUE), raw=True)
+        self._signals = Signals(self, self._tell_engaged, self._learner.announce_reset, self._learn)
+        self._inbox = Inbox(self)
+        self._inbox.subscribe(self._states.message_type, "state", self._on_state, self.stream_qos(_QUEUE))
+        self._inbox.subscribe(JointState, "command", self._on_command, self.stream_qos(_QUEUE))
 
-    def _on_state(self, raw: bytes) -> None:
+    def _on_state(self, letter: Letter) -> None:
         try:
-            self._pairing.add_state(*self._states.read(raw))
+            stamp, state = self._states.read(letter.raw)
         except HmpcError:
             return  # the controller says what is wrong with it
-        self._learn()
+        self._pairing.add_state(stamp, state)
+        self._sent[stamp] = letter.sent
+        if len(self._sent) > _QUEUE:
+            del self._sent[next(iter(self._sent))]
+        if self._progress:
+            self._learn()
 
-    def _on_command(self, raw: bytes) -> None:
+    def _on_command(self, letter: Letter) -> None:
         try:
-            self._pairing.add_command(*self._commands.read(raw))
+            stamp, command = self._commands.read(letter.raw)
         except HmpcError as error:
             return self.warn("command", f"Dropped a command. {error}")
-        return self._learn()
+        self._pairing.add_command(stamp, command)
+        self._answered = letter.received
+        if sent := self._sent.pop(stamp, 0):
+            self._pace.note_answer((letter.sent - sent) / NANOSECONDS)
+        return self._learn() if self._progress else None
+
+    def _tell_engaged(self, engaged: bool) -> None:
+        if engaged != self._engaged and not self.settings.lockstep:  # the states that wait came before this
+            self._catch_up()
+        self._engaged = engaged
+        self._learner.tell(engaged)
+
+    def _catch_up(self) -> None:
+        self._inbox.deliver()
+        self._learn()
 
     def _learn(self) -> None:
-        began = time.monotonic()
         self._paired += self._pairing.pairs()
         while self._paired and self._signals.are_in(self._paired[0][0]):
             stamp, state, command = self._paired.popleft()
             self._learner.observe(stamp / NANOSECONDS, state, command)
-            self._announce()
             if command is not None:
                 self._latest = (stamp, state, command) if self._states.is_usable(state) else self._latest
                 if self._progress:
+                    self._announce()
                     self._progress.publish(Int64MultiArray(data=[stamp, self._announced]))
-        self._busy += time.monotonic() - began
+        self._announce()
 
     def _announce(self) -> None:
         if self._learner.version != self._announced:
             self._announced = self._learner.version
+            self._weights.publish(weights_message(self._learner.admitted_model(), self._announced))
             self._versions.publish(UInt32(data=self._announced % 2**32))
+
+    def _keep_up(self) -> None:
+        """Learn from all that has come, and sleep until there is enough for the next model."""
+        began, learner = time.monotonic(), self._learner
+        self._catch_up()
+        now = time.monotonic()
+        self._pace.review(now, is_behind=now - began > _BEHIND * self.settings.learner.period * learner.slowdown)
+        learner.may_train, learner.slowdown = self._pace.effort
+        waited = (time.time_ns() - self._answered) / NANOSECONDS
+        left = learner.until_update - waited + _SLACK if 0 <= waited < _CHORES else _CHORES / 2
+        self.idle_period = min(max(left, _SHORTEST_SLEEP), 2 * _CHORES)
 
     def _get_weights(self, request: GetParameters.Request, response: GetParameters.Response) -> GetParameters.Response:
         response.values = weights_reply(self._learner.admitted_model(), self._learner.version, request.names)
@@ -125,12 +157,11 @@ class LearnerNode(FlightNode):
             self._trouble = str(error)
 
     def idle(self) -> None:
+        if not self.settings.lockstep:
+            self._keep_up()
         if not self.due("idle", _CHORES):
             return
-        self._announce()
         self._signals.look()
-        if self.settings.residual == "mlp" and not self.settings.lockstep:
-            self._pace_training()
         if self._path and (self._saving is None or self._saving.done()) and self.due("autosave", _AUTOSAVE):
             self._saving = self._background.submit(self._save_quietly)
         if self._trouble and self.due("trouble", _DISK_WARNING):
@@ -150,19 +181,9 @@ class LearnerNode(FlightNode):
         if self._told:
             self.get_logger().info(f"Learned so far: {self._told}.")
 
-    def _pace_training(self) -> None:
-        if self._torch is None and self._announced > _TORCH_AFTER:
-            sys.setswitchinterval(_THREAD_SLICE)
-            self._torch = self._background.submit(import_module, "hmpc_ros.learning.training")
-        if self._torch is None or not self._torch.done():
-            return
-        if (error := self._torch.exception()) and self.due("no torch", _TORCH_WARNING):
-            self.warn("torch", f"The hidden layers stay as they are, since torch failed to load: {error}")
-        self._learner.may_train, self._busy = not error and self._busy < _MAX_LOAD * _CHORES, 0.0
-
     def _publish_force(self) -> None:
         model = self._learner.admitted_model()
-        if self._latest and model.system.airframe:
+        if self._latest and model.system.airframe and self._forces.get_subscription_count():
             stamp, state, command = self._latest
             message = WrenchStamped()
             message.header.frame_id = WORLD
@@ -185,6 +206,8 @@ class LearnerNode(FlightNode):
             "learning": bool(self._latest and not paused and self.settings.residual != "none"),
             "paused": paused,
             "rollbacks": learner.rollbacks,
+            "training": learner.may_train,
+            "slowdown": learner.slowdown,
         }
         activity = f"paused: {paused}" if paused else "learning"
         if not self._latest:

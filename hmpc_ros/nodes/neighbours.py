@@ -1,7 +1,6 @@
 """The controller listens to the `state` of each vehicle that `neighbours` names."""
 
 import math
-from functools import partial
 
 import numpy as np
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -11,6 +10,7 @@ from hmpc_ros.control.obstacles.neighbours import as_sightings
 from hmpc_ros.control.obstacles.settings import MAX_LENGTH
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import FlightNode
+from hmpc_ros.nodes.inbox import take
 from hmpc_ros.nodes.messages.states import state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 from hmpc_ros.systems.rotations import rotated
@@ -23,12 +23,12 @@ class Neighbours:
     def __init__(self, node: FlightNode, controller: Controller) -> None:
         self._node, self._controller, self._states = node, controller, state_messages(controller.system)
         names = {f"/{name.strip('/')}" for name in node.settings.neighbours} - {node.get_namespace()}
-        self._latest: dict[str, bytes] = {}
         self._silences, self._looked = dict.fromkeys(sorted(names), 0.0), -math.inf
         qos = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-        for name in names:
-            topic, take = f"{name.rstrip('/')}/state", partial(self._hear, name)
-            node.create_subscription(self._states.message_type, topic, take, qos, raw=True)
+        kind = self._states.message_type
+        self._topics = {
+            name: node.create_unserved_subscription(kind, f"{name.rstrip('/')}/state", qos) for name in self._silences
+        }
 
     def update(self) -> None:
         """Once there is a state of our own."""
@@ -36,8 +36,8 @@ class Neighbours:
         if not self._silences or (elapsed := abs(controller.screen.time - self._looked)) < _PERIOD:
             return
         self._looked = controller.screen.time
-        seen = {name: row for name, raw in self._latest.items() if (row := self._read(name, raw))}
-        self._latest.clear()
+        latest = {name: letter.raw for name, topic in self._topics.items() if (letter := take(topic))}
+        seen = {name: row for name, raw in latest.items() if (row := self._read(name, raw))}
         if seen:
             rows, radius, system = np.array(list(seen.values())), node.settings.safety.radius, controller.system
             sightings = as_sightings(list(seen), rows, radius, np.array(controller.screen.position), system.free_axes)
@@ -48,9 +48,6 @@ class Neighbours:
                 node.warn(
                     name, f"The neighbour {name} sends no state. It is avoided only where it was last, if at all."
                 )
-
-    def _hear(self, name: str, raw: bytes) -> None:
-        self._latest[name] = raw
 
     def _read(self, name: str, raw: bytes) -> list[float] | None:
         system = self._controller.system

@@ -1,5 +1,6 @@
 """The controller's side of `obstacles`."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from hmpc_ros.nodes.messages.obstacles import OBSTACLES_TOPIC, read_changes
 from hmpc_ros.nodes.messages.outlook import HEARD_TOPIC
 from hmpc_ros.nodes.neighbours import Neighbours
 from hmpc_ros.nodes.recovery import Recovery
+from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.nodes.signals import AnyPublisher
 from hmpc_ros.planning.limits.obstacles import MAX_OBSTACLES
 
@@ -33,6 +35,7 @@ class ObstacleInbox:
         self._node, self._controller, self._recovery, self._known = node, controller, recovery, controller.obstacles
         self._queue: deque[bytes] = deque()
         self._queued, self._started = 0, time.monotonic()  # bytes; s
+        self._queuing = threading.Lock()
         self._work: Iterator[None] | None = None
         self._store = recovery.path and ObstacleStore(self._known, recovery.path.with_suffix(".obstacles"))
         self._stored = b""  # by the last controller, until the first state shows whether this is the same flight
@@ -41,7 +44,9 @@ class ObstacleInbox:
                 self._stored = recovery.taken_up.with_suffix(".obstacles").read_bytes()
                 self._store.put(self._stored)
         self._recorder = node.create_publisher(MarkerArray, HEARD_TOPIC, HEARD)
-        self._topic = AnyPublisher(node, MarkerArray, OBSTACLES_TOPIC, self._hear, depth=MAX_OBSTACLES)
+        self._topic = AnyPublisher(
+            node, MarkerArray, OBSTACLES_TOPIC, self._hear, MAX_OBSTACLES, Sideline(node, "obstacles")
+        )
         self._neighbours = Neighbours(node, controller)
 
     def note_state(self) -> None:
@@ -79,13 +84,23 @@ class ObstacleInbox:
             self._store.close()
 
     def _hear(self, raw: bytes) -> None:
-        if self._queue and raw == self._queue[-1]:
-            return
-        self._queue.append(raw)
-        self._queued += len(raw)
-        while self._queued > _MAX_QUEUED and len(self._queue) > 1:
-            self._queued -= len(self._queue.popleft())
+        """On the sideline."""
+        lost = []
+        with self._queuing:
+            if self._queue and raw == self._queue[-1]:
+                return
+            self._queue.append(raw)
+            self._queued += len(raw)
+            while self._queued > _MAX_QUEUED and len(self._queue) > 1:
+                lost.append(self._queue.popleft())
+                self._queued -= len(lost[-1])
+        if lost:
             self._node.warn("flood", "Obstacles come faster than they are read, so some are lost. Send fewer.")
+
+    @property
+    def are_any(self) -> bool:
+        """Whether `update` should follow every state."""
+        return bool(self._work or self._queue or self._known.bodies.names)
 
     @property
     def _is_reading(self) -> bool:
@@ -94,8 +109,9 @@ class ObstacleInbox:
     def _read_on(self) -> None:
         """One short piece of work."""
         if self._work is None:
-            self._queued -= len(self._queue[0])
-            self._work = self._take(self._queue.popleft())
+            with self._queuing:
+                self._queued -= len(self._queue[0])
+                self._work = self._take(self._queue.popleft())
         try:
             next(self._work)
         except StopIteration:

@@ -10,6 +10,7 @@ from hmpc_ros.control.obstacles.bodies import CENTRE, TIME, VELOCITY, Bodies
 from hmpc_ros.logs.flights.scenery import Gauges
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.drawing.surroundings import View
+from hmpc_ros.nodes.inbox import Inbox, Letter
 from hmpc_ros.nodes.messages.outlook import KNOWN_TOPIC, NO_OUTLOOK, OUTLOOK_TOPIC, read_known, read_outlook
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 
@@ -23,8 +24,10 @@ class Onlooker:
         self._known, self._outlook = Bodies.of(node.settings.obstacles), NO_OUTLOOK
         self._known.rows[:, VELOCITY] = 0  # until the controller says when they set out
         self._earlier: tuple[float, Array, float] = (-math.inf, np.zeros(3), 0.0)  # a time, a position and a speed
-        node.create_subscription(Float64MultiArray, KNOWN_TOPIC, self._on_known, LATCHED, raw=True)
-        node.create_subscription(Float64MultiArray, OUTLOOK_TOPIC, self._on_outlook, 1, raw=True)
+
+    def listen(self, inbox: Inbox) -> None:
+        inbox.subscribe(Float64MultiArray, KNOWN_TOPIC, self._on_known, LATCHED)
+        inbox.subscribe(Float64MultiArray, OUTLOOK_TOPIC, self._on_outlook, 3)
 
     def view(self, stamp: int, state: Array, command: Array) -> View:
         time, position, outlook = stamp / NANOSECONDS, self._system.locate(state), self._outlook
@@ -49,8 +52,8 @@ class Onlooker:
         limits = np.where(command < 0, *system.limits)
         return speed, math.nan, float(np.divide(command, limits, out=0 * command, where=limits != 0).max())
 
-    def _on_known(self, raw: bytes) -> None:
-        self._known = read_known(raw)
+    def _on_known(self, letter: Letter) -> None:
+        self._known = read_known(letter.raw)
 
-    def _on_outlook(self, raw: bytes) -> None:
-        self._outlook = read_outlook(raw)
+    def _on_outlook(self, letter: Letter) -> None:
+        self._outlook = read_outlook(letter.raw)

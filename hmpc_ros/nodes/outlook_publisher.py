@@ -27,7 +27,9 @@ class OutlookPublisher:
 
     def update(self, has_state: bool) -> None:
         controller, known = self._controller, self._controller.obstacles
-        if has_state and abs(known.time - self._measured) > _MEASURING:
+        if not known.bodies.names:
+            self.clearance = math.inf
+        elif has_state and abs(known.time - self._measured) > _MEASURING:
             self._measured, self.clearance = known.time, known.clearance(np.array(controller.screen.position))
             if controller.mission.in_flight:
                 self.least_clearance = min(self.least_clearance, self.clearance)
@@ -37,7 +39,8 @@ class OutlookPublisher:
             self._known.publish(known_message(rows))
         elif has_state and abs(known.time - self._looked) > _TELLING:
             self._looked = known.time
-            self._publisher.publish(outlook_message(self._look()))
+            if self._publisher.get_subscription_count():
+                self._publisher.publish(outlook_message(self._look()))
 
     def _look(self) -> Outlook:
         controller, cost, planner = self._controller, self._node.settings.cost, self._controller.planner

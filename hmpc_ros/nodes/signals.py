@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
 from std_msgs.msg import Bool, Header, Int64MultiArray
 
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
+from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.settings import Settings
 
 ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
@@ -18,8 +19,9 @@ ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
 # its stamp, `engaged` or UNSAID, and whether it is the first of a new frame.
 CUE_TOPIC, UNSAID = "_cue", -1
 _DEPTH, _CUES = 10, 1000  # messages
+_BOOL = 4  # its byte in a serialized message
 _TOGETHER = 0.05  # s within which the same message again is a copy
-_LOOKING = 0.1  # s between looks for a latched publisher
+_LOOKING, _LOOKING_AGAIN = 0.1, 1.0  # s between looks for a latched publisher; and while there are as many as before
 
 
 def is_cued(settings: Settings) -> bool:
@@ -34,17 +36,27 @@ class AnyPublisher:
     """
 
     def __init__(
-        self, node: FlightNode, kind: type, topic: str, take: Callable[[bytes], None], depth: int = _DEPTH
+        self,
+        node: FlightNode,
+        kind: type,
+        topic: str,
+        take: Callable[[bytes], None],
+        depth: int = _DEPTH,
+        sideline: Sideline | None = None,
     ) -> None:
+        self._create = sideline.subscribe if sideline else partial(node.create_subscription, raw=True)
         self._node, self._kind, self._topic, self._take, self._depth = node, kind, topic, take, depth
         self._name, self._hears_latched = node.resolve_topic_name(topic), False
-        self._last, self._last_heard = b"", 0.0
+        self._last, self._last_heard, self._publishers = b"", 0.0, 0
         self._subscribe(reliability=ReliabilityPolicy.RELIABLE)  # first, for one that waits for a single subscriber
         self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
 
     def look(self) -> None:
         node = self._node
-        if self._hears_latched or not node.due(self._name, _LOOKING) or not node.count_publishers(self._name):
+        if self._hears_latched or not node.due(self._name, _LOOKING):
+            return
+        before, self._publishers = self._publishers, node.count_publishers(self._name)
+        if not self._publishers or (self._publishers == before and not node.due(f"{self._name} again", _LOOKING_AGAIN)):
             return
         for peer in node.get_publishers_info_by_topic(self._name):
             if peer.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL and not self._hears_latched:
@@ -53,7 +65,7 @@ class AnyPublisher:
 
     def _subscribe(self, **policies: Any) -> None:
         quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=self._depth, **policies)
-        self._node.create_subscription(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet, raw=True)
+        self._create(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet)
 
     def _on_message(self, raw: bytes) -> None:
         if raw != self._last or time.monotonic() - self._last_heard > _TOGETHER:
@@ -98,7 +110,7 @@ class Signals:
         return self._cued >= stamp
 
     def _take_engaged(self, raw: bytes) -> None:
-        self._tell(deserialize_message(raw, Bool).data)
+        self._tell(bool(raw[_BOOL]))
 
     def _take_reset(self, raw: bytes) -> None:
         self._announce_reset(Reader(raw).stamp / NANOSECONDS)

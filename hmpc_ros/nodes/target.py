@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from geometry_msgs.msg import PoseStamped, WrenchStamped
 from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.msg import ParameterEvent
 from rclpy.publisher import Publisher
-from rclpy.serialization import deserialize_message
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import BatteryState, JointState
 from std_msgs.msg import Bool, Header, UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory
@@ -28,8 +28,10 @@ from hmpc_ros.nodes.audience import Audience
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.display import FRAME_PERIOD, Display
 from hmpc_ros.nodes.flight_time import FlightTime
+from hmpc_ros.nodes.inbox import Inbox, Letter
 from hmpc_ros.nodes.launching.graph import STATUS_VARIABLE
 from hmpc_ros.nodes.messages.autopilot import BATTERY_TOPIC, LANDED_TOPIC
+from hmpc_ros.nodes.messages.diagnostics import read_reports
 from hmpc_ros.nodes.messages.goals import DEFAULT, DEFAULT_STAMP, read_trajectory, target_message
 from hmpc_ros.nodes.messages.obstacles import OBSTACLES_TOPIC
 from hmpc_ros.nodes.messages.outlook import HEARD_TOPIC
@@ -42,6 +44,8 @@ from hmpc_ros.settings.assembly.controller import programme
 from hmpc_ros.systems.goals import HEADING
 
 _LOG_PERIOD = 0.04  # s of flight between lines of the state log
+_UNWATCHED, _BACKLOG = 0.2, 4.0  # s between two looks, while nobody needs a picture; s of states that wait out a stall
+_VERSIONS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _MAX_SILENCE = 30.0  # s past `duration`, after which a flight that never began is given up
 
 
@@ -52,7 +56,8 @@ class TargetNode(FlightNode):
         super().__init__("target")
         settings, system = self.settings, self.model.system
         self._states, self._commands = state_messages(system), CommandMessages(system)
-        self._time, self._display, self._audience = FlightTime(), Display(self), Audience(self)
+        self._inbox, self._is_watching = Inbox(self), False
+        self._time, self._display, self._audience = FlightTime(), Display(self, self._inbox), Audience(self)
         self._stamp: int | None = None  # of the latest state
         self._logged = -math.inf  # s of flight
         self._targets = self.create_publisher(PoseStamped, "target", 5)
@@ -61,7 +66,7 @@ class TargetNode(FlightNode):
         self._listeners = 0  # that it was last sent to
         self._signals: list[AnyPublisher] = []
         self._started = self._heard = time.monotonic()
-        self._reports: dict[str, dict[str, str]] = {}
+        self._reports: dict[str, Mapping[str, str]] = {}
         self._archive = None
         if settings.out:
             from hmpc_ros.nodes.archive import Archive
@@ -79,14 +84,15 @@ class TargetNode(FlightNode):
                 (OBSTACLES_TOPIC, MarkerArray),
             ):
                 self._archive.add_topic(self.resolve_topic_name(topic), kind, latched=False)
-        self._watch("state", self._states.message_type, self.stream_qos(300), self._on_state)
-        self._watch("command", JointState, self.stream_qos(300), self._on_command)
-        self._watch("learned_force", WrenchStamped, 1, self._on_force)
-        self._watch("/diagnostics", DiagnosticArray, 20, self._on_diagnostics)
+        # Without a recording, the newest state is all that counts.
+        self._backlog = self.stream_qos(round(_BACKLOG * settings.rate) + 10 if self._archive else 1)
+        self._watch("state", self._states.message_type, self._backlog, self._on_state)
+        self._watch("/diagnostics", DiagnosticArray, 50, self._on_diagnostics)
         self.create_subscription(MultiDOFJointTrajectory, "reference", self._on_reference, LATCHED, raw=True)
         if self._archive:
-            self._watch("plan", PathMessage, 10, lambda raw: None)
-            self._watch("model_version", UInt32, LATCHED, lambda raw: None)
+            self._watch_all()
+            self._watch("plan", PathMessage, 30, lambda raw: None)
+            self._watch("model_version", UInt32, _VERSIONS, lambda raw: None)
             heard = partial(self._record, self.resolve_topic_name(OBSTACLES_TOPIC))
             self.create_subscription(MarkerArray, HEARD_TOPIC, heard, HEARD, raw=True)
             bridged = [(LANDED_TOPIC, Bool), (BATTERY_TOPIC, BatteryState)] if settings.plant == "mavlink" else []
@@ -95,21 +101,30 @@ class TargetNode(FlightNode):
                 self._signals.append(AnyPublisher(self, kind, topic, partial(self._record, name)))
         self.create_publisher(ParameterEvent, PROGRAMME_TOPIC, LATCHED).publish(programme_message(programme(settings)))
 
+    def _watch_all(self) -> None:
+        """What only a picture or a recording needs. Nobody sends some of it until then."""
+        self._is_watching = True
+        self._watch("command", JointState, self._backlog, self._on_command)
+        self._watch("learned_force", WrenchStamped, 10, self._on_force)
+        self._display.onlooker.listen(self._inbox)
+
     def _watch(self, topic: str, kind: type, qos: Any, take: Callable[[bytes], None]) -> None:
         name = self.resolve_topic_name(topic)
         if self._archive:
-            self._archive.add_topic(name, kind, latched=qos is LATCHED)
+            self._archive.add_topic(name, kind, latched=qos is _VERSIONS)
 
-        def callback(raw: bytes) -> None:
-            with suppress(HmpcError):  # the controller says what is wrong with a message
-                take(raw)
-            self._record(name, raw)
+        def callback(letter: Letter) -> None:
+            try:  # noqa: SIM105  `suppress` takes longer than most of these
+                take(letter.raw)
+            except HmpcError:
+                pass  # the controller says what is wrong with a message
+            self._record(name, letter.raw, letter.received)
 
-        self.create_subscription(kind, topic, callback, qos, raw=True)
+        self._inbox.subscribe(kind, topic, callback, qos)
 
-    def _record(self, name: str, raw: bytes) -> None:
+    def _record(self, name: str, raw: bytes, received: int = 0) -> None:
         if self._archive:
-            self._archive.write(name, (self._stamp or 0) if self.settings.lockstep else time.time_ns(), raw)
+            self._archive.write(name, (self._stamp or 0) if self.settings.lockstep else received or time.time_ns(), raw)
 
     def _on_state(self, raw: bytes) -> None:
         stamp, state = self._states.read(raw)
@@ -131,14 +146,14 @@ class TargetNode(FlightNode):
         self._display.force = np.array(Reader(raw).doubles(3))
 
     def _on_diagnostics(self, raw: bytes) -> None:
-        for status in deserialize_message(raw, DiagnosticArray).status:
-            if status.hardware_id == self.get_namespace():
-                name = status.name.rpartition("/")[2]
-                self._reports[name] = {entry.key: entry.value for entry in status.values}
+        for report in read_reports(raw):
+            if report.hardware_id == self.get_namespace():
+                self._reports[name := report.name.rpartition("/")[2]] = report.values
                 if name == "controller":
-                    self._display.show_report(status.message, self._reports[name])
+                    self._display.show_report(report.message, report.values)
 
     def _on_reference(self, raw: bytes) -> None:
+        self._inbox.deliver()  # what came before it
         try:
             message = read_trajectory(raw)
             reference = message.as_reference(self.settings.safety)
@@ -164,8 +179,14 @@ class TargetNode(FlightNode):
                 publisher.publish(raw)
 
     def idle(self) -> None:
+        self._inbox.deliver()
         if frame := self._display.update(recording=bool(self._archive)):
             self._record(self.resolve_topic_name("markers"), frame)
+        if self._display.viewers and not self._is_watching:
+            self._watch_all()
+        left = self.settings.duration - self._time.flown if self.settings.duration else math.inf
+        is_prompt = self._display.is_live or self._audience.is_waiting
+        self.idle_period = max(min(FRAME_PERIOD if is_prompt else _UNWATCHED, left), 1 / self.settings.rate)
         if not self.due("idle", 0.02):
             return
         if self._audience.is_waiting:
@@ -173,10 +194,10 @@ class TargetNode(FlightNode):
         self._relay()
         for topic in self._signals:
             topic.look()
-        if self.due("status", 0.25):
+        if self.due("status", 0.19):
             self._time.keep()
             self._tell_status()
-        if self._archive and self.due("flush", 0.4):
+        if self._archive and self.due("flush", 0.39):
             self._archive.flush()
             if self._archive.error and self.due("trouble", 30):
                 self.warn("disk", self._archive.error)
@@ -198,6 +219,7 @@ class TargetNode(FlightNode):
         self.finished = bool(duration and (flown >= duration - 1e-6 or states_ended))
 
     def close(self) -> None:
+        self._inbox.deliver()
         self._time.keep()
         self._tell_status()
         if self._archive:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +47,15 @@ class TaskInbox:
         ours = {each.name.partition(".")[2]: each.value for each in parameters if each.name.startswith(f"{GROUP}.")}
         if ours:
             try:
-                self._parameters.change(flattened(ours))
+                self._node.on_main_thread(partial(self._change, flattened(ours), set(ours)))
             except HmpcError as error:
                 return SetParametersResult(successful=False, reason=str(error))
-            self._restored = {name: value for name, value in self._restored.items() if name not in ours}
             self._store()
         return SetParametersResult(successful=True)
+
+    def _change(self, values: dict[str, Any], names: set[str]) -> None:
+        self._parameters.change(values)
+        self._restored = {name: value for name, value in self._restored.items() if name not in names}
 
     def _store(self) -> None:
         """A few bytes that need only outlive the process, so nothing is synced. The journal tells of a failure."""

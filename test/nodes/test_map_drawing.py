@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import Marker, MarkerArray
 
 from hmpc_ros import Target, make_settings
+from hmpc_ros.nodes import weights_clients
 from hmpc_ros.nodes.drawing.picture import Picture, Sighting, Status
 from hmpc_ros.nodes.messages import weights
 from hmpc_ros.residuals.force_map import ForceMap
@@ -131,10 +132,10 @@ def test_restarted_nodes_draw_the_learners_map_until_a_reset_leaves_the_stored_o
 
 
 def test_the_map_follows_a_learner_that_comes_late_dies_while_asked_or_answers_nonsense(rig, monkeypatch):
-    monkeypatch.setattr(weights, "_MAP_PERIOD", 0.01)
-    monkeypatch.setattr(weights, "_MAP_PATIENCE", 0.2)
+    monkeypatch.setattr(weights_clients, "_MAP_PERIOD", 0.01)
+    monkeypatch.setattr(weights_clients, "_MAP_PATIENCE", 0.2)
     rig.node.model = model_with(FAN)
-    client = weights.MapClient(rig.node)
+    client = weights_clients.MapClient(rig.node)
     assert not client.update()
     assert client.map == mapped(FAN)
     for served, expected in (

@@ -45,7 +45,7 @@ def _turning_terms(system: System) -> list[bool]:
 
 
 class OnlineLearner(Learner):
-    may_train = True  # clear this to put off training the hidden layers
+    may_train, slowdown = True, 1  # as in an `Effort`, for a caller that is short of time
 
     def _begin(self) -> None:
         self._start = self._first_model
@@ -58,6 +58,11 @@ class OnlineLearner(Learner):
     def errors(self) -> list[float]:
         """The recent RMS error of the nominal model and of the admitted one, in units of the acceleration scale."""
         return np.sqrt(self._mean_squares.value).tolist() if self._mean_squares.value.ndim else [0.0, 0.0]
+
+    @property
+    def until_update(self) -> float:
+        """s from the last state until it has enough for the next model."""
+        return self._stream.until_complete
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""
@@ -112,6 +117,7 @@ class OnlineLearner(Learner):
                 self._estimator.update(*earlier)
 
     def _learn(self, stretch: Stretch) -> None:
+        self._stream.period = self._settings.period * self.slowdown
         to_beat = self._score(stretch)
         self._band.score(self._stream)
         self._stated += stretch.duration

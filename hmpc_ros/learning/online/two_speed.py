@@ -97,7 +97,7 @@ class TwoSpeedNetwork:
     def _map(self, survey: Survey) -> None:
         """The terms and the network have explained what they could of a new patch. So all learn the past again."""
         if self._remapped is None:
-            if not (patches := survey.better_map(self._filter.map)):
+            if not (self.may_train and (patches := survey.better_map(self._filter.map))):
                 return
             start = replace(self._filter.model(), network=self._first_network, map=patches)
             self._remapped, self._replayed = KalmanFilter(start, self._settings.drift), survey.oldest

@@ -1,7 +1,8 @@
 """Targets and trajectories, to and from ROS messages."""
 
-import struct
+from array import array
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from hmpc_ros.control.safety import SafetySettings
 from hmpc_ros.control.streaming import MovingPoint
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.messages.states import WORLD, point, quaternion
-from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, restamped
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, Writer, restamped
 from hmpc_ros.systems.goals import HEADING
 from hmpc_ros.systems.rotations import facing, heading_of
 
@@ -25,6 +26,7 @@ DEFAULT, RESTORED = "hmpc/default", "hmpc/restored"  # as the first of a traject
 DEFAULT_STAMP = 1  # ns, as a target's stamp
 FIRST_HOLD = "hmpc/first_hold"  # how the controller says that nobody has asked for anything yet
 MOVING = "hmpc/moving"  # how the controller says that a single point is one of a stream
+_AT_ONCE = 2048  # points that are written in one piece
 _WIDTHS = (7, 6, 6)  # doubles in a point's transform, velocity and acceleration
 
 
@@ -63,7 +65,7 @@ def read_target(raw: bytes) -> tuple[int, Target]:
 
 def target_message(position: Sequence[float] | Array, heading: float, stamp: int) -> bytes:
     pose = Pose(position=point(position), orientation=quaternion(facing(heading)))
-    return restamped(serialize_message(PoseStamped(header=Header(frame_id=WORLD), pose=pose)), stamp)
+    return restamped(serialize_message(PoseStamped(header=Header(frame_id=WORLD), pose=pose)), stamp).tobytes()
 
 
 def mark_of(raw: bytes) -> str:
@@ -118,19 +120,24 @@ def _layouts(reader: Reader, count: int) -> Array:
         fits = guess[2].tolist() == rows[2] and stride[0] % 8 == 0 and guess[-1, 6] + 8 <= len(reader.raw)
         if fits and (words[guess[:, :3] // 4] == guess[:, 7:]).all():
             return guess
-    return np.array(rows + [walk() for _ in range(count - len(rows))])
+    flat = array("q", chain(*rows))
+    for _ in range(count - len(rows)):
+        flat.extend(walk())
+    return np.frombuffer(flat, np.int64).reshape(count, -1)
 
 
 def trajectory_message(waypoints: Waypoints, stamp: int, names: Sequence[str] = ()) -> bytes:
     """Written by NumPy, since rclpy would take several periods over a pattern's 800 points."""
-    raw = bytearray(b"\0\1\0\0" + struct.pack("<iI", *divmod(stamp, NANOSECONDS)))
-    for part in (WORLD, len(names), *names, len(waypoints.times)):
-        text = part.encode() + b"\0" if isinstance(part, str) else b""
-        raw += bytes(-len(raw) % 4) + struct.pack("<I", len(text) or part) + text
+    writer = Writer(stamp, WORLD)
+    writer.count(len(names))
+    writer.strings(*names)
+    writer.count(len(waypoints.times))
+    parts = [bytes(writer.raw)]
     # The first point's padding depends on the names. All the others begin as it ends.
-    for rows in (slice(1), slice(1, None)):
-        raw += _points(Waypoints(*(None if part is None else part[rows] for part in waypoints)), len(raw))  # type: ignore[arg-type]
-    return bytes(raw)
+    for first, end in pairwise([0, *range(1, len(waypoints.times), _AT_ONCE), None]):
+        rows = Waypoints(*(None if part is None else part[first:end] for part in waypoints))  # type: ignore[arg-type]
+        parts.append(_points(rows, sum(map(len, parts))))
+    return b"".join(parts)  # which lets other threads run
 
 
 def _points(waypoints: Waypoints, offset: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,12 +13,13 @@ from std_msgs.msg import Header
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.messages.wire import Reader, Template
+from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader, Template
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.multirotor.airframe import Airframe
 
 WORLD, BODY = "map", "base_link"
 _Z_DOWN = re.compile(r"(?:(?<![A-Za-z])(?i:ned|frd)(?![A-Z])|(?<=[a-z])(?:NED|FRD|Ned|Frd))(?![a-z])")  # as a word
+_FRAMES, _COVARIANCE = 12, 36  # where a header's frame begins, in bytes; the doubles between a pose and its twist
 LEAST_QUATERNION = 1e-3  # a shorter one is no rotation
 
 
@@ -42,7 +44,8 @@ class OdometryStates:
     def __init__(self, airframe: Airframe, system: System) -> None:
         self._airframe, self._size, self._template = airframe, system.state_size, Template(self._build, 13)
         self._has_quaternion = system.coordinates[3:7] == ("qw", "qx", "qy", "qz")
-        self._frames = WORLD, BODY  # the last that were found sound
+        # Of the last message whose frames were found sound: its bytes up to the pose, and where its numbers are.
+        self._order, self._frames, self._layout = b"", b"", struct.Struct("")
 
     @staticmethod
     def _build(body: Sequence[float]) -> Odometry:
@@ -56,21 +59,24 @@ class OdometryStates:
 
     def read(self, raw: bytes) -> tuple[int, Array]:
         """The stamp in ns, and the state. A zero quaternion or a NaN stays in it, for the screen to name."""
-        reader = Reader(raw)
-        if (frames := (reader.frame, reader.string())) != self._frames:
-            _check_frames(*frames)
-            self._frames = frames
-        x, y, z, qx, qy, qz, qw = reader.doubles(7)
-        reader.skip_doubles(36)
-        twist, length = reader.doubles(6), math.hypot(qw, qx, qy, qz)
+        if not (raw[1:2] == self._order and raw.startswith(self._frames, _FRAMES)):
+            self._survey(raw)
+        seconds, nanoseconds, x, y, z, qx, qy, qz, qw, *twist = self._layout.unpack_from(raw)
+        stamp, length = seconds * NANOSECONDS + nanoseconds, math.hypot(qw, qx, qy, qz)
         if not self._has_quaternion:  # the conversion would hide what is wrong
             if length <= LEAST_QUATERNION:
                 raise HmpcError("It has a zero quaternion. Fill in pose.orientation; level is w = 1.")
             if not math.isfinite(length + x + y + z + sum(twist)):
-                return reader.stamp, np.full(self._size, math.nan)
+                return stamp, np.full(self._size, math.nan)
         scale = 1 / length if length > LEAST_QUATERNION else 0.0
         body = np.array((x, y, z, qw * scale, qx * scale, qy * scale, qz * scale, *twist))
-        return reader.stamp, self._airframe.from_rigid_body(body)
+        return stamp, self._airframe.from_rigid_body(body)
+
+    def _survey(self, raw: bytes) -> None:
+        reader = Reader(raw)
+        _check_frames(reader.frame, reader.string())
+        self._order, self._frames = raw[1:2], raw[_FRAMES : reader.offset]
+        self._layout = struct.Struct(f"{reader.order}4xiI{reader.skip_doubles(7) - _FRAMES}x7d{8 * _COVARIANCE}x6d")
 
     def is_usable(self, state: Array) -> bool:
         values = state.tolist()
@@ -132,11 +138,21 @@ def state_messages(system: System) -> OdometryStates | JointStates:
 class CommandMessages:
     def __init__(self, system: System) -> None:
         self._names = list(system.controls)
-        self.write = Template(
-            lambda effort: JointState(name=self._names, effort=effort), len(self._names), tail=0
-        ).filled
+        count = len(self._names)
+        ours = Template(lambda effort: JointState(name=self._names, effort=effort), count, tail=0).filled(
+            0, np.zeros(count)
+        )
+        self._head, self._names_part = ours[:4], ours[_FRAMES : -8 * count]
+        self._layout = struct.Struct(f"=4siI{len(self._names_part)}s{count}d")
+
+    def write(self, stamp: int, effort: Array) -> bytes:
+        return self._layout.pack(self._head, *divmod(stamp, NANOSECONDS), self._names_part, *effort.tolist())
 
     def read(self, raw: bytes) -> tuple[int, Array]:
+        if len(raw) >= self._layout.size:  # nearly all are laid out as ours
+            head, seconds, nanoseconds, names, *efforts = self._layout.unpack_from(raw)
+            if head[1] == self._head[1] and names == self._names_part and math.isfinite(sum(efforts)):
+                return seconds * NANOSECONDS + nanoseconds, np.array(efforts)
         reader = Reader(raw)
         reader.strings()
         *_, effort = (reader.doubles(reader.count()) for _ in range(3))

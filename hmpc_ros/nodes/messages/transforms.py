@@ -10,7 +10,8 @@ from hmpc_ros.nodes.messages.states import BODY, WORLD, quaternion, vector
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
 
 
-def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
+def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], bool] | None:
+    """What it returns says whether anybody listens."""
     try:
         from tf2_msgs.msg import TFMessage
     except ImportError:
@@ -18,9 +19,9 @@ def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
     system, publisher = node.model.system, node.create_publisher(TFMessage, "/tf", 100)
     frame = f"{node.get_namespace()}/{BODY}".lstrip("/")  # all vehicles share one tree
 
-    def broadcast(stamp: int, state: Array) -> None:
+    def broadcast(stamp: int, state: Array) -> bool:
         if not publisher.get_subscription_count():
-            return
+            return False
         body = system.world_pose(state)
         message = TransformStamped(
             child_frame_id=frame, transform=Transform(translation=vector(body[:3]), rotation=quaternion(body[3:7]))
@@ -28,5 +29,6 @@ def pose_broadcaster(node: FlightNode) -> Callable[[int, Array], None] | None:
         message.header.frame_id = WORLD
         message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp, NANOSECONDS)
         publisher.publish(TFMessage(transforms=[message]))
+        return True
 
     return broadcast

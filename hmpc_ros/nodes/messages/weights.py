@@ -1,24 +1,25 @@
-"""A model as the reply of `get_weights`, and the clients of that service."""
+"""A model as the reply of `get_weights`, and as the message that our learner sends unasked."""
 
-import time
+import json
+import struct
 from array import array
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any, get_args
 
 import numpy as np
 from rcl_interfaces.msg import ParameterType, ParameterValue
-from rcl_interfaces.srv import GetParameters
-from std_msgs.msg import UInt32
 
+from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.residuals.force_map import ForceMap
 from hmpc_ros.residuals.model import Model, ResidualKind
 from hmpc_ros.residuals.network import Network
 from hmpc_ros.residuals.uncertainty import Uncertainty
 
+WEIGHTS_TOPIC = "_weights"
 # In the order of a reply that was asked for no names. Each is a ParameterValue's type and the field that holds it.
 _LAYOUT = {
     "version": (ParameterType.PARAMETER_INTEGER, "integer_value"),
@@ -38,38 +39,20 @@ _LAYOUT = {
 }
 _FIRST_RELEASE = 9  # values in the reply of a learner that was written for release 0.1
 _LATER_TERMS = ("wind_x", "wind_y")  # which such a learner has no coefficients for
-_PATIENCE = 0.5  # s before an unanswered request is made again
-_MAP_PERIOD, _MAP_PATIENCE = 1.0, 3.0  # s between requests for the map; and before one is given up
-_MAX_PENDING = 20  # requests; a busy learner answers late, and its answer still counts
+_KINDS, _NOTHING = get_args(ResidualKind), np.zeros(0)
+_NO_NETWORK, _NO_UNCERTAINTY = Network((), (), _NOTHING), Uncertainty(_NOTHING, _NOTHING, 0.0)
+_HEAD = struct.Struct("<4s8xIQ")  # CDR's header; no dimensions and no offset; the count of bytes; the first eight
 
 
 def weights_reply(model: Model, version: int, names: Sequence[str] = ()) -> list[ParameterValue]:
     """As with ROS parameters, an unknown name gets a value that is not set."""
-    network = model.network or Network((), (), np.zeros(0))
-    uncertainty = model.uncertainty or Uncertainty(np.zeros(0), np.zeros(0), 0.0)
-    patches = model.map or ForceMap.of_rows((), np.zeros(0))
-    values: dict[str, Any] = {
-        "version": version,
-        "system": model.system.name,
-        "residual": model.residual,
-        "coefficients": array("d", model.coefficients.tobytes()),
-        "network_inputs": list(network.inputs),
-        "network_sizes": array("q", network.sizes),
-        "network_parameters": array("d", network.parameters.tobytes()),
-        "delay": float(model.delay),
-        "lag": float(model.lag),
-        "uncertainty_covariance": array("d", uncertainty.covariance.tobytes()),
-        "uncertainty_noise": array("d", uncertainty.noise.tobytes()),
-        "uncertainty_scale": float(uncertainty.scale),
-        "map_terms": list(patches.terms),
-        "map_patches": array("d", patches.rows.tobytes()),
-    }
-    return [
-        ParameterValue(type=_LAYOUT[name][0], **{_LAYOUT[name][1]: values[name]})
-        if name in values
-        else ParameterValue()
-        for name in names or _LAYOUT
-    ]
+    values = dict(zip(_LAYOUT, _values(model, version), strict=True))
+
+    def entry(name: str) -> ParameterValue:
+        value = array("d", values[name].tobytes()) if isinstance(values[name], np.ndarray) else values[name]
+        return ParameterValue(type=_LAYOUT[name][0], **{_LAYOUT[name][1]: value})
+
+    return [entry(name) if name in values else ParameterValue() for name in names or _LAYOUT]
 
 
 def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Model]:
@@ -78,95 +61,78 @@ def read_weights(reply: Sequence[ParameterValue], like: Model) -> tuple[int, Mod
     if [value.type for value in reply] not in (kinds, kinds[:_FIRST_RELEASE]):
         raise HmpcError(f"the reply does not hold {', '.join(_LAYOUT)}")
     values = (getattr(value, field) for value, (_, field) in zip(reply, _LAYOUT.values(), strict=False))
+    return _model([np.frombuffer(each) if getattr(each, "typecode", "") == "d" else each for each in values], like)
+
+
+def weights_message(model: Model, version: int) -> bytes:
+    """The reply's values, as a `std_msgs/UInt8MultiArray`: the size of a description in JSON, that, and the numbers."""
+    _, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *later = _values(model, version)
+    covariance, noise, scale, terms, patches = later
+    parts = np.array([version, delay, lag, scale], float), coefficients, parameters, covariance, noise, patches
+    text = _described(system, residual, tuple(inputs), tuple(sizes), tuple(terms), tuple(part.size for part in parts))
+    numbers = [part.astype("<f8", copy=False).tobytes() for part in parts]
+    return b"".join([_HEAD.pack(b"\0\1\0\0", 8 + len(text) + sum(map(len, numbers)), len(text)), text, *numbers])
+
+
+def read_weights_message(raw: bytes, like: Model) -> tuple[int, Model]:
+    """As `read_weights`."""
+    try:
+        end = _HEAD.size + _HEAD.unpack_from(raw)[-1]
+        system, residual, inputs, sizes, terms, places = _description(raw[_HEAD.size : end])
+        numbers = np.frombuffer(raw, "<f8", places[-1].stop, end)
+        scalars, coefficients, parameters, covariance, noise, patches = (numbers[place] for place in places)
+        version, delay, lag, scale = scalars.tolist()
+        values = int(version), system, residual, coefficients, inputs, sizes, parameters, delay, lag
+    except (struct.error, ValueError, TypeError, IndexError, OverflowError, RecursionError):
+        raise HmpcError(f"its message on {WEIGHTS_TOPIC} is damaged") from None
+    return _model([*values, covariance, noise, scale, terms, patches], like)
+
+
+@lru_cache(maxsize=4)
+def _described(*description: object) -> bytes:
+    text = json.dumps(description).encode()
+    return text + b" " * (-len(text) % 8)
+
+
+@lru_cache(maxsize=4)
+def _description(text: bytes) -> tuple[str, str, tuple[str, ...], tuple[int, ...], tuple[str, ...], list[slice]]:
+    system, residual, inputs, sizes, terms, counts = json.loads(text)
+    places = [slice(*ends) for ends in pairwise(accumulate(map(int, counts), initial=0))]
+    return str(system), str(residual), tuple(map(str, inputs)), tuple(map(int, sizes)), tuple(map(str, terms)), places
+
+
+def _values(model: Model, version: int) -> list[Any]:
+    """In the order of `_LAYOUT`."""
+    network, uncertainty, patches = model.network or _NO_NETWORK, model.uncertainty or _NO_UNCERTAINTY, model.map
+    return [
+        *(version, model.system.name, model.residual, model.coefficients),
+        *(list(network.inputs), list(network.sizes), network.parameters, float(model.delay), float(model.lag)),
+        *(uncertainty.covariance, uncertainty.noise, float(uncertainty.scale)),
+        *((list(patches.terms), patches.rows) if patches else ([], _NOTHING)),
+    ]
+
+
+def _model(values: Sequence[Any], like: Model) -> tuple[int, Model]:
     version, system, residual, coefficients, inputs, sizes, parameters, delay, lag, *later = values
-    if system != like.system.name or residual not in get_args(ResidualKind):
+    if system != like.system.name or residual not in _KINDS:
         raise HmpcError(f"it is a {residual!r:.20} model of {system!r:.60}, and this is {like.system.name}")
-    released = [name for name in like.system.term_names if name not in _LATER_TERMS]
-    if not later and len(coefficients) == len(released):
-        known = dict(zip(released, coefficients, strict=True))
-        coefficients = array("d", (known.get(name, 0.0) for name in like.system.term_names))
+    if not later:
+        released = [name for name in like.system.term_names if name not in _LATER_TERMS]
+        if len(coefficients) == len(released):
+            known = dict(zip(released, coefficients, strict=True))
+            coefficients = np.array([known.get(name, 0.0) for name in like.system.term_names])
     if len(coefficients) != len(like.coefficients):
         raise HmpcError(f"it has {len(coefficients)} coefficients for {len(like.coefficients)} terms")
-    network = Network(tuple(inputs), tuple(sizes), np.frombuffer(parameters)) if sizes or parameters else None
-    model = replace(like, residual=residual, coefficients=np.frombuffer(coefficients), network=network)
+    network = Network(tuple(inputs), tuple(sizes), parameters) if len(sizes) or len(parameters) else None
     uncertainty = _uncertainty_of(len(coefficients), *later[:3]) if later else None
-    patches = ForceMap.of_rows(later[3], np.frombuffer(later[4])) if later and later[4] else None
-    return version, replace(model, delay=delay, lag=lag, uncertainty=uncertainty, map=patches)
+    patches = ForceMap.of_rows(later[3], later[4]) if later and len(later[4]) else None
+    learned = {"coefficients": coefficients, "network": network, "uncertainty": uncertainty, "map": patches}
+    return version, replace(like, residual=residual, delay=delay, lag=lag, **learned)
 
 
-def _uncertainty_of(terms: int, covariance: array, noise: array, scale: float) -> Uncertainty | None:
-    if not (covariance or noise):
+def _uncertainty_of(terms: int, covariance: Array, noise: Array, scale: float) -> Uncertainty | None:
+    if not (len(covariance) or len(noise)):
         return None
     if len(covariance) != terms**2:
         raise HmpcError(f"its covariance has {len(covariance)} values for {terms} terms")
-    return Uncertainty(np.frombuffer(covariance).reshape(terms, terms), np.frombuffer(noise), scale)
-
-
-class WeightsClient:
-    """Fetches each announced model without ever waiting for it."""
-
-    def __init__(self, node: FlightNode) -> None:
-        self._client = node.create_client(GetParameters, "get_weights")
-        self._request = GetParameters.Request()
-        self._wanted = False
-        self._pending: list[Any] = []  # futures, the oldest first
-        self._asked = 0.0
-        self.announced = 0
-        node.create_subscription(UInt32, "model_version", self._on_version, LATCHED)
-
-    def _on_version(self, message: UInt32) -> None:
-        self.announced, self._wanted = message.data, True
-        self.ask()
-
-    def ask(self) -> None:
-        due = time.monotonic() - self._asked > _PATIENCE if self._pending else self._wanted
-        if due and self._client.service_is_ready():
-            self._forget(len(self._pending) + 1 - _MAX_PENDING)
-            self._pending.append(self._client.call_async(self._request))
-            self._asked, self._wanted = time.monotonic(), False
-
-    def take(self) -> Sequence[ParameterValue] | None:
-        """The newest reply that has come, if one has."""
-        reply = None
-        if answered := [index for index, future in enumerate(self._pending) if future.done()]:
-            reply = self._pending[answered[-1]].result().values
-            self._forget(answered[-1] + 1)
-        self.ask()
-        return reply
-
-    def _forget(self, count: int) -> None:
-        for _ in range(count):
-            self._client.remove_pending_request(self._pending.pop(0))
-
-
-class MapClient:
-    """Keeps `map` as the learner has it, for the picture. It asks only while `update` is called, and never waits."""
-
-    def __init__(self, node: FlightNode) -> None:
-        self._client, self._system = node.create_client(GetParameters, "get_weights"), node.model.system
-        self._request = GetParameters.Request(names=["map_terms", "map_patches"])
-        self._pending: Any = None
-        self._asked = -np.inf
-        self.map = node.model.map
-
-    def update(self) -> bool:
-        """Whether a reply has come."""
-        waited = time.monotonic() - self._asked
-        if self._pending is not None and self._pending.done():
-            reply, self._pending = self._pending.result().values, None
-            self.map = self._read(reply)
-            return True
-        if waited > (_MAP_PERIOD if self._pending is None else _MAP_PATIENCE):
-            self._asked = time.monotonic()
-            if self._pending is not None:
-                self._client.remove_pending_request(self._pending)
-            self._pending = self._client.call_async(self._request) if self._client.service_is_ready() else None
-        return False
-
-    def _read(self, reply: Sequence[ParameterValue]) -> ForceMap | None:
-        """A learner of the user's own may know no map, or answer anything. The controller says what is wrong."""
-        if len(reply) == len(self._request.names) and reply[1].double_array_value:
-            with suppress(HmpcError):
-                patches = ForceMap.of_rows(reply[0].string_array_value, np.frombuffer(reply[1].double_array_value))
-                return None if patches.defect(self._system) else patches
-        return None
+    return Uncertainty(covariance.reshape(terms, terms), noise, scale)

@@ -49,9 +49,28 @@ class Reader:
         return struct.unpack_from(f"{self.order}{count}d", self.raw, self.skip_doubles(count))
 
 
-def restamped(raw: bytes, stamp: int) -> bytes:
-    packed = struct.pack("<iI" if raw[1] & 1 else ">iI", *divmod(stamp, NANOSECONDS))
-    return raw[:_START] + packed + raw[_START + 8 :]
+class Writer:
+    """Builds such a buffer, little-endian."""
+
+    def __init__(self, stamp: int, frame: str) -> None:
+        self.raw = bytearray(b"\0\1\0\0" + struct.pack("<iI", *divmod(stamp, NANOSECONDS)))
+        self.strings(frame)
+
+    def count(self, count: int) -> None:
+        self.raw += bytes(-len(self.raw) % 4) + count.to_bytes(4, "little")
+
+    def strings(self, *texts: str) -> None:
+        raw = self.raw
+        for text in texts:
+            data = text.encode(errors="replace")
+            raw += bytes(-len(raw) % 4) + (len(data) + 1).to_bytes(4, "little") + data + b"\0"
+
+
+def restamped(raw: bytes, stamp: int) -> Array:
+    """A copy by NumPy, which lets other threads run."""
+    copy = np.frombuffer(raw, np.uint8).copy()
+    struct.pack_into("<iI" if raw[1] & 1 else ">iI", copy.data, _START, *divmod(stamp, NANOSECONDS))
+    return copy
 
 
 class Template:

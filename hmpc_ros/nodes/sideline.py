@@ -1,0 +1,110 @@
+"""A thread for messages and calls that may be large or many, so that no state waits behind them."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from rclpy.guard_condition import GuardCondition
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.qos import QoSProfile
+from rclpy.service import Service
+from rclpy.subscription import Subscription
+
+from hmpc_ros.nodes import bulk
+from hmpc_ros.nodes.base import FlightNode, Interrupted
+
+_REST, _LONGEST_REST = 3.0, 0.5  # s of rest for each of work, so that a flood gets a quarter of the time; s at most
+_AT_ONCE = 50  # messages of one topic
+_CLOSING = 1.0  # s that the end of the process waits for a callback
+
+
+class Sideline:
+    """Its callbacks run in its own thread, and reach the node's objects through `FlightNode.on_main_thread`.
+
+    What comes faster than it is dealt with is dropped by the middleware, oldest first. In lock-step nothing can be
+    late, and the node's executor serves all of it, in order.
+    """
+
+    def __init__(self, node: FlightNode, name: str) -> None:
+        self._node, self._is_closed = node, False
+        self._topics: list[tuple[Subscription, Callable[[bytes], None]]] = []
+        self._services: list[tuple[Service, bool]] = []
+        self._changed = GuardCondition(None, None, node.context)
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        node.sidelines.append(self)
+
+    def subscribe(
+        self, kind: type, topic: str, callback: Callable[[bytes], None], qos: QoSProfile | int, **options: Any
+    ) -> None:
+        if self._node.settings.lockstep:
+            self._node.create_subscription(kind, topic, callback, qos, raw=True, **options)
+        else:
+            subscription = self._node.create_unserved_subscription(kind, topic, qos, **options)
+            self._topics = [*self._topics, (subscription, callback)]
+            self._changed.trigger()
+
+    def adopt(self, service: Service, on_main_thread: bool = False) -> None:
+        """Before the node spins. A callback `on_main_thread` runs there, but never many in a row."""
+        if not self._node.settings.lockstep:
+            service.callback_group = self._node.unserved
+            self._services.append((service, on_main_thread))
+
+    def start(self) -> None:
+        if not self._node.settings.lockstep:
+            self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._changed.trigger()
+        if self._thread.is_alive():
+            self._thread.join(_CLOSING)
+
+    def _run(self) -> None:
+        try:
+            self._serve()
+        except Interrupted:
+            pass
+        except Exception as error:  # it ends the node, as it would from any other callback
+            self._node.failure = error
+
+    def _serve(self) -> None:
+        topics, wait_set = None, None
+        while not self._is_closed:
+            if wait_set is None or topics is not self._topics:
+                topics, context = self._topics, self._node.context.handle
+                wait_set = rclpy_implementation.WaitSet(len(topics), 1, 0, 0, len(self._services), 0, context)
+            wait_set.clear_entities()
+            wait_set.add_guard_condition(self._changed.handle)
+            for subscription, _ in topics:
+                wait_set.add_subscription(subscription.handle)
+            for service, _ in self._services:
+                wait_set.add_service(service.handle)
+            wait_set.wait(-1)
+            began, called = time.monotonic(), wait_set.get_ready_entities("service")
+            self._deliver(topics, wait_set.get_ready_entities("subscription"))
+            for service, on_main_thread in self._services:
+                if service.handle.pointer in called:
+                    answer = partial(_answer, service)
+                    self._node.on_main_thread(answer) if on_main_thread else answer()
+            time.sleep(min(_REST * (time.monotonic() - began), _LONGEST_REST))
+
+    def _deliver(self, topics: list[tuple[Subscription, Callable[[bytes], None]]], ready: list[int]) -> None:
+        waiting = []
+        for subscription, callback in topics:
+            for _ in range(min(subscription.qos_profile.depth, _AT_ONCE) * (subscription.handle.pointer in ready)):
+                if (letter := bulk.take(subscription)) is None:
+                    break
+                waiting.append((letter.received, callback, letter.raw))
+        for _, callback, raw in sorted(waiting, key=itemgetter(0)):
+            if not self._is_closed:
+                callback(raw)
+
+
+def _answer(service: Service) -> None:
+    with service.handle:
+        request, header = service.handle.service_take_request(service.srv_type.Request)
+    if header is not None:
+        service.send_response(service.callback(request, service.srv_type.Response()), header)
