@@ -8,12 +8,12 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.compensation import Compensator
+from hmpc_ros.control.cruise import Cruise
 from hmpc_ros.control.feasibility.pacer import Pacer
 from hmpc_ros.control.feasibility.warner import Warner
 from hmpc_ros.control.feedforward import Feedforward
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.gusts import Gusts
-from hmpc_ros.control.lookahead import Lookahead
 from hmpc_ros.control.lookout import Lookout
 from hmpc_ros.control.margin import Margin
 from hmpc_ros.control.mission import Mission, Mode, Start
@@ -21,11 +21,12 @@ from hmpc_ros.control.model_guard import ModelGuard
 from hmpc_ros.control.observer import Observer
 from hmpc_ros.control.obstacles.known import KnownObstacles
 from hmpc_ros.control.probe import Probe
-from hmpc_ros.control.references import Path, Target, Trajectory
+from hmpc_ros.control.references import Path
 from hmpc_ros.control.rota import ALERT, Duty, Rota
 from hmpc_ros.control.rotor_guard import RotorGuard
 from hmpc_ros.control.rotor_loss import RotorLoss
 from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.setpoints import Setpoints
 from hmpc_ros.control.situation import Situation
 from hmpc_ros.control.takeoff import ThrustRamp
 from hmpc_ros.control.task_parameters import TaskParameters
@@ -37,7 +38,6 @@ from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.sensing.freedom import MAX_HINDSIGHT, Freedom
 from hmpc_ros.sensing.screen import StateScreen, Verdict
 from hmpc_ros.sensing.wander import Wander
-from hmpc_ros.systems.goals import POSITION, VELOCITY
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.multirotor.multirotor import with_rotors
 
@@ -48,10 +48,8 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
+_STILL = 0.0, 0.0, 0.0
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
-_SETTLING = 1.0  # s of uneventful flight, after which the vehicle cruises
-_UNSETTLED = -1, math.inf  # the count of the goal that it has flown so for, and since when
-_STEEP, _ASTRAY = math.radians(60), 0.5  # rad of tilt, and m of error: neither is uneventful
 
 
 class Controller:
@@ -89,17 +87,14 @@ class Controller:
         self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
         self.error = 0.0  # m from the reference
         self.setpoint: Array = np.zeros(3)  # m, where the reference is now
-        self._aim = [0.0, 0.0, 0.0]  # m, where the path is now
-        self._fixed_axes = np.flatnonzero(~system.free_axes).tolist()
         self._may_stall = not (system.airframe or system.linkage)
         self._period = planner.problem.period  # s, as measured
         self._nudged: tuple[Path | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
         self._failures = self._repeats = 0
         self._unreviewed = self._is_sensed = False
-        self._lookahead = Lookahead(planner.problem.times)
+        self._setpoints = Setpoints(planner, self.mission, self.screen, self.gentleness)
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
-        self._is_cruising = False
-        self._settled = _UNSETTLED
+        self._cruise = Cruise(self.mission, self.freedom, planner.problem.cost)
         self._observed = -math.inf  # s
         self._rota = Rota(
             [
@@ -180,10 +175,11 @@ class Controller:
         self._history.append(time, screen.state, command)
         self._unsensed.append((time, screen.state, command))
         is_jolted = self._rotors is not None and self._rotors.watch.note(time, screen.state, command)
-        if is_jolted or not (is_even and self._is_uneventful()):
-            self._is_cruising, self._settled = False, _UNSETTLED
-        if self._is_cruising or (is_even and self._period < 0.75 * ALERT):
-            self._rota.take_turns(time, self._period, self._is_cruising)
+        is_open = not self.obstacles.bodies.names
+        if is_jolted or not (is_even and is_open and self._cruise.survives(self.error, self._felt_contact())):
+            self._cruise.end()
+        if self._cruise.is_on or (is_even and self._period < 0.75 * ALERT):
+            self._rota.take_turns(time, self._period, self._cruise.is_on)
         else:
             self._rota.do_all(time)
         if not self.mission.is_off and (path := self.mission.path) is not None:
@@ -201,7 +197,7 @@ class Controller:
             return "it may have learned from a rotor that has just died"
         if self.guard.restate(model):
             return None
-        if refusal := self.guard.offer(model, self._is_cruising):
+        if refusal := self.guard.offer(model, self._cruise.is_on):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal
         self.mission.note_new_model()
@@ -243,7 +239,7 @@ class Controller:
 
     def _start_afresh(self, keeps_contact: bool = False) -> None:
         self._sense(self.screen.time)
-        self._is_cruising, self._settled = False, _UNSETTLED
+        self._cruise.end()
         self.planner.reset()
         self._history.clear()
         self._compensator.clear()
@@ -263,18 +259,25 @@ class Controller:
 
     def _situation(self) -> Situation:
         screen, contact, freedom = self.screen, self._felt_contact(), self.freedom
-        motion = contact and (tuple(contact.velocity), contact.tilt, contact.resting, contact.is_falling, contact.crash)
-        return Situation(
+        now = Situation(
             screen.time,
             screen.position,
             self.system.heading(screen.state),
             min(abs(screen.elapsed), MAX_COAST),
-            *(motion or ()),
             unfree=freedom.reason,
             is_disengaged=freedom.engaged is False,
             has_answered=freedom.has_answered,
             seems_free=freedom.seems_free,
-            rebound=contact.rebound if contact else 0.0,
+        )
+        if contact is None:
+            return now
+        return now._replace(
+            velocity=tuple(contact.velocity),
+            tilt=contact.tilt,
+            resting=contact.resting,
+            is_falling=contact.is_falling,
+            crash=contact.crash,
+            rebound=contact.rebound,
         )
 
     def _felt_contact(self) -> Contact | None:
@@ -282,33 +285,6 @@ class Controller:
             self._contact.add(self.screen.time, self.screen.state)
             self._is_sensed = True
         return self._contact
-
-    def _is_uneventful(self) -> bool:
-        """The quick look at each state. Whatever it finds gets every duty's attention at once."""
-        mission, contact = self.mission, self._felt_contact()
-        return (
-            mission.mode is Mode.FLYING
-            and mission.goal.count == self._settled[0]
-            and self.error < _ASTRAY
-            and self.freedom.engaged is not False
-            and not (contact and (contact.crash or contact.tilt > _STEEP))
-            and not self.obstacles.bodies.names
-        )
-
-    def _review_cruise(self, time: float) -> None:
-        """Nothing may be under way that is followed from state to state."""
-        mission, freedom, goal = self.mission, self.freedom, self.mission.goal
-        is_plain = (
-            isinstance(goal.reference, Target | Trajectory)
-            and mission.path is goal.reference
-            and freedom.seems_free
-            and not (freedom.wants_probe or self.warner.is_busy or self.gentleness.is_timing)
-            and not (self._wander and self._wander.drift is not None)
-            and not (self._rotors and self._rotors.watch.suspect)
-        )
-        count, since = self._settled
-        self._settled = goal.count, min(since, time) if is_plain and count == goal.count else math.inf
-        self._is_cruising = time - self._settled[1] >= _SETTLING
 
     def _sense(self, time: float) -> None:
         """Go through the states that have come since the last turn."""
@@ -323,7 +299,13 @@ class Controller:
             if self._wander:
                 self._wander.add(stamp, state, screen.is_seamless_at(stamp))
         self._unsensed.clear()
-        self._review_cruise(time)
+        is_drifting, is_on_trial = self._drift is not None, bool(self._rotors and self._rotors.watch.suspect)
+        is_wary = self.margin.is_cramped or self.gentleness.is_timing
+        self._cruise.review(time, is_drifting or is_on_trial or is_wary or self.warner.is_busy)
+
+    @property
+    def _drift(self) -> Array | None:
+        return self._wander.drift if self._wander else None
 
     def _review_mission(self, time: float) -> None:
         screen, mission = self.screen, self.mission
@@ -435,7 +417,7 @@ class Controller:
     def _look_out(self, time: float) -> None:
         if self._has_goal:
             self._lookout.review(time, self.screen.position, self._contact.tilt if self._contact else 0.0, self.error)
-            self.warner.review(time, self.screen.position, self.guard.model, self._is_cruising)
+            self.warner.review(time, self.screen.position, self.guard.model, self._cruise.is_on)
 
     def _prepare(self, time: float, path: Path) -> None:
         """All of the next plan that does not depend on its state."""
@@ -447,22 +429,11 @@ class Controller:
         else:
             model, further = self._planning_model(), self.gentleness.further_delay
             compensator.prepare_for(self._history, time + self._period, model, further, trend)
-        start, lookahead = time + self._period + compensator.lead, self._lookahead
-        if not (
-            self._is_cruising and lookahead.covers(path, start + self._period) and lookahead.knows_aim(start, time)
-        ):
-            self._sample(path, start)
-        self._aim = wanted = self._on_free_axes(lookahead.aim(start))
-        if path is not mission.reference and mission.reference:
-            wanted = self._on_free_axes(mission.reference.at(np.array([time]))[0, POSITION].tolist())
+        start = time + self._period + compensator.lead
+        wanted = self._setpoints.prepare(path, start, self._period if self._cruise.is_on else None)
         self.setpoint, self.error = np.array(wanted), math.dist(self.screen.position, wanted)
         if self._may_stall:
             self._nudge(path)
-
-    def _on_free_axes(self, place: list[float]) -> list[float]:
-        for axis in self._fixed_axes:
-            place[axis] = self.screen.position[axis]
-        return place
 
     def _nudge(self, reference: Path) -> None:
         """At rest, a system that cannot move sideways, such as a car, has no slope toward a goal that is abeam."""
@@ -496,7 +467,8 @@ class Controller:
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)
         self.planner.surroundings.time = time = time + self._compensator.lead
-        setpoints, model = self._setpoints(time), self._compensator.plannable(model)
+        setpoints = self._setpoints.of_plan(time, self._contact.velocity if self._contact else _STILL, self._drift)
+        model = self._compensator.plannable(model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)
             while self._rotors and self._rotors.rethinking:
@@ -508,23 +480,3 @@ class Controller:
             self.mission.fault(plan.outcome.value)
         self._failures += 1
         return plan.first_control.copy()
-
-    def _sample(self, path: Path, start: float) -> None:
-        """For a plan that begins at `start`."""
-        heights = self._lookahead.sample(path, start, self.screen.time, self._period if self._is_cruising else None)
-        nodes = start + self.planner.problem.times
-        self.planner.surroundings.lowest_goal = self.mission.lowest_goal(nodes, path, heights.ravel())
-
-    def _setpoints(self, start: float) -> Array:
-        path, screen = self.mission.path, self.screen
-        assert path is not None
-        if not self._lookahead.covers(path, start):
-            self._sample(path, start)
-            self._aim = self._on_free_axes(self._lookahead.aim(start))
-        setpoints = self._lookahead.setpoints(start)
-        if self._wander and (drift := self._wander.drift) is not None and self.mission.is_airborne:
-            setpoints[:, POSITION] -= (start - screen.time + self.planner.problem.times)[:, None] * drift
-            setpoints[:, VELOCITY] -= drift
-        (x, y, z), (aim_x, aim_y, aim_z) = screen.position, self._aim
-        velocity = self._contact.velocity if self._contact else (0.0, 0.0, 0.0)
-        return self.gentleness.drawn_in(screen.time, setpoints, [aim_x - x, aim_y - y, aim_z - z], velocity)

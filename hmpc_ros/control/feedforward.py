@@ -39,11 +39,13 @@ class Feedforward:
         self._driven_and_idle = np.vstack([driven, 0 * driven])  # from a plan's controls to two for each node
         self._feedback = system.actuator_model.feedback
         self._ahead = np.arange(math.ceil(self._times[-1] / _SPACING) + 2) * _SPACING
-        self._slopes = np.gradient(np.eye(len(self._ahead)), _SPACING, axis=0)
+        self._slopes: Array = np.asarray(np.gradient(np.eye(len(self._ahead)), _SPACING, axis=0))
         self._renewal = _RENEWAL * np.clip((self._ahead[:, None] - _SETTLED) / (_OPEN - _SETTLED), 0, 1)
         self._halves = np.append(problem.intervals, 0.0) / 2
         self._reading, self._writing = lru_cache(_OFFSETS)(self._to_nodes), lru_cache(_OFFSETS)(self._to_rows)
-        self._rows, self._table, self._parts = np.arange(len(self._ahead)), np.zeros(0), np.zeros(0)
+        self._rows = np.arange(len(self._ahead))
+        self._table: Array = np.zeros(0)
+        self._parts: Array = np.zeros(0)  # the table once for each of _PARTS, with zeros in the other columns
         self._tick: int | None = None  # the first row's time, in spacings
         planner.feedforward[:] = 0
 
@@ -100,7 +102,7 @@ class Feedforward:
         return np.hstack([nodes, middles, middles * self._halves[:, None]]), nodes[0]
 
     def _to_rows(self, offset: float) -> list[Array]:
-        """The matrices from each of those to the table."""
+        """The matrices from a plan's nodes, and from the middles of its intervals, to the table."""
         return [_interpolation(self._ahead - offset, times) for times in (self._times, self._times + self._halves)]
 
 

@@ -15,7 +15,7 @@ from hmpc_ros.residuals.model import term_effects
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
-_PERIOD = 0.05  # s between updates
+_PERIOD, _MAX_GAP = 0.05, 0.25  # s between updates: at least; and at most, but for the first
 _WIDENING, _NARROWING = 0.15, 0.6  # s, the time constants. A step in a hard constraint would jolt the vehicle.
 _UNKNOWN = 2.0  # in units of the acceleration scale: the most that is allowed for an error which has not been seen
 _ABSURD = 20.0  # in the same units: a larger error is an impact, and would take long to fade
@@ -71,7 +71,7 @@ class Margin:
         elapsed = abs(time - self._updated)
         if self._tube is None or elapsed < _PERIOD - 1e-6:
             return
-        self._updated, elapsed = time, min(elapsed, 4 * _PERIOD)
+        self._updated, elapsed = time, elapsed if elapsed < _MAX_GAP else 2 * _PERIOD
         self._record *= math.exp(-elapsed / _MEMORY)
         if is_flying and (missed := self._guard.missed) is not None:
             self._add_to_record(missed, elapsed)

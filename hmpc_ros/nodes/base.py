@@ -133,7 +133,7 @@ class FlightNode(Node):
             except Exception as error:
                 future.set_exception(error)
 
-        if not self.is_closing:
+        if self.executor and not self.is_closing:
             self.executor.create_task(act)
         while not wait([future], FlightNode.idle_period).done:
             if self.is_closing:

@@ -40,7 +40,11 @@ class Inbox:
 
     def subscribe(self, kind: type, topic: str, callback: Callable[[Letter], None], qos: QoSProfile | int) -> None:
         if self._node.settings.lockstep:
-            self._node.create_subscription(kind, topic, lambda raw: callback(letter_of(raw)), qos, raw=True)
+
+            def deliver(raw: bytes) -> None:
+                callback(letter_of(raw))
+
+            self._node.create_subscription(kind, topic, deliver, qos, raw=True)
         else:
             self._topics.append((self._node.create_unserved_subscription(kind, topic, qos), callback))
 

@@ -103,7 +103,7 @@ class Sideline:
                 callback(raw)
 
 
-def _answer(service: Service) -> None:
+def _answer(service: Any) -> None:
     with service.handle:
         request, header = service.handle.service_take_request(service.srv_type.Request)
     if header is not None:

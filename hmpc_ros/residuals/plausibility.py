@@ -74,7 +74,7 @@ class Vicinity:
         if checked is None or self._left < 0 or _shape(model) != _shape(checked):
             return False
         self._reach = self._reach or _reach(checked)
-        pairs = [(model.coefficients, checked.coefficients, self._reach[0])]
+        pairs: list[tuple[Array, Array, Array | None]] = [(model.coefficients, checked.coefficients, self._reach[0])]
         if model.network and checked.network:
             pairs.append((model.network.parameters, checked.network.parameters, self._reach[1]))
         if model.map and checked.map:

@@ -17,7 +17,7 @@ from hmpc_ros.residuals.model import Model
 
 _STREAM = 1.5  # s; goals that follow each other sooner than this are one stream
 _SOONEST, _AGAIN = 0.2, 2.0  # s between two checks: of a stream; and of one goal, as the model and the obstacles change
-_SELDOM = 15.0  # s, in place of the second, while the vehicle cruises and nothing is wrong
+_SELDOM, _SAME_THRUST = 15.0, 0.05  # s, in place of the second, in a cruise whose thrust has changed by less than this
 _PIECES = 100  # after which a long check says what it has found so far
 _LEISURE = 0.05  # s between the pieces of a check that is not the first
 
@@ -35,12 +35,13 @@ class Warner:
         self._steps: Iterator[None] | None = None
         self._check: Check | None = None
         self._subject: tuple[str, float | None] = "", None  # what it is called, and when it starts
-        self._pause = 0.0
+        self._pause = self._thrust = 0.0  # s; and m/s², of the envelope that was last checked against
+        self._is_routine = False
 
     @property
     def is_busy(self) -> bool:
-        """Whether a new goal's check is under way."""
-        return self._steps is not None and not self._pause
+        """Whether a check is under way that may well find something."""
+        return self._steps is not None and not self._is_routine
 
     def review(self, time: float, position: Sequence[float], model: Model, is_cruising: bool = False) -> None:
         goal = self._goal
@@ -56,12 +57,14 @@ class Warner:
                 self._said.clear()
             self._seen, self._came = goal.count, time
         is_new, waited = goal.count != self._checked, abs(time - self._began)
-        again = _SELDOM if is_cruising and not self.trouble else _AGAIN
+        is_as_strong = math.isclose(goal.envelope.thrust, self._thrust, rel_tol=_SAME_THRUST)
+        again = _SELDOM if is_cruising and is_as_strong and not self.trouble else _AGAIN
         if waited >= _SOONEST if is_new else (waited >= again and not self._steps):
             if self._steps:
                 self._report()
             self._checked, self._began, self._pause = goal.count, time, 0.0 if is_new else _LEISURE
-            self._steps = self._examine(goal.reference, time, position, model)
+            self._steps, self._thrust = self._examine(goal.reference, time, position, model), goal.envelope.thrust
+            self._is_routine = is_as_strong and not is_new
         if self._steps and abs(time - self._stepped) >= self._pause:
             self._stepped = time
             if next(self._steps, True):
