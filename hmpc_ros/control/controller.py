@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,7 +49,6 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
-_STILL = 0.0, 0.0, 0.0
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
 
@@ -304,6 +304,10 @@ class Controller:
         self._cruise.review(time, is_drifting or is_on_trial or is_wary or self.warner.is_busy)
 
     @property
+    def _velocity(self) -> Sequence[float]:
+        return self._contact.velocity if self._contact else (0.0, 0.0, 0.0)
+
+    @property
     def _drift(self) -> Array | None:
         return self._wander.drift if self._wander else None
 
@@ -393,7 +397,7 @@ class Controller:
         mission, gentleness = self.mission, self.gentleness
         gentleness.is_wary = self.margin.is_cramped
         is_free = mission.is_airborne and not mission.is_idle
-        gentleness.review(time, self.guard.model, self._history, is_free, self.freedom.is_free)
+        gentleness.review(time, self.guard.model, self._history, self._velocity, is_free, self.freedom.is_free)
         # The observer would take a delay for a force.
         self.guard.further_delay = gentleness.further_delay if gentleness.is_wary else 0.0
 
@@ -467,7 +471,7 @@ class Controller:
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)
         self.planner.surroundings.time = time = time + self._compensator.lead
-        setpoints = self._setpoints.of_plan(time, self._contact.velocity if self._contact else _STILL, self._drift)
+        setpoints = self._setpoints.of_plan(time, self._velocity, self._drift)
         model = self._compensator.plannable(model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)

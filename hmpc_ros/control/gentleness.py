@@ -61,14 +61,22 @@ class Gentleness:
         """Whether the commands are lively enough to show a delay."""
         return self._gauges is not None and self._gauges[0].is_lively
 
-    def review(self, time: float, model: Model, history: History, is_free: bool, is_learned_from: bool = True) -> None:
+    def review(
+        self,
+        time: float,
+        model: Model,
+        history: History,
+        velocity: Sequence[float],
+        is_free: bool,
+        is_learned_from: bool,
+    ) -> None:
         """After each state. `is_free` is whether the vehicle is in the air and obeys.
 
         At lift-off, that comes before the learner takes samples.
         """
         self._standoff.review()
         if self._governor:
-            self._governor.review(time, is_free)
+            self._governor.review(time, velocity, is_free)
         if self._gauges is None or not len(history):
             return
         lateness, margin = self._gauges

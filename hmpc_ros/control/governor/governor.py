@@ -22,7 +22,7 @@ class Governor:
         self._jumps, self._stiffness = Jumps(problem), Stiffness(problem.cost, gravity)
         self._demand = Demand(planner, gravity, self._stiffness.answer(1, 1))
         self._allowed = 1.0 if problem.cost.limit else math.inf  # stiffness
-        self._governed: tuple[Array, list[float], Sequence[float]] | None = None
+        self._governed: tuple[Array, list[float]] | None = None
         self._reviewed = -math.inf
 
     def factors(self, tolerable: float, pace: float) -> list[float]:
@@ -40,9 +40,9 @@ class Governor:
         if (held := self._jumps.held_back(time, pull, stiffness)) is not None:
             setpoints[:, POSITION] -= held
         self._demand.shrink(setpoints, position, velocity)
-        self._governed = setpoints, position, velocity
+        self._governed = setpoints, position
 
-    def review(self, time: float, is_free: bool) -> None:
+    def review(self, time: float, velocity: Sequence[float], is_free: bool) -> None:
         elapsed, self._reviewed = time - self._reviewed, time
         if self._governed:
-            self._demand.review(*self._governed, elapsed if 0 < elapsed < _MAX_GAP else 0.0, is_free)
+            self._demand.review(*self._governed, velocity, elapsed if 0 < elapsed < _MAX_GAP else 0.0, is_free)
