@@ -10,11 +10,14 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.network import Network
 from hmpc_ros.systems.actuators.direct import from_rest
 from hmpc_ros.systems.actuators.prediction import DelayPredictor
 from hmpc_ros.systems.actuators.timing import MEMORY
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.numeric import Numeric
+
+_STALE = 0.035  # s for which a network's output is kept in a cruise, where it changes slowly
 
 
 @lru_cache(maxsize=16)
@@ -32,20 +35,30 @@ class Compensator(DelayPredictor):
         (rate, self._features), self._period = _rate_and_features(problem), problem.period
         super().__init__(system, rate)
         self._no_network = np.zeros(len(system.velocities))
+        self._output: tuple[float, Network | None, Array] = (0.0, None, self._no_network)  # when, and of which
         self._rest = system.rest_control()
         self._lag = 0.0  # s
         self._slowed: tuple[Model, Model] | None = None
 
     def prepare_for(
-        self, history: History, time: float, model: Model, further_delay: float = 0.0, trend: Array | None = None
+        self,
+        history: History,
+        time: float,
+        model: Model,
+        further_delay: float = 0.0,
+        trend: Array | None = None,
+        is_cruising: bool = False,
     ) -> None:
         """Before the state stamped `time` has come. `further_delay` is the seconds that `model` does not know of."""
 
         def weights_at(state: Array, control: Array) -> Array:
-            output = model.network(self._features(state, control)[0]) if model.network else self._no_network
-            if model.map:
-                output = output + model.map.accelerations(model.system, state, control)
-            return np.append(model.coefficients, output)
+            then, network, output = self._output
+            if model.map or not (is_cruising and network is model.network and 0 <= time - then < _STALE):
+                output = model.network(self._features(state, control)[0]) if model.network else self._no_network
+                if model.map:
+                    output = output + model.map.accelerations(model.system, state, control)
+                self._output = time, model.network, output
+            return np.concatenate([model.coefficients, output])
 
         self.clear()
         delay, self._lag = model.delay + further_delay, model.lag

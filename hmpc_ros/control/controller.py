@@ -102,7 +102,7 @@ class Controller:
                 Duty(self._review_mission, cruising=0.08, alert=0.0),
                 Duty(self._review_model, cruising=0.12),
                 Duty(self._review_air, cruising=0.04),
-                Duty(self._review_gentleness, cruising=0.08),
+                Duty(self._review_gentleness, cruising=0.12),
                 Duty(self._renew_feedforward, cruising=0.1),
                 Duty(self._review_margin, cruising=0.16),
                 Duty(self._look_out, cruising=0.16),
@@ -176,8 +176,10 @@ class Controller:
         self._unsensed.append((time, screen.state, command))
         is_jolted = self._rotors is not None and self._rotors.watch.note(time, screen.state, command)
         is_open = not self.obstacles.bodies.names
-        if is_jolted or not (is_even and is_open and self._cruise.survives(self.error, self._felt_contact())):
+        if not (is_even and is_open and self._cruise.survives(self.error, self._felt_contact())):
             self._cruise.end()
+        elif is_jolted and self._cruise.is_on:
+            self._sense(time)
         if self._cruise.is_on or (is_even and self._period < 0.75 * ALERT):
             self._rota.take_turns(time, self._period, self._cruise.is_on)
         else:
@@ -432,7 +434,7 @@ class Controller:
             compensator.clear()
         else:
             model, further = self._planning_model(), self.gentleness.further_delay
-            compensator.prepare_for(self._history, time + self._period, model, further, trend)
+            compensator.prepare_for(self._history, time + self._period, model, further, trend, self._cruise.is_on)
         start = time + self._period + compensator.lead
         wanted = self._setpoints.prepare(path, start, self._period if self._cruise.is_on else None)
         self.setpoint, self.error = np.array(wanted), math.dist(self.screen.position, wanted)

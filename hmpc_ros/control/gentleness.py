@@ -58,8 +58,8 @@ class Gentleness:
 
     @property
     def is_timing(self) -> bool:
-        """Whether the commands are lively enough to show a delay."""
-        return self._gauges is not None and self._gauges[0].is_lively
+        """Whether a further delay is being looked into, or borne."""
+        return self._gauges is not None and (self._gauges[0].is_undecided or self._late_since < math.inf)
 
     def review(
         self,

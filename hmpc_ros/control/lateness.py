@@ -59,8 +59,10 @@ class Lateness:
         return self._response != self._kept
 
     @property
-    def is_lively(self) -> bool:
-        return self._lively_since < math.inf
+    def is_undecided(self) -> bool:
+        """Whether the first swing is under way, or a longer delay has begun to fit."""
+        is_swinging = self._lively_since < math.inf and self._in_first_swing(self._looked)
+        return is_swinging or self._longer_since < math.inf
 
     def beyond(self, model: Model) -> float:
         """s by which the vehicle is later than `model`."""

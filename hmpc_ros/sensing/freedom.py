@@ -63,6 +63,7 @@ class Freedom:
         self._time = self._judged = self._began = self._evidence_from = self._last_sign = -math.inf
         self._doubted: float | None = None  # since when
         self._onset, self._interval, self._gain = math.inf, 0.0, _USUAL_GAIN
+        self.window = quick_window(self._interval)  # s in which a probe must be answered
         self._tolerance, self._quiet = 1.0, -math.inf  # s: when the commands last had no quick changes to answer
         self._answering: Array = np.zeros(1)  # for how long, in each group of accelerations
 
@@ -87,11 +88,6 @@ class Freedom:
     def wants_probe(self) -> bool:
         is_fresh = 0 <= self._time - self.since < _AFTERMATH * self.window
         return self.engaged is not False and (self._is_held or self._doubted is not None or is_fresh)
-
-    @property
-    def window(self) -> float:
-        """s in which a probe must be answered."""
-        return quick_window(self._interval)
 
     def tell(self, engaged: bool) -> None:
         """The vehicle's own word. Its yes proves nothing, since it may still stand on the ground."""
@@ -122,6 +118,7 @@ class Freedom:
             times, states, commands = self._recent.since(self._judged)
             interval = (time - times[0]) / (len(times) - 1)
             self._interval += (interval - self._interval) * (_PERIOD if self._interval else 1)
+            self.window = quick_window(self._interval)
             self.response.extend(times, states, commands)
             self._judge(time, time - self._judged)
             self._judged = time

@@ -39,6 +39,7 @@ class Stiffness:
         gains = np.array([_gains(each) for each in poles]) / _gains(_poles(usual, gravity))
         self._stiffnesses = np.maximum.accumulate(np.maximum(gains[:, 0], gains[:, 1] / _CLIMB_RESERVE))
         self._answers = np.array([_answer(each) for each in poles])
+        self._last: tuple[tuple[float, float], Answer] | None = None
         self.asked = float(self._stiffnesses[-1])
 
     def factors(self, allowed: float) -> list[float]:
@@ -48,8 +49,10 @@ class Stiffness:
         return [math.sqrt(np.interp(allowed, self._stiffnesses, column)) for column in self._factors.T]
 
     def answer(self, allowed: float, pace: float) -> Answer:
-        rates = [np.interp(allowed + 1e-9, self._stiffnesses, column) for column in self._answers.T]
-        return Answer(*np.multiply(rates, (pace, 1, pace, 1)).tolist())
+        if self._last is None or self._last[0] != (allowed, pace):
+            rates = [np.interp(allowed + 1e-9, self._stiffnesses, column) for column in self._answers.T]
+            self._last = (allowed, pace), Answer(*np.multiply(rates, (pace, 1, pace, 1)).tolist())
+        return self._last[1]
 
 
 def _poles(weights: Array, gravity: float) -> list[Array]:

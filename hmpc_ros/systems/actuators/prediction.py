@@ -35,6 +35,7 @@ class DelayPredictor:
         self._predictors = [_predictor(system, rate, steps + 1) for steps in range(_MAX_STEPS)]
         self._predict = self._predictors[0]
         self._fed_back: list[Array] = []  # at the predicted state, and as the command arrives
+        self._no_trend = np.zeros((2, len(system.controls)))
         self._known: Array | None = None
         self._bend: Array | None = None  # by which the plan, one lag on, is beyond the tangent that a command follows
         self._error_scale: Array | float = 1.0  # on the loop's error, where the planner's loop is a slower one
@@ -56,20 +57,17 @@ class DelayPredictor:
         `trend` is the first two derivatives of what the actuators are to deliver, at the predicted time.
         """
         stamps, states, commands = past
-        steps = min(max(math.ceil(delay / _LONGEST_STEP), 1), _MAX_STEPS)
-        edges = np.array([*(max(delay, 1e-3) * (step / steps - 1) for step in range(steps)), 0.0, 1e-3])
-        *in_flight, level = delivered(stamps, commands, edges, 0.0, lag)
-        fed_earlier, shares = np.zeros(len(level)), [0.0, 0.0, 0.0]
+        steps, edges = _steps(delay)
+        levels = delivered(stamps, commands, edges, 0.0, lag)  # in each step, and at the end
+        fed_earlier, shares = self._no_trend[0], [0.0, 0.0, 0.0]
         if self._actuators.has_rate_loop and lag:
             newest = 1 - mean_decay(-stamps[-1] / lag)  # the coming state's share in the lagged feedback
             (held,) = self._actuators.lagged_feedback(stamps, states, np.array([-1e-5, 0.0]), lag)
             fed_earlier = held - newest * states[-1] @ self._actuators.feedback
             shares = [newest, mean_decay(delay / steps / lag), math.exp(-delay / steps / lag)]
-        slope, curvature = np.zeros((2, len(level))) if trend is None else trend
-        rise, self._bend = lag * (slope - 2 / 3 * lag * curvature), None if trend is None else lag**2 / 2 * curvature
-        self._known = np.concatenate(
-            [*in_flight, level, rise, fed_earlier, weights_at(states[-1], level), [delay / steps, lag], shares]
-        )
+        self._bend = None if trend is None else lag**2 / 2 * trend[1]
+        trend, weights = self._no_trend if trend is None else trend, weights_at(states[-1], levels[-1])
+        self._known = np.concatenate([levels, trend, fed_earlier, weights, [delay / steps, lag, *shares]], axis=None)
         self._predict, self.lead = self._predictors[steps - 1], delay + lag
 
     def predicted(self, state: Array) -> Array:
@@ -93,14 +91,22 @@ class DelayPredictor:
         return np.clip(command if np.isfinite(command).all() else control, *self._system.limits)
 
 
+@lru_cache(maxsize=16)
+def _steps(delay: float) -> tuple[int, Array]:
+    """How many the delay is taken in; and their edges, with a moment more at the end."""
+    steps = min(max(math.ceil(delay / _LONGEST_STEP), 1), _MAX_STEPS)
+    return steps, np.array([*(max(delay, 1e-3) * (step / steps - 1) for step in range(steps)), 0.0, 1e-3])
+
+
 @lru_cache(maxsize=16 * _MAX_STEPS)
 def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
     """From a state and what `prepare` found, to the predicted state and the two feedbacks of `_through_loop`."""
     state, control = system.symbols()
-    sizes = (*[control.numel()] * (steps + 3), rate.numel_in(2), 2, 3)
+    sizes = (*[control.numel()] * (steps + 4), rate.numel_in(2), 2, 3)
     known = ca.SX.sym("known", sum(sizes))
     parts = ca.vertsplit(known, np.cumsum([0, *sizes]).tolist())
-    *in_flight, level, rise, fed_earlier, weights, durations, shares = parts
+    *in_flight, level, slope, curvature, fed_earlier, weights, durations, shares = parts
+    rise = durations[1] * (slope - 2 / 3 * durations[1] * curvature)
     loops = ca.sparsify(ca.DM(system.actuator_model.feedback.T))
     newest, mean_left, left = ca.vertsplit(shares)
 
@@ -114,4 +120,7 @@ def _predictor(system: System, rate: ca.Function, steps: int) -> Numeric:
         arrived, fed = step(arrived, fed, command)
     outputs = (level + along * rise for along in (0, 0.5, 0.5, 1))  # at the four stages
     settled = rk4_step(lambda at: rate(at, next(outputs) + loops @ at - fed, weights), arrived, durations[1])
-    return Numeric([state, known], [system.normalised(settled), loops @ settled, loops @ arrived])
+    return Numeric(
+        [state, known],
+        ca.cse([system.normalised(settled), *(loops @ each for each in (settled, arrived) if loops.nnz())]),
+    )

@@ -129,12 +129,12 @@ class Multirotor(Rotorcraft):
         return np.concatenate([position, [1.0], np.zeros(9)])
 
     def aligned(self, state: Array, previous: Array) -> Array:
-        if state[ATTITUDE] @ previous[ATTITUDE] >= 0:
+        if state[ATTITUDE].dot(previous[ATTITUDE]) >= 0:
             return state
         return np.concatenate([state[:3], -state[ATTITUDE], state[self.velocity_part]])
 
     def heading(self, state: Array) -> float:
-        return heading_of(*state[ATTITUDE])
+        return heading_of(*state[ATTITUDE].tolist())
 
     def locate(self, states: Array) -> Array:
         return states[..., :3]
