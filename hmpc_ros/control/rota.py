@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 ALERT = 0.01  # s between a duty's turns, unless the vehicle cruises
+_OVERDUE = 3.0  # times its spacing, after which a duty no longer gives way to the earlier ones
 
 
 @dataclass
@@ -24,11 +25,14 @@ class Rota:
 
     def take_turns(self, time: float, period: float, is_cruising: bool) -> None:
         """`period` is the seconds between states."""
-        turns = math.ceil(period * (self._load if is_cruising else len(self._duties) / ALERT))
+        turns = period * self._load if is_cruising else len(self._duties) / max(round(ALERT / period - 1e-3), 1)
         for duty in self._duties:
-            spacing = duty.cruising if is_cruising else duty.alert
-            if not spacing or (turns > 0 and abs(time - duty.done) > spacing - period / 2):
-                duty.done, turns = time, turns - bool(spacing)
+            spacing, waited = duty.cruising if is_cruising else duty.alert, abs(time - duty.done)
+            if not spacing:
+                duty.done = time
+                duty.do(time)
+            elif waited > spacing - period / 2 and (turns > 0 or waited > _OVERDUE * spacing):
+                duty.done, turns = time, turns - 1
                 duty.do(time)
 
     def do_all(self, time: float) -> None:

@@ -1,6 +1,7 @@
 """The controller's side of `target`, `trajectory` and `goal_pose`, and of the target node's programme."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from hmpc_ros.control.references import Reference, Target, Trajectory, Waypoints
 from hmpc_ros.control.streaming import PointStream
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
+from hmpc_ros.nodes.inbox import Letter
 from hmpc_ros.nodes.messages import goals as messages
 from hmpc_ros.nodes.messages.programme import PROGRAMME_TOPIC, read_programme
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
@@ -25,11 +27,12 @@ from hmpc_ros.nodes.sideline import Sideline
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _ON_TRACK = 0.5  # m; within this, the present height is the reference's, so that clicks do not add up its errors
+_STAMPS = 100
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
 
 
 class _Heard(NamedTuple):
-    raw: bytes
+    letter: Letter
     message: messages.TrajectoryMessage
     reference: Reference | None  # of several points, inside the fence, and starting at 0
     is_default: bool
@@ -47,6 +50,7 @@ class GoalInbox:
         self._has_own_programme = has_own_programme
         self.offered: Programme | None = None  # by the target node
         self._stamp: int | None = None  # of the latest state
+        self._stamps: deque[tuple[int, int]] = deque(maxlen=_STAMPS)  # ns: the system's time, and the stamp of then
         self._accepted: Reference | None = None
         self._count = -1  # of the goal that it became
         self._is_default = False  # whether that was marked so
@@ -77,6 +81,7 @@ class GoalInbox:
     def note_state(self, stamp: int) -> None:
         """Before each usable state is answered."""
         self._stamp = stamp
+        self._stamps.append((time.time_ns(), stamp))
         if self._early:
             early, self._early = self._early, None
             self._guarded("trajectory", self._take_trajectory, early)
@@ -114,8 +119,8 @@ class GoalInbox:
         has_programme = any(each and each.reference != "hold" for each in (mission.goal.programme, self.offered))
         return mission.takes_orders and not has_programme and self.source in (Source.FIRST_HOLD, Source.PROGRAMME)
 
-    def _hear_target(self, raw: bytes, from_rviz: bool = False) -> None:
-        self._node.on_main_thread(partial(self._take_target, *messages.read_target(raw), from_rviz))
+    def _hear_target(self, letter: Letter, from_rviz: bool = False) -> None:
+        self._node.on_main_thread(partial(self._take_target, *messages.read_target(letter.raw), from_rviz))
 
     def _take_target(self, stamp: int, target: Target, from_rviz: bool) -> None:
         is_default = stamp == messages.DEFAULT_STAMP
@@ -130,8 +135,9 @@ class GoalInbox:
         self._follow(target, is_default)
         self._early, self._last_trajectory = None, b""
 
-    def _hear_trajectory(self, raw: bytes) -> None:
+    def _hear_trajectory(self, letter: Letter) -> None:
         """All that takes longer for a longer one happens here, on the sideline."""
+        raw = letter.raw
         is_default = messages.mark_of(raw) in (messages.DEFAULT, messages.RESTORED)  # as old recordings hold it
         if raw == self._last_trajectory and self._node.on_main_thread(self._is_repeat):
             return
@@ -140,7 +146,7 @@ class GoalInbox:
         message, reference = messages.read_trajectory(raw), None
         if len(message.waypoints.times) > 1:
             self._mission.goal.check(reference := reference_through(message.waypoints))
-        self._node.on_main_thread(partial(self._take_trajectory, _Heard(raw, message, reference, is_default)))
+        self._node.on_main_thread(partial(self._take_trajectory, _Heard(letter, message, reference, is_default)))
 
     def _wants_default(self) -> bool:
         return not self._early and self._takes_default()
@@ -155,7 +161,7 @@ class GoalInbox:
         return is_repeat
 
     def _take_trajectory(self, heard: _Heard) -> None:
-        raw, (start, _, waypoints), reference, is_default = heard
+        (raw, _, received), (start, _, waypoints), reference, is_default = heard
         if is_default and not self._wants_default():
             return
         if self._stamp is None:
@@ -163,14 +169,17 @@ class GoalInbox:
                 reference_through(waypoints)  # so that a bad one is refused now
             self._early = heard
             return
+        # A streamed point belongs to the moment at which it came. A path begins once it has been read.
+        earlier = (stamp for noted, stamp in reversed(self._stamps) if noted <= received and reference is None)
+        now = next(earlier, self._stamp)
         if start == 0:
-            start = self._stamp
+            start = now
         elif abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
             start += self._stamp - self._node.get_clock().now().nanoseconds
             if abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
         if reference is None:
-            self._follow(self._point(waypoints, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
+            self._follow(self._point(waypoints, start / NANOSECONDS, now / NANOSECONDS), is_default)
         else:
             timed = reference.starting_at(start / NANOSECONDS) if isinstance(reference, Trajectory) else reference
             self._follow(timed, is_default, is_checked=True)

@@ -1,9 +1,9 @@
 """Subscriptions that wake nobody. Their messages wait in the middleware until the node fetches them."""
 
-from collections.abc import Callable
-from operator import itemgetter
+import sys
+from collections.abc import Callable, Sequence
 from time import time_ns
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rclpy.qos import QoSProfile
 from rclpy.subscription import Subscription
@@ -17,6 +17,9 @@ class Letter(NamedTuple):
     received: int  # ns on ours
 
 
+Topic = tuple[Subscription, Callable[[Letter], None]]
+
+
 def letter_of(raw: bytes, sent: int = 0, received: int = 0) -> Letter:
     return Letter(raw, sent, received or time_ns())
 
@@ -28,6 +31,30 @@ def take(subscription: Subscription) -> Letter | None:
     return None
 
 
+def subscribe_promptly(
+    node: FlightNode, kind: type, topic: str, callback: Callable[[Letter], None], qos: QoSProfile | int, **options: Any
+) -> None:
+    """The executor delivers each message as it comes."""
+
+    def deliver(raw: bytes) -> None:
+        callback(letter_of(raw))
+
+    node.create_subscription(kind, topic, deliver, qos, raw=True, **options)
+
+
+def in_order_of_arrival(
+    topics: Sequence[Topic], take: Callable[[Subscription], Letter | None], most: int = sys.maxsize
+) -> list[tuple[Callable[[Letter], None], Letter]]:
+    """What waits, each with its callback. A flood cannot prolong this: no topic gives more than its depth, or `most`."""
+    waiting = []
+    for subscription, callback in topics:
+        for _ in range(min(subscription.qos_profile.depth, most)):
+            if (letter := take(subscription)) is None:
+                break
+            waiting.append((callback, letter))
+    return sorted(waiting, key=lambda pair: pair[1].received)
+
+
 class Inbox:
     """To wake for a message costs more than to deal with most. So a node that is in no hurry takes several at once.
 
@@ -36,25 +63,14 @@ class Inbox:
 
     def __init__(self, node: FlightNode) -> None:
         self._node = node
-        self._topics: list[tuple[Subscription, Callable[[Letter], None]]] = []
+        self._topics: list[Topic] = []
 
     def subscribe(self, kind: type, topic: str, callback: Callable[[Letter], None], qos: QoSProfile | int) -> None:
         if self._node.settings.lockstep:
-
-            def deliver(raw: bytes) -> None:
-                callback(letter_of(raw))
-
-            self._node.create_subscription(kind, topic, deliver, qos, raw=True)
+            subscribe_promptly(self._node, kind, topic, callback, qos)
         else:
             self._topics.append((self._node.create_unserved_subscription(kind, topic, qos), callback))
 
     def deliver(self) -> None:
-        """All that waits, in the order in which it came."""
-        waiting = []
-        for subscription, callback in self._topics:
-            for _ in range(subscription.qos_profile.depth):  # a flood must not keep it here
-                if (letter := take(subscription)) is None:
-                    break
-                waiting.append((letter.received, callback, letter))
-        for _, callback, letter in sorted(waiting, key=itemgetter(0)):
+        for callback, letter in in_order_of_arrival(self._topics, take):
             callback(letter)

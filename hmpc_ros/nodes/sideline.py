@@ -1,22 +1,23 @@
 """A thread for messages and calls that may be large or many, so that no state waits behind them."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import QoSProfile
 from rclpy.service import Service
-from rclpy.subscription import Subscription
 
 from hmpc_ros.nodes import bulk
 from hmpc_ros.nodes.base import FlightNode, Interrupted
+from hmpc_ros.nodes.inbox import Letter, Topic, in_order_of_arrival, subscribe_promptly
 
-_REST, _LONGEST_REST = 3.0, 0.5  # s of rest for each of work, so that a flood gets a quarter of the time; s at most
+_SHARE = 0.25  # of a core, that a flood gets
+_BURST, _LONGEST_REST = 0.02, 0.5  # s: of work that needs no rest; and of one rest
 _AT_ONCE = 50  # messages of one topic
 _CLOSING = 1.0  # s that the end of the process waits for a callback
 
@@ -30,17 +31,17 @@ class Sideline:
 
     def __init__(self, node: FlightNode, name: str) -> None:
         self._node, self._is_closed = node, False
-        self._topics: list[tuple[Subscription, Callable[[bytes], None]]] = []
+        self._topics: list[Topic] = []
         self._services: list[tuple[Service, bool]] = []
         self._changed = GuardCondition(None, None, node.context)
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         node.sidelines.append(self)
 
     def subscribe(
-        self, kind: type, topic: str, callback: Callable[[bytes], None], qos: QoSProfile | int, **options: Any
+        self, kind: type, topic: str, callback: Callable[[Letter], None], qos: QoSProfile | int, **options: Any
     ) -> None:
         if self._node.settings.lockstep:
-            self._node.create_subscription(kind, topic, callback, qos, raw=True, **options)
+            subscribe_promptly(self._node, kind, topic, callback, qos, **options)
         else:
             subscription = self._node.create_unserved_subscription(kind, topic, qos, **options)
             self._topics = [*self._topics, (subscription, callback)]
@@ -71,7 +72,7 @@ class Sideline:
             self._node.failure = error
 
     def _serve(self) -> None:
-        topics, wait_set = None, None
+        topics, wait_set, rested, worked = None, None, -math.inf, time.thread_time()
         while not self._is_closed:
             if wait_set is None or topics is not self._topics:
                 topics, context = self._topics, self._node.context.handle
@@ -83,24 +84,22 @@ class Sideline:
             for service, _ in self._services:
                 wait_set.add_service(service.handle)
             wait_set.wait(-1)
-            began, called = time.monotonic(), wait_set.get_ready_entities("service")
+            called = wait_set.get_ready_entities("service")
             self._deliver(topics, wait_set.get_ready_entities("subscription"))
             for service, on_main_thread in self._services:
                 if service.handle.pointer in called:
                     answer = partial(_answer, service)
                     self._node.on_main_thread(answer) if on_main_thread else answer()
-            time.sleep(min(_REST * (time.monotonic() - began), _LONGEST_REST))
+            now, before, worked = time.monotonic(), worked, time.thread_time()
+            rested = min(max(rested, now - _BURST / _SHARE) + (worked - before) / _SHARE, now + _LONGEST_REST)
+            if rested > now:
+                time.sleep(rested - now + _BURST / 4)  # or it would wake for each message
 
-    def _deliver(self, topics: list[tuple[Subscription, Callable[[bytes], None]]], ready: list[int]) -> None:
-        waiting = []
-        for subscription, callback in topics:
-            for _ in range(min(subscription.qos_profile.depth, _AT_ONCE) * (subscription.handle.pointer in ready)):
-                if (letter := bulk.take(subscription)) is None:
-                    break
-                waiting.append((letter.received, callback, letter.raw))
-        for _, callback, raw in sorted(waiting, key=itemgetter(0)):
+    def _deliver(self, topics: list[Topic], ready: list[int]) -> None:
+        topics = [topic for topic in topics if topic[0].handle.pointer in ready]
+        for callback, letter in in_order_of_arrival(topics, bulk.take, _AT_ONCE):
             if not self._is_closed:
-                callback(raw)
+                callback(letter)
 
 
 def _answer(service: Any) -> None:

@@ -1,6 +1,5 @@
 """`engaged` and `estimator_reset`: what a vehicle may say besides its state."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Bool, Header, Int64MultiArray
 
 from hmpc_ros.nodes.base import FlightNode
+from hmpc_ros.nodes.inbox import Letter, subscribe_promptly
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.settings import Settings
@@ -44,10 +44,10 @@ class AnyPublisher:
         depth: int = _DEPTH,
         sideline: Sideline | None = None,
     ) -> None:
-        self._create = sideline.subscribe if sideline else partial(node.create_subscription, raw=True)
+        self._create = sideline.subscribe if sideline else partial(subscribe_promptly, node)
         self._node, self._kind, self._topic, self._take, self._depth = node, kind, topic, take, depth
         self._name, self._hears_latched = node.resolve_topic_name(topic), False
-        self._last, self._last_heard, self._publishers = b"", 0.0, 0
+        self._last, self._last_heard, self._publishers = b"", 0, 0
         self._subscribe(reliability=ReliabilityPolicy.RELIABLE)  # first, for one that waits for a single subscriber
         self._subscribe(reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -67,10 +67,10 @@ class AnyPublisher:
         quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=self._depth, **policies)
         self._create(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet)
 
-    def _on_message(self, raw: bytes) -> None:
-        if raw != self._last or time.monotonic() - self._last_heard > _TOGETHER:
-            self._last, self._last_heard = raw, time.monotonic()
-            self._take(raw)
+    def _on_message(self, letter: Letter) -> None:
+        if letter.raw != self._last or abs(letter.received - self._last_heard) > _TOGETHER * NANOSECONDS:
+            self._last, self._last_heard = letter.raw, letter.received
+            self._take(letter.raw)
 
 
 class Signals:

@@ -8,7 +8,7 @@ import pytest
 from hmpc_ros import ClosedLoop, fly, make_settings, save_model
 from hmpc_ros.benchmarks.accuracy.scenarios import ROUGH, SCENARIOS
 from hmpc_ros.learning.mapping.columns import with_columns
-from hmpc_ros.learning.mapping.search import Trail, find_patch
+from hmpc_ros.learning.mapping.search import Trail, _presences, find_patch
 from hmpc_ros.residuals.force_map import AXIS, CENTRE, LENGTH, WIDTH, ForceMap, presence
 
 TIMES = 0.04 * np.arange(600)
@@ -17,6 +17,13 @@ LEVEL = LAPS * [1, 1, 0]
 BALL, LAYER = np.array([0, 2, 0, 0, 0, 1, 0.3, 0.3]), np.array([0, 0, 0.2, 0, 0, 1, 0.15, np.inf])
 JET = {"at": (0, 0, 1), "velocity": (0, 6, 0), "width": 0.3}  # along a diameter of the circle
 CIRCLE = ROUGH | {"reference": "circle", "pattern": {"size": 1.2, "speed": 2.5}, "actual.drag": 0.08, "sim.jets": [JET]}
+
+
+@pytest.mark.parametrize("origin", [0, 5000])
+def test_the_searchs_quick_presence_is_the_maps(origin):
+    shapes = np.array([BALL, LAYER])
+    shapes[:, CENTRE] += origin
+    assert _presences(shapes, LAPS + origin) == pytest.approx(presence(shapes, LAPS + origin), abs=1e-6)
 
 
 def found(places, pushes, seed, interval=0.04):

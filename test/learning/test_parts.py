@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from hmpc_ros import Model
 from hmpc_ros.learning.gate import admissible
@@ -9,7 +10,7 @@ from hmpc_ros.learning.online.buffer import DiverseBuffer
 from hmpc_ros.learning.online.estimators import KalmanFilter
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.learning.priors import blank_network, feature_scaling
-from hmpc_ros.learning.samples import Sampler, Samples
+from hmpc_ros.learning.samples import CausalLowPass, Sampler, Samples
 from hmpc_ros.learning.timing import explained
 from hmpc_ros.learning.training import Training, torch_network
 from hmpc_ros.plants.plant import Plant
@@ -78,6 +79,16 @@ def test_the_timing_score_is_least_squares_even_with_collinear_causes():
 def test_commands_that_act_the_wrong_way_explain_nothing_in_flight():
     moments = np.array([[1.0, -2.0], [-2.0, 5.0]])
     assert (explained(moments), explained(moments, positive=True)) == (4, 0)
+
+
+@pytest.mark.parametrize("piece", [1, 4, 30, 120])
+def test_the_low_pass_is_scipys_in_whatever_pieces_it_gets_the_rows(piece):
+    rows, low_pass = np.random.default_rng(piece).normal(size=(120, 2, 3)), CausalLowPass(0.015, 0.2)
+    expected = rows - rows[0]
+    for kept in np.exp(-0.01 / np.array([0.015, 0.2])):
+        expected = lfilter([1 - kept], [1, -kept], expected, axis=0)
+    found = [low_pass(part, np.full(piece, 0.01)) for part in np.split(rows, 120 // piece)]
+    assert np.concatenate(found) == pytest.approx(rows[0] + expected)
 
 
 def test_a_long_hover_does_not_erase_fast_flight_from_the_buffer():

@@ -7,13 +7,16 @@ from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped, Transform, Twist, Vector3
 from nav_msgs.msg import Path
 from rcl_interfaces.srv import GetParameters
-from ros_rig import LATCHED, Vehicle, nanoseconds, pose
-from std_msgs.msg import UInt32
+from rclpy.serialization import serialize_message
+from ros_rig import LATCHED, PATIENCE, Vehicle, nanoseconds, pose
+from std_msgs.msg import UInt8MultiArray, UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
-from hmpc_ros import Model
+from hmpc_ros import Model, Waypoints
+from hmpc_ros.control.references import MAX_POINTS
+from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import vector
-from hmpc_ros.nodes.messages.weights import weights_reply
+from hmpc_ros.nodes.messages.weights import WEIGHTS_TOPIC, weights_message, weights_reply
 from hmpc_ros.systems.multirotor.quadrotor import Quadrotor
 
 PATIENT = {"plant": "external", "safety.stale_after": 1000}  # the test's vehicle may pause for any time
@@ -91,6 +94,37 @@ def test_waypoints_without_times_are_flown_once_and_a_hasty_trajectory_is_told_o
     rig.publish("trajectory", line(speed=7.0, seconds=3))
     vehicle.fly_until(lambda: "needs 7.0 m/s" in rig.reports["controller"]["reference_fault"])
     rig.wait_for(lambda: "The trajectory needs 7.0 m/s, where cost.max_speed is 6" in rig.output)
+
+
+def test_the_longest_trajectory_is_read_while_states_are_answered_and_is_announced_whole(rig, vehicle):
+    heard, times = [], 0.02 * np.arange(MAX_POINTS)
+    rig.node.create_subscription(MultiDOFJointTrajectory, "reference", heard.append, LATCHED, raw=True)
+    sent = Waypoints(times, np.column_stack([0.5 - 0.5 * np.cos(times), 0 * times, 1 + 0 * times]))
+    publisher = rig.publisher(MultiDOFJointTrajectory, "trajectory")
+    vehicle.fly_until(lambda: heard and publisher.get_subscription_count())
+    publisher.publish(raw := trajectory_message(sent, 0))
+    assert publisher.wait_for_all_acked(rclpy.duration.Duration(seconds=PATIENCE))
+    arrived = vehicle.stamp
+    vehicle.fly_until(lambda: len(heard[-1]) > len(raw) / 2)
+    announced = read_trajectory(heard[-1])
+    assert announced.stamp >= arrived  # it starts at a state that came after it
+    assert (announced.waypoints.positions == sent.positions).all()
+    vehicle.fly(2)
+    assert vehicle.position[0] == pytest.approx(0.5 - 0.5 * np.cos((vehicle.stamp - announced.stamp) / 1e9), abs=0.01)
+
+
+def test_a_model_that_comes_unasked_needs_no_service_and_a_damaged_one_is_refused(rig, vehicle):
+    models = rig.publisher(UInt8MultiArray, WEIGHTS_TOPIC)
+
+    def send_until(raw, key, value):
+        rig.wait_for(
+            lambda: rig.reports["controller"].get(key, "0") >= value, lambda: (models.publish(raw), vehicle.step())
+        )
+
+    send_until(weights_message(Model(Quadrotor(), "bias"), 3), "model_version", "3")
+    send_until(serialize_message(UInt8MultiArray(data=b"nonsense, and more of it")), "refused_models", "1")
+    assert rig.reports["controller"]["model_version"] == "3"
+    assert vehicle.position == pytest.approx([0, 0, 1], abs=1e-3)
 
 
 def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, vehicle):

@@ -6,22 +6,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 from builtin_interfaces.msg import Duration, Time
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from geometry_msgs.msg import Transform, Twist
 from nav_msgs.msg import Odometry
 from rclpy.serialization import deserialize_message, serialize_message
 from ros_rig import odometry
 from rosbags.typesys import Stores, get_typestore
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Header
+from std_msgs.msg import Header, UInt8MultiArray
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from examples.car import Car
 from hmpc_ros import HmpcError, Model, Target, Waypoints, load_model, make_settings
 from hmpc_ros.control.routing.navigator import is_place
 from hmpc_ros.learning.priors import blank_network
+from hmpc_ros.nodes.messages.diagnostics import Report, read_reports, report_message
 from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages, vector
-from hmpc_ros.nodes.messages.weights import read_weights, weights_reply
+from hmpc_ros.nodes.messages.weights import read_weights, read_weights_message, weights_message, weights_reply
 from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.settings.vehicle import first_model
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
@@ -204,3 +206,50 @@ def test_an_announced_target_is_a_place_again_so_that_the_ghost_is_routed_as_the
     heard = read_trajectory(trajectory_message(target.waypoints, 5 * 10**9)).as_reference(make_settings().safety)
     assert is_place(heard)
     assert heard.at(np.array([0.0, 9.0])) == pytest.approx(target.at(np.array([0.0, 9.0])))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_diagnostics_read_and_write_as_rclpy_does(seed):
+    random = np.random.default_rng(seed)
+
+    def text():
+        return "".join(random.choice(list("ab é°/"), random.integers(7)))
+
+    reports = [
+        Report(bytes([n]), text(), text(), text(), {f"{k}{text()}": text() for k in range(seed)}) for n in range(3)
+    ]
+    statuses = [
+        DiagnosticStatus(
+            level=level,
+            name=name,
+            message=message,
+            hardware_id=id,
+            values=[KeyValue(key=k, value=v) for k, v in values.items()],
+        )
+        for level, name, message, id, values in reports
+    ]
+    assert read_reports(serialize_message(DiagnosticArray(header=Header(frame_id=text()), status=statuses))) == reports
+    written = deserialize_message(report_message(5 * 10**9 + 7, reports[2]), DiagnosticArray)
+    assert written == DiagnosticArray(header=Header(stamp=Time(sec=5, nanosec=7)), status=statuses[2:])
+
+
+@pytest.mark.parametrize("name", ["mapped", None])
+def test_a_model_that_is_sent_unasked_is_the_one_that_is_served(name):
+    model = load_model(Path(__file__).parents[1] / f"fixtures/models/{name}.json") if name else Model(Quadrotor())
+    message = deserialize_message(weights_message(model, 7), UInt8MultiArray)
+    version, read = read_weights_message(serialize_message(message), Model(model.system))
+    assert weights_reply(read, version) == weights_reply(model, 7)
+
+
+def test_a_damaged_one_is_refused_or_left_for_the_controller_to_judge():
+    system, random = Quadrotor(), np.random.default_rng(0)
+    raw, refused = weights_message(Model(system, "mlp", network=blank_network(system, ("velocity",), (2,), 0)), 1), 0
+    for _ in range(500):
+        damaged = bytearray(raw[: random.integers(len(raw)) if random.random() < 0.2 else None])
+        for place in random.integers(200, size=2):
+            damaged[place : place + 1] = bytes([random.choice(list(b'-019[]",e\xff'))])
+        try:
+            read_weights_message(bytes(damaged), Model(system))[1].defect()
+        except HmpcError:
+            refused += 1
+    assert 250 < refused < 500

@@ -73,6 +73,16 @@ def test_delivered_controls_match_a_finely_stepped_actuator(seed):
     assert delivered(ticks * step, commands, ticks * step, delay * step, lag)[:, 0] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_many_guesses_at_once_deliver_what_each_does_alone(seed):
+    random = np.random.default_rng(seed)
+    stamps = 1000 * seed + np.append(-5, np.cumsum(random.uniform(1e-3, 0.02, 60)))
+    commands, edges = random.normal(size=(61, 3)), stamps[-random.integers(2, 25) :] + random.uniform(-0.02, 0.02)
+    delays, lags = np.array([0, 0.013, 0.25]), np.array([[0], [0.002], [0.03], [0.25]])
+    expected = [[delivered(stamps, commands, edges, delay, lag) for delay in delays] for lag in lags[:, 0]]
+    assert delivered(stamps, commands, edges, delays, lags) == pytest.approx(np.array(expected), abs=1e-6)
+
+
 def test_the_history_keeps_its_latest_rows_however_long_it_runs():
     history = History(1, 1, capacity=5)
     for time in range(103):

@@ -1,0 +1,60 @@
+"""The benchmarks of the nodes as a whole. What they measure is not judged here."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from hmpc_ros.benchmarks.realtime import latency, usage
+
+
+def table_of(kind, name, folder):
+    command = [sys.executable, "-m", "hmpc_ros.cli", "bench", kind, "--quick", "--out", str(folder)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return list(csv.DictReader((folder / name).read_text().splitlines()))
+
+
+def test_latency_gives_round_trips_and_each_nodes_cpu_time(tmp_path):
+    (row,) = table_of("latency", "cpu.csv", tmp_path)
+    nodes = [float(row[f"{name}_percent"]) for name in ("controller", "learner", "target")]
+    assert min(nodes) > 0
+    assert float(row["nodes_over_echo"]) == pytest.approx(sum(nodes) / float(row["echo_percent"]), rel=1e-3)
+    ours, echo = csv.DictReader((tmp_path / "latency.csv").read_text().splitlines())
+    assert int(ours["states"]) > int(ours["missed"]) and int(echo["states"]) > int(echo["missed"])
+
+
+def test_endurance_gives_each_nodes_memory(tmp_path):
+    first, last = table_of("endurance", "memory.csv", tmp_path)
+    assert all(30 < float(last[f"{name}_mb"]) < 200 for name in ("controller", "learner", "target"))
+    assert float(first["minute"]) < float(last["minute"]) and float(last["folder_mb"]) > 0
+
+
+@pytest.mark.slow
+def test_every_flood_is_sent_and_the_controller_outlives_it():
+    rows = latency.fly_floods(0.5)
+    assert len(rows) == 20 and all(row.states > row.missed for row in rows)
+
+
+def test_a_process_clock_is_that_of_the_process():
+    before = time.process_time()
+    assert before <= usage.cpu_seconds(os.getpid()) <= time.process_time()
+
+
+@pytest.mark.parametrize(("wanted", "got"), [(1.5, 0.25), (0.3, 0.25), (0.2, 0.2)])
+def test_a_quota_holds_greedy_processes_to_their_share_and_leaves_modest_ones_alone(wanted, got, monkeypatch):
+    now, used, last = [0.0], [0.0], [signal.SIGCONT]
+    monkeypatch.setattr(usage, "cpu_seconds", lambda pid: used[0] / 2)
+    monkeypatch.setattr(usage.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(usage.os, "kill", lambda pid, number: last.append(number))
+    quota = usage.Quota([-11, -12], 0.25)
+    for _ in range(2000):
+        now[0], used[0] = now[0] + 0.005, used[0] + 0.005 * wanted * (last[-1] == signal.SIGCONT)
+        quota.enforce()
+    quota.lift()
+    assert used[0] / now[0] == pytest.approx(got, abs=0.002) and last[-1] == signal.SIGCONT
+    assert (signal.SIGSTOP in last) == (wanted > got)

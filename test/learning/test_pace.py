@@ -1,0 +1,61 @@
+"""The learner on a busy computer, and the work that it saves itself."""
+
+import numpy as np
+import pytest
+
+from hmpc_ros import ClosedLoop, make_settings
+from hmpc_ros.benchmarks.accuracy.scenarios import ROUGH
+from hmpc_ros.learning.online.pace import Pace
+
+GUSTY = ROUGH | {"mismatch": "gusty", "reference": "figure8"}
+
+
+def slowdowns(took, seconds, is_behind=False):
+    """At each of 100 states a second. `took` goes from the time and the effort to the controller's answer time."""
+    pace, efforts = Pace(), []
+    for now in np.arange(0, seconds, 0.01):
+        pace.note_answer(took(now, pace.effort))
+        pace.review(now, is_behind)
+        efforts.append(pace.effort.slowdown if not pace.effort.may_train else 0)
+    return np.array(efforts)
+
+
+@pytest.mark.parametrize("offset", [0.0, -37.0, 1e6])
+def test_neither_clocks_that_differ_and_drift_nor_a_rare_hiccup_slow_it(offset):
+    assert not slowdowns(lambda now, _: offset + 1e-4 * now + 0.001 + 0.03 * (round(100 * now) % 70 == 0), 120).any()
+
+
+def test_late_commands_slow_it_step_by_step_and_it_recovers():
+    found = slowdowns(lambda now, _: 0.001 + 0.02 * (5 < now < 10 and now % 0.1 < 0.02), 40)
+    assert found[np.diff(found, prepend=-1) != 0].tolist() == [0, 1, 2, 4, 2, 1, 0]
+    assert found[750] == 4
+
+
+def test_it_settles_on_the_most_that_the_computer_bears():
+    found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and now % 0.1 < 0.02), 300)
+    assert (found[10_000:] == 2).mean() > 0.97
+
+
+def test_it_slows_when_it_cannot_keep_up_itself():
+    assert slowdowns(lambda *_: 0.001, 3, is_behind=True)[-1] == 4
+
+
+def test_at_its_least_effort_the_gusty_figure_eight_is_still_tracked_to_a_centimetre():
+    loop = ClosedLoop(make_settings(GUSTY))
+    loop.learner.may_train, loop.learner.slowdown = False, 4
+    loop.run(6)
+    before = loop.learner.version + loop.learner.refusals
+    assert loop.run(6).rms() < 0.01
+    assert loop.learner.version + loop.learner.refusals - before < 2 * 6 / 0.16  # a refusal may bring a new band too
+
+
+def test_a_timing_that_is_only_checked_now_and_then_still_follows_a_new_delay():
+    loop = ClosedLoop(make_settings(GUSTY, residual="sparse"))
+    timing = loop.learner._stream.timing
+    while not timing._shift and loop.plant.time < 20:
+        loop.step()
+    assert timing._shift and timing.delay + timing.lag == pytest.approx(0.04, abs=0.006)
+    link = loop.plant._link
+    link._settings = link._settings.model_copy(update={"delay": 0.05})
+    loop.run(5)
+    assert timing.delay + timing.lag == pytest.approx(0.08, abs=0.011)
