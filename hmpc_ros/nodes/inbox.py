@@ -45,7 +45,7 @@ def subscribe_promptly(
 def in_order_of_arrival(
     topics: Sequence[Topic], take: Callable[[Subscription], Letter | None], most: int = sys.maxsize
 ) -> list[tuple[Callable[[Letter], None], Letter]]:
-    """What waits, each with its callback. A flood cannot prolong this: no topic gives more than its depth, or `most`."""
+    """What waits, each with its callback. Even in a flood, no topic gives more than its depth, or `most`."""
     waiting = []
     for subscription, callback in topics:
         for _ in range(min(subscription.qos_profile.depth, most)):
