@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from hmpc_ros.planning.cem.compiled import CompiledRollouts
-from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.compiled import CompiledCem
+from hmpc_ros.planning.cem.interpreted import NumpyCem
 from hmpc_ros.planning.cem.rollouts import ArrayRollouts
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.planning.ipopt.planner import Ipopt
@@ -20,10 +20,10 @@ def make_planner(name: PlannerName, problem: Problem, seed: int = 0) -> Planner:
     if name == "ipopt":
         return Ipopt(problem)
     try:
-        return Cem(CompiledRollouts(problem), seed) if name == "cem" else CompiledRti(problem)
+        return CompiledCem(problem, seed) if name == "cem" else CompiledRti(problem)
     except KernelUnavailable as reason:
         if name != "cem":
             return NumpyRti(problem, str(reason))
-        planner = Cem(ArrayRollouts(problem), seed)
+        planner = NumpyCem(ArrayRollouts(problem), seed)
         planner.slow_path = f"The planner is on its slow path, up to 40 times slower, because {reason}."
         return planner

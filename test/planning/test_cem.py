@@ -2,14 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from planning_cases import SYSTEMS, make_case, stepped, tumbling_commands
+from planning_cases import SYSTEMS, Case, assert_same_plan, make_case, random_obstacles, stepped, tumbling_commands
 
-from hmpc_ros.benchmarks.speed.cem import BatchedQuadrotor, cem_problem
+from hmpc_ros.benchmarks.speed import cem as benchmark
 from hmpc_ros.benchmarks.speed.problem import figure_eight, random_network
 from hmpc_ros.errors import HmpcError
-from hmpc_ros.planning.cem.compiled import CompiledRollouts
-from hmpc_ros.planning.cem.noise_shape import shape_along
-from hmpc_ros.planning.cem.rollouts import ArrayRollouts, Course
+from hmpc_ros.planning.cem.compiled import CompiledCem
+from hmpc_ros.planning.cem.interpreted import NumpyCem
+from hmpc_ros.planning.cem.rollouts import ArrayRollouts
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.ipopt.planner import Ipopt
@@ -21,54 +21,81 @@ from hmpc_ros.simulation.closed_loop import fly
 from hmpc_ros.systems.goals import POSITION, SETPOINT_SIZE
 from hmpc_ros.systems.multirotor.planar import PlanarQuadrotor
 
-
-def sampled(rollouts, state, setpoints, model, count=21):
-    """The shape about standing still, and the costs and paths of some samples. 21 leaves a vector partly filled."""
-    horizon, system = rollouts.problem.settings.horizon, rollouts.problem.system
-    states, controls = np.tile(state, (horizon + 1, 1)), np.tile(system.rest_control(), (horizon, 1))
-    rollouts.load(model)
-    setpoints = np.pad(setpoints, [(0, 0), (0, rollouts.node_size - SETPOINT_SIZE)])  # no limit has a weight
-    shape = shape_along(rollouts, states, controls, setpoints)
-    random = np.random.default_rng(0)
-    rollouts.follow(Course(state, setpoints, states, controls, random.normal(0, 0.02, shape.gains.shape)))
-    paths = np.zeros((horizon + 1, controls.shape[1] + len(state), count), np.float32)
-    return shape, rollouts.run(random.normal(0, 0.5, (*controls.shape, count)), paths), paths
+_UNEVEN = {"samples": 91, "elites": 19, "iterations": 1}  # each kind of sample leaves a vector partly filled
 
 
-def assert_alike(first, second):
-    for ours, theirs in zip(first[0], second[0], strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=0.02 * np.abs(theirs).max())
-    np.testing.assert_allclose(first[1], second[1], rtol=1e-4)
-    np.testing.assert_allclose(first[2], second[2], atol=1e-4)
+def assert_scored_alike(planner, twin, model):
+    """The kernel's last samples, near and far, rolled out again by `twin`."""
+    twin.load(model)
+    twin.follow(planner.course)
+    np.testing.assert_allclose(planner.roll_out(), twin.run(planner.offsets, 2 * planner.sampling.pairs), rtol=1e-4)
 
 
+@pytest.mark.parametrize("every_stage", [True, False])
 @pytest.mark.parametrize("hidden", [(), (12, 9)])
 @pytest.mark.parametrize("name", SYSTEMS)
-def test_the_kernel_agrees_with_its_twin_and_with_the_problems_cost(name, hidden):
-    case = make_case(name, hidden, network_at_every_stage=True)
-    _, costs, paths = compiled = sampled(CompiledRollouts(case.problem), *case[1:])
-    assert_alike(compiled, sampled(ArrayRollouts(case.problem), *case[1:]))
-    controls = paths[:-1, : len(case.problem.system.controls), -1].astype(float)
-    assert costs[-1] == pytest.approx(case.rolled_out(controls)[1], rel=1e-4)
+def test_the_kernel_agrees_with_its_twin_and_with_the_problems_cost(name, hidden, every_stage):
+    case = make_case(name, hidden, network_at_every_stage=every_stage, cem=_UNEVEN)
+    planner, twin = CompiledCem(case.problem), NumpyCem(ArrayRollouts(case.problem))
+    plan = case.solved_by(planner)
+    assert_scored_alike(planner, ArrayRollouts(case.problem), case.model)
+    case.solved_by(twin)
+    assert_same_search(planner, twin)
+    states, cost = case.rolled_out(plan.controls)
+    if every_stage or not hidden:
+        np.testing.assert_allclose(plan.states, states, atol=1e-4)
+        assert planner.cost == pytest.approx(cost, rel=1e-4)
+    else:
+        assert 0 < abs(planner.cost / cost - 1) < 0.02
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
-def test_taking_the_network_once_an_interval_agrees_with_the_twin_and_hardly_changes_the_costs(name):
-    case = make_case(name, (12, 9), network_at_every_stage=True)
-    once = replace(case.problem, settings=case.problem.settings.model_copy(update={"network_at_every_stage": False}))
-    compiled = sampled(CompiledRollouts(once), *case[1:])
-    assert_alike(compiled, sampled(ArrayRollouts(once), *case[1:]))
-    exact = sampled(CompiledRollouts(case.problem), *case[1:])[1]
-    assert 0 < np.abs(compiled[1] / exact - 1).max() < 0.02
+def assert_same_search(planner, twin):
+    fresh = -twin.sampling.carried
+    pairs = [(planner.course.gains, twin.shape.gains), (planner.offsets[:, :, :fresh], twin.offsets[:, :, :fresh])]
+    pairs.append((planner.offsets[:, :, fresh:].sum(2), twin.offsets[:, :, fresh:].sum(2)))  # in any order
+    if not twin.problem.settings.network_at_every_stage:
+        pairs.append((planner.course.tangents, twin.shape.tangents))
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(ours, theirs, atol=0.02 * np.abs(theirs).max())
+    assert planner.deviation == pytest.approx(twin.deviation, rel=0.02)
+    assert_same_plan(planner, twin, share=5e-3)
+
+
+def test_the_kernel_and_its_twin_shift_alike_and_weigh_the_same_limits_and_walls():
+    case = make_case("quadrotor", cem=_UNEVEN)
+    problem = replace(case.problem, cost=CostSettings(max_speed=0.4))
+    planner, twin = planners = CompiledCem(problem), NumpyCem(ArrayRollouts(problem))
+    for each in planners:
+        each.surroundings.fence[:] = (-1, -1, 0), (0.1, 1, 3)
+        each.surroundings.obstacles = random_obstacles(np.random.default_rng(0), 30)
+        for _ in range(2):
+            each.plan(case.state, case.setpoints, case.model, elapsed=0.013)
+    assert_same_search(planner, twin)
+    assert twin.penalty.shifts[:, [0, -1]].max(axis=0).min() > 0.01  # of the speed, and of the walls
+    np.testing.assert_allclose(planner.penalty.shifts, twin.penalty.shifts, atol=0.02 * twin.penalty.shifts.max())
+
+
+def test_the_networks_tangent_stands_in_for_it_near_the_plan():
+    case = make_case("quadrotor")
+    planner, twin = CompiledCem(case.problem), ArrayRollouts(case.problem)
+    case.solved_by(planner, calls=3)
+    twin.load(case.model)
+    twin.follow(planner.course)
+    near = slice(2 * planner.sampling.pairs)
+    whole = twin.run(planner.offsets)[near]
+    assert 0 < np.abs(planner.roll_out()[near] - whole).max() < 0.05 * np.ptp(whole)
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_the_benchmarks_peers_do_the_same_work(library):
-    problem = cem_problem(samples=32, horizon=8)
+def test_the_benchmarks_peers_do_the_same_work(library, monkeypatch):
+    monkeypatch.setitem(benchmark.BATCH, library, 20)
+    problem = benchmark.cem_problem(samples=48, horizon=8)
     model = Model(problem.system, "mlp", network=random_network(problem))
-    given = problem.system.rest_state((0.0, 0.0, 2.0)), figure_eight(problem.times), model
-    peer = BatchedQuadrotor(problem, pytest.importorskip(library))
-    assert_alike(sampled(CompiledRollouts(problem), *given), sampled(peer, *given))
+    case = Case(problem, problem.system.rest_state((0.0, 0.0, 2.0)), figure_eight(problem.times), model)
+    planner, peer = CompiledCem(problem), NumpyCem(benchmark.BatchedQuadrotor(problem, pytest.importorskip(library)))
+    case.solved_by(planner), case.solved_by(peer)
+    assert_same_search(planner, peer)
+    assert_scored_alike(planner, peer.rollouts, model)
 
 
 @pytest.mark.parametrize("name", SYSTEMS)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from planning_cases import make_case
 
-from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.interpreted import NumpyCem
 from hmpc_ros.planning.cem.rollouts import ArrayRollouts
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.planning.rti.interpreted import NumpyRti
@@ -17,7 +17,7 @@ PLANNERS = {
     "numpy": NumpyRti,
     "ipopt": lambda problem: make_planner("ipopt", problem),
     "cem": lambda problem: make_planner("cem", problem),
-    "numpy cem": lambda problem: Cem(ArrayRollouts(problem)),
+    "numpy cem": lambda problem: NumpyCem(ArrayRollouts(problem)),
 }
 JET = ForceMap(
     ("force_y", "linear_drag_x", "thrust"), np.array([[0.1, 0, 2, 0, 1, 0, 1, 0.15]]), np.array([[3, -1, 0.1]])

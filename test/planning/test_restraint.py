@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from planning_cases import make_case
 
-from hmpc_ros.planning.cem.compiled import CompiledRollouts
-from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.compiled import CompiledCem
+from hmpc_ros.planning.cem.interpreted import NumpyCem
 from hmpc_ros.planning.cem.rollouts import ArrayRollouts
 from hmpc_ros.planning.costs.restraint import Restraint
 from hmpc_ros.planning.ipopt.planner import Ipopt
@@ -18,8 +18,8 @@ PLANNERS = {
     "casadi": CompiledRti,
     "casadi-twin": NumpyRti,
     "ipopt": Ipopt,
-    "cem": lambda problem: Cem(CompiledRollouts(problem)),
-    "cem-twin": lambda problem: Cem(ArrayRollouts(problem)),
+    "cem": CompiledCem,
+    "cem-twin": lambda problem: NumpyCem(ArrayRollouts(problem)),
 }
 
 

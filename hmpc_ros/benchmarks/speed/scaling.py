@@ -18,7 +18,6 @@ HORIZONS = (10, 20, 50, 100, 200)
 NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width
 SAMPLES = (100, 300, 1000, 3000, 10_000)
 _USUAL_HORIZON, _USUAL_NETWORK = 20, (2, 32)
-_MIN_STEPS, _MAX_STEPS = 6, 40  # of a flight with CEM
 
 
 class ScalingRow(NamedTuple):
@@ -32,7 +31,9 @@ class ScalingRow(NamedTuple):
 def run(out: Path, quick: bool) -> None:
     with Console().status("Measuring how the step scales"):
         rows = rti_rows(steps=40 if quick else 200, seconds_each=0.1 if quick else 1)
-        sampled = cem_rows(SAMPLES[:3:2] if quick else SAMPLES, rollouts=5000 if quick else 40_000)
+        sampled = cem_rows(
+            SAMPLES[:3:2] if quick else SAMPLES, steps=10 if quick else 40, seconds_each=0.1 if quick else 2
+        )
     write_table(out / "scaling.csv", rows)
     write_table(out / "cem.csv", sampled)
     print_timings("Our step at other sizes", rows)
@@ -54,9 +55,8 @@ def rti_rows(steps: int, seconds_each: float) -> list[ScalingRow]:
     return [ScalingRow(*key, *timing.step_ms, timing.rms) for key, timing in timings.items()]
 
 
-def cem_rows(samples: Sequence[int], rollouts: int) -> list[CemRow]:
-    """Larger batches fly fewer steps, so that each makes about `rollouts` samples in all."""
-    return [row for count in samples for row in cem_speed(count, min(max(rollouts // count, _MIN_STEPS), _MAX_STEPS))]
+def cem_rows(samples: Sequence[int], steps: int, seconds_each: float) -> list[CemRow]:
+    return [row for count in samples for row in cem_speed(count, steps, seconds_each)]
 
 
 def plot(rows: Sequence[ScalingRow], sampled: Sequence[CemRow]) -> Figure:

@@ -1,105 +1,197 @@
-"""CEM's rollouts in C, vectorised across samples."""
+"""CEM's step in C, vectorised across samples, on buffers that are allocated once."""
 
 import ctypes
+import math
 
-import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
-from hmpc_ros.planning.cem.rollouts import Course, Rollouts
-from hmpc_ros.planning.native.codegen import LaneCode
+from hmpc_ros.planning.cem.expressions import Expressions
+from hmpc_ros.planning.cem.planner import Cem
+from hmpc_ros.planning.cem.rollouts import Course
+from hmpc_ros.planning.cem.sampling import MULTIPLES
+from hmpc_ros.planning.cem.source import WIDEST_LANES, generate
+from hmpc_ros.planning.costs.instant import GIVEN_SIZE
 from hmpc_ros.planning.native.compiler import load_kernel
-from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS, KernelModel, aligned_bytes
+from hmpc_ros.planning.native.kernel_model import KernelModel, aligned_bytes
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.residuals.model import Model
-
-# Samples are many, so unlike the intervals of a horizon they fill the widest registers.
-_WIDEST_LANES = "#ifdef __AVX512F__\n#define LANES 16\n#endif\n"
-_POINTERS = ("model", "memory", "durations", "weights", "low", "high", *Course._fields)
+from hmpc_ros.residuals.network import MAX_WIDTH
 
 
-class _RolloutJob(ctypes.Structure):
-    """Mirrors `struct job` of kernels/rollout.c."""
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class _Course(ctypes.Structure):
+    """Mirrors `struct course` of kernels/rollout.h."""
 
     _fields_ = (
-        *((name, ctypes.c_void_p) for name in _POINTERS),
-        ("horizon", ctypes.c_int),
-        ("network_at_every_stage", ctypes.c_int),
+        *_fields(ctypes.c_void_p, "model layers durations weights low high bounds start pushes states controls"),
+        *_fields(ctypes.c_void_p, "constants gains tangents nodes"),
+        *_fields(ctypes.c_int, "horizon network_at_every_stage"),
     )
 
 
-class CompiledRollouts(Rollouts):
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        system, horizon = problem.system, problem.settings.horizon
-        code = self._generate()
-        self._library = library = load_kernel("rollout", _WIDEST_LANES + code.source)
-        library.rollout_memory_size.restype = ctypes.c_long
-        library.rollout_samples.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 3)
-        library.rollout_points.argtypes = (ctypes.c_void_p, ctypes.c_long, *[ctypes.c_void_p] * 2)
-        library.rollout_factor.argtypes = (ctypes.c_int, *[ctypes.c_void_p] * 4)
-        self._kernel_model = KernelModel(code.numbers, len(system.term_names))
-        self.tune(self._numbers)
-        size, width, nodes = system.state_size, len(system.controls), horizon + 1
-        shapes = size, (nodes, self.node_size), (nodes, size), (horizon, width), (horizon, width, size)
-        self._course = [np.zeros(shape, np.float32) for shape in shapes]
-        constants = [_floats(array) for array in (self.durations, self.node_weights, *system.limits)]
-        self._arrays = (aligned_bytes(library.rollout_memory_size()), *constants, *self._course)
-        self._job = _RolloutJob(
-            ctypes.addressof(self._kernel_model),
-            *(array.ctypes.data for array in self._arrays),
-            horizon,
-            problem.settings.network_at_every_stage,
-        )
+class _Penalty(ctypes.Structure):
+    """Mirrors `struct penalty` of kernels/penalty.h."""
 
-    def tune(self, numbers: Array) -> None:
+    _fields_ = _fields(ctypes.c_void_p, "given roots scales walls shifts points values")
+
+
+class _Samples(ctypes.Structure):
+    """Mirrors `struct samples` of kernels/samples.h."""
+
+    _fields_ = (
+        *_fields(ctypes.c_void_p, "pool fading broad_scales carried noise offsets costs shares sums ranks"),
+        *_fields(ctypes.c_int, "horizon pairs broad carried_count elites"),
+    )
+
+
+class _Job(ctypes.Structure):
+    """Mirrors `struct job` of kernels/cem.c."""
+
+    _fields_ = (
+        ("course", _Course),
+        ("penalty", _Penalty),
+        ("samples", _Samples),
+        *_fields(ctypes.c_void_p, "times windows multiples ways moves paths"),
+        *_fields(ctypes.c_double, "min_deviation deviation cost"),
+    )
+
+
+class CompiledCem(Cem):
+    def __init__(self, problem: Problem, seed: int = 0) -> None:
+        expressions = Expressions(problem)
+        code, constants = generate(expressions)
+        self._library = library = load_kernel("cem", WIDEST_LANES + code.source)
+        library.cem_begin.argtypes = (ctypes.c_void_p, ctypes.c_double)
+        self._lanes = library.cem_lanes()
+        super().__init__(expressions, seed)
+        self._kernel_model = KernelModel(code.numbers, len(problem.system.term_names))
+        self._tune(self._numbers)
+        self._arrays: dict[str, Array] = {}
+        self._job = _Job(min_deviation=self._settings.min_spread)
+        self._address = ctypes.byref(self._job)
+        self._lay_out_course(expressions, constants)
+        self._lay_out_penalty(expressions)
+        self._lay_out_samples()
+        self._lay_out_moves()
+
+    @property
+    def course(self) -> Course:
+        """What `roll_out` follows."""
+        start, values, gains, tangents = (self._arrays[name] for name in ("start", "values", "gains", "tangents"))
+        return Course(start, values, self.states, self.controls, gains, tangents)
+
+    @property
+    def offsets(self) -> Array:
+        """The last round's samples, as `NumpyCem` holds them."""
+        return np.moveaxis(self._arrays["offsets"], 0, 2).reshape(*self.controls.shape, -1)[:, :, self._places]
+
+    def roll_out(self) -> Array:
+        self._library.cem_roll_out(self._address)
+        return self._arrays["costs"].ravel()[self._places]
+
+    def _tune(self, numbers: Array) -> None:
         self._kernel_model.tune(numbers)
 
-    def load(self, model: Model) -> None:
+    def _load(self, model: Model) -> None:
         self._kernel_model.load(model)
 
-    def advance(self, points: Array) -> Array:
-        points, count = _floats(points), points.shape[1]
-        results = np.empty((self.problem.system.state_size + sum(self.error_counts), count), np.float32)
-        self._library.rollout_points(ctypes.addressof(self._job), count, points.ctypes.data, results.ctypes.data)
-        return results
+    def _search(self, state: Array, given: Array, elapsed: float, rounds: int) -> bool:
+        arrays, job, library = self._arrays, self._job, self._library
+        arrays["start"][:], arrays["given"][:], job.deviation = state, given, self.deviation
+        library.cem_begin(self._address, elapsed)
+        self.walls.place(arrays["points"], given)
+        if not library.cem_search(self._address, rounds):
+            return False
+        self.deviation, self.cost = job.deviation, job.cost
+        self.penalty.project(state, self.controls[0], arrays["values"][0, : -self.pushes.shape[1]], self._numbers)
+        library.cem_update_penalty(self._address)
+        return True
 
-    def follow(self, course: Course) -> None:
-        for buffer, values in zip(self._course, course, strict=True):
-            buffer[:] = values
-
-    def run(self, offsets: Array, paths: Array | None = None) -> Array:
-        offsets, count = _floats(offsets), offsets.shape[2]
-        costs, recorded = np.empty(count, np.float32), None if paths is None else paths.ctypes.data
-        self._library.rollout_samples(
-            ctypes.addressof(self._job), count, offsets.ctypes.data, costs.ctypes.data, recorded
+    def _lay_out_course(self, expressions: Expressions, constants: int) -> None:
+        course, (nodes, size), limits = self._job.course, self.states.shape, self.problem.system.limits
+        width, outputs = self.controls.shape[1], self.pushes.shape[1]
+        course.model, course.horizon = ctypes.addressof(self._kernel_model), nodes - 1
+        course.network_at_every_stage = self.problem.settings.network_at_every_stage
+        self._share(course, start=np.zeros(size), pushes=self.pushes, states=self.states, controls=self.controls)
+        self._share(course, bounds=np.array(limits, float), low=_floats(limits[0]), high=_floats(limits[1]))
+        self._share(course, durations=_floats(expressions.durations), weights=_floats(expressions.node_weights))
+        self._share(
+            course,
+            layers=_zeros(2, max(MAX_WIDTH, expressions.features.output.numel()), 2, self._lanes),
+            constants=_zeros(nodes, constants),
+            gains=_zeros(nodes - 1, width, size),
+            tangents=_zeros(nodes, outputs, width + size + 1),
+            nodes=_zeros(nodes, size + width + outputs),
         )
-        return costs
 
-    def factor(self, dynamics: Array, curvatures: Array) -> tuple[Array, Array]:
-        horizon, size, width = len(dynamics) - 1, dynamics.shape[1], len(self.problem.system.controls)
-        gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
-        arrays = np.ascontiguousarray(dynamics, float), np.ascontiguousarray(curvatures, float), gains, covariances
-        self._library.rollout_factor(horizon, *(array.ctypes.data for array in arrays))
-        return gains, covariances
-
-    def _generate(self) -> LaneCode:
-        system = self.problem.system
-        code = LaneCode(
-            self.problem.tunable,
-            NX=system.state_size,
-            NU=len(system.controls),
-            NA=len(system.velocities),
-            NZ=self.expressions["features"][1].numel(),
-            NR=self.node_size,
-            STATE_ERRORS=self.error_counts[0],
-            EFFORT_ERRORS=self.error_counts[1],
-            **NETWORK_LIMITS,
+    def _lay_out_penalty(self, expressions: Expressions) -> None:
+        nodes = len(self.states)
+        self._share(
+            self._job.penalty,
+            given=np.zeros((nodes, GIVEN_SIZE)),
+            roots=self.penalty.roots,
+            scales=expressions.limits.scales,
+            walls=self.walls.table,
+            shifts=self.penalty.shifts,
+            points=np.zeros((nodes, 3)),
+            values=_zeros(nodes, expressions.setpoint.numel()),
         )
-        for name, (inputs, output) in self.expressions.items():
-            code.add_function(name, inputs, {"result": ca.densify(output)}, shared={"coefficients"})
-        return code
+
+    def _lay_out_samples(self) -> None:
+        samples, sampling, lanes, (horizon, width) = self._job.samples, self.sampling, self._lanes, self.controls.shape
+        samples.horizon, samples.pairs, samples.broad = horizon, sampling.pairs, sampling.broad
+        samples.carried_count, samples.elites = sampling.carried, self._settings.elites
+        counts, half = (sampling.pairs, sampling.pairs, sampling.broad + sampling.carried), -(-sampling.pairs // lanes)
+        self._places = np.concatenate([kind * half * lanes + np.arange(count) for kind, count in enumerate(counts)])
+        blocks = self._places[-1] // lanes + 1
+        self._share(
+            samples,
+            pool=sampling.pool,
+            fading=sampling.fading,
+            broad_scales=self._in_blocks(sampling.broad_scales),
+            carried=self._carried,
+            noise=_zeros(horizon, width, width),
+            offsets=_zeros(blocks, horizon, width, lanes),
+            costs=_zeros(blocks, lanes),
+            shares=_zeros(blocks, 2, lanes),
+            sums=_zeros(horizon, width, 2, lanes),
+            ranks=np.zeros(len(self._places), np.uint64),
+        )
+
+    def _lay_out_moves(self) -> None:
+        (horizon, width), multiples = self.controls.shape, self._in_blocks(MULTIPLES)
+        self._share(
+            self._job,
+            times=self.problem.times,
+            windows=self._windows,
+            multiples=multiples,
+            ways=_zeros(horizon, width, 3),
+            moves=_zeros(len(multiples), horizon, width, self._lanes),
+            paths=_zeros(len(multiples), horizon + 1, width + self.states.shape[1], self._lanes),
+        )
+
+    def _share(self, structure: ctypes.Structure, **arrays: Array) -> None:
+        """Point the fields at the arrays, and keep those alive."""
+        self._arrays |= arrays
+        for name, array in arrays.items():
+            assert array.flags.c_contiguous
+            setattr(structure, name, array.ctypes.data)
+
+    def _in_blocks(self, rows: Array) -> Array:
+        """From (rows, samples) to (blocks, rows, lanes), padded with zeros."""
+        padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % self._lanes)])
+        return _floats(padded.reshape(len(rows), padded.shape[1] // self._lanes, self._lanes).swapaxes(0, 1))
 
 
-def _floats(array: Array) -> Array:
-    return np.ascontiguousarray(array, np.float32)
+def _zeros(*shape: int) -> Array:
+    return aligned_bytes(4 * math.prod(shape)).view(np.float32).reshape(shape)
+
+
+def _floats(values: Array) -> Array:
+    array = _zeros(*values.shape)
+    array[:] = values
+    return array

@@ -4,6 +4,9 @@ A rotor reaches the position through four integrators, so independent noise on e
 with the inverse curvature as its covariance strays equally far, in cost, in every direction. A Riccati sweep factors
 it into a feedback gain and a noise matrix for each interval, which keeps the work linear in the horizon. That
 feedback also keeps the samples of an unstable system from blowing up. The cost's gradient is not used.
+
+A control near its limit also gets a barrier's curvature, as in affine scaling. Otherwise the shape counts on it to make
+up for the others, it is clipped, and the search stalls however many samples there are.
 """
 
 from typing import NamedTuple
@@ -13,37 +16,59 @@ import numpy as np
 from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.rollouts import Rollouts
 
-_NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
-_MIN_CURVATURE = 1e-2  # over a control's range; without it, one that has no effect would be sampled infinitely widely
+NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
+MIN_CURVATURE = 1e-2  # over a control's range; without it, one that has no effect would be sampled infinitely widely
+BARRIER = 0.5  # a control's noise is at most its room to the nearer limit, over this
+LEAST_ROOM = 0.01  # of a control's range, so that one can leave its limit
+LEAST_SPAN = 1e-6  # for a control whose limits are equal
 
 
 class NoiseShape(NamedTuple):
     gains: Array  # (horizon, control size, state size)
+    tangents: Array  # as in `Course`
     noise: Array  # (horizon, control size, control size). It turns unit noise into offsets that each cost about 1.
+    whitening: Array  # the inverse of each `noise`
 
 
-def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> NoiseShape:
+def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array, deviation: float) -> NoiseShape:
     """Raises `numpy.linalg.LinAlgError` for a plan so wild that it has no curvature to speak of."""
-    width = controls.shape[1]
-    dynamics, curvatures = _linearised(rollouts, states, controls, setpoints)
     low, high = rollouts.problem.system.limits
-    curvatures[:, :width, :width] += np.diag(_MIN_CURVATURE / np.maximum(high - low, 1e-6) ** 2)
-    gains, covariances = rollouts.factor(dynamics, curvatures)
-    return NoiseShape(gains, np.linalg.cholesky(covariances).astype(np.float32))
+    spans, diagonal = np.maximum(high - low, LEAST_SPAN), range(len(low))
+    dynamics, curvatures, tangents = _linearised(rollouts, states, controls, setpoints, spans)
+    room = np.minimum(controls - low, high - controls) + LEAST_ROOM * spans
+    curvatures[:-1, diagonal, diagonal] += MIN_CURVATURE / spans**2 + (BARRIER * deviation / room) ** 2
+    gains, covariances = _riccati(dynamics, curvatures)
+    noise = np.linalg.cholesky(covariances)
+    return NoiseShape(gains, tangents, noise.astype(np.float32), np.linalg.inv(noise))
 
 
-def _linearised(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> tuple[Array, Array]:
-    """At each node, the next state's Jacobian and the Gauss-Newton Hessian, with respect to (control, state)."""
-    (nodes, size), width = states.shape, controls.shape[1]
-    unknowns = width + size
-    centres = np.hstack([np.vstack([controls, controls[-1:]]), states, setpoints, rollouts.durations[:, None]]).T
-    nudges = np.full(unknowns, _NUDGE)
-    low, high = rollouts.problem.system.limits
-    nudges[:width] *= np.maximum(high - low, 1e-6) / 8
-    points = np.repeat(centres[:, None, :].astype(np.float32), unknowns + 1, axis=1)
+def _linearised(
+    rollouts: Rollouts, states: Array, controls: Array, setpoints: Array, spans: Array
+) -> tuple[Array, Array, Array]:
+    """At each node, over (control, state): the next state's Jacobian, the Gauss-Newton Hessian and the tangent."""
+    (nodes, size), width, expressions = states.shape, controls.shape[1], rollouts.expressions
+    unknowns, outputs = width + size, len(rollouts.problem.system.velocities)
+    centres = np.hstack([np.vstack([controls, controls[-1:]]), states, setpoints, expressions.durations[:, None]])
+    nudges = NUDGE * np.append(spans / 8, np.ones(size))
+    points = np.repeat(centres.T[:, None, :].astype(np.float32), unknowns + 1, axis=1)
     points[range(unknowns), range(unknowns)] += nudges[:, None]
     results = rollouts.advance(points.reshape(len(points), -1)).reshape(-1, unknowns + 1, nodes).transpose(2, 0, 1)
     slopes = np.ascontiguousarray((results[:, :, :-1] - results[:, :, -1:]) / nudges)
-    dynamics, errors = slopes[:, :size], slopes[:, size:]
+    dynamics, errors, network = np.split(slopes, [size, -outputs], axis=1)
     dynamics[:, :, width:] += np.eye(size)
-    return dynamics, errors.transpose(0, 2, 1) @ (rollouts.error_weights[:, :, None] * errors)
+    tangents = np.dstack([network, results[:, -outputs:, -1:] - network @ centres[:, :unknowns, None]])
+    return dynamics, errors.transpose(0, 2, 1) @ (expressions.error_weights[:, :, None] * errors), tangents
+
+
+def _riccati(dynamics: Array, curvatures: Array) -> tuple[Array, Array]:
+    """Each interval's feedback gains and covariance."""
+    horizon, size, width = len(dynamics) - 1, dynamics.shape[1], dynamics.shape[2] - dynamics.shape[1]
+    gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
+    to_go = curvatures[-1, width:, width:]
+    for k in reversed(range(horizon)):
+        total = curvatures[k] + dynamics[k].T @ to_go @ dynamics[k]
+        covariances[k] = np.linalg.inv(total[:width, :width])
+        gains[k] = -covariances[k] @ total[:width, width:]
+        to_go = total[width:, width:] + total[:width, width:].T @ gains[k]
+        to_go = (to_go + to_go.T) / 2
+    return gains, covariances

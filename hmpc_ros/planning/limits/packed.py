@@ -36,7 +36,7 @@ class PackedLimits:
         self.beyond_limits = ca.vertcat(*plain, beyond[0]) - leeways[:-1, :]  # the floor is the last
         self.beyond_walls = beyond[1:] - leeways[-1]
         self.excess = ca.vertcat(self.beyond_limits, ca.mmax(self.beyond_walls))
-        added = ca.vertcat(*(each.bound - each.limit.bound for each in limits.all), 0, 0)
+        self.leeways = added = ca.vertcat(*(each.bound - each.limit.bound for each in limits.all), 0, 0)
         self._prepare = Numeric([self.state, self.control, self.given, start, problem.tunable], [limits.point, added])
         self._excess = Numeric([self.state, self.control, self.node, problem.tunable], [self.excess])
 

@@ -1,0 +1,106 @@
+/* One step of CEM. planning/cem/compiled.py drives it, and its NumPy twin is planning/cem/interpreted.py.
+ *
+ * Python owns all memory. The headers give each array's layout, and those of `lanes` lie on 64-byte boundaries. */
+#include "penalty.h"
+#include "samples.h"
+#include "shape.h"
+#include "shift.h"
+
+#define MOVE_BLOCKS (MOVES / LANES)
+
+struct job {
+  struct course course;
+  struct penalty penalty;
+  struct samples samples;
+  const double *times, *windows; /* `windows` is (rounds, horizon, NU) */
+  const lanes (*multiples)[3];   /* of each way, for each block of moves */
+  float (*ways)[3];
+  lanes *moves, (*paths)[NW]; /* (MOVE_BLOCKS, horizon, NU) and (MOVE_BLOCKS, horizon + 1, NW) */
+  double min_deviation, deviation, cost;
+};
+
+int cem_lanes(void) { return LANES; }
+
+static void score_samples(const struct job *job) {
+  const struct samples *samples = &job->samples;
+  const int near = near_blocks(samples);
+  roll_out(&job->course, samples->offsets, 1, near, samples->costs, NULL);
+  roll_out(&job->course, block_at(samples, near), 0, all_blocks(samples) - near, samples->costs + near, NULL);
+}
+
+static void score_moves(const struct job *job, lanes *costs) { roll_out(&job->course, job->moves, 0, MOVE_BLOCKS, costs, job->paths); }
+
+INLINE double within(double x, double low, double high) { return x > high ? high : x > low ? x : low; }
+
+/* Takes the best of the moves. Returns the cost of staying put. */
+static double move_plan(struct job *job) {
+  const struct course *course = &job->course;
+  const int horizon = course->horizon, size = horizon * NU;
+  lanes costs[MOVE_BLOCKS];
+  for (int block = 0; block < MOVE_BLOCKS; block++) for (int i = 0; i < size; i++) {
+    const lanes *multiples = job->multiples[block];
+    job->moves[block * size + i] = multiples[0] * job->ways[i][0] + multiples[1] * job->ways[i][1] + multiples[2] * job->ways[i][2];
+  }
+  score_moves(job, costs);
+  int best = 0;
+  for (int place = 1; place < MOVES; place++) if (rank_of(costs, place) < rank_of(costs, best)) best = place;
+  const int block = best / LANES, lane = best % LANES;
+  for (int k = 0; k <= horizon; k++) {
+    const lanes *w = job->paths[block * (horizon + 1) + k];
+    for (int u = 0; u < NU && k < horizon; u++) course->controls[k][u] = within(w[u][lane], course->bounds[u], course->bounds[NU + u]);
+    for (int i = 0; i < NX; i++) course->states[k][i] = w[NU + i][lane];
+  }
+  round_plan(course);
+  const float *move = (const float *)(job->moves + block * size) + lane;
+  carry_over(&job->samples, move);
+  const double wanted = sqrt(squared_length(&job->samples, move, LANES) / size);
+  const double growth = within(sqrt(wanted / job->deviation), 1 / MAX_GROWTH, MAX_GROWTH);
+  job->deviation = within(job->deviation * growth, job->min_deviation, MAX_DEVIATION);
+  job->cost = costs[block][lane];
+  return costs[0][0];
+}
+
+/* Shifts the plan, and finds the points that the walls are then placed around. */
+void cem_begin(const struct job *job, double elapsed) {
+  const struct course *course = &job->course;
+  const unsigned mode = flush_subnormals();
+  if (elapsed > 0) {
+    shift(*course->states, NX, course->horizon + 1, job->times, elapsed);
+    shift(*course->controls, NU, course->horizon, job->times, elapsed);
+    shift(job->samples.carried, NU * job->samples.carried_count, course->horizon, job->times, elapsed);
+  }
+  round_plan(course);
+  begin_rows(course, &job->penalty);
+  restore_subnormals(mode);
+}
+
+/* Returns whether the plan is still finite. */
+int cem_search(struct job *job, int rounds) {
+  const struct samples *samples = &job->samples;
+  const unsigned mode = flush_subnormals();
+  int is_sound = 1;
+  complete_rows(&job->course, &job->penalty);
+  for (int round = 0, is_stale = 1; is_sound && round < rounds; round++) {
+    if (is_stale && !(is_sound = shape_along(&job->course, job->deviation, samples->noise))) break;
+    draw(samples, job->windows + round * samples->horizon * NU, job->deviation);
+    score_samples(job);
+    rank_samples(samples);
+    find_ways(samples, job->ways);
+    const double unmoved = move_plan(job);
+    is_stale = !(job->cost > STALE_SHARE * unmoved), is_sound = isfinite(job->cost);
+  }
+  restore_subnormals(mode);
+  return is_sound;
+}
+
+/* With the plan as the search left it. */
+void cem_update_penalty(const struct job *job) { update_shifts(&job->course, &job->penalty); }
+
+/* The last round's rollouts again, and nothing else. */
+void cem_roll_out(const struct job *job) {
+  const unsigned mode = flush_subnormals();
+  lanes costs[MOVE_BLOCKS];
+  score_samples(job);
+  score_moves(job, costs);
+  restore_subnormals(mode);
+}
