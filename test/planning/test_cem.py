@@ -5,6 +5,7 @@ import pytest
 from planning_cases import SYSTEMS, Case, assert_same_plan, make_case, random_obstacles, stepped, tumbling_commands
 
 from hmpc_ros.benchmarks.speed import cem as benchmark
+from hmpc_ros.benchmarks.speed.cem_error import cem_errors
 from hmpc_ros.benchmarks.speed.problem import figure_eight, random_network
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.planning.cem.compiled import CompiledCem
@@ -68,8 +69,10 @@ def test_the_kernel_and_its_twin_shift_alike_and_weigh_the_same_limits_and_walls
     for each in planners:
         each.surroundings.fence[:] = (-1, -1, 0), (0.1, 1, 3)
         each.surroundings.obstacles = random_obstacles(np.random.default_rng(0), 30)
-        for _ in range(2):
-            each.plan(case.state, case.setpoints, case.model, elapsed=0.013)
+        case.solved_by(each)
+    twin.states[:], twin.controls[:] = planner.states, planner.controls  # a penalty's kinks magnify any difference
+    for each in planners:
+        each.plan(case.state, case.setpoints, case.model, elapsed=0.013)
     assert_same_search(planner, twin)
     assert twin.penalty.shifts[:, [0, -1]].max(axis=0).min() > 0.01  # of the speed, and of the walls
     np.testing.assert_allclose(planner.penalty.shifts, twin.penalty.shifts, atol=0.02 * twin.penalty.shifts.max())
@@ -105,6 +108,19 @@ def test_iterating_comes_close_to_ipopts_optimum(name):
     idle = case.rolled_out(np.tile(case.problem.system.rest_control(), (12, 1)))[1]
     found = case.rolled_out(case.solved_by(make_planner("cem", case.problem), calls=40).controls)[1]
     assert 0 <= found - best + 1e-6 * best < 0.02 * (idle - best)
+
+
+def test_more_samples_fly_closer_to_the_optimum_through_a_kick_that_saturates_the_rotors():
+    few, more, many = (row.departure_m for row in cem_errors((100, 300, 1000), steps=40, seeds=range(3)))
+    assert more < 0.75 * few and many < 0.75 * more and many < 0.005
+
+
+def test_more_samples_lower_a_flights_error_though_the_elites_stay_as_many():
+    given = {"controller": "cem", "mismatch": "none", "residual": "none", "reference": "figure8", "duration": 2}
+    optimum = fly(make_settings(given | {"controller": "casadi"})).positions
+    flights = (fly(make_settings(given | {"planner.cem.samples": count})) for count in (100, 300, 1000))
+    few, more, many = (np.linalg.norm(flight.positions - optimum, axis=1).mean() for flight in flights)
+    assert more < few / 2 and many < more / 2
 
 
 def test_a_seed_repeats_its_numbers_and_another_does_not():

@@ -1,4 +1,4 @@
-"""Our CEM step, beside the same step with its rollouts in batched NumPy and in batched torch."""
+"""Our CEM step, beside the same step in batched NumPy and in batched torch."""
 
 import time
 import timeit

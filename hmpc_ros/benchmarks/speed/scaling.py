@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 from hmpc_ros.benchmarks.speed.cem import CemRow, cem_speed
+from hmpc_ros.benchmarks.speed.cem_error import cem_errors
 from hmpc_ros.benchmarks.speed.problem import TimedFlight, benchmark_problem, fly_in_turns, random_network
-from hmpc_ros.benchmarks.tables import print_timings, write_table
+from hmpc_ros.benchmarks.tables import print_table, print_timings, write_table
 from hmpc_ros.files import write_atomically
 from hmpc_ros.planning.registry import make_planner
 from hmpc_ros.views.figures import png
@@ -18,6 +19,7 @@ HORIZONS = (10, 20, 50, 100, 200)
 NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width
 SAMPLES = (100, 300, 1000, 3000, 10_000)
 _USUAL_HORIZON, _USUAL_NETWORK = 20, (2, 32)
+_SEEDS = range(100, 105)
 
 
 class ScalingRow(NamedTuple):
@@ -31,14 +33,17 @@ class ScalingRow(NamedTuple):
 def run(out: Path, quick: bool) -> None:
     with Console().status("Measuring how the step scales"):
         rows = rti_rows(steps=40 if quick else 200, seconds_each=0.1 if quick else 1)
-        sampled = cem_rows(
-            SAMPLES[:3:2] if quick else SAMPLES, steps=10 if quick else 40, seconds_each=0.1 if quick else 2
-        )
+        samples = SAMPLES[:3:2] if quick else SAMPLES
+        sampled = cem_rows(samples, steps=10 if quick else 20, seconds_each=0.1 if quick else 1)
+        errors = cem_errors(samples, steps=40 if quick else 200, seeds=_SEEDS[:2] if quick else _SEEDS)
     write_table(out / "scaling.csv", rows)
     write_table(out / "cem.csv", sampled)
+    write_table(out / "cem_error.csv", errors)
     print_timings("Our step at other sizes", rows)
-    smallest = [row for row in sampled if row.samples == SAMPLES[0]]
-    print_timings("One CEM step", smallest, ("solver", "samples", "median_ms", "p99_ms", "rms_m"))
+    for count in samples:
+        own = [row for row in sampled if row.samples == count]
+        print_timings(f"One CEM step, {count} samples", own, ("solver", "median_ms", "p99_ms", "rms_m"))
+    print_table("CEM's error", errors, style=".4f")
     write_atomically(out / "scaling.png", png(plot(rows, sampled)))
 
 
@@ -56,7 +61,8 @@ def rti_rows(steps: int, seconds_each: float) -> list[ScalingRow]:
 
 
 def cem_rows(samples: Sequence[int], steps: int, seconds_each: float) -> list[CemRow]:
-    return [row for count in samples for row in cem_speed(count, steps, seconds_each)]
+    """Larger batches get longer, so that even the slowest solver has several turns."""
+    return [row for count in samples for row in cem_speed(count, steps, seconds_each * (1 + count / 1000))]
 
 
 def plot(rows: Sequence[ScalingRow], sampled: Sequence[CemRow]) -> Figure:
