@@ -29,7 +29,9 @@ def assert_scored_alike(planner, twin, model):
     """The kernel's last samples, near and far, rolled out again by `twin`."""
     twin.load(model)
     twin.follow(planner.course)
-    np.testing.assert_allclose(planner.roll_out(), twin.run(planner.offsets, 2 * planner.sampling.pairs), rtol=1e-4)
+    np.testing.assert_allclose(
+        planner.roll_out(), twin.run(planner.offsets, 2 * planner.sampling.whole.pairs), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("every_stage", [True, False])
@@ -51,7 +53,7 @@ def test_the_kernel_agrees_with_its_twin_and_with_the_problems_cost(name, hidden
 
 
 def assert_same_search(planner, twin):
-    fresh = -twin.sampling.carried
+    fresh = -twin.sampling.whole.carried.shape[2]
     pairs = [(planner.course.gains, twin.shape.gains), (planner.offsets[:, :, :fresh], twin.offsets[:, :, :fresh])]
     pairs.append((planner.offsets[:, :, fresh:].sum(2), twin.offsets[:, :, fresh:].sum(2)))  # in any order
     if not twin.problem.settings.network_at_every_stage:
@@ -84,7 +86,7 @@ def test_the_networks_tangent_stands_in_for_it_near_the_plan():
     case.solved_by(planner, calls=3)
     twin.load(case.model)
     twin.follow(planner.course)
-    near = slice(2 * planner.sampling.pairs)
+    near = slice(2 * planner.sampling.whole.pairs)
     whole = twin.run(planner.offsets)[near]
     assert 0 < np.abs(planner.roll_out()[near] - whole).max() < 0.05 * np.ptp(whole)
 

@@ -9,7 +9,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.planning.cem.expressions import Expressions
 from hmpc_ros.planning.cem.planner import Cem
 from hmpc_ros.planning.cem.rollouts import Course
-from hmpc_ros.planning.cem.sampling import MULTIPLES
+from hmpc_ros.planning.cem.sampling import MULTIPLES, Batch
 from hmpc_ros.planning.cem.source import WIDEST_LANES, generate
 from hmpc_ros.planning.costs.instant import GIVEN_SIZE
 from hmpc_ros.planning.native.compiler import load_kernel
@@ -54,9 +54,11 @@ class _Job(ctypes.Structure):
     _fields_ = (
         ("course", _Course),
         ("penalty", _Penalty),
-        ("samples", _Samples),
+        ("whole", _Samples),
+        ("part", _Samples),
         *_fields(ctypes.c_void_p, "times windows multiples ways moves paths"),
         *_fields(ctypes.c_double, "min_deviation deviation cost"),
+        ("parts", ctypes.c_int),
     )
 
 
@@ -71,11 +73,14 @@ class CompiledCem(Cem):
         self._kernel_model = KernelModel(code.numbers, len(problem.system.term_names))
         self._tune(self._numbers)
         self._arrays: dict[str, Array] = {}
-        self._job = _Job(min_deviation=self._settings.min_spread)
+        self._job = _Job(min_deviation=self._settings.min_spread, parts=self.sampling.parts)
         self._address = ctypes.byref(self._job)
         self._lay_out_course(expressions, constants)
         self._lay_out_penalty(expressions)
-        self._lay_out_samples()
+        noise = _zeros(*self.controls.shape, self.controls.shape[1])
+        self._part = self._lay_out_samples(self._job.part, self.sampling.part, noise)
+        self._whole = self._lay_out_samples(self._job.whole, self.sampling.whole, noise)
+        self._order = self._places(self.sampling.whole)
         self._lay_out_moves()
 
     @property
@@ -86,12 +91,12 @@ class CompiledCem(Cem):
 
     @property
     def offsets(self) -> Array:
-        """The last round's samples, as `NumpyCem` holds them."""
-        return np.moveaxis(self._arrays["offsets"], 0, 2).reshape(*self.controls.shape, -1)[:, :, self._places]
+        """The last whole batch, as `NumpyCem` holds them."""
+        return np.moveaxis(self._whole["offsets"], 0, 2).reshape(*self.controls.shape, -1)[:, :, self._order]
 
     def roll_out(self) -> Array:
         self._library.cem_roll_out(self._address)
-        return self._arrays["costs"].ravel()[self._places]
+        return self._whole["costs"].ravel()[self._order]
 
     def _tune(self, numbers: Array) -> None:
         self._kernel_model.tune(numbers)
@@ -99,12 +104,12 @@ class CompiledCem(Cem):
     def _load(self, model: Model) -> None:
         self._kernel_model.load(model)
 
-    def _search(self, state: Array, given: Array, elapsed: float, rounds: int) -> bool:
+    def _search(self, state: Array, given: Array, elapsed: float, iterations: int) -> bool:
         arrays, job, library = self._arrays, self._job, self._library
         arrays["start"][:], arrays["given"][:], job.deviation = state, given, self.deviation
         library.cem_begin(self._address, elapsed)
         self.walls.place(arrays["points"], given)
-        if not library.cem_search(self._address, rounds):
+        if not library.cem_search(self._address, iterations):
             return False
         self.deviation, self.cost = job.deviation, job.cost
         self.penalty.project(state, self.controls[0], arrays["values"][0, : -self.pushes.shape[1]], self._numbers)
@@ -141,26 +146,32 @@ class CompiledCem(Cem):
             values=_zeros(nodes, expressions.setpoint.numel()),
         )
 
-    def _lay_out_samples(self) -> None:
-        samples, sampling, lanes, (horizon, width) = self._job.samples, self.sampling, self._lanes, self.controls.shape
-        samples.horizon, samples.pairs, samples.broad = horizon, sampling.pairs, sampling.broad
-        samples.carried_count, samples.elites = sampling.carried, self._settings.elites
-        counts, half = (sampling.pairs, sampling.pairs, sampling.broad + sampling.carried), -(-sampling.pairs // lanes)
-        self._places = np.concatenate([kind * half * lanes + np.arange(count) for kind, count in enumerate(counts)])
-        blocks = self._places[-1] // lanes + 1
-        self._share(
+    def _lay_out_samples(self, samples: _Samples, batch: Batch, noise: Array) -> dict[str, Array]:
+        lanes, (horizon, width, carried) = self._lanes, batch.carried.shape
+        samples.horizon, samples.pairs, samples.broad = horizon, batch.pairs, batch.broad
+        samples.carried_count, samples.elites = carried, batch.elites
+        blocks = self._places(batch)[-1] // lanes + 1
+        return self._share(
             samples,
-            pool=sampling.pool,
-            fading=sampling.fading,
-            broad_scales=self._in_blocks(sampling.broad_scales),
-            carried=self._carried,
-            noise=_zeros(horizon, width, width),
+            pool=self.sampling.pool,
+            fading=batch.fading,
+            broad_scales=self._in_blocks(batch.broad_scales),
+            carried=batch.carried,
+            noise=noise,
             offsets=_zeros(blocks, horizon, width, lanes),
             costs=_zeros(blocks, lanes),
             shares=_zeros(blocks, 2, lanes),
             sums=_zeros(horizon, width, 2, lanes),
-            ranks=np.zeros(len(self._places), np.uint64),
+            ranks=np.zeros(batch.samples, np.uint64),
         )
+
+    def _places(self, batch: Batch) -> Array:
+        """Each sample's, among the lanes of all blocks."""
+        half, counts = (
+            batch.pairs + -batch.pairs % self._lanes,
+            (batch.pairs, batch.pairs, batch.samples - 2 * batch.pairs),
+        )
+        return np.concatenate([kind * half + np.arange(count) for kind, count in enumerate(counts)])
 
     def _lay_out_moves(self) -> None:
         (horizon, width), multiples = self.controls.shape, self._in_blocks(MULTIPLES)
@@ -174,12 +185,13 @@ class CompiledCem(Cem):
             paths=_zeros(len(multiples), horizon + 1, width + self.states.shape[1], self._lanes),
         )
 
-    def _share(self, structure: ctypes.Structure, **arrays: Array) -> None:
+    def _share(self, structure: ctypes.Structure, **arrays: Array) -> dict[str, Array]:
         """Point the fields at the arrays, and keep those alive."""
         self._arrays |= arrays
         for name, array in arrays.items():
             assert array.flags.c_contiguous
             setattr(structure, name, array.ctypes.data)
+        return arrays
 
     def _in_blocks(self, rows: Array) -> Array:
         """From (rows, samples) to (blocks, rows, lanes), padded with zeros."""

@@ -11,7 +11,7 @@ from hmpc_ros.planning.cem.sampling import FIRST_DEVIATION, Sampling
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.planning.native.kernel_walls import quickest_walls
 
-_FIRST_ROUNDS = 3  # times the usual, for a plan that starts from nothing
+_FIRST_ITERATIONS = 3  # times the usual, for a plan that starts from nothing
 
 
 class Cem(Planner):
@@ -22,29 +22,30 @@ class Cem(Planner):
         self.walls = quickest_walls(problem, self.surroundings)
         self.penalty = Penalty(problem, expressions.limits, self.walls)
         self.sampling = Sampling(problem, self._random)
-        self._carried = np.zeros((*self.controls.shape, self.sampling.carried))
-        self._windows = np.zeros((_FIRST_ROUNDS * self._settings.iterations, *self.controls.shape))  # in [0, 1)
+        iterations = _FIRST_ITERATIONS * self._settings.iterations
+        self._windows = np.zeros((iterations, self.sampling.parts, *self.controls.shape))  # in [0, 1)
         self.deviation = FIRST_DEVIATION
         self.cost = np.inf  # of the plan
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
-        self._carried[:] = 0
+        for batch in self.sampling.batches:
+            batch.carried[:] = 0
         self.penalty.reset()
         self.deviation, self.cost = FIRST_DEVIATION, np.inf
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        rounds = self._settings.iterations if self.cost < np.inf else len(self._windows)
-        self._random.random(out=self._windows[:rounds])
-        if not self._search(state, self._given(setpoints), elapsed, rounds):
+        iterations = self._settings.iterations if self.cost < np.inf else len(self._windows)
+        self._random.random(out=self._windows[:iterations])
+        if not self._search(state, self._given(setpoints), elapsed, iterations):
             return Outcome.FAILED
         self.states[0] = state
         return Outcome.SOLVED
 
     @abstractmethod
-    def _search(self, state: Array, given: Array, elapsed: float, rounds: int) -> bool:
+    def _search(self, state: Array, given: Array, elapsed: float, iterations: int) -> bool:
         """Shift the plan, improve it, and update the penalty. False if the plan has diverged."""
 
     @abstractmethod
     def roll_out(self) -> Array:
-        """Roll the last round's samples and moves out again, about the present plan. It gives the samples' costs."""
+        """Roll the last whole batch and the last moves out again, about the present plan: the batch's costs."""

@@ -20,29 +20,48 @@ MULTIPLES = np.hstack([np.outer(way, along) for way, along in zip(np.eye(3), _AL
 FIRST_DEVIATION, MAX_DEVIATION = 0.3, 10.0  # of the noise, in units of the cost's root
 MAX_GROWTH = 4.0  # of the deviation in one round. It goes halfway to the size of the last move, in the logarithm.
 MAX_LEAD = 1e12  # a pair whose costs differ by more has blown up
-STALE_SHARE = 0.95  # a round that leaves less of the cost has moved the plan so far that the noise is shaped anew
+UNSETTLED = 0.95  # a round that leaves less of the cost has moved the plan far, so the noise is shaped anew
 WINDOWS = 2**15  # places in the pool at which a window may begin
 _BROAD_RANGE = (0.01, 0.5)  # of each control's range: the least and the most that a broad sample strays
 _CARRIED_SHARE = 0.125  # of the elites
 _SPARE = 16  # numbers beyond the pool's end, for a vector that is partly filled
+_LEAST_PAIRS, _LEAST_ELITES, _MOST_PARTS = 64, 8, 16  # of a round that is split
 
 
-class Sampling:
-    """Normal numbers are drawn once, into `pool`. In each round, each interval's control reads a random window of it.
+class Batch:
+    """The samples of one round.
 
     Correlation in time steers a few samples toward the slow changes that matter most. But it also bends their step
     that way, which no number of samples undoes. So the pairs' correlation fades once they outnumber the unknowns.
     """
 
-    def __init__(self, problem: Problem, random: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, samples: int, elites: int) -> None:
         settings, (low, high) = problem.settings.cem, problem.system.limits
-        self.carried = int(np.ceil(_CARRIED_SHARE * settings.elites))
-        self.pairs = int(settings.samples * (1 - settings.exploration) - self.carried) // 2
-        self.broad = settings.samples - 2 * self.pairs - self.carried
-        self.pool = random.standard_normal(WINDOWS + self.pairs + self.broad + _SPARE, np.float32)
+        carried = int(np.ceil(_CARRIED_SHARE * elites))
+        self.samples, self.elites = samples, elites
+        self.pairs = int(samples * (1 - settings.exploration) - carried) // 2
+        self.broad = samples - 2 * self.pairs - carried
+        self.carried = np.zeros((len(problem.intervals), len(low), carried))
         self.broad_scales = np.outer(high - low, np.geomspace(*_BROAD_RANGE, self.broad)).astype(np.float32)
-        surplus = max(self.pairs / (len(problem.intervals) * len(low)), 1)
-        correlations = np.maximum([settings.correlation / surplus**2, settings.correlation], 1e-9)
+        self.surplus = self.pairs / (len(problem.intervals) * len(low))  # pairs for each unknown
+        correlations = np.maximum([settings.correlation / max(self.surplus, 1) ** 2, settings.correlation], 1e-9)
         kept = np.exp(-np.append(np.inf, problem.intervals[:-1])[:, None] / correlations)
         # (horizon, shaped or broad, 2): the share of the last interval's noise that is kept, and that of new noise
         self.fading: Array = np.dstack([kept, np.sqrt(1 - kept**2)]).astype(np.float32)
+
+
+class Sampling:
+    """Normal numbers are drawn once, into `pool`. In each round, each interval's control reads a random window of it.
+
+    While the plan is unsettled, the cost is not quadratic over the way to go, and a sharper step is no better. An
+    iteration then spends its samples on several rounds, each of two pairs or more for each unknown.
+    """
+
+    def __init__(self, problem: Problem, random: np.random.Generator) -> None:
+        samples, elites = problem.settings.cem.samples, problem.settings.cem.elites
+        self.whole = whole = Batch(problem, samples, elites)
+        self.parts = parts = max(min(int(whole.surplus / 2), whole.pairs // _LEAST_PAIRS, _MOST_PARTS), 1)
+        part_elites = max(elites // parts, min(elites, _LEAST_ELITES))
+        self.part = Batch(problem, samples // parts, part_elites) if parts > 1 else whole
+        self.batches = (whole, self.part) if parts > 1 else (whole,)
+        self.pool = random.standard_normal(WINDOWS + samples + _SPARE, np.float32)
