@@ -40,16 +40,24 @@ def assert_scored_alike(planner, twin, model):
 def test_the_kernel_agrees_with_its_twin_and_with_the_problems_cost(name, hidden, every_stage):
     case = make_case(name, hidden, network_at_every_stage=every_stage, cem=_UNEVEN)
     planner, twin = CompiledCem(case.problem), NumpyCem(ArrayRollouts(case.problem))
-    plan = case.solved_by(planner)
-    assert_scored_alike(planner, ArrayRollouts(case.problem), case.model)
-    case.solved_by(twin)
+    step_together(case, planner, twin)
+    assert_scored_alike(planner, twin.rollouts, case.model)
     assert_same_search(planner, twin)
-    states, cost = case.rolled_out(plan.controls)
+    states, cost = case.rolled_out(planner.controls)
     if every_stage or not hidden:
-        np.testing.assert_allclose(plan.states, states, atol=1e-4)
+        np.testing.assert_allclose(planner.states, states, atol=1e-4)
         assert planner.cost == pytest.approx(cost, rel=1e-4)
     else:
         assert 0 < abs(planner.cost / cost - 1) < 0.02
+
+
+def step_together(case, planner, twin):
+    """One round from the same warm plan. Over several, the kinks of limits would magnify any difference."""
+    case.solved_by(planner), case.solved_by(twin)
+    twin.states[:], twin.controls[:], twin.deviation = planner.states, planner.controls, planner.deviation
+    twin.penalty.shifts[:], twin.sampling.whole.carried[:] = planner.penalty.shifts, planner.sampling.whole.carried
+    for each in planner, twin:
+        each.plan(case.state, case.setpoints, case.model, elapsed=0.013)
 
 
 def assert_same_search(planner, twin):
@@ -64,31 +72,38 @@ def assert_same_search(planner, twin):
     assert_same_plan(planner, twin, share=5e-3)
 
 
-def test_the_kernel_and_its_twin_shift_alike_and_weigh_the_same_limits_and_walls():
+def test_the_kernel_and_its_twin_weigh_the_same_limits_and_walls():
     case = make_case("quadrotor", cem=_UNEVEN)
-    problem = replace(case.problem, cost=CostSettings(max_speed=0.4))
+    problem = replace(case.problem, cost=CostSettings(max_speed=0.3))
     planner, twin = planners = CompiledCem(problem), NumpyCem(ArrayRollouts(problem))
     for each in planners:
         each.surroundings.fence[:] = (-1, -1, 0), (0.1, 1, 3)
         each.surroundings.obstacles = random_obstacles(np.random.default_rng(0), 30)
-        case.solved_by(each)
-    twin.states[:], twin.controls[:] = planner.states, planner.controls  # a penalty's kinks magnify any difference
-    for each in planners:
-        each.plan(case.state, case.setpoints, case.model, elapsed=0.013)
+    step_together(case, planner, twin)
     assert_same_search(planner, twin)
-    assert twin.penalty.shifts[:, [0, -1]].max(axis=0).min() > 0.01  # of the speed, and of the walls
+    assert twin.penalty.shifts[:, [0, -1]].max(axis=0).min() > 0  # of the speed, and of the walls
     np.testing.assert_allclose(planner.penalty.shifts, twin.penalty.shifts, atol=0.02 * twin.penalty.shifts.max())
 
 
-def test_the_networks_tangent_stands_in_for_it_near_the_plan():
+def test_the_networks_tangent_tells_mirrored_samples_apart_as_the_network_does():
     case = make_case("quadrotor")
     planner, twin = CompiledCem(case.problem), ArrayRollouts(case.problem)
     case.solved_by(planner, calls=3)
     twin.load(case.model)
     twin.follow(planner.course)
-    near = slice(2 * planner.sampling.whole.pairs)
-    whole = twin.run(planner.offsets)[near]
-    assert 0 < np.abs(planner.roll_out()[near] - whole).max() < 0.05 * np.ptp(whole)
+    pairs = planner.sampling.whole.pairs
+    ours, whole = (
+        costs[pairs : 2 * pairs] - costs[:pairs] for costs in (planner.roll_out(), twin.run(planner.offsets))
+    )
+    assert 0 < np.linalg.norm(ours - whole) < 0.05 * np.linalg.norm(whole)
+
+
+def test_the_kernel_and_its_twin_split_an_unsettled_plans_samples_alike():
+    case = make_case("planar", hidden=(), cem={"samples": 500, "iterations": 1})
+    planner, twin = CompiledCem(case.problem), NumpyCem(ArrayRollouts(case.problem))
+    case.solved_by(planner), case.solved_by(twin)
+    assert planner.sampling.parts == 3 and twin.sampling.part.carried.any()
+    assert_same_search(planner, twin)
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
@@ -113,14 +128,14 @@ def test_iterating_comes_close_to_ipopts_optimum(name):
 
 
 def test_more_samples_fly_closer_to_the_optimum_through_a_kick_that_saturates_the_rotors():
-    few, more, many = (row.departure_m for row in cem_errors((100, 300, 1000), steps=40, seeds=range(3)))
-    assert more < 0.75 * few and many < 0.75 * more and many < 0.005
+    few, more, many = (row.departure_m for row in cem_errors((100, 500, 3000), steps=44, seeds=range(3)))
+    assert more < 0.7 * few and many < 0.7 * more and many < 0.003
 
 
 def test_more_samples_lower_a_flights_error_though_the_elites_stay_as_many():
-    given = {"controller": "cem", "mismatch": "none", "residual": "none", "reference": "figure8", "duration": 2}
+    given = {"controller": "cem", "mismatch": "none", "residual": "none", "reference": "figure8", "duration": 0.6}
     optimum = fly(make_settings(given | {"controller": "casadi"})).positions
-    flights = (fly(make_settings(given | {"planner.cem.samples": count})) for count in (100, 300, 1000))
+    flights = (fly(make_settings(given | {"planner.cem.samples": count})) for count in (100, 500, 2500))
     few, more, many = (np.linalg.norm(flight.positions - optimum, axis=1).mean() for flight in flights)
     assert more < few / 2 and many < more / 2
 

@@ -19,7 +19,7 @@ HORIZONS = (10, 20, 50, 100, 200)
 NETWORKS = ((2, 16), (2, 32), (2, 64), (2, 128), (3, 128), (3, 256))  # hidden layers, and their width
 SAMPLES = (100, 300, 1000, 3000, 10_000)
 _USUAL_HORIZON, _USUAL_NETWORK = 20, (2, 32)
-_SEEDS = range(100, 105)
+_SEEDS = range(200, 205)
 
 
 class ScalingRow(NamedTuple):

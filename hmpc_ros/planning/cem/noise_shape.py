@@ -18,7 +18,7 @@ from hmpc_ros.planning.cem.rollouts import Rollouts
 
 NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
 MIN_CURVATURE = 1e-2  # over a control's range; without it, one that has no effect would be sampled infinitely widely
-BARRIER = 0.5  # a control's noise is at most its room to the nearer limit, over this
+BARRIER = 1.0  # a control's noise is at most its room to the nearer limit, over this
 LEAST_ROOM = 0.003  # of a control's range, so that one can leave its limit
 LEAST_SPAN = 1e-6  # for a control whose limits are equal
 
