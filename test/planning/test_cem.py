@@ -163,6 +163,14 @@ def test_it_tracks_a_fast_figure_eight_on_a_heavier_vehicle_in_wind():
     assert fly(settings).rms(after=4) < 0.05
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # the reference passes the limit on purpose
+def test_it_flies_calmly_against_a_speed_limit_with_delay_and_noise():
+    sim = {"delay": 0.02, "lag": 0.03, "noise": {"position": 0.002, "velocity": 0.02, "rates": 0.02}}
+    given = {"controller": "cem", "mismatch": "gusty", "residual": "none", "reference": "figure8", "duration": 1.5}
+    flight = fly(make_settings(given, sim=sim, cost={"max_speed": 1}))
+    assert np.abs(flight.states[50:, 10:]).max() < 1 and np.diff(flight.commands[50:], axis=0).std() < 0.3
+
+
 def test_commands_stay_within_limits_while_tumbling_under_a_very_wrong_model():
     commands, (low, high) = tumbling_commands(lambda problem: make_planner("cem", problem), steps=100)
     assert ((low <= commands) & (commands <= high)).all()

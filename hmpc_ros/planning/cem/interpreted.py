@@ -66,7 +66,7 @@ class NumpyCem(Cem):
             for windows in rounds:
                 if is_unsettled or not iteration:
                     try:
-                        self.shape = shape_along(self.rollouts, self.states, self.controls, setpoints, self.deviation)
+                        self.shape = shape_along(self.rollouts, self.states, self.controls, setpoints)
                     except np.linalg.LinAlgError:
                         return False
                 self.rollouts.follow(Course(state, setpoints, self.states, self.controls, *self.shape[:2]))

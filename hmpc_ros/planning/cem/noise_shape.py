@@ -5,8 +5,8 @@ with the inverse curvature as its covariance strays equally far, in cost, in eve
 it into a feedback gain and a noise matrix for each interval, which keeps the work linear in the horizon. That
 feedback also keeps the samples of an unstable system from blowing up. The cost's gradient is not used.
 
-A control near its limit also gets a barrier's curvature, as in affine scaling. Otherwise the shape counts on it to make
-up for the others, it is clipped, and the search stalls however many samples there are.
+A control at its limit is taken as stiffer. Otherwise the shape counts on it to make up for the others, it is clipped,
+and the search stalls however many samples there are.
 """
 
 from typing import NamedTuple
@@ -18,8 +18,8 @@ from hmpc_ros.planning.cem.rollouts import Rollouts
 
 NUDGE = 2.0**-8  # for finite differences. A power of two is added exactly, even in single precision.
 MIN_CURVATURE = 1e-2  # over a control's range; without it, one that has no effect would be sampled infinitely widely
-BARRIER = 1.0  # a control's noise is at most its room to the nearer limit, over this
-LEAST_ROOM = 0.003  # of a control's range, so that one can leave its limit
+AT_LIMIT = 1e-3  # of a control's range
+HOLD = 10.0  # a factor on the curvature there. With far more, it would neither leave its limit nor give feedback.
 LEAST_SPAN = 1e-6  # for a control whose limits are equal
 
 
@@ -30,14 +30,14 @@ class NoiseShape(NamedTuple):
     whitening: Array  # the inverse of each `noise`
 
 
-def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array, deviation: float) -> NoiseShape:
+def shape_along(rollouts: Rollouts, states: Array, controls: Array, setpoints: Array) -> NoiseShape:
     """Raises `numpy.linalg.LinAlgError` for a plan so wild that it has no curvature to speak of."""
     low, high = rollouts.problem.system.limits
     spans, diagonal = np.maximum(high - low, LEAST_SPAN), range(len(low))
     dynamics, curvatures, tangents = _linearised(rollouts, states, controls, setpoints, spans)
-    room = np.minimum(controls - low, high - controls) + LEAST_ROOM * spans
-    curvatures[:-1, diagonal, diagonal] += MIN_CURVATURE / spans**2 + (BARRIER * deviation / room) ** 2
-    gains, covariances = _riccati(dynamics, curvatures)
+    curvatures[:-1, diagonal, diagonal] += MIN_CURVATURE / spans**2
+    holds = np.where(np.minimum(controls - low, high - controls) < AT_LIMIT * spans, HOLD, 1)
+    gains, covariances = _riccati(dynamics, curvatures, holds)
     noise = np.linalg.cholesky(covariances)
     return NoiseShape(gains, tangents, noise.astype(np.float32), np.linalg.inv(noise))
 
@@ -60,13 +60,14 @@ def _linearised(
     return dynamics, errors.transpose(0, 2, 1) @ (expressions.error_weights[:, :, None] * errors), tangents
 
 
-def _riccati(dynamics: Array, curvatures: Array) -> tuple[Array, Array]:
+def _riccati(dynamics: Array, curvatures: Array, holds: Array) -> tuple[Array, Array]:
     """Each interval's feedback gains and covariance."""
-    horizon, size, width = len(dynamics) - 1, dynamics.shape[1], dynamics.shape[2] - dynamics.shape[1]
+    (horizon, width), size = holds.shape, dynamics.shape[1]
     gains, covariances = np.empty((horizon, width, size)), np.empty((horizon, width, width))
     to_go = curvatures[-1, width:, width:]
     for k in reversed(range(horizon)):
         total = curvatures[k] + dynamics[k].T @ to_go @ dynamics[k]
+        np.einsum("ii->i", total)[:width] *= holds[k]
         covariances[k] = np.linalg.inv(total[:width, :width])
         gains[k] = -covariances[k] @ total[:width, width:]
         to_go = total[width:, width:] + total[:width, width:].T @ gains[k]

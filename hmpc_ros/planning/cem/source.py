@@ -13,7 +13,7 @@ from hmpc_ros.planning.native.kernel_model import NETWORK_LIMITS
 # Samples are many, so unlike the intervals of a horizon they fill the widest registers.
 WIDEST_LANES = "#ifdef __AVX512F__\n#define LANES 16\n#endif\n"
 _SHARED = {
-    noise_shape: "NUDGE MIN_CURVATURE BARRIER LEAST_ROOM LEAST_SPAN",
+    noise_shape: "NUDGE MIN_CURVATURE AT_LIMIT HOLD LEAST_SPAN",
     penalty: "PACE MAX_SHIFT",
     sampling: "MAX_DEVIATION MAX_GROWTH MAX_LEAD UNSETTLED WINDOWS",
 }

@@ -89,7 +89,7 @@ static int search(struct job *job, int iterations) {
   for (int iteration = 0, is_unsettled = 0; iteration < iterations; iteration++) {
     const int rounds = is_unsettled ? job->parts : 1;
     for (int round = 0; round < rounds; round++) {
-      if ((is_unsettled || !iteration) && !shape_along(&job->course, job->deviation, job->whole.noise)) return 0;
+      if ((is_unsettled || !iteration) && !shape_along(&job->course, job->whole.noise)) return 0;
       const double unmoved = take_round(job, rounds > 1 ? &job->part : &job->whole, job->windows + (iteration * job->parts + round) * size);
       if (!isfinite(job->cost)) return 0;
       is_unsettled = !(job->cost >= UNSETTLED * unmoved);

@@ -120,7 +120,7 @@ static int cholesky(const row *covariance, float (*noise)[NU]) {
 }
 
 /* Writes the course's gains and tangents, and the lower triangles of `noise`. Returns 0 for a plan that has no shape. */
-static int shape_along(const struct course *course, double deviation, float (*noise)[NU][NU]) {
+static int shape_along(const struct course *course, float (*noise)[NU][NU]) {
   slope_row nudges;
   struct slopes slopes;
   row total[NW];
@@ -130,13 +130,12 @@ static int shape_along(const struct course *course, double deviation, float (*no
     differentiate(course, k, &nudges, &slopes);
     curvature_of(&slopes, course->weights[k], total);
     if (k < course->horizon) {
+      add_cost_to_go(&slopes, to_go, total);
       for (int u = 0; u < NU; u++) {
         const double span = span_of(course, u), above = course->controls[k][u] - course->low[u];
-        const double below = course->high[u] - course->controls[k][u];
-        const double barrier = BARRIER * deviation / ((above < below ? above : below) + LEAST_ROOM * span);
-        total[u].at[u] += MIN_CURVATURE / (span * span) + barrier * barrier;
+        const double below = course->high[u] - course->controls[k][u], room = (above < below ? above : below) / span;
+        total[u].at[u] = (total[u].at[u] + MIN_CURVATURE / (span * span)) * (room < AT_LIMIT ? HOLD : 1);
       }
-      add_cost_to_go(&slopes, to_go, total);
       sweep_controls(total);
       if (!cholesky(total, noise[k])) return 0;
       for (int u = 0; u < NU; u++) for (int i = 0; i < NX; i++) course->gains[k][u][i] = -total[u].at[NU + i];
