@@ -25,5 +25,5 @@ def make_planner(name: PlannerName, problem: Problem, seed: int = 0) -> Planner:
         if name != "cem":
             return NumpyRti(problem, str(reason))
         planner = NumpyCem(ArrayRollouts(problem), seed)
-        planner.slow_path = f"The planner is on its slow path, up to 40 times slower, because {reason}."
+        planner.slow_path = f"The planner is on its slow path, about 100 times slower, because {reason}."
         return planner
