@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.feedforward import Feedforward
 from hmpc_ros.planning.costs.total import CostSettings
 from hmpc_ros.planning.interface import Outcome, Plan, Planner
 from hmpc_ros.planning.limits.obstacles import NO_OBSTACLES, Obstacles
@@ -97,22 +98,25 @@ class Timing(NamedTuple):
 
 @dataclass
 class TimedFlight:
-    """A figure-eight with a kick halfway. The vehicle obeys `network`; the planner gets new weights at every step."""
+    """A figure-eight with a kick halfway. The vehicle obeys `network` and the terms' `coefficients`.
+
+    The planner gets new values of both at every step. Under the usual cost, it gets the controller's feed-forward too.
+    """
 
     problem: Problem
     network: Network
     steps: int
     obstacles: Obstacles = NO_OBSTACLES
+    coefficients: Array = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         system = self.problem.system
         state, control = system.symbols()
         residual = ca.SX.sym("residual", len(system.velocities))
         self._features = Numeric([state, control], [self.problem.features(state, control)])
+        coefficients = ca.DM(Model(system, coefficients=self.coefficients).coefficients)
         end = rk4_step(
-            lambda at: ca.vertcat(system.kinematics(at), system.acceleration(at, control) + residual),
-            state,
-            self.problem.period / 2,
+            lambda at: self.problem.state_rate(at, control, coefficients, residual), state, self.problem.period / 2
         )
         self._half_step = Numeric([state, control, residual], [system.normalised(end)])
         self._phases = np.random.default_rng(0).uniform(0, math.tau, self.network.parameters.size)
@@ -124,6 +128,7 @@ class TimedFlight:
         state[BODY_VELOCITY] = start[VELOCITY]
         seconds, errors, controls, failures = [], [], [], 0
         planner.reset()
+        feedforward = Feedforward(planner) if problem.is_usual_cost else None
         planner.surroundings.obstacles, planner.surroundings.radius = self.obstacles, RADIUS
         for step in range(self.steps):
             if step == self.steps // 2:
@@ -138,13 +143,16 @@ class TimedFlight:
             controls.append(control.copy())
             failures += plan.outcome is Outcome.FAILED
             watch(plan)
+            if feedforward:
+                feedforward.review(step * problem.period, (step + 1) * problem.period, model)
             state = self._advanced(state, control)
         return Timing(np.array(seconds), np.array(controls), np.array(errors), failures)
 
     def _model(self, step: int) -> Model:
         network = self.network
         parameters = network.parameters * (1 + _WOBBLE * np.sin(self._phases + step))
-        return Model(self.problem.system, "mlp", network=Network(network.inputs, network.sizes, parameters))
+        coefficients = self.coefficients * (1 + _WOBBLE * np.sin(np.arange(self.coefficients.size) + step))
+        return Model(self.problem.system, "mlp", coefficients, Network(network.inputs, network.sizes, parameters))
 
     def _advanced(self, state: Array, control: Array) -> Array:
         for _ in range(2):
