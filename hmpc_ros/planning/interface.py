@@ -30,6 +30,9 @@ class Outcome(Enum):
     FAILED = "the plan diverged, so the planner has been reset"
 
 
+_FAILED = Outcome.FAILED  # an enum is slow to look into
+
+
 class Plan(NamedTuple):
     """The arrays are the planner's own, and its next call overwrites them. The controls are always within limits."""
 
@@ -80,10 +83,10 @@ class Planner(ABC):
         if model.map:
             self._read_map(model.map, elapsed)
         outcome = self._improve(state, setpoints, elapsed)
-        if outcome is Outcome.FAILED:
+        if outcome is _FAILED:
             self._restart(state)
             self._warm = False
-        return Plan(self.states, self.controls, outcome)
+        return tuple.__new__(Plan, (self.states, self.controls, outcome))  # a third of the time of Plan(...)
 
     def load(self, model: Model) -> None:
         """Take a model's weights now, so that the next `plan` need not."""
@@ -93,7 +96,9 @@ class Planner(ABC):
                 f"{list(self.problem.inputs)}. Set learner.inputs to match."
             )
         self._load(model)
-        self._model, self.pushes[:] = model, 0.0
+        if self._model is not None and self._model.map is not None:
+            self.pushes[:] = 0.0
+        self._model = model
 
     def _read_map(self, patches: ForceMap, elapsed: float) -> None:
         """Along the last plan, and without slopes: a map is known along the paths flown, and hardly across them."""

@@ -35,9 +35,9 @@ class KernelModel(ctypes.Structure):
         network = model.network
         if (network.sizes if network else ()) != self._sizes:
             self._reshape(model, network)
-        self._coefficients[:] = model.coefficients
+        self._coefficients[...] = model.coefficients
         if network:
-            self._parameters[:] = network.parameters
+            self._parameters[...] = network.parameters
 
     def _reshape(self, model: Model, network: Network | None) -> None:
         # The kernel trusts these sizes with its memory.

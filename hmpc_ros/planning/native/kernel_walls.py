@@ -21,8 +21,8 @@ WALL_CONSTANTS = {
     "BELOW_REFERENCE": BELOW_REFERENCE,
     "ELLIPSE_ITERATIONS": ELLIPSE_ITERATIONS,
 }
-_POINTERS = "sweeps bodies times recovered least_margins free_axes fence margins points walls sights distances"
-_NUMBERS = "age radius room ignore_below lowest_goal min_height most_recovered"
+_POINTERS = """sweeps bodies around times recovered least_margins free_axes fence margins points walls sights
+    distances"""
 _SIGHT_SIZE = 11
 
 
@@ -31,7 +31,7 @@ class _Scene(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
-        *((name, ctypes.c_double) for name in _NUMBERS.split()),
+        *((name, ctypes.c_double) for name in ("most_recovered", "min_height", "seen_at")),
         *((name, ctypes.c_int) for name in ("obstacles", "nodes")),
     )
 
@@ -44,25 +44,22 @@ class KernelWalls(walls.Walls):
         fixed = self._times, self._recovered, self._least_margins, self._free_axes
         changing = surroundings.fence, surroundings.margins, self._points, self.table, *self._scratch
         addresses = [array.ctypes.data for array in (*fixed, *changing)]
-        self._scene = _Scene(None, None, *addresses, most_recovered=self._most_recovered, nodes=nodes)
+        numbers = self._most_recovered, self._min_height
+        self._scene = _Scene(None, None, ctypes.addressof(surroundings), *addresses, *numbers, nodes=nodes)
         self.address = ctypes.addressof(self._scene)
         self._obstacles: Obstacles | None = None
         self._place = library.place_walls
         self._place.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
 
     def refresh(self) -> None:
-        """Let the kernel see the surroundings as they are now."""
-        around, scene = self._surroundings, self._scene
-        if (obstacles := around.obstacles) is not self._obstacles:
-            sweeps = np.column_stack([obstacles.centres, obstacles.velocities, obstacles.extents])
-            bodies = np.column_stack([obstacles.rotations.reshape(-1, 9), obstacles.half_sizes, obstacles.shapes])
-            self._obstacles, self._tables = obstacles, [np.ascontiguousarray(each, float) for each in (sweeps, bodies)]
-            scene.sweeps, scene.bodies = (table.ctypes.data for table in self._tables)
-        scene.obstacles = around.avoids * len(obstacles)
-        scene.age, scene.radius = around.time - obstacles.time, around.radius
-        scene.room, scene.ignore_below = around.room, around.ignore_below
-        scene.lowest_goal = around.lowest_goal
-        scene.min_height = self._min_height if around.has_floor else -np.inf
+        """Let the kernel see the obstacles as they are now."""
+        if (obstacles := self._surroundings.obstacles) is self._obstacles:
+            return
+        sweeps = np.column_stack([obstacles.centres, obstacles.velocities, obstacles.extents])
+        bodies = np.column_stack([obstacles.rotations.reshape(-1, 9), obstacles.half_sizes, obstacles.shapes])
+        self._obstacles, self._tables = obstacles, [np.ascontiguousarray(each, float) for each in (sweeps, bodies)]
+        self._scene.sweeps, self._scene.bodies = (table.ctypes.data for table in self._tables)
+        self._scene.obstacles, self._scene.seen_at = len(obstacles), obstacles.time
 
     def place(self, points: Array, setpoints: Array) -> None:
         self.refresh()

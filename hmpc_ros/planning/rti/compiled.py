@@ -1,8 +1,7 @@
 """The `casadi` planner: a compiled Gauss-Newton real-time iteration on multiple shooting."""
 
 import ctypes
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
 
 import casadi as ca
 import numpy as np
@@ -31,13 +30,14 @@ class _RtiJob(ctypes.Structure):
 
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
-        *((name, ctypes.c_int) for name in ("horizon", "network_at_every_stage", "sweeps", "binding")),
+        *((name, ctypes.c_int) for name in ("horizon", "network_at_every_stage", "iterations", "sweeps", "binding")),
+        ("elapsed", ctypes.c_double),
         ("share", ctypes.c_double),
     )
 
 
 class CompiledRti(Planner):
-    """An iteration is one call into C, on buffers that are allocated once."""
+    """A step is one call into C, on buffers that are allocated once."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -54,7 +54,7 @@ class CompiledRti(Planner):
         self._arrays = (
             *(self.states, self.controls, self._measured, self._setpoints, self.feedforward, self.pushes),
             *(problem.times, problem.state_weights, problem.effort_weights),
-            *(*system.limits, expressions.damping(problem)),
+            *(*system.limits, expressions.damping(problem).astype(np.float32)),
             *(problem.limits.prices, problem.limits.scales, self.walls.prices, self._memory),
         )
         addresses = [
@@ -62,11 +62,8 @@ class CompiledRti(Planner):
             self.walls.address,
             *(array.ctypes.data for array in self._arrays),
         ]
-        self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage)
-        self._job_address = ctypes.addressof(self._job)
-        self._iterate = self._library.rti_iterate
-        self._iterate.argtypes = (ctypes.c_void_p, ctypes.c_double)
-        self._iterations = range(settings.iterations)
+        self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage, settings.iterations)
+        self._step = partial(self._library.rti_step, ctypes.byref(self._job))
 
     @property
     def sweeps(self) -> int:
@@ -84,27 +81,22 @@ class CompiledRti(Planner):
         self._kernel_model.load(model)
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        self._measured[:] = state
-        self._setpoints[:] = setpoints
+        self._measured[...], self._setpoints[...], self._job.elapsed = state, setpoints, elapsed
         self.walls.refresh()
-        for _ in self._iterations:
-            if (result := self._iterate(self._job_address, elapsed)) < 0:
-                break
-            elapsed = 0.0
-        return _OUTCOMES[result]
+        return _OUTCOMES[self._step()]
 
     def linearisation(self) -> tuple[Array, Array]:
-        """The last iteration's QP, as `CondensedQp.step` takes it."""
+        """The last iteration's QP, as `CondensedQp.step` takes it, without the limits' curvature."""
         layout = (ctypes.c_long * 3)()
         self._library.rti_layout(layout)
         start, stride, columns = layout
         size = self.states.shape[1]
         unknowns = size + self.controls.shape[1]
-        stages = np.frombuffer(self._memory, float, len(self.states) * stride, 8 * start).reshape(-1, stride)
+        stages = np.frombuffer(self._memory, np.float32, len(self.states) * stride, 4 * start).reshape(-1, stride)
         rows = stages[:, : (size + unknowns) * columns].reshape(len(stages), -1, columns)[:, :, : unknowns + 1]
         cost = np.zeros((len(rows), unknowns + 1, unknowns + 1))
         cost[:, :-1] = np.triu(rows[:, size:])
-        return rows[:-1, :size], cost + np.triu(cost, 1).transpose(0, 2, 1)
+        return rows[:-1, :size].astype(float), cost + np.triu(cost, 1).transpose(0, 2, 1)
 
 
 @lru_cache(maxsize=16)
@@ -115,7 +107,7 @@ def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
     jacobian = flow.outputs["jacobian"]
     controls, unknowns = len(system.controls), jacobian.size2()
     even_row = unknowns // 2 * 2 + 2  # the ROW of linearise.h
-    outputs = {"rate": flow.outputs["rate"], "jacobian": _padded(jacobian, even_row)}
+    outputs = {"rate": ca.densify(flow.outputs["rate"]), "jacobian": _padded(jacobian, even_row)}
     errors, weights = expressions.errors_part(problem, outputs["jacobian"].sparsity())
     limits = expressions.limits_part(problem)
     code = LaneCode(
@@ -145,21 +137,20 @@ def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
         **NETWORK_LIMITS,
         **WALL_CONSTANTS,
     )
-    row_starts, states_in_row = jacobian[:, controls:].sparsity().get_crs()
-    code.add_table("ROW_STARTS", row_starts)
-    code.add_table("STATES_IN_ROW", states_in_row)
+    pattern = ca.DM(outputs["jacobian"].sparsity(), 1).full().astype(int)
+    code.add_table("FEEDS", pattern[:, controls:unknowns].T.ravel())  # for each state, the rates that depend on it
+    code.add_table("IS_FELT", pattern.max(axis=0))  # whether any rate depends on an unknown
     code.add_function("features", *features)
     code.add_function("flow", flow.inputs, outputs, shared={"coefficients"})
 
     rows = errors.outputs["rows"]
+    damping = ca.SX.sym("damping", unknowns)
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
+    cost += _padded(ca.diag(errors.inputs["weights"][0] * damping), unknowns + 1)
     columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h
-    code.add_function("quadratic_cost", errors.inputs, {"cost": _padded(cost, columns)})
-    filled = cost + ca.SX.eye(unknowns + 1)[:-1, :]  # by damping, and by the curvature of the balls
-    for first, end in pairwise(problem.limits.first_rows):
-        slopes = ca.sum1(ca.SX(limits.outputs["rows"][first : end - 1, :].sparsity(), 1))
-        filled += ca.triu(slopes.T @ slopes)[:-1, :] if end - first > 2 else ca.SX(*filled.shape)
-    code.add_table("COST_QUADS", _quads(filled, columns))
+    inputs = errors.inputs | {"damping": damping}
+    code.add_function("quadratic_cost", inputs, {"cost": _padded(cost, columns)}, shared={"damping"})
+    code.add_table("COST_QUADS", _quads(cost, columns))
     code.add_function("limit_rows", limits.inputs, {"rows": _padded(limits.outputs["rows"], columns)}, shared={"start"})
     code.add_table("LIMIT_QUADS", _quads(limits.outputs["rows"], columns))
     code.add_table("FIRST_ROWS", problem.limits.first_rows)

@@ -66,7 +66,7 @@ static int add_cut(struct dual *dual, const struct stage *stages, int horizon, r
     pack sum[2][PACKS] = {0};
     sum[0][NW / PACK][NW % PACK] = slope.at[NW];
     UNROLL for (int i = 0; i < NX; i++)
-      UNROLL for (int p = 0; p < PACKS; p++) sum[i % 2][p] += slope.at[NU + i] * stages[k - 1].dynamics[i].packs[p];
+      UNROLL for (int p = 0; p < PACKS; p++) sum[i % 2][p] += slope.at[NU + i] * doubled(stages[k - 1].dynamics + i, p);
     UNROLL for (int p = 0; p < PACKS; p++) slope.packs[p] = sum[0][p] + sum[1][p];
   }
   dual->cuts[dual->count++] = (struct cut){slope.at[NW], 0, 0, price, tolerance, direction, packs, LOOSE, node, source};

@@ -15,8 +15,15 @@
 typedef float lanes __attribute__((vector_size(4 * LANES)));
 typedef int mask __attribute__((vector_size(4 * LANES)));
 
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#define KEEP_ROLLED _Pragma("GCC unroll 1")
 
 INLINE lanes splat(float x) { return x - (lanes){0}; }
 INLINE lanes choose(mask condition, lanes yes, lanes no) { return (lanes)((condition & (mask)yes) | (~condition & (mask)no)); }
@@ -33,9 +40,14 @@ typedef lanes wide;
 INLINE wide widened(lanes x) { return x; }
 #endif
 
-/* Both pass on a NaN in `a`. */
+/* Both pass on a NaN in `a`. gcc does not find x86's own instructions for that. */
+#if defined(__AVX__) && LANES == 8
+INLINE lanes lanes_max(lanes a, lanes b) { return __builtin_ia32_maxps256(b, a); }
+INLINE lanes lanes_min(lanes a, lanes b) { return __builtin_ia32_minps256(b, a); }
+#else
 INLINE lanes lanes_max(lanes a, lanes b) { return choose(a < b, b, a); }
 INLINE lanes lanes_min(lanes a, lanes b) { return choose(a > b, b, a); }
+#endif
 
 INLINE lanes each(float (*function)(float), lanes x) {
   lanes result;

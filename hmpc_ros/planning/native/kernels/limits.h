@@ -29,9 +29,13 @@ INLINE void add_scaled(row *to, double factor, const row *from) {
   UNROLL for (int p = 0; p < PACKS; p++) to->packs[p] += factor * from->packs[p];
 }
 
-INLINE double planned_length(const row *values, int size) {
+INLINE void add_single(row *to, double factor, const single_row *from) {
+  UNROLL for (int p = 0; p < PACKS; p++) to->packs[p] += factor * doubled(from, p);
+}
+
+INLINE double planned_length(const single_row *values, int size) {
   double sum = 0;
-  for (int i = 0; i < size; i++) sum += values[i].at[NW] * values[i].at[NW];
+  for (int i = 0; i < size; i++) sum += (double)values[i].at[NW] * values[i].at[NW];
   return sqrt(sum);
 }
 
@@ -39,18 +43,20 @@ INLINE double planned_length(const row *values, int size) {
 static void add_curvature(const struct limits *limits) {
   for (int k = 0; k <= limits->horizon; k++) UNROLL for (int limit = 0; limit < NL; limit++) {
     struct stage *stage = limits->stages + k;
-    const row *values = stage->limits + FIRST_ROWS[limit];
+    const single_row *values = stage->limits + FIRST_ROWS[limit];
     const int size = FIRST_ROWS[limit + 1] - FIRST_ROWS[limit] - 1;
     const double multiplier = limits->nodes[k].multipliers[limit];
     if (size < 2 || !(multiplier > 0)) continue;
     const double length = planned_length(values, size) + TINY;
     const double weight = multiplier / larger(length, larger(values[size].at[NW], 0.1 * limits->scales[limit]));
+    if (!stage->is_curved) memset(stage->curvature, 0, sizeof stage->curvature), stage->is_curved = 1;
     row along = {0};
-    for (int i = 0; i < size; i++) add_scaled(&along, values[i].at[NW] / length, values + i);
+    for (int i = 0; i < size; i++) add_single(&along, values[i].at[NW] / length, values + i);
     for (int i = 0; i < size; i++) {
-      row across = values[i];
+      row across = {0};
+      add_single(&across, 1, values + i);
       add_scaled(&across, -values[i].at[NW] / length, &along);
-      for (int j = 0; j < NW; j++) if (across.at[j]) add_scaled(stage->cost + j, weight * across.at[j], &across);
+      for (int j = 0; j < NW; j++) if (across.at[j]) add_scaled(stage->curvature + j, weight * across.at[j], &across);
     }
   }
 }
@@ -61,16 +67,17 @@ static void cut(struct limits *limits, const row *slope, int k, int source, doub
   limits->is_full |= !add_cut(&limits->dual, limits->stages, limits->horizon, *slope, k, source, price / 2, TOLERANCE * scale);
 }
 
-/* Each of these returns how many violations it finds. With `may_cut`, it also cuts them. */
+/* Each of these returns how many violations it finds. With `may_cut`, it also cuts them.
+ * `rows` and `point` are the values that the stage's `limits` take at the solution. */
 
-INLINE int check_limit(struct limits *limits, int k, int limit, int may_cut, int may_refine) {
+INLINE int check_limit(struct limits *limits, int k, int limit, const double *rows, int may_cut, int may_refine) {
   const struct stage *stage = limits->stages + k;
-  const row *values = stage->limits + FIRST_ROWS[limit];
+  const single_row *values = stage->limits + FIRST_ROWS[limit];
   const int size = FIRST_ROWS[limit + 1] - FIRST_ROWS[limit] - 1, is_cut = limits->nodes[k].is_cut[limit];
   const double price = limits->prices[k * NL + limit], scale = limits->scales[limit];
   if (!price || (is_cut && (size == 1 || !may_refine))) return 0;
-  double moved[NC], square = 0;
-  UNROLL for (int i = 0; i <= size; i++) moved[i] = dot(values + i, &stage->change);
+  const double *moved = rows + FIRST_ROWS[limit];
+  double square = 0;
   UNROLL for (int i = 0; i < size; i++) square += moved[i] * moved[i];
   const double length = size == 1 ? moved[0] : sqrt(square);
   if (!(length - moved[size] > (is_cut ? limits->nodes[k].covered[limit] + REFINEMENT * scale : TOLERANCE * scale))) return 0;
@@ -78,24 +85,23 @@ INLINE int check_limit(struct limits *limits, int k, int limit, int may_cut, int
   const double planned = planned_length(values, size);
   const int is_along_plan = !is_cut && planned > larger(values[size].at[NW] / 2, TINY);
   row slope = {0};
-  add_scaled(&slope, -1, values + size);
+  add_single(&slope, -1, values + size);
   for (int i = 0; i < size; i++)
-    add_scaled(&slope, size == 1 ? 1 : is_along_plan ? values[i].at[NW] / planned : moved[i] / (length + TINY), values + i);
+    add_single(&slope, size == 1 ? 1 : is_along_plan ? values[i].at[NW] / planned : moved[i] / (length + TINY), values + i);
   cut(limits, &slope, k, limit, price, scale);
   return 1;
 }
 
-INLINE int check_walls(struct limits *limits, int k, int may_cut) {
+INLINE int check_walls(struct limits *limits, int k, const double *point, const int *slots, int count, int may_cut) {
   const struct stage *stage = limits->stages + k;
-  double point[3];
   int found = 0;
-  UNROLL for (int i = 0; i < 3; i++) point[i] = dot(stage->limits + i, &stage->change);
-  for (int slot = 0; slot < WALLS; slot++) {
+  for (int n = 0; n < count; n++) {
+    const int slot = slots[n];
     const struct wall *wall = &limits->scene->walls[k][slot];
     if (!(wall->offset - dot3(wall->normal, point) > TOLERANCE * WALL_SCALE) || limits->nodes[k].is_cut[NL + slot]) continue;
     row slope = {0};
     slope.at[NW] = wall->offset;
-    UNROLL for (int i = 0; i < 3; i++) add_scaled(&slope, -wall->normal[i], stage->limits + i);
+    UNROLL for (int i = 0; i < 3; i++) add_single(&slope, -wall->normal[i], stage->limits + i);
     const double price = limits->wall_prices[k] * (slot == FLOOR_FACE ? FLOOR_PRIORITY : 1);
     if (may_cut) cut(limits, &slope, k, NL + slot, price, WALL_SCALE);
     found++;
@@ -118,10 +124,15 @@ INLINE int check_controls(struct limits *limits, int k) {
 }
 
 static int check_all(struct limits *limits, int may_cut, int may_refine) {
-  int found = 0;
+  const struct scene *scene = limits->scene;
+  int found = 0, slots[WALLS], count = 0;
+  for (int slot = 0; slot < WALLS; slot++) /* a face is in use at every node or at none */
+    if (slot < FACES ? scene->walls[0][slot].normal[slot / 2] != 0 : scene->obstacles) slots[count++] = slot;
   for (int k = 0; k <= limits->horizon; k++) {
-    UNROLL for (int limit = 0; limit < NL; limit++) found += check_limit(limits, k, limit, may_cut, may_refine);
-    if (k) found += check_walls(limits, k, may_cut);
+    double rows[NC];
+    if (NL || count) apply_rows(limits->stages[k].limits, NC, &limits->stages[k].change, rows);
+    UNROLL for (int limit = 0; limit < NL; limit++) found += check_limit(limits, k, limit, rows, may_cut, may_refine);
+    if (k) found += check_walls(limits, k, rows, slots, count, may_cut);
     if (may_cut && k < limits->horizon) found += check_controls(limits, k);
   }
   return found;

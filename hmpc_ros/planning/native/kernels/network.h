@@ -20,14 +20,9 @@ struct network_memory {
   wide adjoint[2][MAX_WIDTH][NA_WIDE] __attribute__((aligned(64)));
 };
 
-/* As many sums as fit in the registers are kept going at once. */
-#if WIDE == 2
-#define ADJOINT_BLOCK 8
-#elif defined(__AVX512F__) || defined(__aarch64__)
-#define ADJOINT_BLOCK 4
-#else
-#define ADJOINT_BLOCK 2
-#endif
+/* As many sums as fit in the registers are kept going at once: of so many inputs, and so many outputs. */
+#define INPUT_BLOCK (WIDE == 2 ? 8 : 4)
+#define OUTPUT_BLOCK (REGISTERS == 32 && WIDE == 1 ? 6 : 3)
 
 INLINE void affine_rows(int count, const float *weights, const float *biases, int inputs, const lanes *in, lanes *out) {
   lanes sum[8];
@@ -56,17 +51,25 @@ static const float *network_value(const struct model *model, struct network_memo
   return weights;
 }
 
+INLINE void adjoint_tile(int count, int first, int width, const float *weights, int inputs, int outputs,
+                         wide (*from)[NA_WIDE], const lanes *activations, wide (*to)[NA_WIDE]) {
+  wide sum[INPUT_BLOCK][OUTPUT_BLOCK];
+  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < width; a++) sum[i][a] = (wide){0};
+  _Pragma("GCC unroll 2") for (int row = 0; row < outputs; row++)
+    UNROLL for (int i = 0; i < count; i++)
+      UNROLL for (int a = 0; a < width; a++) sum[i][a] += weights[row * inputs + i] * from[row][first + a];
+  if (activations) UNROLL for (int i = 0; i < count; i++) {
+    const wide tanh_slope = widened(1 - activations[i] * activations[i]);
+    UNROLL for (int a = 0; a < width; a++) sum[i][a] *= tanh_slope;
+  }
+  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < width; a++) to[i][first + a] = sum[i][a];
+}
+
 INLINE void adjoint_columns(int count, const float *weights, int inputs, int outputs, wide (*from)[NA_WIDE],
                             const lanes *activations, wide (*to)[NA_WIDE]) {
-  wide sum[ADJOINT_BLOCK][NA_WIDE];
-  UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < NA_WIDE; a++) sum[i][a] = (wide){0};
-  for (int row = 0; row < outputs; row++)
-    UNROLL for (int a = 0; a < NA_WIDE; a++)
-      UNROLL for (int i = 0; i < count; i++) sum[i][a] += weights[row * inputs + i] * from[row][a];
-  UNROLL for (int i = 0; i < count; i++) {
-    const wide tanh_slope = widened(activations ? 1 - activations[i] * activations[i] : splat(1));
-    UNROLL for (int a = 0; a < NA_WIDE; a++) to[i][a] = sum[i][a] * tanh_slope;
-  }
+  const int whole = NA_WIDE / OUTPUT_BLOCK * OUTPUT_BLOCK;
+  for (int a = 0; a < whole; a += OUTPUT_BLOCK) adjoint_tile(count, a, OUTPUT_BLOCK, weights, inputs, outputs, from, activations, to);
+  if (whole < NA_WIDE) adjoint_tile(count, whole, NA_WIDE - whole, weights, inputs, outputs, from, activations, to);
 }
 
 /* `slope[i][a]` is d output a / d input i, by one reverse sweep for all outputs together. */
@@ -85,8 +88,8 @@ static __attribute__((unused)) void network_linearised(const struct model *model
     wide(*to)[NA_WIDE] = memory->adjoint[layer % 2];
     weights -= (inputs + 1) * outputs;
     int i = 0;
-    for (; i + ADJOINT_BLOCK <= inputs; i += ADJOINT_BLOCK)
-      adjoint_columns(ADJOINT_BLOCK, weights + i, inputs, outputs, from, layer ? activations + i : NULL, to + i);
+    for (; i + INPUT_BLOCK <= inputs; i += INPUT_BLOCK)
+      adjoint_columns(INPUT_BLOCK, weights + i, inputs, outputs, from, layer ? activations + i : NULL, to + i);
     for (; i < inputs; i++) adjoint_columns(1, weights + i, inputs, outputs, from, layer ? activations + i : NULL, to + i);
     from = to;
   }

@@ -1,22 +1,25 @@
 /* One real-time iteration: shift the plan, linearise along it, solve the QP, take the step. planning/rti/compiled.py drives it.
  *
  * Python owns all memory. Its arrays are row-major doubles with a row for each node, and `memory` is rti_memory_size()
- * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, three spare ones, each node's limits, and the
+ * zeroed bytes on a 64-byte boundary: a block, then horizon + 1 stages, LANES - 1 spare ones, each node's limits, and the
  * dual's arrays. */
 #include "network.h"
 #include "riccati.h"
 #include "linearise.h"
 #include "limits.h"
+#include "transpose.h"
 
 struct job {
   const struct model *model;
   const struct scene *scene;
   double *states, *controls;
-  const double *measured, *setpoints, *feedforward, *pushes, *times, *state_weights, *effort_weights, *low, *high, *damping;
+  const double *measured, *setpoints, *feedforward, *pushes, *times, *state_weights, *effort_weights, *low, *high;
+  const float *damping;
   const double *prices, *scales, *wall_prices;
   struct block *memory;
-  int horizon, network_at_every_stage;
+  int horizon, network_at_every_stage, iterations;
   int sweeps, binding; /* out: Riccati sweeps, or 0 if the dual method took over; how many limits and walls bind */
+  double elapsed;      /* in: s since the last plan */
   double share;        /* of the last step, that was taken; 0 if no limit bound */
 };
 
@@ -24,88 +27,61 @@ enum { DIVERGED = -1, UNFINISHED, SOLVED };
 
 static struct stage *stages_of(const struct job *job) { return (struct stage *)(job->memory + 1); }
 
-static void shift(double *values, int size, int count, const double *times, double elapsed) {
+INLINE void shift(double *values, int size, int count, const double *times, double elapsed) {
   for (int k = 0, before = 0; k < count - 1; k++) {
     const double time = times[k] + elapsed;
     while (before < count - 2 && times[before + 1] <= time) before++;
-    double along = (time - times[before]) / (times[before + 1] - times[before]);
-    if (along > 1) along = 1;
-    const double *from = values + before * size;
-    for (int i = 0; i < size; i++) values[k * size + i] = from[i] + along * (from[size + i] - from[i]);
+    const double along = smaller((time - times[before]) / (times[before + 1] - times[before]), 1), *from = values + before * size;
+    double moved[NW];
+    UNROLL for (int i = 0; i < size; i++) moved[i] = from[i] + along * (from[size + i] - from[i]);
+    UNROLL for (int i = 0; i < size; i++) values[k * size + i] = moved[i];
   }
 }
 
-static void gather(const struct job *job, int first) {
+static __attribute__((noinline)) void gather(const struct job *job, int first) {
   struct block *block = job->memory;
-  for (int lane = 0; lane < LANES; lane++) {
-    /* The last node has no interval, and spare lanes repeat it. */
-    const int k = first + lane < job->horizon ? first + lane : job->horizon, last = k == job->horizon;
-    const double *state = job->states + k * NX, *next = last ? state : state + NX;
-    for (int i = 0; i < NX; i++) block->state[i][lane] = state[i], block->midpoint[i][lane] = (state[i] + next[i]) / 2;
-    for (int u = 0; u < NU; u++) block->control[u][lane] = job->controls[(k - last) * NU + u];
-    for (int a = 0; a < NA; a++) block->push[a][lane] = job->pushes[k * NA + a];
-    for (int i = 0; i < AHEAD; i++) block->given[i][lane] = job->setpoints[k * AHEAD + i];
-    block->given[AHEAD][lane] = job->times[k], block->given[IS_LAST][lane] = last;
-    block->given[SPEED_MARGIN][lane] = job->scene->margins[k][3];
-    block->given[SPEED_MARGIN + 1][lane] = job->scene->margins[job->horizon][4];
-    for (int i = FEEDFORWARD; i < NR; i++) block->given[i][lane] = job->feedforward[k * (NR - FEEDFORWARD) + i - FEEDFORWARD];
-    block->duration[lane] = last ? 0 : job->times[k + 1] - job->times[k];
-    block->weights[0][lane] = job->state_weights[k];
-    block->weights[1][lane] = job->effort_weights[k];
+  const int horizon = job->horizon;
+  KEEP_ROLLED for (int lane = 0; lane < LANES; lane += 4) {
+    int nodes[4], next[4], intervals[4];
+    KEEP_ROLLED for (int i = 0; i < 4; i++) {
+      /* The last node has no interval, and spare lanes repeat it. */
+      const int at = lane + i, k = first + at < horizon ? first + at : horizon, last = k == horizon;
+      nodes[i] = k, next[i] = k + !last, intervals[i] = k - last;
+      block->given[AHEAD][at] = job->times[k], block->given[IS_LAST][at] = last;
+      block->given[SPEED_MARGIN][at] = job->scene->margins[k][3];
+      block->given[SPEED_MARGIN + 1][at] = job->scene->margins[horizon][4];
+      block->duration[at] = job->times[next[i]] - job->times[k];
+      block->weights[0][at] = job->state_weights[k], block->weights[1][at] = job->effort_weights[k];
+    }
+    to_lanes(job->states, NX, nodes, 0, block->state, lane);
+    to_lanes(job->states, NX, nodes, next, block->gap, lane);
+    to_lanes(job->controls, NU, intervals, 0, block->control, lane);
+    to_lanes(job->pushes, NA, nodes, 0, block->push, lane);
+    to_lanes(job->setpoints, AHEAD, nodes, 0, block->given, lane);
+    to_lanes(job->feedforward, NR - FEEDFORWARD, nodes, 0, block->given + FEEDFORWARD, lane);
   }
   if (!first) for (int i = 0; i < NX + NR; i++) block->start[i] = i < NX ? block->state[i][0] : block->given[i - NX][0];
 }
 
-typedef float quad __attribute__((vector_size(16), may_alias));
-typedef double double_quad __attribute__((vector_size(32), aligned(16), may_alias));
-#if defined(__clang__)
-#define SHUFFLE __builtin_shufflevector
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int __attribute__((vector_size(16)))){__VA_ARGS__})
-#endif
+#define COUNT(table) ((int)(sizeof table / sizeof *table) - 1)
 
-/* Four neighbouring entries of four lanes, transposed into the same place of four stages, and widened to double. */
-INLINE void transpose(const lanes *entries, int first_lane, double *place) {
-  quad in[4];
-  UNROLL for (int i = 0; i < 4; i++) in[i] = ((const quad *)(entries + i))[first_lane / 4];
-  const quad pairs[] = {SHUFFLE(in[0], in[1], 0, 4, 1, 5), SHUFFLE(in[2], in[3], 0, 4, 1, 5),
-                        SHUFFLE(in[0], in[1], 2, 6, 3, 7), SHUFFLE(in[2], in[3], 2, 6, 3, 7)};
-  const quad out[] = {SHUFFLE(pairs[0], pairs[1], 0, 1, 4, 5), SHUFFLE(pairs[0], pairs[1], 2, 3, 6, 7),
-                      SHUFFLE(pairs[2], pairs[3], 0, 1, 4, 5), SHUFFLE(pairs[2], pairs[3], 2, 3, 6, 7)};
-  UNROLL for (int i = 0; i < 4; i++)
-    *(double_quad *)((char *)place + i * sizeof(struct stage)) = __builtin_convertvector(out[i], double_quad);
+/* The block into `stage` and those after it. */
+static __attribute__((noinline)) void scatter(const struct block *block, struct stage *stage) {
+  const lanes *dynamics = (const lanes *)block->dynamics, *cost = (const lanes *)block->cost, *limits = (const lanes *)block->limits;
+  for (int at = 0; at < NX * COLUMNS; at += 4) to_rows(dynamics + at, (float *)stage->dynamics + at, sizeof *stage);
+  for (int n = 0; n < COUNT(COST_QUADS); n++) to_rows(cost + COST_QUADS[n], (float *)stage->cost + COST_QUADS[n], sizeof *stage);
+  for (int n = 0; n < COUNT(LIMIT_QUADS); n++) to_rows(limits + LIMIT_QUADS[n], (float *)stage->limits + LIMIT_QUADS[n], sizeof *stage);
 }
 
-/* Four lanes of the block into `stage` and the three after it. */
-static __attribute__((noinline)) void scatter(const struct block *block, int first_lane, struct stage *stage) {
-  for (int n = 0; n < (int)(sizeof COST_QUADS / sizeof *COST_QUADS) - 1; n++) {
-    const int i = COST_QUADS[n] / COLUMNS, j = COST_QUADS[n] % COLUMNS;
-    transpose(block->cost[i] + j, first_lane, stage->cost[i].at + j);
-  }
-  for (int n = 0; n < (int)(sizeof LIMIT_QUADS / sizeof *LIMIT_QUADS) - 1; n++) {
-    const int i = LIMIT_QUADS[n] / COLUMNS, j = LIMIT_QUADS[n] % COLUMNS;
-    transpose(block->limits[i] + j, first_lane, stage->limits[i].at + j);
-  }
-  for (int i = 0; i < NX; i++)
-    UNROLL for (int j = 0; j <= NW; j += 4) transpose(block->increment[i] + j, first_lane, stage->dynamics[i].at + j);
-}
-
-/* What the stage needs beyond the block's single-precision part. */
+/* What the stage needs beyond the block's part. */
 static void complete_stage(const struct job *job, int k) {
   struct stage *stage = stages_of(job) + k;
-  for (int i = 0; i < NW; i++) stage->cost[i].at[i] += job->damping[i] * job->state_weights[k];
-  for (int i = 0; i < 3; i++) job->scene->points[k][i] = stage->limits[i].at[NW];
+  stage->is_curved = 0;
+  UNROLL for (int i = 0; i < 3; i++) job->scene->points[k][i] = stage->limits[i].at[NW];
   if (k == job->horizon) return;
-  const double *state = job->states + k * NX, *control = job->controls + k * NU;
-  for (int i = 0; i < NX; i++) {
-    /* Only the increment is single precision, so a large coordinate costs no accuracy. */
-    stage->dynamics[i].at[NU + i] += 1;
-    stage->dynamics[i].at[NW] += state[i] - state[NX + i];
-  }
-  for (int u = 0; u < NU; u++) {
-    stage->low[u] = job->low[u] - control[u];
-    stage->high[u] = job->high[u] - control[u];
-    stage->side[u] = stage->low[u] >= 0 ? -1 : stage->high[u] <= 0;
+  UNROLL for (int u = 0; u < NU; u++) {
+    const double control = job->controls[k * NU + u], low = job->low[u] - control, high = job->high[u] - control;
+    stage->low[u] = low, stage->high[u] = high, stage->side[u] = low >= 0 ? -1 : high <= 0;
   }
 }
 
@@ -121,16 +97,19 @@ static void choose_share(struct job *job) {
   job->share = !job->binding ? 0 : undoes ? larger(job->share / 2, LEAST_SHARE) : job->share ? smaller(REGROWTH * job->share, 1) : 1;
 }
 
+INLINE int move_state(double *restrict state, double share, const double *restrict change) {
+  long long insane = 0; /* as wide as a double, so that the loop becomes vectors */
+  for (int i = 0; i < NX; i++) state[i] += share * change[i], insane |= !(fabs(change[i]) < MAX_CHANGE);
+  return !insane;
+}
+
 /* Returns whether the new plan is still of a sane size. */
 static int take_step(const struct job *job) {
   const double share = job->share ? job->share : 1;
   int sane = 1;
   for (int k = 0; k <= job->horizon; k++) {
     const struct stage *stage = stages_of(job) + k;
-    for (int i = 0; i < NX; i++) {
-      job->states[k * NX + i] += share * stage->change.at[NU + i];
-      sane &= fabs(stage->change.at[NU + i]) < MAX_CHANGE;
-    }
+    sane &= move_state(job->states + k * NX, share, stage->change.at + NU);
     if (job->binding && QUATERNION >= 0) {
       double *q = job->states + k * NX + QUATERNION, inverse = 1 / sqrt(q[0] * q[0] + dot3(q + 1, q + 1));
       for (int i = 0; i < 4; i++) q[i] *= inverse;
@@ -162,31 +141,23 @@ static int solve(struct job *job, struct limits *limits) {
 static long nodes_size(int horizon) { return ((horizon + 1) * sizeof(struct node_limits) / 64 + 1) * 64; }
 
 long rti_memory_size(int horizon) {
-  return sizeof(struct block) + (horizon + 4) * sizeof(struct stage) + nodes_size(horizon) + lay_out_dual(0, 0, horizon);
+  return sizeof(struct block) + (horizon + LANES) * sizeof(struct stage) + nodes_size(horizon) + lay_out_dual(0, 0, horizon);
 }
 
-/* Where the QP lies in `memory`, in doubles, for tests. */
+/* Where the QP lies in `memory`, in floats, for tests. */
 void rti_layout(long *layout) {
-  layout[0] = sizeof(struct block) / 8, layout[1] = sizeof(struct stage) / 8, layout[2] = COLUMNS;
+  layout[0] = sizeof(struct block) / 4, layout[1] = sizeof(struct stage) / 4, layout[2] = COLUMNS;
 }
 
-int rti_iterate(struct job *job, double elapsed) {
-  const unsigned mode = flush_subnormals();
-  if (elapsed > 0) {
-    shift(job->states, NX, job->horizon + 1, job->times, elapsed);
-    shift(job->controls, NU, job->horizon, job->times, elapsed);
-  }
-  memcpy(job->states, job->measured, NX * sizeof(double)); /* so the first dx stays zero */
+static int iterate(struct job *job) {
   for (int first = 0; first <= job->horizon; first += LANES) {
     gather(job, first);
-    linearise_block(job->model, job->memory, job->network_at_every_stage);
-    for (int lane = 0; lane < LANES && first + lane <= job->horizon; lane++) {
-      if (lane % 4 == 0) scatter(job->memory, lane, stages_of(job) + first + lane);
-      complete_stage(job, first + lane);
-    }
+    linearise_block(job->model, job->memory, job->damping, job->network_at_every_stage);
+    scatter(job->memory, stages_of(job) + first);
+    for (int k = first; k < first + LANES && k <= job->horizon; k++) complete_stage(job, k);
   }
   place_walls(job->scene, job->setpoints, AHEAD);
-  char *rest = (char *)(stages_of(job) + job->horizon + 4);
+  char *rest = (char *)(stages_of(job) + job->horizon + LANES);
   struct limits limits = {job->scene, job->prices, job->scales, job->wall_prices, (struct node_limits *)rest, stages_of(job),
                           .horizon = job->horizon};
   lay_out_dual(&limits.dual, rest + nodes_size(job->horizon), job->horizon);
@@ -195,6 +166,20 @@ int rti_iterate(struct job *job, double elapsed) {
   if (!take_step(job)) {
     result = DIVERGED;
     memset(limits.stages, 0, (job->horizon + 1) * sizeof *limits.stages); /* a NaN may lie where nothing is copied to */
+  }
+  return result;
+}
+
+int rti_step(struct job *job) {
+  const unsigned mode = flush_subnormals();
+  if (job->elapsed > 0) {
+    shift(job->states, NX, job->horizon + 1, job->times, job->elapsed);
+    shift(job->controls, NU, job->horizon, job->times, job->elapsed);
+  }
+  int result = UNFINISHED;
+  for (int i = 0; i < job->iterations && result != DIVERGED; i++) {
+    memcpy(job->states, job->measured, NX * sizeof(double)); /* so the first dx stays zero */
+    result = iterate(job);
   }
   restore_subnormals(mode);
   return result;
