@@ -69,16 +69,14 @@ class Walls:
                 self._place_obstacles(points, near, reach)
 
     def _place_faces(self, points: Array, below_reference: float) -> None:
-        around = self._surroundings
-        for axis in np.flatnonzero(self._free_axes):
-            low, high = around.fence[:, axis]
-            margins = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), WIDEST_SHARE * (high - low))
+        around, first = self._surroundings, points[0].tolist()
+        for axis, (low, high) in enumerate(around.fence.T.tolist()):
             for side, (sign, boundary) in enumerate([(1.0, low), (-1.0, -high)]):
-                owner, kept = FENCE, margins
+                owner, room = FENCE, WIDEST_SHARE * (high - low)
                 if 2 * axis + side == FLOOR_FACE and around.has_floor and low < self._min_height <= below_reference:
-                    boundary, owner = self._min_height, FLOOR
-                    kept = np.minimum(margins, below_reference - boundary)
-                if (first_excess := boundary - sign * points[0, axis]) > -FAR:
+                    boundary, owner, room = self._min_height, FLOOR, min(room, below_reference - self._min_height)
+                if (first_excess := boundary - sign * first[axis]) > -FAR and self._free_axes[axis]:
+                    kept = np.minimum(np.maximum(around.margins[:, axis], self._least_margins), room)
                     wall = self.table[:, 2 * axis + side]
                     wall[:, axis], wall[:, BOUNDARY], wall[:, OWNER] = sign, boundary, owner
                     wall[:, OFFSET] = boundary - self._leeway(first_excess, kept[:, None])[:, 0]

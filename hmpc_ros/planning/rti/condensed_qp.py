@@ -1,6 +1,8 @@
 """The QP of one iteration, with the states eliminated. Where limits bind, the DAQP that CasADi bundles solves it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import casadi as ca
 import numpy as np
@@ -43,21 +45,30 @@ class _Daqp:
 
 class CondensedQp:
     def __init__(self, problem: Problem) -> None:
+        from scipy.linalg.lapack import dposv  # it takes 0.3 s to import, which the compiled planner must not spend
+
         horizon, width = problem.settings.horizon, len(problem.system.controls)
         self._low, self._high = (np.tile(limit, (horizon, 1)) for limit in problem.system.limits)
         size, unknowns = horizon * width, width + problem.system.state_size
-        # For each node, as linear functions of (all du, 1): its (du, dx, 1), then the cost's slope along the next
-        # node's (du, dx). Side by side, they make each step of the two recursions a single product.
-        work = np.zeros((horizon + 2, 2 * unknowns + 1, size + 1))
-        self._response, self._slopes = work[1:, : unknowns + 1], work[:-2, unknowns + 1 :][:, :width]
+        self._response = np.zeros((horizon + 1, unknowns + 1, size + 1))  # each node's w, from (all du, 1)
         self._response[:-1, :width, :-1] = np.eye(size).reshape(horizon, width, size)
         self._response[:, -1, -1] = 1
-        self._dynamics = np.zeros((horizon, unknowns - width, unknowns + 1))
-        self._pulls = np.zeros((horizon + 1, unknowns, 2 * unknowns + 1))  # rows of (cost, 0, transposed dynamics)
-        self._products = [
-            *zip(self._dynamics, self._response, self._response[1:, width:-1], strict=False),
-            *zip(self._pulls[::-1], work[:0:-1], work[-2::-1, unknowns + 1 :], strict=True),
-        ]
+        steps = np.zeros(
+            (horizon, unknowns + 1, unknowns + 1)
+        )  # the next node's w from this one's, with its du at zero
+        steps[:, -1, -1], self._dynamics = 1, steps[:, width:-1]
+        self._to_go = np.zeros((horizon + 1, unknowns, unknowns + 1))  # each node's cost, with that of all later ones
+        weighted, later = np.zeros(self._dynamics.shape[1:]), np.zeros(steps.shape[1:])
+        self._recursions: list[tuple[Callable[[Array, Array], object], Array, Array]] = []
+        for k, dynamics in enumerate(self._dynamics):
+            self._recursions.append((dynamics.dot, self._response[k], self._response[k + 1, width:-1]))
+        for k in reversed(range(horizon)):
+            self._recursions += [
+                (self._to_go[k + 1, width:].dot, steps[k], weighted),
+                (self._dynamics[k].T.dot, weighted, later),
+                (partial(np.add, self._to_go[k]), later[:-1], self._to_go[k]),
+            ]
+        self._width, self._solve_definite = width, dposv
 
         self.step_length = StepLength(self._high[0] - self._low[0])
         self._quaternion = quaternion_at(problem.system)
@@ -80,7 +91,7 @@ class CondensedQp:
             return False
         cutter.keep(multipliers)
         is_sane = bool(np.abs(change).max() < MAX_CHANGE)
-        is_bound = bool((multipliers > 0).any())
+        is_bound = bool(cutter.cuts and (multipliers > 0).any())
         change *= self.step_length.share(change[:-1, : controls.shape[1]], is_bound)
         states += change[:, controls.shape[1] : -1]
         controls += change[:-1, : controls.shape[1]]
@@ -93,19 +104,19 @@ class CondensedQp:
         return is_sane
 
     def _condensed(self, dynamics: Array, cost: Array) -> Array:
-        """Rows of (Hessian, gradient), by a forward recursion and a backward one."""
-        self._dynamics[:] = dynamics
-        self._pulls[:, :, : cost.shape[2]] = cost[:, :-1]
-        self._pulls[:-1, :, -dynamics.shape[1] :] = dynamics[:, :, :-1].transpose(0, 2, 1)
-        for left, right, product in self._products:
-            left.dot(right, product)
-        return self._slopes.reshape(-1, self._solution.size)
+        """Rows of (Hessian, gradient), by a forward recursion and a backward one. Only the lower triangle counts."""
+        self._dynamics[:], self._to_go[:] = dynamics, cost[:, :-1]
+        for operation, operand, result in self._recursions:
+            operation(operand, result)
+        return (self._to_go[:-1, : self._width] @ self._response[:-1]).reshape(-1, self._solution.size)
 
     def _solve_freely(self, hessian: Array, gradient: Array, controls: Array) -> bool:
         """Whether the solution without limits, which is much cheaper, happens to keep them."""
         with suppress(np.linalg.LinAlgError):
-            self._solution[:-1] = change = np.linalg.solve(hessian, -gradient)
-            moved = controls + change.reshape(controls.shape)
+            _, change, is_indefinite = self._solve_definite(hessian.T, -gradient)
+            if is_indefinite:  # by rounding
+                change = np.linalg.solve(_symmetric(hessian), -gradient)
+            self._solution[:-1], moved = change, controls + change.reshape(controls.shape)
             return bool(((self._low <= moved) & (moved <= self._high)).all())
         return False
 
@@ -119,7 +130,7 @@ class CondensedQp:
         for i, cut in enumerate(cuts):
             prices[i], scales[i] = cut.price * cut.scale / 2, cut.scale  # the QP's cost is half the problem's
             slopes[i] = cut.slope @ self._response[cut.node] / cut.scale
-        given["h"][:size, :size], given["h"][slacks, slacks] = total[:, :-1], _SLACK_CURVATURE * prices
+        given["h"][:size, :size], given["h"][slacks, slacks] = _symmetric(total[:, :-1]), _SLACK_CURVATURE * prices
         given["g"][0, :size], given["g"][0, size:] = total[:, -1], prices
         given["lbx"][0, :size], given["ubx"][0, :size] = (self._low - controls).ravel(), (self._high - controls).ravel()
         given["a"][:size], given["a"][slacks, slacks - size] = slopes[:, :-1].T, -1
@@ -128,3 +139,7 @@ class CondensedQp:
             return None
         self._solution[:-1] = daqp.found["x"][:size]
         return (daqp.found["lam_a"] / scales)[:count]
+
+
+def _symmetric(lower: Array) -> Array:
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)

@@ -25,6 +25,11 @@ class Cutter:
         self._prices, self._scales, self._walls = limits.prices, limits.scales, walls
         self._spans = list(zip(limits.first_rows, limits.first_rows[1:], strict=False))
         self._multipliers = np.zeros(limits.prices.shape)
+        self._of_balls, self._of_scalars = np.zeros((2, limits.first_rows[-1], len(self._spans)))
+        for limit, (first, end) in enumerate(self._spans):
+            (self._of_balls if end - first > 2 else self._of_scalars)[first : end - 1, limit] = 1
+            self._of_scalars[end - 1, limit] = -1  # the bound
+        self._tolerances = np.where(self._prices > 0, TOLERANCE * self._scales, np.inf)
         self.cuts: list[Cut] = []
 
     def forget(self) -> None:
@@ -47,6 +52,11 @@ class Cutter:
     def cut(self, changes: Array) -> bool:
         """Add cuts for what a solution of (nodes, w + 1) violates, and say whether there were any."""
         moved, known = (self._rows @ changes[:, :, None])[:, :, 0], len(self.cuts)
+        table = self._walls.table
+        beyond = table[:, :, OFFSET] - (table[:, :, NORMAL] @ moved[:, :3, None])[:, :, 0]
+        beyond[0] = 0
+        if not known and beyond.max() <= TOLERANCE * SCALE and self._is_inside(moved):
+            return False
         covered = np.zeros(self._is_cut.shape)
         for each in self.cuts:
             covered[each.node, each.source] = max(covered[each.node, each.source], each.slope @ changes[each.node])
@@ -57,10 +67,7 @@ class Cutter:
             is_out = lengths - moved[:, end - 1] > np.where(self._is_cut[:, limit], again, TOLERANCE * scale)
             for node in np.flatnonzero(is_out & (self._prices[:, limit] > 0)).tolist():
                 self._cut_limit(node, limit, moved[node, first : end - 1])
-        table = self._walls.table
-        is_out = table[:, :, OFFSET] - (table[:, :, NORMAL] @ moved[:, :3, None])[:, :, 0] > TOLERANCE * SCALE
-        is_out[0] = False
-        for node, slot in zip(*(is_out & ~self._is_cut[:, -WALLS:]).nonzero(), strict=True):
+        for node, slot in zip(*((beyond > TOLERANCE * SCALE) & ~self._is_cut[:, -WALLS:]).nonzero(), strict=True):
             slope = -table[node, slot, NORMAL] @ self._rows[node, :3]
             slope[-1] += table[node, slot, OFFSET]
             price = self._walls.prices[node] * (FLOOR_PRIORITY if slot == FLOOR_FACE else 1)
@@ -73,6 +80,13 @@ class Cutter:
         for each, multiplier in zip(self.cuts, multipliers, strict=True):
             if each.source < len(self._spans):
                 self._multipliers[each.node, each.source] += max(multiplier, 0)
+
+    def _is_inside(self, moved: Array) -> bool:
+        """Of all limits at once, which is the usual case."""
+        if not self._spans:
+            return True
+        excess = np.sqrt((moved * moved) @ self._of_balls) + moved @ self._of_scalars
+        return not (excess > self._tolerances).any()
 
     def _cut_limit(self, node: int, limit: int, moved: Array) -> None:
         rows = self._rows[node, slice(*self._spans[limit])].astype(float)

@@ -1,11 +1,8 @@
 """The real-time iteration without a C compiler: the slow path, and the twin that the kernel is tested against.
 
-CasADi's interpreter takes each interval's RK4 step and the Jacobians at its four stages, in one call for the whole
-horizon. Everything dense (the network, the chain rule, the QP) is left to BLAS. As in the kernel, only the QP is in
-double precision.
+Each interval's RK4 step and the Jacobians at its four stages are evaluated for the whole horizon at once. Everything
+dense (the network, the chain rule, the QP) is left to BLAS. As in the kernel, only the QP is in double precision.
 """
-
-from collections.abc import Sequence
 
 import casadi as ca
 import numpy as np
@@ -15,6 +12,7 @@ from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti import expressions
+from hmpc_ros.planning.rti.batched import Batched
 from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.planning.rti.cuts import Cutter
 from hmpc_ros.residuals.model import Model
@@ -24,57 +22,27 @@ _REACHES = np.array([0.5, 0.5, 1.0, 1.0])  # how far along each RK4 stage's rate
 _SHARES = np.array([1, 2, 2, 1]) / 6
 
 
-class _Interpreted:
-    """Expressions evaluated in place at every node: fill `given`, call `run`, read `found`."""
-
-    def __init__(self, inputs: dict[str, ca.SX], outputs: Sequence[ca.SX], nodes: int) -> None:
-        self.given = {name: np.zeros((nodes, symbol.numel())) for name, symbol in inputs.items()}
-        # Most entries are zeros or repeats, so only the distinct ones are computed, and then spread out.
-        entries = ca.densify(ca.cse(ca.vertcat(*(ca.vec(output.T) for output in outputs)))).nonzeros()
-        _, first, source = np.unique(
-            [entry.element_hash() for entry in entries], return_index=True, return_inverse=True
-        )
-        order = np.argsort(first)  # hashes are addresses, which differ from run to run
-        function = ca.Function("node", [*inputs.values()], [ca.vertcat(*(entries[i] for i in first[order]))])
-        self._distinct = np.zeros(nodes * len(first))
-        self._buffers, self._evaluate = function.map(nodes).buffer()
-        self._buffers.set_res(0, self._distinct.data)
-        for index, array in enumerate(self.given.values()):
-            if array.size:
-                self._buffers.set_arg(index, array.data)
-
-        ends = np.cumsum([output.numel() for output in outputs])[:-1]
-        sources = np.argsort(order)[source] + len(first) * np.arange(nodes)[:, None]
-        self._sources = np.concatenate([part.ravel() for part in np.split(sources, ends, axis=1)])
-        self._dense = np.zeros(self._sources.size, np.float32)
-        parts = zip(np.split(self._dense, nodes * ends), outputs, strict=True)
-        self.found = [part.reshape(nodes, *output.shape) for part, output in parts]
-
-    def run(self) -> None:
-        self._evaluate()
-        self._distinct.astype(np.float32).take(self._sources, out=self._dense, mode="wrap")  # "raise" would copy
-
-
 class NumpyRti(Planner):
     rethinking = 2
 
     def __init__(self, problem: Problem, reason: str = "it was asked for") -> None:
         super().__init__(problem)
-        self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."
+        self.slow_path = f"The planner is on its slow path, about 15 times slower, because {reason}."
         nodes, size = self.states.shape
         self._every_stage = problem.settings.network_at_every_stage
         features = expressions.features_part(problem)
-        self._features = _Interpreted(features.inputs, [*features.outputs.values()], nodes)
-        self._node = _Interpreted(*_node_expressions(problem), nodes)
+        self._features = Batched(features.inputs, [*features.outputs.values()], nodes)
+        self._node = Batched(*_node_expressions(problem), nodes)
         self._node.given["duration"][:-1, 0] = problem.intervals
         self._node.given["weights"][:] = np.sqrt(np.column_stack([problem.state_weights, problem.effort_weights]))
         self._damping = problem.state_weights[:, None, None] * np.diag(np.append(expressions.damping(problem), 0.0))
         self._steps = (problem.intervals[:, None, None] * _REACHES[:, None, None, None]).astype(np.float32)
         self._shares = (_SHARES / _REACHES).astype(np.float32)
-        self._slopes = np.zeros((4, nodes - 1, size, self.controls.shape[1] + size + 1), np.float32)
-        rows, columns = self._slopes.shape[2:]
-        self._identity = np.tile(np.eye(rows, columns, self.controls.shape[1]), (nodes - 1, 1, 1))
+        width = self.controls.shape[1]
+        self._slopes = np.zeros((4, nodes - 1, size, width + size + 1), np.float32)
+        self._identity = np.tile(np.eye(size, width + size + 1, width, np.float32), (nodes - 1, 1, 1))
         self._shifted_by, self._shifts = 0.0, [np.eye(nodes), np.eye(nodes - 1)]
+        self._network: Network | None = None
         self._qp = CondensedQp(problem)
         self.walls = Walls(problem, self.surroundings)
         self._cutter = Cutter(problem.limits, self.walls)
@@ -90,16 +58,17 @@ class NumpyRti(Planner):
 
     def _load(self, model: Model) -> None:
         self._node.given["coefficients"][:] = model.coefficients
-        self._network = None
-        if network := model.network:
-            self._network = Network(network.inputs, network.sizes, network.parameters.astype(np.float32))
+        if (network := model.network) is None:
+            self._network, self._node.given["network"][:] = None, 0
+        elif self._network and self._network.sizes == network.sizes:
+            self._network.parameters[...] = network.parameters  # its layers are views of these
         else:
-            self._node.given["network"][:] = 0
+            self._network = Network(network.inputs, network.sizes, network.parameters.astype(np.float32))
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        self._node.given["given"][:] = given = self._given(setpoints)
-        self._node.given["start"][:] = np.append(state, given[0])
         with np.errstate(all="ignore"):  # a diverged plan is reported as an outcome
+            self._node.given["given"][:] = given = self._given(setpoints)
+            self._node.given["start"][:] = np.concatenate([state, given[0]])
             self._shift(elapsed)
             self.states[0] = state
             for _ in range(self.problem.settings.iterations):
