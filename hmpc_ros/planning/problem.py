@@ -53,6 +53,9 @@ class PlannerSettings(Section):
         1.4, "Intervals start at the control period and grow by this factor. 1 makes them all full length.", ge=1, le=10
     )
     iterations: int = setting(1, "casadi: Gauss-Newton iterations for each state.", ge=1, le=200)
+    tolerance: float = setting(
+        0.0, "casadi: stop after an iteration that moves no control by this share of its range.", ge=0, le=1
+    )
     damping: float = setting(0.0, "casadi: weight on changing the planned states in one iteration.", ge=0, le=1e6)
     network_at_every_stage: bool = setting(
         False, "casadi, cem: take the network at all four RK4 stages, not once an interval. Exact, and slower."

@@ -135,6 +135,18 @@ def test_a_number_that_is_not_finite_resets_the_planner_and_leaves_no_trace(form
 
 
 @both_forms
+def test_with_a_tolerance_the_iterations_end_after_the_first_that_moves_the_controls_little(form):
+    problem, patient = problem_of("planar"), problem_of("planar", iterations=30, tolerance=0.01)
+    single, model, (low, high) = form(problem), model_of(problem), problem.system.limits
+    moves, before = [], problem.system.rest_control()
+    while not moves or moves[-1] >= 0.01:
+        controls = single.plan(*situation(problem, spread=0.3), model, elapsed=0).controls.copy()
+        moves, before = [*moves, np.abs((controls - before) / (high - low)).max()], controls
+    assert 1 < len(moves) < 30 and moves[-1] > 1e-4
+    np.testing.assert_allclose(form(patient).plan(*situation(problem, spread=0.3), model).controls, before, atol=1e-6)
+
+
+@both_forms
 def test_a_quaternion_and_its_negative_get_the_same_controls(form):
     problem = problem_of()
     model, (state, setpoints) = model_of(problem), situation(problem)

@@ -27,7 +27,7 @@ _UFUNCS: dict[int, Callable[..., object]] = {
     ca.OP_AND: np.logical_and,
     **{
         getattr(ca, f"OP_{name.upper()}"): getattr(np, name)
-        for name in "sqrt sin cos tan tanh exp fabs sign fmin fmax".split()
+        for name in ["sqrt", "sin", "cos", "tan", "tanh", "exp", "fabs", "sign", "fmin", "fmax"]
     },
 }
 
@@ -121,7 +121,9 @@ class _Graph:
         for value in [*old, _Value(ca.OP_OUTPUT, tuple(self.results), 0)]:
             for operand in value.operands:
                 users[operand].append(value.op)
-        self.values, new, terms = [], {}, {}
+        self.values = []
+        new: dict[int, int] = {}
+        terms: dict[int, list[tuple[int, int]]] = {}  # of each sum, as (depth, value)
         for index, (op, operands, _) in enumerate(old):
             if op != ca.OP_ADD:
                 new[index] = self._add(op, *(new[each] for each in operands))
@@ -167,6 +169,7 @@ def _by_casadi(op: int, count: int) -> Callable[..., None]:
     evaluate = Numeric(symbols, [ca.SX.unary(op, *symbols) if count == 1 else ca.SX.binary(op, *symbols)])
 
     def apply(*arrays: Array) -> None:
-        arrays[-1].flat = evaluate(*(each.reshape(-1, 1) for each in arrays[:-1]))[0]
+        *operands, results = arrays
+        results[:] = evaluate(*(each.reshape(-1, 1) for each in operands))[0].reshape(results.shape)
 
     return apply

@@ -31,8 +31,7 @@ class _RtiJob(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in _POINTERS.split()),
         *((name, ctypes.c_int) for name in ("horizon", "network_at_every_stage", "iterations", "sweeps", "binding")),
-        ("elapsed", ctypes.c_double),
-        ("share", ctypes.c_double),
+        *((name, ctypes.c_double) for name in ("tolerance", "elapsed", "share")),
     )
 
 
@@ -63,6 +62,7 @@ class CompiledRti(Planner):
             *(array.ctypes.data for array in self._arrays),
         ]
         self._job = _RtiJob(*addresses, settings.horizon, settings.network_at_every_stage, settings.iterations)
+        self._job.tolerance = settings.tolerance
         self._step = partial(self._library.rti_step, ctypes.byref(self._job))
 
     @property

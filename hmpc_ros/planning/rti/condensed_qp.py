@@ -103,6 +103,10 @@ class CondensedQp:
             np.clip(controls, self._low, self._high, out=controls)
         return is_sane
 
+    def largest_move(self) -> float:
+        """Of any control in the last solution, as a share of its range."""
+        return float(np.max(np.abs(self._solution[:-1]) / np.maximum(self._high - self._low, 1e-6).ravel()))
+
     def _condensed(self, dynamics: Array, cost: Array) -> Array:
         """Rows of (Hessian, gradient), by a forward recursion and a backward one. Only the lower triangle counts."""
         self._dynamics[:], self._to_go[:] = dynamics, cost[:, :-1]

@@ -71,7 +71,9 @@ class NumpyRti(Planner):
             self._node.given["start"][:] = np.concatenate([state, given[0]])
             self._shift(elapsed)
             self.states[0] = state
-            for _ in range(self.problem.settings.iterations):
+            for iteration in range(self.problem.settings.iterations):
+                if iteration and self._qp.largest_move() < self.problem.settings.tolerance:
+                    break
                 (dynamics, cost), limits = self._linearise(), self._node.found[0]
                 self.walls.place(limits[:, :3, -1].astype(float), setpoints)
                 self._cutter.begin(limits, cost)

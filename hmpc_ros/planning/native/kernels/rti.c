@@ -19,6 +19,7 @@ struct job {
   struct block *memory;
   int horizon, network_at_every_stage, iterations;
   int sweeps, binding; /* out: Riccati sweeps, or 0 if the dual method took over; how many limits and walls bind */
+  double tolerance;    /* of a control's range: an iteration that moves each by less is the last */
   double elapsed;      /* in: s since the last plan */
   double share;        /* of the last step, that was taken; 0 if no limit bound */
 };
@@ -170,6 +171,13 @@ static int iterate(struct job *job) {
   return result;
 }
 
+static int has_settled(const struct job *job) {
+  for (int k = 0; k < job->horizon; k++)
+    for (int u = 0; u < NU; u++)
+      if (fabs(stages_of(job)[k].change.at[u]) >= job->tolerance * larger(job->high[u] - job->low[u], 1e-6)) return 0;
+  return 1;
+}
+
 int rti_step(struct job *job) {
   const unsigned mode = flush_subnormals();
   if (job->elapsed > 0) {
@@ -177,7 +185,7 @@ int rti_step(struct job *job) {
     shift(job->controls, NU, job->horizon, job->times, job->elapsed);
   }
   int result = UNFINISHED;
-  for (int i = 0; i < job->iterations && result != DIVERGED; i++) {
+  for (int i = 0; i < job->iterations && result != DIVERGED && !(i && has_settled(job)); i++) {
     memcpy(job->states, job->measured, NX * sizeof(double)); /* so the first dx stays zero */
     result = iterate(job);
   }
