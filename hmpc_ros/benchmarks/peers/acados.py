@@ -18,9 +18,10 @@ from hmpc_ros.planning.limits.walls import FACES, OFFSET
 from hmpc_ros.planning.native.kernel_walls import quickest_walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.systems.goals import SETPOINT_SIZE
+from hmpc_ros.systems.integration import rk4_step
 from hmpc_ros.systems.numeric import Numeric
 
-_SOLVER_OPTIONS = {
+SOLVER_OPTIONS = {
     "nlp_solver_type": "SQP_RTI",
     "hessian_approx": "GAUSS_NEWTON",
     "integrator_type": "ERK",
@@ -43,7 +44,7 @@ _PLANES = 1  # for each node: the nearest obstacle's, which is enough on this co
 class AcadosPeer(Peer):
     """The network is a CasADi expression, and its weights are acados's global parameters."""
 
-    _name, _options = "network_inside", _SOLVER_OPTIONS
+    _name, _options = "network_inside", SOLVER_OPTIONS
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
         super().__init__(problem, sizes)
@@ -51,26 +52,29 @@ class AcadosPeer(Peer):
             warnings.simplefilter("ignore")
             self._solver = AcadosOcpSolver(self._description(), verbose=False)
 
+    def solver_seconds(self) -> float:
+        """Of the last step, by acados's own clock. That leaves out Python and whatever is worked out there."""
+        return float(self._solver.get_stats("time_tot"))
+
     def _description(self) -> Any:
         ocp, settings = AcadosOcp(), self.problem.settings
-        model, cost, limits = ocp.model, ocp.cost, ocp.constraints
+        model, limits = ocp.model, ocp.constraints
         model.name = self._name
-        setpoint = self._describe_dynamics(ocp)
+        self._describe_cost(ocp, self._describe_dynamics(ocp))
         ocp.parameter_values = np.zeros(model.p.numel())
-        # A reference in the parameters is set in one call. As `yref` it would take a call for each node.
-        cost.cost_type = cost.cost_type_e = "NONLINEAR_LS"
-        model.cost_y_expr = self._stage_errors(model.x, model.u, setpoint)
-        model.cost_y_expr_e = self._end_errors(model.x, setpoint)
-        cost.W, cost.W_e = np.eye(model.cost_y_expr.numel()), np.eye(model.cost_y_expr_e.numel())
-        cost.yref, cost.yref_e = np.zeros(len(cost.W)), np.zeros(len(cost.W_e))
         limits.idxbu, limits.x0 = np.arange(model.u.numel()), np.zeros(model.x.numel())
         limits.lbu, limits.ubu = self.problem.system.limits
-        options = {"N_horizon": settings.horizon, "tf": self.problem.times[-1], **self._options}
-        for name, value in (options | {"cost_scaling": np.ones(settings.horizon + 1)}).items():
+        options = {"N_horizon": settings.horizon, "tf": self.problem.times[-1], "time_steps": self.problem.intervals}
+        for name, value in (options | self._options | {"cost_scaling": np.ones(settings.horizon + 1)}).items():
             setattr(ocp.solver_options, name, value)
         ocp.code_gen_options.ext_fun_compile_flags = " ".join(COMPILER_FLAGS)
         ocp.code_gen_options.code_export_directory = str(Path(self._name).resolve())
         return ocp
+
+    def _describe_cost(self, ocp: Any, setpoint: Any) -> None:
+        model = ocp.model
+        # A reference in the parameters is set in one call. As `yref` it takes a call for each node.
+        least_squares(ocp, self._stage_errors(model.x, model.u, setpoint), self._end_errors(model.x, setpoint))
 
     def _describe_dynamics(self, ocp: Any) -> Any:
         """Fills in the model's symbols and rate, and returns the setpoint's symbol."""
@@ -81,13 +85,16 @@ class AcadosPeer(Peer):
         ocp.p_global_values = self._weights
         return model.p
 
+    def _shift(self, elapsed: float) -> None:
+        self.states, self.controls = shifted(self.states), shifted(self.controls)
+
     def _give(self, setpoints: Array) -> None:
         self._solver.set_p_global_and_precompute_dependencies(self._weights)
         self._solver.set_flat("p", setpoints.ravel())
 
     def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
         solver = self._solver
-        self.states, self.controls = shifted(self.states), shifted(self.controls)
+        self._shift(elapsed)
         self.states[0] = state
         self._give(setpoints)
         solver.set_flat("x", self.states.ravel())
@@ -120,21 +127,53 @@ class LinearisedAcadosPeer(AcadosPeer):
     def _parameters(self, setpoints: Array) -> Array:
         midpoints = (self.states + shifted(self.states)) / 2
         features = np.concatenate([midpoints, np.concatenate([self.controls, self.controls[-1:]])], axis=1)
+        return np.concatenate([setpoints, *self._tangent(features)], axis=1)
+
+    def _tangent(self, features: Array) -> tuple[Array, Array]:
+        """Each node's offset, and its slope row by row."""
         value, slope = self._network.linearised(features)
-        offset = value - (slope @ features[:, :, None])[:, :, 0]
-        return np.concatenate([setpoints, offset, slope.reshape(len(slope), -1)], axis=1)
+        return value - (slope @ features[:, :, None])[:, :, 0], slope.reshape(len(slope), -1)
+
+
+class LeanAcadosPeer(LinearisedAcadosPeer):
+    """Tuned for acados's own clock: RK4 and its Jacobian as one generated function, which is slow to compile, and a
+    linear cost, whose reference takes a Python call for each node.
+    """
+
+    _name, _options = "lean", SOLVER_OPTIONS | {"integrator_type": "DISCRETE"}
+
+    def _describe_dynamics(self, ocp: Any) -> Any:
+        setpoint = super()._describe_dynamics(ocp)
+        discretise(ocp.model, self.problem.settings.interval)
+        return setpoint
+
+    def _describe_cost(self, ocp: Any, setpoint: Any) -> None:
+        state, control, cost = ocp.model.x, ocp.model.u, ocp.cost
+        stage, end = self._stage_errors(state, control, setpoint), self._end_errors(state, setpoint)
+        cost.cost_type = cost.cost_type_e = "LINEAR_LS"
+        cost.Vx, cost.Vu, cost.Vx_e = (
+            ca.evalf(ca.jacobian(*pair)).full() for pair in ((stage, state), (stage, control), (end, state))
+        )
+        _unit_weights(cost, stage.numel(), end.numel())
+        at_zero = self._stage_errors(0, 0, setpoint), self._end_errors(0, setpoint)
+        self._references = Numeric([setpoint], [-errors for errors in at_zero])
+
+    def _give(self, setpoints: Array) -> None:
+        super()._give(setpoints)
+        of_stages, of_end = self._references(setpoints)
+        for node, reference in enumerate([*of_stages[:-1], of_end[-1]]):
+            self._solver.cost_set(node, "yref", reference)
 
 
 class AvoidingAcadosPeer(LinearisedAcadosPeer):
     """Takes the obstacles as the planes that our own code places, so acados spends none of its time on their shapes."""
 
-    _name, _options = "among_obstacles", _SOLVER_OPTIONS | _AMONG_OBSTACLES
+    _name, _options = "among_obstacles", SOLVER_OPTIONS | _AMONG_OBSTACLES
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
         super().__init__(problem, sizes)
         self.walls, inputs = quickest_walls(problem, self.surroundings), problem.limits.inputs
         self._point = Numeric([inputs["state"], inputs["given"], problem.tunable], [problem.limits.point])
-        self.solver_seconds: list[float] = []  # acados's own `time_tot`, of every step
 
     def _describe_dynamics(self, ocp: Any) -> Any:
         setpoint, model, limits = super()._describe_dynamics(ocp), ocp.model, self.problem.limits
@@ -157,7 +196,17 @@ class AvoidingAcadosPeer(LinearisedAcadosPeer):
         planes = self.walls.table[:, FACES : FACES + _PLANES, : OFFSET + 1].reshape(len(setpoints), -1)
         return np.hstack([super()._parameters(setpoints), planes])
 
-    def _improve(self, state: Array, setpoints: Array, elapsed: float) -> Outcome:
-        outcome = super()._improve(state, setpoints, elapsed)
-        self.solver_seconds.append(float(self._solver.get_stats("time_tot")))
-        return outcome
+
+def discretise(model: Any, duration: Any) -> None:
+    rate = ca.Function("rate", [model.x, model.u, model.p], [model.f_expl_expr], {"cse": True})
+    model.disc_dyn_expr = rk4_step(lambda state: rate(state, model.u, model.p), model.x, duration)
+
+
+def least_squares(ocp: Any, stage_errors: Any, end_errors: Any) -> None:
+    ocp.cost.cost_type = ocp.cost.cost_type_e = "NONLINEAR_LS"
+    ocp.model.cost_y_expr, ocp.model.cost_y_expr_e = stage_errors, end_errors
+    _unit_weights(ocp.cost, stage_errors.numel(), end_errors.numel())
+
+
+def _unit_weights(cost: Any, of_stage: int, of_end: int) -> None:
+    cost.W, cost.yref, cost.W_e, cost.yref_e = np.eye(of_stage), np.zeros(of_stage), np.eye(of_end), np.zeros(of_end)

@@ -76,13 +76,14 @@ def compiler_command() -> list[str]:
         return []
 
 
-def compiled(function: ca.Function) -> ca.Function:
-    """`function` as CasADi's generated C, built in the working directory. Without a compiler it stays interpreted."""
+def compiled(*functions: ca.Function) -> list[ca.Function]:
+    """As CasADi's generated C, built in the working directory. Without a compiler they stay interpreted."""
     if not (compiler := compiler_command()):
-        return function
+        return list(functions)
     folder = Path(tempfile.mkdtemp(dir=Path.cwd()))  # a library's path must be new, or the old one stays loaded
     generator = ca.CodeGenerator("function.c")
-    generator.add(function)
+    for function in functions:
+        generator.add(function)
     source, library = generator.generate(f"{folder}/"), str(folder / "function.so")
     subprocess.run([*compiler, *COMPILER_FLAGS, "-shared", "-fPIC", source, "-o", library], check=True)
-    return ca.external(function.name(), library)
+    return [ca.external(function.name(), library) for function in functions]

@@ -1,5 +1,6 @@
 """The benchmark problem as a nonlinear program, for the IPOPT and the fatrop that CasADi bundles."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -42,12 +43,21 @@ class NlpPeer(Peer):
     ) -> None:
         super().__init__(problem, sizes)
         program, derivatives = self._program(exact_hessian, for_fatrop=solver == "fatrop")
-        options = {**NO_EXTRAS, "equality": [True] * program["g"].numel()}
-        self._solver = ca.nlpsol(solver, solver, program, {**options, **_OPTIONS[solver], "cache": derivatives})
+        options = {**NO_EXTRAS, "equality": [True] * program["g"].numel(), **_OPTIONS[solver], "cache": derivatives}
+        self._make_solver = lambda **changes: ca.nlpsol(
+            solver, solver, program, options | {solver: options[solver] | changes}
+        )
+        self._solver = self._make_solver()
         free = np.full(self.states.shape, np.inf)
         low, high = (np.broadcast_to(limit, self.controls.shape) for limit in problem.system.limits)
         self._low, self._high = _interleaved(-free, low), _interleaved(free, high)
         self._multipliers: dict[str, Array] = {}
+
+    def with_options(self, **changes: object) -> "NlpPeer":
+        """The same compiled functions, under other options of the solver. The two must not fly at once."""
+        other = copy.copy(self)
+        other._solver = self._make_solver(**changes)
+        return other
 
     def _program(self, exact_hessian: bool, for_fatrop: bool) -> tuple[dict[str, ca.MX], dict[str, ca.Function]]:
         (horizon, width), size = self.controls.shape, self.states.shape[1]
@@ -93,7 +103,7 @@ class NlpPeer(Peer):
         end, multipliers = self._next_state(point, weights, first_order=True), ca.MX.sym("multipliers", size)
 
         def mapped(name: str, inputs: list[ca.MX], outputs: list[ca.MX]) -> ca.Function:
-            return compiled(ca.Function(name, inputs, outputs)).map(f"all_{name}", "serial", horizon, [1], [])
+            return compiled(ca.Function(name, inputs, outputs))[0].map(f"all_{name}", "serial", horizon, [1], [])
 
         curvature = None
         if exact_hessian:

@@ -63,7 +63,7 @@ def compare(flight: TimedFlight, peers: Mapping[str, Planner], seconds_each: flo
     entries |= {(name, NEAR): (flights[NEAR], peer) for name, peer in peers.items()}
     rows = []
     for key, timing in fly_in_turns(entries, seconds_each).items():
-        times = 1e3 * np.array(getattr(entries[key][1], "solver_seconds", timing.seconds))
+        times = 1e3 * (timing.own_seconds if timing.own_seconds.size else timing.seconds)
         figures = np.median(times), times.mean(), np.percentile(times, 99), *_avoidance(*entries[key])
         rows.append(ObstacleRow._make([*key, *map(float, figures), timing.rms, timing.failures]))
     return rows

@@ -84,6 +84,7 @@ class Timing(NamedTuple):
     controls: Array  # (steps, controls)
     errors: Array  # (steps,) m from the reference
     failures: int
+    own_seconds: Array = np.zeros(0)  # of each call, by the planner's own clock, if it has one
 
     @property
     def rms(self) -> float:
@@ -126,7 +127,8 @@ class TimedFlight:
         start = figure_eight(np.zeros(1))[0]
         state = system.rest_state(start[POSITION])
         state[BODY_VELOCITY] = start[VELOCITY]
-        seconds, errors, controls, failures = [], [], [], 0
+        seconds, own_seconds, errors, controls, failures = [], [], [], [], 0
+        own_clock = getattr(planner, "solver_seconds", None)
         planner.reset()
         feedforward = Feedforward(planner) if problem.is_usual_cost else None
         planner.surroundings.obstacles, planner.surroundings.radius = self.obstacles, RADIUS
@@ -139,6 +141,8 @@ class TimedFlight:
             plan = planner.plan(state, setpoints, model)
             control = plan.first_control
             seconds.append(time.perf_counter() - started)
+            if own_clock:
+                own_seconds.append(own_clock())
             errors.append(math.dist(state[:3], setpoints[0, POSITION]))
             controls.append(control.copy())
             failures += plan.outcome is Outcome.FAILED
@@ -146,7 +150,7 @@ class TimedFlight:
             if feedforward:
                 feedforward.review(step * problem.period, (step + 1) * problem.period, model)
             state = self._advanced(state, control)
-        return Timing(np.array(seconds), np.array(controls), np.array(errors), failures)
+        return Timing(np.array(seconds), np.array(controls), np.array(errors), failures, np.array(own_seconds))
 
     def _model(self, step: int) -> Model:
         network = self.network
@@ -170,4 +174,10 @@ def fly_in_turns(entries: Mapping[Key, tuple[TimedFlight, Planner]], seconds_eac
         for key, (flight, planner) in entries.items():
             if sum(past.seconds.sum() for past in flown[key]) <= seconds_each * turn / _ROUNDS:
                 flown[key].append(flight.fly(planner))
-    return {key: own[0]._replace(seconds=np.concatenate([each.seconds for each in own])) for key, own in flown.items()}
+    return {
+        key: own[0]._replace(
+            seconds=np.concatenate([each.seconds for each in own]),
+            own_seconds=np.concatenate([each.own_seconds for each in own]),
+        )
+        for key, own in flown.items()
+    }

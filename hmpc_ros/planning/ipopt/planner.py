@@ -54,9 +54,13 @@ class Ipopt(Planner):
     def _load(self, model: Model) -> None:
         sizes = model.network.sizes if model.network else ()
         if sizes not in self._built:
-            self._built[sizes] = self._program.solvers(sizes, _options(self.problem))
+            self._built[sizes] = self._build(sizes)
         self._solvers = self._built[sizes]
         self._weights = np.concatenate([model.coefficients, model.network.parameters if model.network else []])
+
+    def _build(self, sizes: tuple[int, ...]) -> Solvers:
+        options = solver_options(self.problem)
+        return Solvers(*(each.solver(options | each.derivatives()) for each in self._program.programs(sizes)))
 
     def _restart(self, state: Array) -> None:
         super()._restart(state)
@@ -108,7 +112,7 @@ class Ipopt(Planner):
         return Outcome.SOLVED if statistics["success"] else Outcome.UNFINISHED
 
 
-def _options(problem: Problem) -> dict[str, Any]:
+def solver_options(problem: Problem) -> dict[str, Any]:
     settings = problem.settings.ipopt
     ipopt = {
         # A command is held while the next is solved, so a long solve costs more than an unfinished one.

@@ -40,8 +40,11 @@ class Program:
         self._durations = ca.DM(np.append(problem.intervals, 0.0)).T
         self._scales = ca.DM(np.sqrt([problem.state_weights, problem.effort_weights]))
 
-    def solvers(self, sizes: Sequence[int], options: dict[str, Any]) -> Solvers:
-        """For a network of these sizes or for none. Their parameters: goals, pushes, coefficients, then weights."""
+    def programs(self, sizes: Sequence[int]) -> tuple["Nlp", "Nlp"]:
+        """The free one and the limited one, for a network of these sizes or for none.
+
+        Their parameters: goals, pushes, coefficients, then weights.
+        """
         system, node, nodes, width = self._system, self._node, self._nodes, len(self._system.controls)
         unknowns = ca.MX.sym("unknowns", (width + system.state_size) * nodes)
         of_nodes = self._goal_size * nodes, len(system.velocities) * nodes
@@ -65,10 +68,10 @@ class Program:
         tangents = [tangent(stage, weights, pushes) for stage in features]
         slopes = node.step_slope.map(nodes)(columns, coefficients, self._durations, *tangents)
         hessians = node.hessian.map(nodes)(columns, coefficients, goals, self._scales, tangents[0])
-        free = _Nlp(unknowns, parameters, cost, gaps, self._gap_jacobian(slopes), self._block_diagonal(hessians))
-        return Solvers(free.solver(options), self._limited(free, goals).solver(options))
+        free = Nlp(unknowns, parameters, cost, gaps, self._gap_jacobian(slopes), self._block_diagonal(hessians))
+        return free, self._limited(free, goals)
 
-    def _limited(self, free: "_Nlp", goals: ca.MX) -> "_Nlp":
+    def _limited(self, free: "Nlp", goals: ca.MX) -> "Nlp":
         nodes, bounds, planned = self._nodes, self._inequalities, free.unknowns.numel()
         unknowns = ca.MX.sym("unknowns", planned + self.limits.prices.numel() * nodes)
         columns, slacks = (ca.reshape(part, -1, nodes) for part in (unknowns[:planned], unknowns[planned:]))
@@ -88,7 +91,7 @@ class Program:
             return padded(self._block_diagonal(bounds.hessian.map(nodes)(columns, goals, own)))
 
         cost += SLACK_COST * ca.sum1(unknowns[planned:])
-        return _Nlp(unknowns, free.parameters, cost, rows, jacobian, padded(hessian), curvature)
+        return Nlp(unknowns, free.parameters, cost, rows, jacobian, padded(hessian), curvature)
 
     def _tangent(self, sizes: Sequence[int]) -> ca.Function:
         """From every node's features to the network's values plus the pushes, stacked on the rows of its Jacobians."""
@@ -110,7 +113,7 @@ class Program:
         return ca.diagcat(*ca.horzsplit_n(side_by_side, self._nodes))
 
 
-class _Nlp(NamedTuple):
+class Nlp(NamedTuple):
     unknowns: ca.MX
     parameters: ca.MX
     cost: ca.MX
@@ -119,16 +122,19 @@ class _Nlp(NamedTuple):
     hessian: ca.MX  # of the cost
     curvature: Callable[[ca.MX], ca.MX] | None = None  # of the rows, from their multipliers
 
-    def solver(self, options: dict[str, Any]) -> ca.Function:
+    def derivatives(self) -> dict[str, ca.Function]:
+        """By the names of `nlpsol`'s options."""
         given = [self.unknowns, self.parameters]
         factor, multipliers = ca.MX.sym("cost_factor"), ca.MX.sym("multipliers", self.rows.numel())
         hessian = factor * self.hessian + self.curvature(multipliers) if self.curvature else factor * self.hessian
-        derivatives = {
+        return {
             "jac_g": ca.Function("jac_g", given, [self.rows, self.jacobian]),
             "hess_lag": ca.Function("hess_lag", [*given, factor, multipliers], [hessian]),
         }
+
+    def solver(self, options: dict[str, Any]) -> ca.Function:
         program = {"x": self.unknowns, "p": self.parameters, "f": self.cost, "g": self.rows}
-        return ca.nlpsol("plan", "ipopt", program, options | derivatives)
+        return ca.nlpsol("plan", "ipopt", program, options)
 
 
 class _Node:
