@@ -73,11 +73,11 @@ def test_our_error_is_within_five_percent_of_each_peers(name, flight, ours, tmp_
 
 
 def test_the_flown_problem_has_terms_growing_intervals_and_limits_that_the_kick_reaches():
-    flight = flown_flight(steps=40)
+    flight = flown_flight(steps=400)
     planner, sweeps = make_planner("casadi", flight.problem), []
     assert flight.fly(planner, lambda plan: sweeps.append(planner.sweeps)).failures == 0
     assert flight.coefficients.all() and flight.problem.intervals[0] < flight.problem.intervals[-1]
-    assert planner.feedforward.any() and 0 in sweeps[20:]
+    assert planner.feedforward.any() and 0 in sweeps[200:]
 
 
 @pytest.mark.slow

@@ -39,10 +39,8 @@ def test_the_plan_obeys_the_model_and_no_nearby_plan_is_cheaper(hidden):
 
 
 def test_new_weights_change_the_plan_without_a_new_solver(monkeypatch):
-    built, build = [], Program.solvers
-    monkeypatch.setattr(
-        Program, "solvers", lambda self, sizes, options: built.append(sizes) or build(self, sizes, options)
-    )
+    built, build = [], Program.programs
+    monkeypatch.setattr(Program, "programs", lambda self, sizes: built.append(sizes) or build(self, sizes))
     case = make_case("planar", ipopt=CONVERGED)
     planner, networks = Ipopt(case.problem), [random_network(case.problem, (8,), seed) for seed in (1, 2)]
     for network in (None, *networks, None):

@@ -147,7 +147,7 @@ def generate(problem: Problem, max_sweeps: int = MAX_SWEEPS) -> LaneCode:
     damping = ca.SX.sym("damping", unknowns)
     cost = ca.triu((ca.diag(weights) @ rows).T @ rows)[:unknowns, :]
     cost += _padded(ca.diag(errors.inputs["weights"][0] * damping), unknowns + 1)
-    columns = (unknowns + 4) // 4 * 4  # the COLUMNS of riccati.h
+    columns = (unknowns + 4) // 4 * 4  # the COLUMNS of rows.h
     inputs = errors.inputs | {"damping": damping}
     code.add_function("quadratic_cost", inputs, {"cost": _padded(cost, columns)}, shared={"damping"})
     code.add_table("COST_QUADS", _quads(cost, columns))

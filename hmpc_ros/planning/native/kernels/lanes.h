@@ -1,4 +1,4 @@
-/* Arithmetic on LANES floats at once, in the vector notation that gcc and clang share. No intrinsics: the compiler
+/* Arithmetic on LANES floats at once, in the vector notation that gcc and clang share. The compiler
  * picks SSE, AVX or NEON. An array of `lanes` holds one quantity in each element, and one interval or sample in each lane. */
 #pragma once
 #include <math.h>
@@ -22,7 +22,12 @@ typedef int mask __attribute__((vector_size(4 * LANES)));
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#if defined(__clang__) /* given a count, it unrolls before inlining has made the bounds known */
+#define UNROLL _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 #define KEEP_ROLLED _Pragma("GCC unroll 1")
 
 INLINE lanes splat(float x) { return x - (lanes){0}; }

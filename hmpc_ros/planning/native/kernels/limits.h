@@ -29,7 +29,7 @@ INLINE void add_scaled(row *to, double factor, const row *from) {
   UNROLL for (int p = 0; p < PACKS; p++) to->packs[p] += factor * from->packs[p];
 }
 
-INLINE void add_single(row *to, double factor, const single_row *from) {
+static __attribute__((noinline)) void add_single(row *to, double factor, const single_row *from) {
   UNROLL for (int p = 0; p < PACKS; p++) to->packs[p] += factor * doubled(from, p);
 }
 
@@ -41,7 +41,7 @@ INLINE double planned_length(const single_row *values, int size) {
 
 /* Multiplier times the Hessian of the length: the squares of the value's slopes, across its own direction. */
 static void add_curvature(const struct limits *limits) {
-  for (int k = 0; k <= limits->horizon; k++) UNROLL for (int limit = 0; limit < NL; limit++) {
+  for (int k = 0; k <= limits->horizon; k++) KEEP_ROLLED for (int limit = 0; limit < NL; limit++) {
     struct stage *stage = limits->stages + k;
     const single_row *values = stage->limits + FIRST_ROWS[limit];
     const int size = FIRST_ROWS[limit + 1] - FIRST_ROWS[limit] - 1;

@@ -2,7 +2,7 @@
  * Its NumPy twin is planning/rti/interpreted.py. `features`, `flow`, `quadratic_cost` and `limit_rows` are
  * generated from planning/rti/expressions.py.
  *
- * Jacobians are row-major, and their columns are those of riccati.h: controls, states, then the constant. */
+ * Jacobians are row-major, and their columns are those of rows.h: controls, states, then the constant. */
 #pragma once
 
 #define ROW (NW / 2 * 2 + 2) /* a Jacobian's row, then one or two zeros up to an even length */
@@ -55,7 +55,7 @@ static __attribute__((noinline)) void chain(struct block *block, int is_first, l
 
 static void linearise_block(const struct model *model, struct block *block, const float *damping, int network_at_every_stage) {
   static const float reaches[] = {0.5f, 0.5f, 1, 0}, shares[] = {1.f / 6, 1.f / 3, 1.f / 3, 1.f / 6};
-  lanes state[NX], rate[NX], increment[NX];
+  lanes state[NX], rate[NX], increment[NX] = {0};
   for (int i = 0; i < NX; i++) state[i] = block->state[i] - 0.5f * block->gap[i];
   if (!model->layers) memcpy(block->offset, block->push, sizeof block->offset), memset(block->slope, 0, sizeof block->slope);
   else if (!network_at_every_stage) linearise_network(model, block, state);
@@ -69,8 +69,8 @@ static void linearise_block(const struct model *model, struct block *block, cons
       limit_rows(model->numbers, at, block->control, block->given, block->start, *block->limits);
     }
     chain(block, !s, reach, share);
-    for (int i = 0; i < NX; i++)
-      state[i] = block->state[i] + reach * rate[i], increment[i] = s ? increment[i] + share * rate[i] : share * rate[i];
+    UNROLL for (int i = 0; i < NX; i++)
+      state[i] = block->state[i] + reach * rate[i], increment[i] += share * rate[i];
   }
   for (int i = 0; i < NX; i++) {
     /* The gap was taken in double precision, so a large coordinate costs no accuracy. */

@@ -55,7 +55,7 @@ INLINE void adjoint_tile(int count, int first, int width, const float *weights, 
                          wide (*from)[NA_WIDE], const lanes *activations, wide (*to)[NA_WIDE]) {
   wide sum[INPUT_BLOCK][OUTPUT_BLOCK];
   UNROLL for (int i = 0; i < count; i++) UNROLL for (int a = 0; a < width; a++) sum[i][a] = (wide){0};
-  _Pragma("GCC unroll 2") for (int row = 0; row < outputs; row++)
+  for (int row = 0; row < outputs; row++)
     UNROLL for (int i = 0; i < count; i++)
       UNROLL for (int a = 0; a < width; a++) sum[i][a] += weights[row * inputs + i] * from[row][first + a];
   if (activations) UNROLL for (int i = 0; i < count; i++) {

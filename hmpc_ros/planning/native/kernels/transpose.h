@@ -34,13 +34,14 @@ INLINE void to_rows(const lanes *entries, float *place, long stride) {
 }
 
 /* Four rows of `table`, which has `size` columns, into the lanes from `lane` on. With `less`, less those rows. */
-INLINE void to_lanes(const double *table, int size, const int *rows, const int *less, lanes *entries, int lane) {
+static __attribute__((noinline)) void to_lanes(const double *table, int size, const int *rows, const int *less, lanes *entries,
+                                               int lane) {
   if (size < 4) {
     for (int j = 0; j < size; j++)
       for (int i = 0; i < 4; i++) entries[j][lane + i] = table[rows[i] * size + j] - (less ? table[less[i] * size + j] : 0);
     return;
   }
-  UNROLL for (int next = 0; next < size; next += 4) {
+  for (int next = 0; next < size; next += 4) {
     const int j = next + 4 <= size ? next : size - 4;
     quad in[4];
     UNROLL for (int i = 0; i < 4; i++) {
@@ -49,6 +50,6 @@ INLINE void to_lanes(const double *table, int size, const int *rows, const int *
       in[i] = __builtin_convertvector(values, quad);
     }
     TRANSPOSE(quad, MIX_QUADS, in, out);
-    UNROLL for (int i = next - j; i < 4; i++) ((quad *)(entries + j + i))[lane / 4] = out[i];
+    UNROLL for (int i = 0; i < 4; i++) ((quad *)(entries + j + i))[lane / 4] = out[i];
   }
 }
