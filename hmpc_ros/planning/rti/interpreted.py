@@ -27,7 +27,7 @@ class NumpyRti(Planner):
 
     def __init__(self, problem: Problem, reason: str = "it was asked for") -> None:
         super().__init__(problem)
-        self.slow_path = f"The planner is on its slow path, about 15 times slower, because {reason}."
+        self.slow_path = f"The planner is on its slow path, about 20 times slower, because {reason}."
         nodes, size = self.states.shape
         self._every_stage = problem.settings.network_at_every_stage
         features = expressions.features_part(problem)
