@@ -103,7 +103,7 @@ class Controller:
                 Duty(self._review_model, cruising=0.12),
                 Duty(self._review_air, cruising=0.04),
                 Duty(self._review_gentleness, cruising=0.12),
-                Duty(self._renew_feedforward, cruising=0.1),
+                Duty(self._renew_feedforward, cruising=0.12),
                 Duty(self._review_margin, cruising=0.16),
                 Duty(self._look_out, cruising=0.16),
             ]

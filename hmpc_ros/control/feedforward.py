@@ -17,7 +17,7 @@ from hmpc_ros.systems.numeric import Numeric
 _SPACING = 0.05  # s between the table's rows, and between its renewals
 _SETTLED, _OPEN = 0.1, 0.25  # s ahead: rows that are nearer than the first stay as they are
 _OFFSETS = 128  # whole milliseconds between a row and a plan, whose matrices are kept
-_RENEWAL, _MOST_TICKS = 0.5, 2  # of a row that is further than the second, for each spacing since the last; at most
+_RENEWAL, _MOST_TICKS = 0.5, 3  # of a row that is further than the second, for each spacing since the last; at most
 # The table's columns: those of `Following`, with the thrust's rate for its last; and then the controls' trend.
 _TREND = slice(10, None)
 _PARTS = np.repeat(np.eye(3), [6, 3, 1], axis=1)[:, None]  # masks of the air and its rate, the turning, and the thrust

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 ALERT = 0.01  # s between a duty's turns, unless the vehicle cruises
+_ROOM = 0.002  # s of a period for each turn in it. Duties that run together share warm caches.
 _OVERDUE = 3.0  # times its spacing, after which a duty no longer gives way to the earlier ones
 
 
@@ -17,7 +18,7 @@ class Duty:
 
 
 class Rota:
-    """Duties that fall due together are spread over several states, so that none of those waits long."""
+    """At a high rate, duties that fall due together are spread over several states, so that none waits long."""
 
     def __init__(self, duties: Sequence[Duty]) -> None:
         self._duties = duties
@@ -25,7 +26,8 @@ class Rota:
 
     def take_turns(self, time: float, period: float, is_cruising: bool) -> None:
         """`period` is the seconds between states."""
-        turns = period * self._load if is_cruising else len(self._duties) / max(round(ALERT / period - 1e-3), 1)
+        needed = period * self._load if is_cruising else len(self._duties) / max(round(ALERT / period - 1e-3), 1)
+        turns = max(needed, period / _ROOM)
         for duty in self._duties:
             spacing, waited = duty.cruising if is_cruising else duty.alert, abs(time - duty.done)
             if not spacing:

@@ -55,6 +55,9 @@ class Checkpoints:
     def is_due(self, time: float) -> bool:
         return abs(time - self._kept[-1].time) >= _SPACING
 
+    def is_calm(self, time: float) -> bool:
+        return abs(time - self._surprised) > _CONTEST
+
     def add(self, checkpoint: Checkpoint) -> None:
         if checkpoint.time < self._kept[-1].time:  # the clock has gone back
             self._kept.clear()

@@ -61,8 +61,10 @@ class OnlineLearner(Learner):
 
     @property
     def until_update(self) -> float:
-        """s from the last state until it has enough for the next model."""
-        return self._stream.until_complete
+        """s from the last state until the next model is worth having. While nothing surprises it, that can wait."""
+        stream = self._stream
+        is_settled = self._flown > _RELEARN_WITHIN and self._checkpoints.is_calm(stream.screen.time)
+        return stream.until_complete + (is_settled and stream.freedom.seems_free) * self._settings.period
 
     def reset(self, model: Model | None = None) -> None:
         """Forget all that was learned in this flight, and go on from `model` if one is given."""

@@ -2,14 +2,8 @@
 #pragma once
 #include "network.h"
 
-/* A NaN passes through. gcc does not find the CPU's own minimum and maximum by itself. */
-INLINE lanes clamped(lanes x, float low, float high) {
-#if defined(__AVX__) && LANES == 8 && !defined(__clang__)
-  return __builtin_ia32_minps256(splat(high), __builtin_ia32_maxps256(splat(low), x));
-#else
-  return lanes_min(lanes_max(x, splat(low)), splat(high));
-#endif
-}
+/* A NaN passes through. */
+INLINE lanes clamped(lanes x, float low, float high) { return lanes_min(lanes_max(x, splat(low)), splat(high)); }
 
 /* A minimax ratio of polynomials, within 2e-6. It takes half the time of lanes_tanh, whose last digit no ranking needs. */
 INLINE lanes quick_tanh(lanes x) {

@@ -7,6 +7,7 @@
 #include "riccati.h"
 #include "linearise.h"
 #include "limits.h"
+#include "shift.h"
 #include "transpose.h"
 
 struct job {
@@ -27,17 +28,6 @@ struct job {
 enum { DIVERGED = -1, UNFINISHED, SOLVED };
 
 static struct stage *stages_of(const struct job *job) { return (struct stage *)(job->memory + 1); }
-
-INLINE void shift(double *values, int size, int count, const double *times, double elapsed) {
-  for (int k = 0, before = 0; k < count - 1; k++) {
-    const double time = times[k] + elapsed;
-    while (before < count - 2 && times[before + 1] <= time) before++;
-    const double along = smaller((time - times[before]) / (times[before + 1] - times[before]), 1), *from = values + before * size;
-    double moved[NW];
-    UNROLL for (int i = 0; i < size; i++) moved[i] = from[i] + along * (from[size + i] - from[i]);
-    UNROLL for (int i = 0; i < size; i++) values[k * size + i] = moved[i];
-  }
-}
 
 static __attribute__((noinline)) void gather(const struct job *job, int first) {
   struct block *block = job->memory;
