@@ -48,6 +48,7 @@ _ARRIVED = 0.05  # m
 _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal may be out of reach
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
+_SENSED_AT_ONCE = 12  # states, in a cruise
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
@@ -86,29 +87,34 @@ class Controller:
         self._touchdown: Touchdown | None = None
         self._zeros, self.last_command = np.zeros(len(system.controls)), system.rest_control()
         self.error = 0.0  # m from the reference
-        self.setpoint: Array = np.zeros(3)  # m, where the reference is now
+        self._wanted = [0.0, 0.0, 0.0]
         self._may_stall = not (system.airframe or system.linkage)
         self._period = planner.problem.period  # s, as measured
         self._nudged: tuple[Path | None, float, int] = (None, 0.0, 0)  # toward what, when, and how often
         self._failures = self._repeats = 0
-        self._unreviewed = self._is_sensed = False
+        self._unreviewed, self._felt = False, -math.inf  # s, of the last state that `_contact` has had
         self._setpoints = Setpoints(planner, self.mission, self.screen, self.gentleness)
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
-        self._cruise = Cruise(self.mission, self.freedom, planner.problem.cost)
+        self._cruise = Cruise(self.mission, self.freedom, planner.problem)
         self._observed = -math.inf  # s
         self._rota = Rota(
             [
-                Duty(self._sense, cruising=0.04),
-                Duty(self._review_mission, cruising=0.08, alert=0.0),
-                Duty(self._review_model, cruising=0.12),
+                Duty(self._sense, cruising=min(0.12, _SENSED_AT_ONCE * self._period)),
+                Duty(self._review_mission, cruising=0.12, alert=0.0),
+                Duty(self._review_model, cruising=0.24),
                 Duty(self._review_air, cruising=0.04),
-                Duty(self._review_gentleness, cruising=0.12),
+                Duty(self._review_gentleness, cruising=0.24),
                 Duty(self._renew_feedforward, cruising=0.12),
-                Duty(self._review_margin, cruising=0.16),
-                Duty(self._look_out, cruising=0.16),
+                Duty(self._review_margin, cruising=0.24),
+                Duty(self._look_out, cruising=0.24),
             ]
         )
         planner.load(self._compensator.plannable(model))
+
+    @property
+    def setpoint(self) -> Array:
+        """m: where the reference is now."""
+        return np.array(self._wanted)
 
     @property
     def rotor_loss(self) -> RotorLoss | None:
@@ -139,7 +145,7 @@ class Controller:
             mission.fault(screen.fault)
             if verdict is not Verdict.BREAK:
                 return self._without_state(verdict, time)
-        self._repeats, self._is_sensed = 0, self._is_sensed and verdict is Verdict.REPEATED
+        self._repeats = 0
         ramp = self._ramp if screen.elapsed <= MAX_COAST else None  # after a silence, the rotors may have stopped
         if verdict is Verdict.BREAK or (verdict is Verdict.GOOD and screen.elapsed > MAX_COAST):
             self._start_afresh()
@@ -176,7 +182,7 @@ class Controller:
         self._unsensed.append((time, screen.state, command))
         is_jolted = self._rotors is not None and self._rotors.watch.note(time, screen.state, command)
         is_open = not self.obstacles.bodies.names
-        if not (is_even and is_open and self._cruise.survives(self.error, self._felt_contact())):
+        if not (is_even and is_open and self._cruise.survives(self.error)):
             self._cruise.end()
         elif is_jolted and self._cruise.is_on:
             self._sense(time)
@@ -242,6 +248,7 @@ class Controller:
     def _start_afresh(self, keeps_contact: bool = False) -> None:
         self._sense(self.screen.time)
         self._cruise.end()
+        self._felt = -math.inf if self._felt > self.screen.time else self._felt
         self.planner.reset()
         self._history.clear()
         self._compensator.clear()
@@ -260,7 +267,10 @@ class Controller:
         self.mission.shift(shift, self._situation())
 
     def _situation(self) -> Situation:
-        screen, contact, freedom = self.screen, self._felt_contact(), self.freedom
+        screen, contact, freedom = self.screen, self._contact, self.freedom
+        for stamp, state, _ in self._unsensed[:-1]:
+            self._feel(stamp, state)
+        self._feel(screen.time, screen.state)
         now = Situation(
             screen.time,
             screen.position,
@@ -282,11 +292,10 @@ class Controller:
             rebound=contact.rebound,
         )
 
-    def _felt_contact(self) -> Contact | None:
-        if self._contact and not self._is_sensed:
-            self._contact.add(self.screen.time, self.screen.state)
-            self._is_sensed = True
-        return self._contact
+    def _feel(self, time: float, state: Array) -> None:
+        if self._contact and time > self._felt:
+            self._contact.add(time, state)
+            self._felt = time
 
     def _sense(self, time: float) -> None:
         """Go through the states that have come since the last turn."""
@@ -298,12 +307,14 @@ class Controller:
         freedom.response.delay = self.guard.model.delay + self.gentleness.further_delay
         for stamp, state, command in self._unsensed:
             freedom.add(stamp, state, command)
+            self._feel(stamp, state)
             if self._wander:
                 self._wander.add(stamp, state, screen.is_seamless_at(stamp))
         self._unsensed.clear()
         is_drifting, is_on_trial = self._drift is not None, bool(self._rotors and self._rotors.watch.suspect)
         is_wary = self.margin.is_cramped or self.gentleness.is_timing
-        self._cruise.review(time, is_drifting or is_on_trial or is_wary or self.warner.is_busy)
+        is_busy = is_drifting or is_on_trial or is_wary or self.warner.is_busy
+        self._cruise.review(time, self.planner.setpoints, self._contact, is_busy)
 
     @property
     def _velocity(self) -> Sequence[float]:
@@ -429,15 +440,17 @@ class Controller:
         """All of the next plan that does not depend on its state."""
         mission, compensator, trend = self.mission, self._compensator, None
         if self._feedforward:
-            trend = self._feedforward.fill(self.planner.surroundings.time + self._period)
+            self._feedforward.fill(self.planner.surroundings.time + self._period)
         if mission.ramp or mission.is_idle:  # on the ground, the commands on their way move nothing
             compensator.clear()
         else:
             model, further = self._planning_model(), self.gentleness.further_delay
+            if self._feedforward and model.delay + model.lag + further:
+                trend = self._feedforward.trend()
             compensator.prepare_for(self._history, time + self._period, model, further, trend, self._cruise.is_on)
         start = time + self._period + compensator.lead
         wanted = self._setpoints.prepare(path, start, self._period if self._cruise.is_on else None)
-        self.setpoint, self.error = np.array(wanted), math.dist(self.screen.position, wanted)
+        self._wanted, self.error = wanted, math.dist(self.screen.position, wanted)
         if self._may_stall:
             self._nudge(path)
 
@@ -473,7 +486,7 @@ class Controller:
     def _plan(self, time: float, state: Array, model: Model) -> Array:
         state = self._compensator.predicted(state)
         self.planner.surroundings.time = time = time + self._compensator.lead
-        setpoints = self._setpoints.of_plan(time, self._velocity, self._drift)
+        setpoints = self._setpoints.of_plan(time, self._velocity, self._drift, self._cruise.is_on)
         model = self._compensator.plannable(model)
         for _ in range(2):  # a failure resets the planner, and a cold start often succeeds
             plan = self.planner.plan(state, setpoints, model, self.screen.elapsed)

@@ -16,7 +16,7 @@ from hmpc_ros.systems.numeric import Numeric
 
 _SPACING = 0.05  # s between the table's rows, and between its renewals
 _SETTLED, _OPEN = 0.1, 0.25  # s ahead: rows that are nearer than the first stay as they are
-_OFFSETS = 128  # whole milliseconds between a row and a plan, whose matrices are kept
+_OFFSETS = 256  # whole milliseconds between a row and a plan, whose matrices are kept
 _RENEWAL, _MOST_TICKS = 0.5, 3  # of a row that is further than the second, for each spacing since the last; at most
 # The table's columns: those of `Following`, with the thrust's rate for its last; and then the controls' trend.
 _TREND = slice(10, None)
@@ -45,6 +45,7 @@ class Feedforward:
         self._reading, self._writing = lru_cache(_OFFSETS)(self._to_nodes), lru_cache(_OFFSETS)(self._to_rows)
         self._rows = np.arange(len(self._ahead))
         self._table: Array = np.zeros(0)
+        self._to_first: Array = np.zeros(0)
         self._parts: Array = np.zeros(0)  # the table once for each of _PARTS, with zeros in the other columns
         self._tick: int | None = None  # the first row's time, in spacings
         planner.feedforward[:] = 0
@@ -67,13 +68,15 @@ class Feedforward:
             self._table = fresh + (1 - self._renewal) ** min(ticks, _MOST_TICKS) * (kept - fresh)
         self._tick, self._parts = tick, (self._table[:, : _TREND.start] * _PARTS).reshape(-1, _TREND.start)
 
-    def fill(self, start: float) -> Array | None:
-        """For a plan that will begin then. Returns the first two derivatives of its controls in time: (2, controls)."""
-        if self._tick is None:
-            return None
-        to_nodes, to_first = self._reading(round(start - self._tick * _SPACING, 3))
-        to_nodes.dot(self._parts, out=self._planner.feedforward)
-        return to_first.dot(self._table)[_TREND].reshape(2, -1)
+    def fill(self, start: float) -> None:
+        """For a plan that will begin then."""
+        if self._tick is not None:
+            to_nodes, self._to_first = self._reading(round(1000 * (start - self._tick * _SPACING)))
+            to_nodes.dot(self._parts, out=self._planner.feedforward)
+
+    def trend(self) -> Array | None:
+        """(2, controls): the first two derivatives in time of that plan's controls, as it begins."""
+        return None if self._tick is None else self._to_first.dot(self._table)[_TREND].reshape(2, -1)
 
     def clear(self) -> None:
         if self._tick is not None:
@@ -93,12 +96,14 @@ class Feedforward:
         columns = air, air_rate, slopes.dot(rates), thrust_rate, control_rate, slopes.dot(control_rate)
         return np.concatenate(columns, axis=1)
 
-    def _to_nodes(self, offset: float) -> tuple[Array, Array]:
+    def _to_nodes(self, milliseconds: int) -> tuple[Array, Array]:
         """The matrices from `_parts` to a plan's nodes, and from the table to its first.
 
         The air is read at the nodes, and the rest in the middle of their intervals.
         """
-        nodes, middles = (_interpolation(offset + self._times + later, self._ahead) for later in (0, self._halves))
+        nodes, middles = (
+            _interpolation(milliseconds / 1000 + self._times + later, self._ahead) for later in (0, self._halves)
+        )
         return np.hstack([nodes, middles, middles * self._halves[:, None]]), nodes[0]
 
     def _to_rows(self, offset: float) -> list[Array]:

@@ -134,6 +134,13 @@ class Gentleness:
         self._standoff.keep_clear(setpoints)
         return setpoints
 
+    def kept_clear(self, setpoints: Array) -> Array:
+        """In place of `drawn_in`, for setpoints that are near and gentle."""
+        if self._governor:
+            self._governor.rest()
+        self._standoff.keep_clear(setpoints)
+        return setpoints
+
     def _pull(self, error: list[float]) -> list[float]:
         """A far reference is drawn in, so that the speed and the QP's scale do not grow with distance.
 

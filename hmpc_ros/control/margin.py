@@ -15,7 +15,7 @@ from hmpc_ros.residuals.model import term_effects
 from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
-_PERIOD, _MAX_GAP = 0.05, 0.25  # s between updates: at least; and at most, but for the first
+_PERIOD, _MAX_GAP = 0.05, 0.4  # s between updates: at least; and at most, but for the first
 _WIDENING, _NARROWING = 0.15, 0.6  # s, the time constants. A step in a hard constraint would jolt the vehicle.
 _UNKNOWN = 2.0  # in units of the acceleration scale: the most that is allowed for an error which has not been seen
 _ABSURD = 20.0  # in the same units: a larger error is an impact, and would take long to fade

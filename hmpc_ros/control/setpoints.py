@@ -19,6 +19,7 @@ class Setpoints:
         self._planner, self._mission, self._screen, self._gentleness = planner, mission, screen, gentleness
         self._times, self._lookahead = planner.problem.times, Lookahead(planner.problem.times)
         self._fixed_axes = np.flatnonzero(~planner.problem.system.free_axes).tolist()
+        self._cruised: Path | None = None  # a new goal may come between a review and the next state
         self._aim = [0.0, 0.0, 0.0]  # m, where the path is now
 
     def prepare(self, path: Path, start: float, period: float | None) -> list[float]:
@@ -26,6 +27,7 @@ class Setpoints:
 
         Returns where the goal is now, in m.
         """
+        self._cruised = None if period is None else path
         lookahead, now, goal = self._lookahead, self._screen.time, self._mission.reference
         if period is None or not (lookahead.covers(path, start + period) and lookahead.knows_aim(start, now)):
             self._sample(path, start, period)
@@ -34,7 +36,7 @@ class Setpoints:
             return self._aim
         return self._on_free_axes(goal.at(np.array([now]))[0, POSITION].tolist())
 
-    def of_plan(self, start: float, velocity: Sequence[float], drift: Array | None) -> Array:
+    def of_plan(self, start: float, velocity: Sequence[float], drift: Array | None, is_cruising: bool) -> Array:
         """`velocity` is the vehicle's, and `drift` its estimate's: both in m/s, in the world frame."""
         path, screen = self._mission.path, self._screen
         assert path is not None
@@ -42,6 +44,8 @@ class Setpoints:
             self._sample(path, start, None)
             self._aim = self._on_free_axes(self._lookahead.aim(start))
         setpoints = self._lookahead.setpoints(start)
+        if is_cruising and path is self._cruised:
+            return self._gentleness.kept_clear(setpoints)
         if drift is not None and self._mission.is_airborne:
             setpoints[:, POSITION] -= (start - screen.time + self._times)[:, None] * drift
             setpoints[:, VELOCITY] -= drift

@@ -33,6 +33,7 @@ _CAPACITY = 4000  # states that are kept for learning again
 _NOISE_STRETCHES = 25  # the sensors' noise is the median of so many
 _NOISE_INTERVAL = 0.025  # s. Between states that are further apart, motion would pass for noise.
 _ROUGHNESS_TO_NOISE = math.sqrt(math.pi / 70)  # white noise's first difference, RMS, over its fourth's mean size
+_JOLTED_FROM = 0.05  # s into a run, in which a jolt is measured from the run's beginning
 _SATURATION_ROWS = 6  # before a stretch, whose saturation may still act in it
 
 
@@ -92,7 +93,7 @@ class SampleStream:
             low, high = self._system.limits
             self._command = np.minimum(np.maximum(command, low), high) if any(efforts) else np.zeros(len(efforts))
             self._commanded = screen.time
-        screen.note_command(self._command)
+        screen.note_command(self._command, defer=True)
         is_commanded = 0 <= screen.time - self._commanded <= _MAX_SILENCE
         row = _Row(screen.time, screen.state, self._command, is_commanded, verdict is Verdict.BREAK)
         # Of a bunch, only the last state is stamped truly and answered lastingly. The next bunch shows which that was.
@@ -108,6 +109,9 @@ class SampleStream:
     def _append(self, time: float, state: Array, command: Array, is_commanded: bool, is_break: bool) -> bool:
         elapsed, self._now = time - self._now, time
         self.freedom.add(time, state, command if is_commanded else None)
+        is_complete = time - self._taken > self.period - min(elapsed, self.period) / 2
+        if is_complete or is_break or self._is_blind or not (is_commanded and self.freedom.seems_free):
+            self.screen.catch_up()
         if not is_commanded or is_break or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
         self._interval = elapsed
@@ -142,7 +146,9 @@ class SampleStream:
         if len(self._history) <= 2:
             watch.forget()
         delay, lag = self.timing.delay, self.timing.lag
-        watch.note(time, state, command)
+        if not (watch.note(time, state, command) or watch.is_alert(time) or time - self._began < _JOLTED_FROM):
+            return
+        self.screen.catch_up()
         watch.look(time, delay, lag, max(self._began, self.screen.seamless_since))
         if watch.is_sure and (loss := watch.suspect):
             self._history.since(loss.onset - delay - lag)[2][:, loss.rotor] = 0.0

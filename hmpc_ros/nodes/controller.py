@@ -30,6 +30,7 @@ from hmpc_ros.settings.assembly.controller import make_controller, programme
 
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
 _CHORES, _PLANS = 0.095, 0.09  # s between chores, while nothing happens; and between plans, which are one of those
+_WEIGHTS = 0.015  # s between looks for a new model
 _MOVED = 0.25  # m; a state this far from the first is no repeat of it, whatever its stamp
 
 
@@ -58,7 +59,7 @@ class ControllerNode(FlightNode):
         self._believed = self._fetched = 0  # how many states were; the version of the last model
         self._arrived = 0.0  # when any message on `state` last came
         self._was_told_to_stop = False
-        self._tidied = 0.0  # when the chores were last done
+        self._tidied = self._looked_for_weights = 0.0  # when the chores were last done; and that
         self._news: tuple[object, ...] = ()  # what they then had to tell
 
         self._command_publisher = self.create_publisher(JointState, "command", self.stream_qos(10, publishing=True))
@@ -118,7 +119,9 @@ class ControllerNode(FlightNode):
         self._health.note_state(None if command is None else took)
         # Now is the longest time until the next state, so everything else happens now.
         controller.review()
-        self._take_weights()
+        if self._barrier or began - self._looked_for_weights > _WEIGHTS:
+            self._looked_for_weights = began
+            self._take_weights()
         news = self._mission.mode, self._mission.reference
         if self._barrier or news != self._news or began - self._tidied > _CHORES:
             self._news = news

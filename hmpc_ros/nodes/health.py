@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from hmpc_ros.control.controller import Controller
 from hmpc_ros.control.mission import Mode
 from hmpc_ros.nodes.base import ERROR, OK, WARN, FlightNode
@@ -19,8 +17,8 @@ class Health:
     def __init__(self, node: FlightNode, controller: Controller, outlook: OutlookPublisher) -> None:
         self._node, self._controller, self._mission, self._outlook = node, controller, controller.mission, outlook
         self.steps = self.model_version = self.refused_models = 0
-        self._step_times = np.zeros(_TIMED)  # s, a ring
-        self._missed, self._mode = 0, self._mission.mode
+        self._step_times = [0.0] * _TIMED  # s, a ring
+        self._missed, self._mode, self._period = 0, self._mission.mode, 1 / node.settings.rate
         self._complaint = ""  # about the states since the last that was believed
 
     def note_state(self, took: float | None) -> None:
@@ -29,7 +27,7 @@ class Health:
         if took is not None:
             self._step_times[self.steps % _TIMED] = took
             self.steps += 1
-            self._missed += took > 1 / self._node.settings.rate
+            self._missed += took > self._period
 
     def complain(self, fault: str) -> None:
         """A state could not be used."""
@@ -61,11 +59,11 @@ class Health:
     def _values(self) -> dict[str, Any]:
         controller = self._controller
         freedom, gentleness = controller.freedom, controller.gentleness
-        times = np.sort(self._step_times[: max(self.steps, 1)]) * 1e3
+        times = sorted(self._step_times[: max(self.steps, 1)])
         return {
             "state": self._mission.mode.value,
-            "step_time_ms": times[len(times) // 2],
-            "step_time_p99_ms": times[len(times) * 99 // 100],
+            "step_time_ms": 1e3 * times[len(times) // 2],
+            "step_time_p99_ms": 1e3 * times[len(times) * 99 // 100],
             "steps": self.steps,
             "missed_deadlines": self._missed,
             "tracking_error_m": controller.error,

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class Audit:
 
     def review(self, spare_last: bool) -> None:
         """Go through the states taken. The last is spared where it may yet be superseded."""
-        while len(self._waiting) > spare_last:
+        for step in self._steps(len(self._waiting) - spare_last):
             entry = self._waiting.pop(0)
             last = self._reviewed[-1] if self._reviewed else None
             if last and entry.time < last.time:
@@ -78,7 +79,7 @@ class Audit:
                 last = None
             self._reviewed.append(entry)
             if last and not entry.is_break and 0 < entry.time - last.time < MAX_INTERVAL:
-                self._step(last, entry)
+                self._take(step, last, entry)
             else:
                 self.continuity.restart()
                 if last and entry.is_break:
@@ -96,8 +97,18 @@ class Audit:
     def _mark_jump(self, before: float, after: float) -> None:
         self.seams.append((before, after + _SETTLING * (self.velocity_error.lag > 0)))
 
-    def _step(self, last: Entry, entry: Entry) -> None:
-        step = self._odometer.step(last.body, entry.body, entry.time - last.time)
+    def _steps(self, count: int) -> Sequence[Array] | Array:
+        """Up to each of the first `count` that wait, from the one before."""
+        if count < 1:
+            return []
+        first = self._reviewed[-1] if self._reviewed else self._waiting[0]
+        if count == 1:
+            return [self._odometer.step(first.body, self._waiting[0].body, self._waiting[0].time - first.time)]
+        times, bodies, _ = zip(first, *self._waiting[:count], strict=True)
+        stamps, rows = np.array(times)[:, None], np.array(bodies)
+        return self._odometer.step(rows[:-1], rows[1:], stamps[1:] - stamps[:-1])
+
+    def _take(self, step: Array, last: Entry, entry: Entry) -> None:
         if self.continuity.is_jump(step, entry.time):
             self._mark_jump(last.time, entry.time)
         elif (block := self._odometer.add(step)) is not None:

@@ -14,6 +14,7 @@ _SUDDEN = 8.0  # m/s² by which a gust or a payload may change the acceleration 
 _OUTLIER = 4.0  # times a quantity's recent RMS
 _STEPS, _FIRST_STEPS = 30, 5  # that the RMS is taken over; and that pass unchecked, to start it
 _THRUST_MEMORY, _THRUST_ERROR = 0.25, 3.0  # s in which a command may take effect; and a factor for a light vehicle
+_BACKLOG = 0.15  # s by which a step may be looked at late
 
 
 class Continuity:
@@ -26,7 +27,7 @@ class Continuity:
 
     def note_command(self, time: float, command: Array) -> None:
         self._commands.append((time, command))
-        while not time - _THRUST_MEMORY <= self._commands[0][0] <= time:
+        while not time - _THRUST_MEMORY - _BACKLOG <= self._commands[0][0] <= time:
             self._commands.popleft()
 
     def restart(self) -> None:
@@ -46,7 +47,7 @@ class Continuity:
         if is_known := self._steps > _FIRST_STEPS:
             if kick > max_kick and self._acceleration:
                 sideways = duration * math.dist(acceleration[:2], self._acceleration[:2])
-                max_kick += duration * self._thrust_swing(time) if sideways < max_kick else 0.0
+                max_kick += duration * self._thrust_swing(time, duration) if sideways < max_kick else 0.0
         else:
             max_shift = max_turn = max_kick = math.inf
         gain = 1 / min(self._steps, _STEPS)
@@ -57,11 +58,13 @@ class Continuity:
         self._acceleration = None if jumped else acceleration
         return jumped
 
-    def _thrust_swing(self, time: float) -> float:
+    def _thrust_swing(self, time: float, duration: float) -> float:
         """m/s² by which the commands before `time` may have changed the acceleration."""
         system = self._system
         assert system.airframe
-        if not (earlier := [command for stamp, command in self._commands if stamp < time]):
+        if not (
+            earlier := [command for stamp, command in self._commands if 0 < time - stamp <= _THRUST_MEMORY + duration]
+        ):
             return 0.0
         commands = np.array(earlier)
         rest = np.tile(system.steady_state((0.0, 0.0, 0.0)), (len(commands), 1))

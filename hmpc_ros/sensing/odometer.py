@@ -31,8 +31,8 @@ class Odometer:
         self._blocks: deque[Array] = deque(maxlen=_BLOCKS)
         self._sum: Array | None = None
 
-    def step(self, before: Array, after: Array, duration: float) -> Array:
-        """What happened between two rigid-body states."""
+    def step(self, before: Array, after: Array, duration: Array | float) -> Array:
+        """What happened between two rigid-body states, or between those of two batches."""
         return self._step(before, after, duration)[0]
 
     def add(self, step: Array) -> Array | None:

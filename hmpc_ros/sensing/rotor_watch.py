@@ -70,6 +70,10 @@ class RotorWatch:
             rates.popleft()
         return self._turns_from(*rates[0])
 
+    def is_alert(self, time: float) -> bool:
+        """Whether a look would fit anything, even with no new jolt."""
+        return self.suspect is not None or 0 <= time - self._jolted < _WINDOW / 2
+
     def look(self, time: float, delay: float, lag: float, sound_since: float) -> None:
         """At the last state. From `sound_since` on, the states are of a free vehicle."""
         if self.is_sure or not self._rates or abs(time - self._looked) < _PERIOD - 1e-6:

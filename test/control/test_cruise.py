@@ -65,7 +65,7 @@ def test_a_rotor_that_dies_in_a_cruise_is_suspected_as_soon_as_ever(death, monke
 @pytest.mark.parametrize("rate", [20, 100, 125, 140, 160, 250, 500, 1000])
 @pytest.mark.parametrize("is_cruising", [False, True])
 def test_each_duty_gets_its_turns_and_no_state_gets_many(rate, is_cruising):
-    spacings, turns = (0.04, 0.08, 0.12, 0.04, 0.12, 0.1, 0.16, 0.16), [[] for _ in range(8)]
+    spacings, turns = (0.024, 0.12, 0.24, 0.04, 0.24, 0.12, 0.24, 0.24), [[] for _ in range(8)]
     rota = Rota([Duty(done.append, spacing) for done, spacing in zip(turns, spacings, strict=True)])
     rota.do_all(0.0)
     for step in range(1, 2 * rate):

@@ -40,6 +40,9 @@ class Demand:
         self._slow(setpoints, centre)
         self._soften(setpoints, centre, velocity)
 
+    def forget(self) -> None:
+        self._offset = [0.0, 0.0, 0.0]
+
     def review(
         self, setpoints: Array, position: Sequence[float], velocity: Sequence[float], elapsed: float, is_free: bool
     ) -> None:

@@ -42,7 +42,16 @@ class Governor:
         self._demand.shrink(setpoints, position, velocity)
         self._governed = setpoints, position
 
+    def rest(self) -> None:
+        """In place of `govern`. Nothing is held back, and the steady offset is slight."""
+        if self._governed:
+            self._governed = None
+            self._demand.forget()
+            self._jumps.forget()
+
     def review(self, time: float, velocity: Sequence[float], is_free: bool) -> None:
         elapsed, self._reviewed = time - self._reviewed, time
-        if self._governed:
+        if self._governed is None:
+            self._reviewed = -math.inf
+        else:
             self._demand.review(*self._governed, velocity, elapsed if 0 < elapsed < _MAX_GAP else 0.0, is_free)

@@ -25,6 +25,9 @@ class Jumps:
         self._pull, self._time = [0.0, 0.0, 0.0], -math.inf
         self._held: Array | None = None  # (2, 3) m
 
+    def forget(self) -> None:
+        self._pull, self._held = [0.0, 0.0, 0.0], None
+
     def held_back(self, time: float, pull: list[float], stiffness: float) -> Array | None:
         """`pull` leads from the vehicle to the reference. This is the part of it not to act on yet, if there is one."""
         held, before, self._pull = self._held, self._pull, pull
