@@ -48,7 +48,8 @@ _ARRIVED = 0.05  # m
 _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal may be out of reach
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
-_SENSED_AT_ONCE = 12  # states, in a cruise
+_BATCHING = 1200.0  # states that are sensed at once for each second of the period, which they then take a fifth of
+_HURRIED = 0.67  # of the duties' spacing in a cruise
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
@@ -96,10 +97,11 @@ class Controller:
         self._setpoints = Setpoints(planner, self.mission, self.screen, self.gentleness)
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
         self._cruise = Cruise(self.mission, self.freedom, planner.problem)
+        self.is_hurried = False  # set it while the states are answered late, and the duties take longer turns
         self._observed = -math.inf  # s
         self._rota = Rota(
             [
-                Duty(self._sense, cruising=min(0.12, _SENSED_AT_ONCE * self._period)),
+                Duty(self._sense, cruising=min(max(_BATCHING * self._period**2, ALERT), 0.12)),
                 Duty(self._review_mission, cruising=0.12, alert=0.0),
                 Duty(self._review_model, cruising=0.24),
                 Duty(self._review_air, cruising=0.04),
@@ -180,14 +182,15 @@ class Controller:
         screen.note_command(command, defer=True)
         self._history.append(time, screen.state, command)
         self._unsensed.append((time, screen.state, command))
-        is_jolted = self._rotors is not None and self._rotors.watch.note(time, screen.state, command)
+        is_jolted = self._rotors is not None and self._rotors.note(time, screen.state, command)
         is_open = not self.obstacles.bodies.names
         if not (is_even and is_open and self._cruise.survives(self.error)):
             self._cruise.end()
-        elif is_jolted and self._cruise.is_on:
+        is_hurried = self.is_hurried and self.mission.in_flight and self.mission.is_clear_of_ground
+        if is_jolted and (self._cruise.is_on or is_hurried):
             self._sense(time)
-        if self._cruise.is_on or (is_even and self._period < 0.75 * ALERT):
-            self._rota.take_turns(time, self._period, self._cruise.is_on)
+        if self._cruise.is_on or is_hurried or (is_even and self._period < 0.75 * ALERT):
+            self._rota.take_turns(time, self._period, 1.0 if self._cruise.is_on else _HURRIED * is_hurried)
         else:
             self._rota.do_all(time)
         if not self.mission.is_off and (path := self.mission.path) is not None:
@@ -213,6 +216,10 @@ class Controller:
             self._earlier_models.append((self.screen.time, model))
         self.planner.load(self._compensator.plannable(model))
         return None
+
+    def expect_period(self, factor: float) -> None:
+        """From now on, the states that it gets are so many times as far apart."""
+        self._period *= factor
 
     def is_stale(self, age: float) -> bool:
         """Whether the state after one that is `age` seconds old is overdue, so that it is time to `coast`."""

@@ -40,8 +40,12 @@ class RotorGuard:
             command[self._assumed.rotor] = self._on_trial
         return command
 
+    def note(self, time: float, state: Array, command: Array) -> bool:
+        """Take each state and its command. Returns whether `review` must follow at once."""
+        return self.watch.note(time, state, command) or self._assumed is not None
+
     def review(self, time: float, state: Array, model: Model, sound_since: float) -> float | None:
-        """After a state has been added to the history, and noted by `watch`. Returns the time of a death, once.
+        """After a state has been added to the history, and noted. Returns the time of a death, once.
 
         From `sound_since` on, the states are of a free vehicle.
         """

@@ -10,12 +10,14 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.control.haste import Haste
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.announcer import Announcer
 from hmpc_ros.nodes.autopilot import LAND_CALLED, STOP_CALLED, AutopilotOrders
 from hmpc_ros.nodes.base import FlightNode
 from hmpc_ros.nodes.goals import GoalInbox
 from hmpc_ros.nodes.health import Health
+from hmpc_ros.nodes.inbox import take
 from hmpc_ros.nodes.lockstep import Barrier
 from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
@@ -31,6 +33,7 @@ from hmpc_ros.settings.assembly.controller import make_controller, programme
 _QUIET = 0.1  # s without a state, after which chores no longer wait for one
 _CHORES, _PLANS = 0.095, 0.09  # s between chores, while nothing happens; and between plans, which are one of those
 _WEIGHTS = 0.015  # s between looks for a new model
+_NEXT = 1.5  # periods within which a state is the very next
 _MOVED = 0.25  # m; a state this far from the first is no repeat of it, whatever its stamp
 
 
@@ -70,7 +73,10 @@ class ControllerNode(FlightNode):
         self._barrier = Barrier(self, self._recovery.has_resumed) if settings.lockstep else None
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
-        self.create_subscription(self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True)
+        self._state_topic = self.create_subscription(
+            self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True
+        )
+        self._haste = Haste(1 / settings.rate)
         parameters, orders = Sideline(self, "parameters"), Sideline(self, "orders")
         for service in list(self.services):
             is_order = service.srv_type is Trigger
@@ -90,14 +96,39 @@ class ControllerNode(FlightNode):
         self._arrived = began = time.perf_counter()
         try:
             stamp, state = self._states.read(raw)
+            if not self._barrier and (newer := self._newer(stamp, began)):
+                stamp, state = self._states.read(raw := newer)
         except HmpcError as error:
             if self._mission.is_off:
                 self._send(Reader(raw).stamp, self._controller.coast(0.0))
             return self._health.complain(f"a state was dropped. {str(error).rstrip('.')}")
         if self._barrier:
             return self._barrier.hold(stamp, state)
+        if self._haste.stride > 1 and self._may_rest(stamp):
+            self._health.passed_over += 1
+            return self._send(stamp, self._controller.last_command)
         self._answer(stamp, state, began)
         return None
+
+    def _newer(self, stamp: int, now: float) -> bytes | None:
+        """The newest state, if this one has waited until more have come. A command for it would only be late."""
+        haste, controller, newest, passed_over = self._haste, self._controller, None, 0
+        if haste.is_late(now, stamp / NANOSECONDS):
+            while passed_over < self._state_topic.qos_profile.depth and (letter := take(self._state_topic)):
+                newest, passed_over = letter.raw, passed_over + 1
+        stride, self._health.passed_over = haste.stride, self._health.passed_over + passed_over
+        haste.note_state(now, passed_over)
+        controller.is_hurried = haste.is_hurried
+        if haste.stride != stride:
+            controller.expect_period(haste.stride / stride)
+            if haste.stride > 1:
+                self.warn("haste", "The computer is too busy, so only every second state is planned for. Lower rate.")
+        return newest
+
+    def _may_rest(self, stamp: int) -> bool:
+        """In haste, every second state gets the last command again."""
+        is_next = 0 < stamp - self._stamp < _NEXT * NANOSECONDS / self.settings.rate
+        return is_next and self._mission.in_flight and not self._mission.awaits_state
 
     def _answer(self, stamp: int, state: Array, began: float) -> Array | None:
         controller, before = self._controller, self._controller.screen.stamp
@@ -151,6 +182,10 @@ class ControllerNode(FlightNode):
         age, stale = now - self._heard, self._controller.is_stale(now - self._heard)
         if not stale and age < _QUIET:
             return
+        if not self._barrier and (letter := take(self._state_topic)):  # it is this process that has stalled
+            self._on_state(letter.raw)
+            if self._heard > now:
+                return
         if now - self._arrived > 1 and not (self._barrier and self._barrier.is_holding):
             self.say_awaited("state", self._states.message_type)
         may_coast = (self._heard or (self._was_told_to_stop and self._mission.is_off)) and not self._barrier

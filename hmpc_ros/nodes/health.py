@@ -16,7 +16,7 @@ _REPORTING, _REMINDING = 0.19, 30.0  # s between reports; and before a lasting t
 class Health:
     def __init__(self, node: FlightNode, controller: Controller, outlook: OutlookPublisher) -> None:
         self._node, self._controller, self._mission, self._outlook = node, controller, controller.mission, outlook
-        self.steps = self.model_version = self.refused_models = 0
+        self.steps = self.passed_over = self.model_version = self.refused_models = 0
         self._step_times = [0.0] * _TIMED  # s, a ring
         self._missed, self._mode, self._period = 0, self._mission.mode, 1 / node.settings.rate
         self._complaint = ""  # about the states since the last that was believed
@@ -66,6 +66,7 @@ class Health:
             "step_time_p99_ms": 1e3 * times[len(times) * 99 // 100],
             "steps": self.steps,
             "missed_deadlines": self._missed,
+            "passed_over": self.passed_over,
             "tracking_error_m": controller.error,
             "model_version": self.model_version,
             "refused_models": self.refused_models,

@@ -1,5 +1,6 @@
 """The learner node: watches `state` and `command`, and serves the model that it has admitted."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -33,6 +34,7 @@ _CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two
 _DISK_WARNING = 30.0  # s before it is repeated
 _QUEUE = 400  # messages that wait out a stall
 _SLACK, _SHORTEST_SLEEP = 0.002, 0.004  # s: by which a command may come later than expected; between two looks
+_BREATH = 0.005  # s
 _BEHIND = 3.0  # times the period of its updates: a longer spell of work leaves it behind the states
 
 
@@ -47,7 +49,9 @@ class LearnerNode(FlightNode):
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
         self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
         self._sent: dict[int, int] = {}  # ns: when each unanswered state was sent, by its stamp
+        self._learner.between_replays = self._give_way
         self._pace, self._answered = Pace(), 0  # ns on the system clock, when the last command came
+        self._last_answered = math.inf  # its stamp. Before the first, nothing is passed over.
         self._engaged: bool | None = None
         self._announced, self._told = 0, ""
         self._background = ThreadPoolExecutor(max_workers=1)
@@ -92,7 +96,10 @@ class LearnerNode(FlightNode):
         self._pairing.add_command(stamp, command)
         self._answered = letter.received
         if sent := self._sent.pop(stamp, 0):
-            self._pace.note_answer((letter.sent - sent) / NANOSECONDS)
+            passed_over = len(self._sent) and sum(self._last_answered < each < stamp for each in self._sent)
+            self._pace.note_answer(letter.received / NANOSECONDS, (letter.sent - sent) / NANOSECONDS, passed_over)
+            self._sent = {each: sent for each, sent in self._sent.items() if each > stamp}
+            self._last_answered = stamp
         return self._learn() if self._progress else None
 
     def _tell_engaged(self, engaged: bool) -> None:
@@ -100,6 +107,11 @@ class LearnerNode(FlightNode):
             self._catch_up()
         self._engaged = engaged
         self._learner.tell(engaged)
+
+    def _give_way(self) -> None:
+        """In a long spell of work. Under a quota that the nodes share, it would use up the controller's time."""
+        if self._learner.slowdown > 1:
+            time.sleep(_BREATH)
 
     def _catch_up(self) -> None:
         self._inbox.deliver()

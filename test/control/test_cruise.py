@@ -69,7 +69,7 @@ def test_each_duty_gets_its_turns_and_no_state_gets_many(rate, is_cruising):
     rota = Rota([Duty(done.append, spacing) for done, spacing in zip(turns, spacings, strict=True)])
     rota.do_all(0.0)
     for step in range(1, 2 * rate):
-        rota.take_turns(step / rate, 1 / rate, is_cruising)
+        rota.take_turns(step / rate, 1 / rate, float(is_cruising))
     for done, spacing in zip(turns, spacings if is_cruising else [ALERT] * 8, strict=True):
         assert spacing - 1 / rate <= np.diff(done).mean() <= 1.25 * spacing + 1 / rate
     if rate >= 500:
@@ -90,6 +90,21 @@ def test_the_table_gives_the_path_at_whatever_time_a_state_comes(seed, period):
     for time in covered:
         assert table.setpoints(time)[:, :3] == pytest.approx(path.at(time + nodes)[:, :3], abs=tolerance)
         assert table.aim(time) == pytest.approx(path.at(np.array([time - 0.05]))[0, :3], abs=tolerance)
+
+
+def test_a_hurried_controller_does_less_and_still_tracks_and_finds_a_dead_rotor(monkeypatch):
+    monkeypatch.setattr(cruise, "_SETTLING", math.inf)
+    found = []
+    for is_hurried in (False, True):
+        loop, turns = ClosedLoop(make_settings(GUSTY, **{"sim.events": [{"at": 3, "actuator": 2, "strength": 0}]})), []
+        loop.controller.is_hurried, loop.warn = is_hurried, lambda _: None
+        loop.controller._rota._duties.append(Duty(turns.append, 0.24))
+        error, count = loop.run(3).rms(after=2), len(turns)
+        while not loop.controller.rotor_loss and loop.plant.time < 4:
+            loop.step()
+        found.append((error, count, loop.plant.time))
+    usual, hurried = found
+    assert hurried[0] < 1.2 * usual[0] and hurried[1] < usual[1] / 5 and hurried[2] < usual[2] + 0.015 < 4
 
 
 @pytest.mark.slow

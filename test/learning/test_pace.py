@@ -14,7 +14,7 @@ def slowdowns(took, seconds, is_behind=False):
     """At each of 100 states a second. `took` goes from the time and the effort to the controller's answer time."""
     pace, efforts = Pace(), []
     for now in np.arange(0, seconds, 0.01):
-        pace.note_answer(took(now, pace.effort))
+        pace.note_answer(now, took(now, pace.effort))
         pace.review(now, is_behind)
         efforts.append(pace.effort.slowdown if not pace.effort.may_train else 0)
     return np.array(efforts)
@@ -26,13 +26,22 @@ def test_neither_clocks_that_differ_and_drift_nor_a_rare_hiccup_slow_it(offset):
 
 
 def test_late_commands_slow_it_step_by_step_and_it_recovers():
-    found = slowdowns(lambda now, _: 0.001 + 0.02 * (5 < now < 10 and now % 0.1 < 0.02), 40)
+    found = slowdowns(lambda now, _: 0.001 + 0.02 * (5 < now < 10 and now % 0.1 < 0.0101), 40)
     assert found[np.diff(found, prepend=-1) != 0].tolist() == [0, 1, 2, 4, 2, 1, 0]
     assert found[750] == 4
 
 
+def test_states_that_are_passed_over_in_runs_slow_it_at_once_and_single_losses_do_not():
+    for passed_over, slowdown in ((1, 1), (4, 4)):
+        pace = Pace()
+        for step in range(20):
+            pace.note_answer(step / 100, 0.001, passed_over * (step % 5 == 4))
+            pace.review(step / 100, is_behind=False)
+        assert pace.effort.slowdown == slowdown
+
+
 def test_it_settles_on_the_most_that_the_computer_bears():
-    found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and now % 0.1 < 0.02), 300)
+    found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and now % 0.1 < 0.0101), 300)
     assert (found[10_000:] == 2).mean() > 0.97
 
 

@@ -1,6 +1,7 @@
 """The online learner, which offers a better model many times a second."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -46,6 +47,7 @@ def _turning_terms(system: System) -> list[bool]:
 
 class OnlineLearner(Learner):
     may_train, slowdown = True, 1  # as in an `Effort`, for a caller that is short of time
+    between_replays: Callable[[], None] = staticmethod(lambda: None)  # a chance for such a caller to rest
 
     def _begin(self) -> None:
         self._start = self._first_model
@@ -117,6 +119,7 @@ class OnlineLearner(Learner):
             self._estimator = self._new_estimator()
             for earlier in self._stream.replay():
                 self._estimator.update(*earlier)
+                self.between_replays()
 
     def _learn(self, stretch: Stretch) -> None:
         self._stream.period = self._settings.period * self.slowdown

@@ -1,0 +1,26 @@
+"""What the controller leaves out on a computer that is too slow for it. The learner has given way by then."""
+
+from hmpc_ros.sensing.punctuality import Backoff, Punctuality
+
+_LATE, _LATE_PERIODS = 0.008, 1.5  # s, and periods: the less of these is a wait after which more states may have come
+_LEVELS, _RECOVERY = 4, 2.0  # one more than the learner has; s
+
+
+class Haste:
+    """First its duties take longer turns. At last it plans for every second state only."""
+
+    def __init__(self, period: float) -> None:
+        self._late = min(_LATE, _LATE_PERIODS * period)
+        self._punctuality, self._backoff = Punctuality(), Backoff(_LEVELS, _RECOVERY)
+        self.is_hurried, self.stride = False, 1  # states for each plan
+
+    def is_late(self, now: float, stamp: float) -> bool:
+        """Whether this state seems to have waited. It may also be of a simulator that runs slowly."""
+        return self._punctuality.lateness(now, now - stamp) > self._late
+
+    def note_state(self, now: float, passed_over: int) -> None:
+        """So many had piled up before the one that is answered."""
+        backoff = self._backoff
+        backoff.note(1 + passed_over, passed_over)
+        backoff.review(now)
+        self.is_hurried, self.stride = backoff.level > 0, 1 + (backoff.level == _LEVELS)
