@@ -34,6 +34,7 @@ from hmpc_ros.control.task_parameters import TaskParameters
 from hmpc_ros.control.touchdown import Touchdown
 from hmpc_ros.planning.interface import Outcome, Planner
 from hmpc_ros.residuals.model import Model
+from hmpc_ros.residuals.rehearsal import rehearse
 from hmpc_ros.sensing.contact import Contact
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.sensing.freedom import MAX_HINDSIGHT, Freedom
@@ -49,6 +50,7 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _BATCHING = 1200.0  # states that are sensed at once for each second of the period, which they then take a fifth of
+_GAP, _SHAKEN = 1.75, 0.2  # periods between two states, in haste; and s in which a jolt is put down to such a stall
 _HURRIED = 0.67  # of the duties' spacing in a cruise
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
@@ -98,7 +100,7 @@ class Controller:
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
         self._cruise = Cruise(self.mission, self.freedom, planner.problem)
         self.is_hurried = False  # set it while the states are answered late, and the duties take longer turns
-        self._observed = -math.inf  # s
+        self._observed = self._stalled = -math.inf  # s
         self._rota = Rota(
             [
                 Duty(self._sense, cruising=min(max(_BATCHING * self._period**2, ALERT), 0.12)),
@@ -112,6 +114,7 @@ class Controller:
             ]
         )
         planner.load(self._compensator.plannable(model))
+        rehearse(system, planner.problem.inputs)
 
     @property
     def setpoint(self) -> Array:
@@ -187,7 +190,9 @@ class Controller:
         if not (is_even and is_open and self._cruise.survives(self.error)):
             self._cruise.end()
         is_hurried = self.is_hurried and self.mission.in_flight and self.mission.is_clear_of_ground
-        if is_jolted and (self._cruise.is_on or is_hurried):
+        if is_hurried and screen.elapsed > _GAP * self._period and not (self._rotors and self._rotors.is_on_trial):
+            self._stalled = time
+        if is_jolted and (self._cruise.is_on or is_hurried) and not 0 <= time - self._stalled < _SHAKEN:
             self._sense(time)
         if self._cruise.is_on or is_hurried or (is_even and self._period < 0.75 * ALERT):
             self._rota.take_turns(time, self._period, 1.0 if self._cruise.is_on else _HURRIED * is_hurried)
@@ -354,7 +359,7 @@ class Controller:
         if (rotors := self._rotors) is None:
             return
         screen, mission = self.screen, self.mission
-        is_sound = mission.is_clear_of_ground and not screen.miswiring
+        is_sound = mission.is_clear_of_ground and not (screen.miswiring or 0 <= time - self._stalled < _SHAKEN)
         died = rotors.review(
             time, state, self.guard.model, max(self.freedom.since, screen.seamless_since) if is_sound else time
         )

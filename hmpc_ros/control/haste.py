@@ -3,7 +3,7 @@
 from hmpc_ros.sensing.punctuality import Backoff, Punctuality
 
 _LATE, _LATE_PERIODS = 0.008, 1.5  # s, and periods: the less of these is a wait after which more states may have come
-_LEVELS, _RECOVERY = 4, 2.0  # one more than the learner has; s
+_LEVELS, _RECOVERY = 4, 4.0  # one more than the learner has; s
 
 
 class Haste:

@@ -42,13 +42,13 @@ def prediction_error(model: Model, passage: Passage) -> float:
     if model.map:
         outputs += model.map.accelerations(system, measured, controls)
     inputs = np.hstack([controls, outputs]).ravel()
-    (end,) = _rollout(system)(states[passage.first], inputs, model.coefficients, edges[1] - edges[0])
+    (end,) = rollout_of(system)(states[passage.first], inputs, model.coefficients, edges[1] - edges[0])
     error = float(np.linalg.norm(system.locate(end) - system.locate(states[-1])))
     return error if error < np.inf else np.inf
 
 
 @lru_cache(maxsize=32)
-def _rollout(system: System) -> Numeric:
+def rollout_of(system: System) -> Numeric:
     state, control = system.symbols()
     output, coefficients = ca.SX.sym("output", len(system.velocities)), ca.SX.sym("c", len(system.term_names))
     rate, span = rate_of(system, state, control, coefficients, output), ca.SX.sym("span")

@@ -69,7 +69,7 @@ class SampleStream:
         self._commanded = -math.inf  # when
         self._began = self._taken = 0.0  # the times of this unbroken run's first state, and of the last one used
         self._now, self._interval = -math.inf, math.inf  # the time of the last state appended, and since the one before
-        self._is_blind = False
+        self._is_blind, self._looked = False, -math.inf  # s, at the rotors
         self._held: _Row | None = None
         self._revisions, self._sound_since = 0, -math.inf  # the screen's that are known here; and when the last was
 
@@ -148,6 +148,9 @@ class SampleStream:
         delay, lag = self.timing.delay, self.timing.lag
         if not (watch.note(time, state, command) or watch.is_alert(time) or time - self._began < _JOLTED_FROM):
             return
+        if watch.suspect is None and 0 <= time - self._looked < self.period - self._settings.period:
+            return  # a learner that has slowed down takes its time over this too
+        self._looked = time
         self.screen.catch_up()
         watch.look(time, delay, lag, max(self._began, self.screen.seamless_since))
         if watch.is_sure and (loss := watch.suspect):

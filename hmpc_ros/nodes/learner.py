@@ -34,8 +34,7 @@ _CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two
 _DISK_WARNING = 30.0  # s before it is repeated
 _QUEUE = 400  # messages that wait out a stall
 _SLACK, _SHORTEST_SLEEP = 0.002, 0.004  # s: by which a command may come later than expected; between two looks
-_BREATH = 0.005  # s
-_BEHIND = 3.0  # times the period of its updates: a longer spell of work leaves it behind the states
+_BEHIND, _HOPELESS = 0.15, 0.6  # s of work on one batch of states: it cannot keep up; it drops the rest
 
 
 class LearnerNode(FlightNode):
@@ -52,6 +51,8 @@ class LearnerNode(FlightNode):
         self._learner.between_replays = self._give_way
         self._pace, self._answered = Pace(), 0  # ns on the system clock, when the last command came
         self._last_answered = math.inf  # its stamp. Before the first, nothing is passed over.
+        self._paced = self._fetched = 0.0  # s: when the pace was last reviewed; and the states that wait were fetched
+        self._has_skipped = False
         self._engaged: bool | None = None
         self._announced, self._told = 0, ""
         self._background = ThreadPoolExecutor(max_workers=1)
@@ -109,9 +110,24 @@ class LearnerNode(FlightNode):
         self._learner.tell(engaged)
 
     def _give_way(self) -> None:
-        """In a long spell of work. Under a quota that the nodes share, it would use up the controller's time."""
-        if self._learner.slowdown > 1:
-            time.sleep(_BREATH)
+        """Between two pieces of work. Under a quota that the nodes share, those would use up the controller's time."""
+        if self.settings.lockstep:
+            return
+        now = time.monotonic()
+        if rest := self._pace.rest(now, time.thread_time()):
+            time.sleep(min(rest + _SHORTEST_SLEEP, _CHORES))
+        if now - self._paced > _CHORES / 2:
+            self._inbox.deliver()
+            self._review_pace()
+
+    def _review_pace(self) -> None:
+        learner, self._paced = self._learner, time.monotonic()
+        self._pace.review(self._paced, is_behind=self._backlog() > _BEHIND and self._pace.allowance == 1)
+        learner.may_train, learner.slowdown = self._pace.effort
+
+    def _backlog(self) -> float:
+        """s for which the oldest state that is ready has waited."""
+        return time.monotonic() - self._fetched if self._paired else 0.0
 
     def _catch_up(self) -> None:
         self._inbox.deliver()
@@ -119,15 +135,29 @@ class LearnerNode(FlightNode):
 
     def _learn(self) -> None:
         self._paired += self._pairing.pairs()
+        self._fetched = time.monotonic()
         while self._paired and self._signals.are_in(self._paired[0][0]):
+            if self._backlog() > _HOPELESS and not self._progress:  # a model of what is long past would mislead
+                self._paired.clear()
+                break
             stamp, state, command = self._paired.popleft()
+            if self._adds_nothing(command):
+                continue
             self._learner.observe(stamp / NANOSECONDS, state, command)
             if command is not None:
                 self._latest = (stamp, state, command) if self._states.is_usable(state) else self._latest
                 if self._progress:
                     self._announce()
                     self._progress.publish(Int64MultiArray(data=[stamp, self._announced]))
+            self._give_way()
         self._announce()
+
+    def _adds_nothing(self, command: Array | None) -> bool:
+        """A controller in haste repeats each command once. The state between can then be done without."""
+        if self._learner.slowdown == 1 or command is None or self._latest is None:
+            return False
+        self._has_skipped = not self._has_skipped and command.tolist() == self._latest[2].tolist()
+        return self._has_skipped
 
     def _announce(self) -> None:
         if self._learner.version != self._announced:
@@ -137,13 +167,10 @@ class LearnerNode(FlightNode):
 
     def _keep_up(self) -> None:
         """Learn from all that has come, and sleep until there is enough for the next model."""
-        began, learner = time.monotonic(), self._learner
         self._catch_up()
-        now = time.monotonic()
-        self._pace.review(now, is_behind=now - began > _BEHIND * self.settings.learner.period * learner.slowdown)
-        learner.may_train, learner.slowdown = self._pace.effort
+        self._review_pace()
         waited = (time.time_ns() - self._answered) / NANOSECONDS
-        left = learner.until_update - waited + _SLACK if 0 <= waited < _CHORES else _CHORES / 2
+        left = self._learner.until_update - waited + _SLACK if 0 <= waited < _CHORES else _CHORES / 2
         self.idle_period = min(max(left, _SHORTEST_SLEEP), 2 * _CHORES)
 
     def _get_weights(self, request: GetParameters.Request, response: GetParameters.Response) -> GetParameters.Response:

@@ -4,7 +4,7 @@ import math
 
 _MEMORY = 5.0  # s for which the quickest counts, at least. Two computers' clocks drift apart.
 _WINDOW, _FEWEST = 0.3, 2  # s; and the separate delays in it that are trouble. One is a hiccup.
-_LATE_SHARE, _DIRE_SHARE = 0.04, 0.15  # of its states: for one level more, and for all at once
+_LATE_SHARE, DIRE_SHARE = 0.04, 0.15  # of its states: for one level more, and for all at once
 _LONGEST_RECOVERY = 64.0  # s
 
 
@@ -37,12 +37,12 @@ class Backoff:
         """Of so many more states in a row, so many were answered late or never."""
         self._states, self._late, self._delays = self._states + states, self._late + late, self._delays + bool(late)
 
-    def review(self, now: float, is_behind: bool = False) -> None:
-        """`is_behind` is trouble of the caller's own."""
+    def review(self, now: float, is_behind: bool = False) -> float | None:
+        """`is_behind` is trouble of the caller's own. At the end of a window, returns its share of late states."""
         share = self._late / self._states if self._delays >= _FEWEST else 0.0
-        is_dire, waited = share > _DIRE_SHARE and self.level < self._top, now - self._began
+        is_dire, waited = share > DIRE_SHARE and self.level < self._top, now - self._began
         if waited < (_WINDOW / 2 if is_dire else _WINDOW):
-            return
+            return None
         if is_behind or share >= _LATE_SHARE:
             if now - self._tried < self._recovery:  # that was too much after all
                 self._recovery, self._tried = min(2 * self._recovery, _LONGEST_RECOVERY), -math.inf
@@ -51,3 +51,4 @@ class Backoff:
             self._tried, self._recovery = (now, self._recovery) if self.level else (-math.inf, self._least_recovery)
             self.level, self._changed = max(self.level - 1, 0), now
         self._began, self._states, self._late, self._delays = now, 0, 0, 0
+        return share if share >= _LATE_SHARE else 0.0

@@ -26,7 +26,7 @@ def test_neither_clocks_that_differ_and_drift_nor_a_rare_hiccup_slow_it(offset):
 
 
 def test_late_commands_slow_it_step_by_step_and_it_recovers():
-    found = slowdowns(lambda now, _: 0.001 + 0.02 * (5 < now < 10 and now % 0.1 < 0.0101), 40)
+    found = slowdowns(lambda now, _: 0.001 + 0.02 * (5 < now < 10 and round(100 * now) % 10 == 0), 40)
     assert found[np.diff(found, prepend=-1) != 0].tolist() == [0, 1, 2, 4, 2, 1, 0]
     assert found[750] == 4
 
@@ -41,8 +41,19 @@ def test_states_that_are_passed_over_in_runs_slow_it_at_once_and_single_losses_d
 
 
 def test_it_settles_on_the_most_that_the_computer_bears():
-    found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and now % 0.1 < 0.0101), 300)
+    found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and round(100 * now) % 10 == 0), 300)
     assert (found[10_000:] == 2).mean() > 0.97
+
+
+def test_while_commands_stay_late_it_keeps_to_a_sliver_of_a_core_and_afterwards_is_free_again():
+    pace, now, worked, spent = Pace(), 0.0, 0.0, {}
+    while now < 40:
+        for step in range(round(100 * now), round(100 * (now + 0.001 + (rest := pace.rest(now, worked))))):
+            pace.note_answer(now, 0.001 + 0.03 * (now < 10 and step % 10 < 3))
+        now, worked = now + 0.001 + rest, worked + 0.001
+        pace.review(now, is_behind=False)
+        spent[int(now)] = worked
+    assert 0.04 < (spent[9] - spent[0]) / 9 < 0.05 and spent[39] - spent[38] > 0.99
 
 
 def test_it_slows_when_it_cannot_keep_up_itself():

@@ -17,10 +17,12 @@ from hmpc_ros.learning.online.checkpoints import Checkpoint, Checkpoints, copied
 from hmpc_ros.learning.online.estimators import BiasObserver, SparseFilter
 from hmpc_ros.learning.online.fast_air import FastAirNetwork
 from hmpc_ros.learning.online.two_speed import TwoSpeedNetwork
+from hmpc_ros.learning.prediction import rollout_of
 from hmpc_ros.learning.priors import blank_network
 from hmpc_ros.learning.stream import SampleStream, Stretch
 from hmpc_ros.residuals.model import Model
 from hmpc_ros.residuals.plausibility import Vicinity
+from hmpc_ros.residuals.rehearsal import rehearse
 from hmpc_ros.residuals.uncertainty import Uncertainty
 from hmpc_ros.sensing.frames import FrameShift
 from hmpc_ros.systems.base import System
@@ -55,6 +57,8 @@ class OnlineLearner(Learner):
         self._mean_squares = FadingMean(_REPORTING)
         self.refusals = self.rollbacks = 0
         self._vicinity = Vicinity()
+        rehearse(self._start.system, self._inputs)
+        rollout_of(self._start.system)
 
     @property
     def errors(self) -> list[float]:

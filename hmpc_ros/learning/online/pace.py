@@ -1,8 +1,9 @@
 """How much of its work the online learner does on a busy computer. Learning slows before control does."""
 
+import math
 from typing import NamedTuple
 
-from hmpc_ros.sensing.punctuality import Backoff, Punctuality
+from hmpc_ros.sensing.punctuality import DIRE_SHARE, Backoff, Punctuality
 
 
 class Effort(NamedTuple):
@@ -12,7 +13,10 @@ class Effort(NamedTuple):
 
 _EFFORTS = Effort(True, 1), Effort(False, 1), Effort(False, 2), Effort(False, 4)
 _LATE = 0.005  # s beyond the quickest recent answer
-_RECOVERY = 4.0  # s, which is longer than the controller's
+_LEAST, _CUT, _REGROWTH = 0.045, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
+_USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an allowance that is as good as none
+_BURST = 0.003  # s of work that need no rest
+_RECOVERY = 6.0  # s, which is longer than the controller's
 
 
 class Pace:
@@ -20,7 +24,8 @@ class Pace:
 
     def __init__(self) -> None:
         self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY)
-        self.review = self._backoff.review  # its `is_behind` is that the learner itself cannot keep up
+        self.allowance = 1.0  # the share of a core that the learner may use
+        self._rested, self._worked = -math.inf, 0.0  # s: until when its work so far is paid for; its CPU time by then
 
     @property
     def effort(self) -> Effort:
@@ -33,3 +38,23 @@ class Pace:
         """
         skipped = passed_over if passed_over > 1 else 0
         self._backoff.note(1 + skipped, skipped + (self._punctuality.lateness(now, took) > _LATE))
+
+    def review(self, now: float, is_behind: bool) -> None:
+        """`is_behind` is whether the learner cannot keep up with the states. Only late commands cut its allowance."""
+        was_least = self.effort == _EFFORTS[-1]
+        if (late := self._backoff.review(now, is_behind)) is None:
+            return
+        if late > DIRE_SHARE:
+            self.allowance = _LEAST
+        elif late and was_least:
+            self.allowance = max(_CUT * min(self.allowance, _USUAL), _LEAST)
+        elif not late:
+            self.allowance = _REGROWTH * self.allowance if self.allowance < _AMPLE else 1.0
+
+    def rest(self, now: float, worked: float) -> float:
+        """s to sleep for, to keep to the allowance. `worked` is the learner's CPU time so far."""
+        spent, self._worked = worked - self._worked, worked
+        if self.allowance == 1:
+            return 0.0
+        self._rested = max(self._rested, now - _BURST / self.allowance) + spent / self.allowance
+        return max(self._rested - now, 0.0)
