@@ -17,7 +17,7 @@ from hmpc_ros.systems.actuators.timing import MEMORY
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.numeric import Numeric
 
-_STALE = 0.035  # s for which a network's output is kept in a cruise, where it changes slowly
+_STALE = 0.035  # s for which a network's output is kept, in a cruise or in haste
 
 
 @lru_cache(maxsize=16)
@@ -47,13 +47,13 @@ class Compensator(DelayPredictor):
         model: Model,
         further_delay: float = 0.0,
         trend: Array | None = None,
-        is_cruising: bool = False,
+        is_thrifty: bool = False,
     ) -> None:
         """Before the state stamped `time` has come. `further_delay` is the seconds that `model` does not know of."""
 
         def weights_at(state: Array, control: Array) -> Array:
             then, network, output = self._output
-            if model.map or not (is_cruising and network is model.network and 0 <= time - then < _STALE):
+            if model.map or not (is_thrifty and network is model.network and 0 <= time - then < _STALE):
                 output = model.network(self._features(state, control)[0]) if model.network else self._no_network
                 if model.map:
                     output = output + model.map.accelerations(model.system, state, control)

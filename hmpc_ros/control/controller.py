@@ -51,7 +51,6 @@ _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _BATCHING = 1200.0  # states that are sensed at once for each second of the period, which they then take a fifth of
 _GAP, _SHAKEN = 1.75, 0.2  # periods between two states, in haste; and s in which a jolt is put down to such a stall
-_HURRIED = 0.67  # of the duties' spacing in a cruise
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
@@ -185,21 +184,21 @@ class Controller:
         screen.note_command(command, defer=True)
         self._history.append(time, screen.state, command)
         self._unsensed.append((time, screen.state, command))
-        is_jolted = self._rotors is not None and self._rotors.note(time, screen.state, command)
+        is_jolted = self._rotors is not None and self._rotors.note(time, screen.state, command, self.is_hurried)
         is_open = not self.obstacles.bodies.names
         if not (is_even and is_open and self._cruise.survives(self.error)):
             self._cruise.end()
-        is_hurried = self.is_hurried and self.mission.in_flight and self.mission.is_clear_of_ground
+        is_hurried = self.is_hurried and is_open and self.mission.in_flight and self.mission.is_clear_of_ground
         if is_hurried and screen.elapsed > _GAP * self._period and not (self._rotors and self._rotors.is_on_trial):
             self._stalled = time
         if is_jolted and (self._cruise.is_on or is_hurried) and not 0 <= time - self._stalled < _SHAKEN:
             self._sense(time)
         if self._cruise.is_on or is_hurried or (is_even and self._period < 0.75 * ALERT):
-            self._rota.take_turns(time, self._period, 1.0 if self._cruise.is_on else _HURRIED * is_hurried)
+            self._rota.take_turns(time, self._period, self._cruise.is_on or is_hurried)
         else:
             self._rota.do_all(time)
         if not self.mission.is_off and (path := self.mission.path) is not None:
-            self._prepare(time, path)
+            self._prepare(time, path, self._cruise.is_on or is_hurried)
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
@@ -213,7 +212,7 @@ class Controller:
             return "it may have learned from a rotor that has just died"
         if self.guard.restate(model):
             return None
-        if refusal := self.guard.offer(model, self._cruise.is_on):
+        if refusal := self.guard.offer(model, self._cruise.is_on or self.is_hurried):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal
         self.mission.note_new_model()
@@ -325,7 +324,7 @@ class Controller:
         self._unsensed.clear()
         is_drifting, is_on_trial = self._drift is not None, bool(self._rotors and self._rotors.watch.suspect)
         is_wary = self.margin.is_cramped or self.gentleness.is_timing
-        is_busy = is_drifting or is_on_trial or is_wary or self.warner.is_busy
+        is_busy = is_drifting or is_on_trial or is_wary or (self.warner.is_busy and not self.is_hurried)
         self._cruise.review(time, self.planner.setpoints, self._contact, is_busy)
 
     @property
@@ -448,7 +447,7 @@ class Controller:
             self._lookout.review(time, self.screen.position, self._contact.tilt if self._contact else 0.0, self.error)
             self.warner.review(time, self.screen.position, self.guard.model, self._cruise.is_on)
 
-    def _prepare(self, time: float, path: Path) -> None:
+    def _prepare(self, time: float, path: Path, is_thrifty: bool) -> None:
         """All of the next plan that does not depend on its state."""
         mission, compensator, trend = self.mission, self._compensator, None
         if self._feedforward:
@@ -459,9 +458,9 @@ class Controller:
             model, further = self._planning_model(), self.gentleness.further_delay
             if self._feedforward and model.delay + model.lag + further:
                 trend = self._feedforward.trend()
-            compensator.prepare_for(self._history, time + self._period, model, further, trend, self._cruise.is_on)
+            compensator.prepare_for(self._history, time + self._period, model, further, trend, is_thrifty)
         start = time + self._period + compensator.lead
-        wanted = self._setpoints.prepare(path, start, self._period if self._cruise.is_on else None)
+        wanted = self._setpoints.prepare(path, start, self._period if is_thrifty else None)
         self._wanted, self.error = wanted, math.dist(self.screen.position, wanted)
         if self._may_stall:
             self._nudge(path)

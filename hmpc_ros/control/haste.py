@@ -7,7 +7,7 @@ _LEVELS, _RECOVERY = 4, 4.0  # one more than the learner has; s
 
 
 class Haste:
-    """First its duties take longer turns. At last it plans for every second state only."""
+    """First its duties take longer turns. At last it answers every second state only."""
 
     def __init__(self, period: float) -> None:
         self._late = min(_LATE, _LATE_PERIODS * period)

@@ -24,17 +24,14 @@ class Rota:
         self._duties = duties
         self._load = sum(1 / duty.cruising for duty in duties)  # turns a second, in a cruise
 
-    def take_turns(self, time: float, period: float, leisure: float) -> None:
-        """`period` is the seconds between states. `leisure` is the share of their cruising spacing that duties get."""
-        needed = period * self._load / leisure if leisure else len(self._duties) / max(round(ALERT / period - 1e-3), 1)
+    def take_turns(self, time: float, period: float, is_cruising: bool) -> None:
+        """`period` is the seconds between states."""
+        needed = period * self._load if is_cruising else len(self._duties) / max(round(ALERT / period - 1e-3), 1)
         turns = max(needed, period / _ROOM)
         for duty in self._duties:
-            spacing, waited = max(duty.alert, leisure * duty.cruising), abs(time - duty.done)
-            if not duty.alert and leisure < 1:
-                duty.done = time
-                duty.do(time)
-            elif waited > spacing - period / 2 and (turns > 0 or waited > _OVERDUE * spacing):
-                duty.done, turns = time, turns - 1
+            spacing, waited = duty.cruising if is_cruising else duty.alert, abs(time - duty.done)
+            if not spacing or (waited > spacing - period / 2 and (turns > 0 or waited > _OVERDUE * spacing)):
+                duty.done, turns = time, turns - bool(spacing)
                 duty.do(time)
 
     def do_all(self, time: float) -> None:

@@ -11,6 +11,8 @@ from hmpc_ros.sensing.rotor_watch import RotorWatch
 from hmpc_ros.systems.history import History
 from hmpc_ros.systems.multirotor.multirotor import Multirotor
 
+_HARD = 2.5  # times the least jolt. In rough flight, a look at every one would take a fifth of the time.
+
 
 class RotorGuard:
     """It plans without a rotor from the first suspicion on, since each 10 ms of waiting costs a quadrotor 30 cm.
@@ -40,9 +42,9 @@ class RotorGuard:
             command[self._assumed.rotor] = self._on_trial
         return command
 
-    def note(self, time: float, state: Array, command: Array) -> bool:
+    def note(self, time: float, state: Array, command: Array, is_hurried: bool) -> bool:
         """Take each state and its command. Returns whether `review` must follow at once."""
-        return self.watch.note(time, state, command) or self._assumed is not None
+        return self.watch.note(time, state, command) > (_HARD if is_hurried else 1) or self._assumed is not None
 
     def review(self, time: float, state: Array, model: Model, sound_since: float) -> float | None:
         """After a state has been added to the history, and noted. Returns the time of a death, once.

@@ -8,7 +8,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.gentleness import Gentleness
 from hmpc_ros.control.lookahead import Lookahead
 from hmpc_ros.control.mission import Mission
-from hmpc_ros.control.references import Path
+from hmpc_ros.control.references import Path, Target, Trajectory
 from hmpc_ros.planning.interface import Planner
 from hmpc_ros.sensing.screen import StateScreen
 from hmpc_ros.systems.goals import POSITION, VELOCITY
@@ -27,8 +27,9 @@ class Setpoints:
 
         Returns where the goal is now, in m.
         """
-        self._cruised = None if period is None else path
         lookahead, now, goal = self._lookahead, self._screen.time, self._mission.reference
+        period = period if path is goal and isinstance(goal, Target | Trajectory) else None  # any other may change
+        self._cruised = None if period is None else path
         if period is None or not (lookahead.covers(path, start + period) and lookahead.knows_aim(start, now)):
             self._sample(path, start, period)
         self._aim = self._on_free_axes(lookahead.aim(start))

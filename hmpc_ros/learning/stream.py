@@ -146,7 +146,7 @@ class SampleStream:
         if len(self._history) <= 2:
             watch.forget()
         delay, lag = self.timing.delay, self.timing.lag
-        if not (watch.note(time, state, command) or watch.is_alert(time) or time - self._began < _JOLTED_FROM):
+        if not (watch.note(time, state, command) > 1 or watch.is_alert(time) or time - self._began < _JOLTED_FROM):
             return
         if watch.suspect is None and 0 <= time - self._looked < self.period - self._settings.period:
             return  # a learner that has slowed down takes its time over this too

@@ -76,7 +76,7 @@ class ControllerNode(FlightNode):
         self._state_topic = self.create_subscription(
             self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True
         )
-        self._haste = Haste(1 / settings.rate)
+        self._haste, self._rested = Haste(1 / settings.rate), 0  # the stamp of the last state that was left unanswered
         parameters, orders = Sideline(self, "parameters"), Sideline(self, "orders")
         for service in list(self.services):
             is_order = service.srv_type is Trigger
@@ -105,8 +105,8 @@ class ControllerNode(FlightNode):
         if self._barrier:
             return self._barrier.hold(stamp, state)
         if self._haste.stride > 1 and self._may_rest(stamp):
-            self._health.passed_over += 1
-            return self._send(stamp, self._controller.last_command)
+            self._rested, self._health.passed_over = stamp, self._health.passed_over + 1
+            return None
         self._answer(stamp, state, began)
         return None
 
@@ -122,13 +122,13 @@ class ControllerNode(FlightNode):
         if haste.stride != stride:
             controller.expect_period(haste.stride / stride)
             if haste.stride > 1:
-                self.warn("haste", "The computer is too busy, so only every second state is planned for. Lower rate.")
+                self.warn("haste", "The computer is too busy, so only every second state is answered. Lower rate.")
         return newest
 
     def _may_rest(self, stamp: int) -> bool:
-        """In haste, every second state gets the last command again."""
+        """In haste, the last command stays in force for every second state, unless that comes again."""
         is_next = 0 < stamp - self._stamp < _NEXT * NANOSECONDS / self.settings.rate
-        return is_next and self._mission.in_flight and not self._mission.awaits_state
+        return is_next and stamp != self._rested and self._mission.in_flight and not self._mission.awaits_state
 
     def _answer(self, stamp: int, state: Array, began: float) -> Array | None:
         controller, before = self._controller, self._controller.screen.stamp

@@ -34,7 +34,7 @@ _CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two
 _DISK_WARNING = 30.0  # s before it is repeated
 _QUEUE = 400  # messages that wait out a stall
 _SLACK, _SHORTEST_SLEEP = 0.002, 0.004  # s: by which a command may come later than expected; between two looks
-_BEHIND, _HOPELESS = 0.15, 0.6  # s of work on one batch of states: it cannot keep up; it drops the rest
+_BEHIND, _HOPELESS = 0.15, 1.0  # s of work on one batch of states: it cannot keep up; it drops the rest
 
 
 class LearnerNode(FlightNode):
@@ -153,10 +153,8 @@ class LearnerNode(FlightNode):
         self._announce()
 
     def _adds_nothing(self, command: Array | None) -> bool:
-        """A controller in haste repeats each command once. The state between can then be done without."""
-        if self._learner.slowdown == 1 or command is None or self._latest is None:
-            return False
-        self._has_skipped = not self._has_skipped and command.tolist() == self._latest[2].tolist()
+        """A controller in haste answers every second state. The one between can then be done without."""
+        self._has_skipped = command is None and self._learner.slowdown > 1 and not self._has_skipped
         return self._has_skipped
 
     def _announce(self) -> None:

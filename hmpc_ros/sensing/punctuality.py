@@ -5,7 +5,7 @@ import math
 _MEMORY = 5.0  # s for which the quickest counts, at least. Two computers' clocks drift apart.
 _WINDOW, _FEWEST = 0.3, 2  # s; and the separate delays in it that are trouble. One is a hiccup.
 _LATE_SHARE, DIRE_SHARE = 0.04, 0.15  # of its states: for one level more, and for all at once
-_LONGEST_RECOVERY = 64.0  # s
+_LONGEST_RECOVERY, _PROBATION = 64.0, 0.6  # s; and after a lower level is tried, in which one delay is trouble
 
 
 class Punctuality:
@@ -41,9 +41,10 @@ class Backoff:
         """`is_behind` is trouble of the caller's own. At the end of a window, returns its share of late states."""
         share = self._late / self._states if self._delays >= _FEWEST else 0.0
         is_dire, waited = share > DIRE_SHARE and self.level < self._top, now - self._began
-        if waited < (_WINDOW / 2 if is_dire else _WINDOW):
+        is_refuted = self._delays and now - self._tried < _PROBATION
+        if waited < (_WINDOW / 2 if is_dire else _WINDOW) and not is_refuted:
             return None
-        if is_behind or share >= _LATE_SHARE:
+        if is_behind or is_refuted or share >= _LATE_SHARE:
             if now - self._tried < self._recovery:  # that was too much after all
                 self._recovery, self._tried = min(2 * self._recovery, _LONGEST_RECOVERY), -math.inf
             self.level, self._changed = self._top if is_dire else min(self.level + 1, self._top), now

@@ -59,16 +59,16 @@ class RotorWatch:
         self._rates.clear()
         self.suspect = self.suspect if self.is_sure else None
 
-    def note(self, time: float, state: Array, command: Array) -> bool:
-        """Take a state and its command. Returns whether `look` must follow at once."""
+    def note(self, time: float, state: Array, command: Array) -> float:
+        """Take a state and its command. Returns the jolt: over 1, `look` should follow at once."""
         if self.is_sure:
-            return False
+            return 0.0
         self.history.append(time, state, command)
         rates, (roll, pitch, _) = self._rates, state[BODY_RATES].tolist()
         rates.append((time, roll, pitch))
         while len(rates) > 1 and rates[1][0] <= time - _JOLT_TIME:
             rates.popleft()
-        return self._turns_from(*rates[0])
+        return self._jolt_since(*rates[0])
 
     def is_alert(self, time: float) -> bool:
         """Whether a look would fit anything, even with no new jolt."""
@@ -106,13 +106,13 @@ class RotorWatch:
         first = self._rates[0]
         if first[0] < sound_since:
             first = next(each for each in reversed(self._rates) if each[0] <= sound_since)
-        if self._turns_from(*first):
+        if self._jolt_since(*first) > 1:
             self._jolted = time
         return 0 <= time - self._jolted < _WINDOW / 2
 
-    def _turns_from(self, then: float, first_roll: float, first_pitch: float) -> bool:
+    def _jolt_since(self, then: float, first_roll: float, first_pitch: float) -> float:
         time, roll, pitch = self._rates[-1]
-        return math.hypot(roll - first_roll, pitch - first_pitch) > self._jolt * max(time - then, _JOLT_TIME)
+        return math.hypot(roll - first_roll, pitch - first_pitch) / (self._jolt * max(time - then, _JOLT_TIME) + 1e-12)
 
     def _is_suspect(self, time: float, loss: Loss) -> bool:
         if self.suspect:  # noise must not end a trial

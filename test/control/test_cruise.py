@@ -69,7 +69,7 @@ def test_each_duty_gets_its_turns_and_no_state_gets_many(rate, is_cruising):
     rota = Rota([Duty(done.append, spacing) for done, spacing in zip(turns, spacings, strict=True)])
     rota.do_all(0.0)
     for step in range(1, 2 * rate):
-        rota.take_turns(step / rate, 1 / rate, float(is_cruising))
+        rota.take_turns(step / rate, 1 / rate, is_cruising)
     for done, spacing in zip(turns, spacings if is_cruising else [ALERT] * 8, strict=True):
         assert spacing - 1 / rate <= np.diff(done).mean() <= 1.25 * spacing + 1 / rate
     if rate >= 500:

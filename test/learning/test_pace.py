@@ -53,7 +53,7 @@ def test_while_commands_stay_late_it_keeps_to_a_sliver_of_a_core_and_afterwards_
         now, worked = now + 0.001 + rest, worked + 0.001
         pace.review(now, is_behind=False)
         spent[int(now)] = worked
-    assert 0.04 < (spent[9] - spent[0]) / 9 < 0.05 and spent[39] - spent[38] > 0.99
+    assert 0.05 < (spent[9] - spent[0]) / 9 < 0.06 and spent[39] - spent[38] > 0.99
 
 
 def test_it_slows_when_it_cannot_keep_up_itself():

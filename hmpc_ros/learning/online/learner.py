@@ -55,7 +55,7 @@ class OnlineLearner(Learner):
         self._start = self._first_model
         self._start_learning()
         self._mean_squares = FadingMean(_REPORTING)
-        self.refusals = self.rollbacks = 0
+        self.refusals = self.rollbacks = self._stretches = 0
         self._vicinity = Vicinity()
         rehearse(self._start.system, self._inputs)
         rollout_of(self._start.system)
@@ -135,7 +135,9 @@ class OnlineLearner(Learner):
         if self._stated > _RESTATING and not self._stream.freedom.is_doubted:
             self._model = self._with_band(self._model, stretch)
             self.version += self._residual != "none"  # where nothing is learned, nothing is announced
-        self._band.predict(self._stream.now, self._model)
+        self._stretches += 1
+        if self._stretches % self.slowdown == 0:
+            self._band.predict(self._stream.now, self._model)
 
     def _improve(self, stretch: Stretch, to_beat: float) -> None:
         time = self._stream.screen.time
@@ -174,7 +176,7 @@ class OnlineLearner(Learner):
         if isinstance(self._estimator, BiasObserver):
             covariance = shrunk_prior(model.system, stretch.sample.effects, noise)
         else:
-            lifetime = min(_COVARIANCE_AGE, _EARLY_SHARE * self._flown)
+            lifetime = min(_COVARIANCE_AGE * self.slowdown, _EARLY_SHARE * self._flown)
             if self._covariance is None or abs(self._flown - self._covariance[0]) > lifetime:
                 self._covariance = self._flown, self._estimator.term_covariance()
             covariance = self._covariance[1]

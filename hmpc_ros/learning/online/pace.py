@@ -13,7 +13,7 @@ class Effort(NamedTuple):
 
 _EFFORTS = Effort(True, 1), Effort(False, 1), Effort(False, 2), Effort(False, 4)
 _LATE = 0.005  # s beyond the quickest recent answer
-_LEAST, _CUT, _REGROWTH = 0.045, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
+_LEAST, _CUT, _REGROWTH = 0.055, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
 _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an allowance that is as good as none
 _BURST = 0.003  # s of work that need no rest
 _RECOVERY = 6.0  # s, which is longer than the controller's
