@@ -12,6 +12,7 @@ from std_srvs.srv import Trigger
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.haste import Haste
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes import dds
 from hmpc_ros.nodes.announcer import Announcer
 from hmpc_ros.nodes.autopilot import LAND_CALLED, STOP_CALLED, AutopilotOrders
 from hmpc_ros.nodes.base import FlightNode
@@ -73,6 +74,7 @@ class ControllerNode(FlightNode):
         self._barrier = Barrier(self, self._recovery.has_resumed) if settings.lockstep else None
         # A planner that may be slower than the states must answer the newest, not work through a queue.
         depth = 5 if settings.controller == "casadi" and not slow_path else 1
+        dds.release_port()
         self._state_topic = self.create_subscription(
             self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True
         )
@@ -159,6 +161,7 @@ class ControllerNode(FlightNode):
             self._do_chores()
         elif self._obstacles.are_any:
             self._mind_obstacles()
+        self._signals.fetch()
         return command
 
     def _waited(self, stamp: int, state: Array, now: float) -> float:

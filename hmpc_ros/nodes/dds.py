@@ -1,10 +1,13 @@
 """How a node's process sets up Fast DDS. A profile or transports of the user's own are left as they are."""
 
 import os
+import random
 import socket
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 _PROFILE, _PROFILE_VARIABLE = Path(__file__).with_name("fastdds.xml"), "FASTRTPS_DEFAULT_PROFILES_FILE"
 _LATER_PROFILE_VARIABLE = "FASTDDS_DEFAULT_PROFILES_FILE"  # of Fast DDS 3
@@ -20,13 +23,21 @@ _LOCAL_PARTS = {
     "<discovery_config>": """<metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
       <initialPeersList>{peers}</initialPeersList>""",
 }
+_OWN_SOCKET = """<data_reader profile_name={name}><unicastLocatorList>
+    <locator><udpv4><port>{port}</port></udpv4></locator>
+  </unicastLocatorList></data_reader>"""
+_FIRST_PORT, _DOMAIN_PORTS, _SPARE_PORTS = 7400, 250, 50  # a domain's last are those of its 96th participant and later
+_reserved: list[socket.socket] = []
 
 
-def configure(is_in_the_loop: bool) -> ExitStack:
+def configure(is_in_the_loop: bool, own_socket: Sequence[str] = ()) -> ExitStack:
     """Call it before ROS starts, and close the result once the node is there.
 
     When a program joins, Fast DDS checks its shared-memory port, and may sleep for 0.33 s while it blocks every
     publish. So a node that is between the vehicle's state and its command uses UDP alone.
+
+    A node's topics share one socket and one thread. A subscription to one of the full names in `own_socket` gets its
+    own, where no flood of the others can hold it up. Call `release_port` just before making it.
     """
     files = ExitStack()
     if {_LATER_PROFILE_VARIABLE, _PROFILE_VARIABLE} & os.environ.keys():
@@ -35,14 +46,40 @@ def configure(is_in_the_loop: bool) -> ExitStack:
     if not is_in_the_loop or _TRANSPORTS_VARIABLE in os.environ:
         return files
     os.environ[_TRANSPORTS_VARIABLE] = "UDPv4"
-    if os.environ.get(_RANGE_VARIABLE) == "LOCALHOST" and _will_read_the_profile():
+    if not _will_read_the_profile():
+        return files
+    with suppress(OSError, UnicodeError):
         # That range adds shared memory whatever is asked for, so the profile takes over its job.
-        with suppress(OSError, UnicodeError):
-            path = Path(files.enter_context(tempfile.TemporaryDirectory()), _PROFILE.name)
-            path.write_text(_local_profile())
-            os.environ[_PROFILE_VARIABLE] = os.environ[_LATER_PROFILE_VARIABLE] = str(path)
+        is_local = os.environ.get(_RANGE_VARIABLE) == "LOCALHOST"
+        profile = _local_profile() if is_local else _PROFILE.read_text()
+        if own_socket and (port := _reserve_port()):
+            readers = "".join(_OWN_SOCKET.format(name=quoteattr(name), port=port) for name in dict.fromkeys(own_socket))
+            profile = profile.replace("</profiles>", f"{readers}</profiles>")
+        path = Path(files.enter_context(tempfile.TemporaryDirectory()), _PROFILE.name)
+        path.write_text(profile)
+        os.environ[_PROFILE_VARIABLE] = os.environ[_LATER_PROFILE_VARIABLE] = str(path)
+        if is_local:
             os.environ[_RANGE_VARIABLE] = "SYSTEM_DEFAULT"
     return files
+
+
+def release_port() -> None:
+    while _reserved:
+        _reserved.pop().close()
+
+
+def _reserve_port() -> int | None:
+    """One of the domain's own, which a firewall that lets DDS through has open. Fast DDS would not try another."""
+    domain = os.environ.get("ROS_DOMAIN_ID", "").strip()
+    end = _FIRST_PORT + _DOMAIN_PORTS * (1 + (int(domain) if domain.isdecimal() else 0))
+    ports, holder = list(range(end - _SPARE_PORTS, end)), socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    for port in random.sample(ports, len(ports)):  # so that another node is unlikely to try it as it is released
+        with suppress(OSError, OverflowError):
+            holder.bind(("", port))
+            _reserved.append(holder)
+            return port
+    holder.close()
+    return None
 
 
 def _will_read_the_profile() -> bool:

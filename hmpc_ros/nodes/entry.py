@@ -1,9 +1,10 @@
 """The start and the end of a node's process. Heavy imports wait until Ctrl-C is handled."""
 
+import io
 import os
 import signal
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
@@ -39,14 +40,16 @@ def run(name: str) -> int:
 
     from hmpc_ros.errors import HmpcError
     from hmpc_ros.nodes.base import FlightNode, spin
-
-    dds_files = dds.configure(is_in_the_loop=name in ("controller", "mavlink"))
+    from hmpc_ros.nodes.launching.ros_arguments import RosArguments
 
     def make_node() -> FlightNode:
         with dds_files:
             return getattr(module, f"{module.__name__.rpartition('.')[2].title()}Node")()
 
     try:
+        with redirect_stderr(io.StringIO()):  # the node gives the notes on its arguments
+            states = RosArguments.of(sys.argv[1:]).full_names(name, "state") if name == "controller" else []
+        dds_files = dds.configure(is_in_the_loop=name in ("controller", "mavlink"), own_socket=states)
         module = import_module(f"hmpc_ros.nodes.{_MODULES[name]}")
         spin(make_node, should_stop)
     except HmpcError as error:

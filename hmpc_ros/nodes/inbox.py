@@ -33,13 +33,13 @@ def take(subscription: Subscription) -> Letter | None:
 
 def subscribe_promptly(
     node: FlightNode, kind: type, topic: str, callback: Callable[[Letter], None], qos: QoSProfile | int, **options: Any
-) -> None:
+) -> Subscription:
     """The executor delivers each message as it comes."""
 
     def deliver(raw: bytes) -> None:
         callback(letter_of(raw))
 
-    node.create_subscription(kind, topic, deliver, qos, raw=True, **options)
+    return node.create_subscription(kind, topic, deliver, qos, raw=True, **options)
 
 
 def in_order_of_arrival(

@@ -3,7 +3,6 @@
 The echo uses ordinary rclpy messages, as a user's own node would. `python -m hmpc_ros.nodes.latency_probe` runs it.
 """
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -29,6 +28,7 @@ from hmpc_ros.plants.plant import Plant
 from hmpc_ros.settings import Settings
 
 ECHO_RATE = 100.0  # Hz, whatever the vehicle's
+_NEVER = 2**62  # ns
 _STREAM = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -40,9 +40,10 @@ class RoundTrips:
     answered: dict[int, int] = field(default_factory=dict)
 
     def seconds(self, start: float, end: float) -> Array:
-        """Of the states with stamps between these. Infinite where no command came."""
-        trips = (self.answered.get(stamp, math.inf) - sent for stamp, sent in self.sent.items() if start <= stamp < end)
-        return np.fromiter(trips, float) / NANOSECONDS
+        """Of the states with stamps between these. One that was passed over waits for a later state's command."""
+        stamps, sent = np.array(list(self.sent.items())).T
+        answered = np.minimum.accumulate([self.answered.get(stamp, _NEVER) for stamp in reversed(self.sent)])[::-1]
+        return ((answered - sent) / NANOSECONDS)[(start <= stamps) & (stamps < end)]
 
 
 @dataclass

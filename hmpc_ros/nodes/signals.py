@@ -1,15 +1,15 @@
 """`engaged` and `estimator_reset`: what a vehicle may say besides its state."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
 from std_msgs.msg import Bool, Header, Int64MultiArray
 
 from hmpc_ros.nodes.base import FlightNode
-from hmpc_ros.nodes.inbox import Letter, subscribe_promptly
+from hmpc_ros.nodes.inbox import Letter, in_order_of_arrival, subscribe_promptly, take
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.settings import Settings
@@ -20,6 +20,7 @@ ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
 CUE_TOPIC, UNSAID = "_cue", -1
 _DEPTH, _CUES = 10, 1000  # messages
 _BOOL = 4  # its byte in a serialized message
+_FLOOD, _BURST = 2400, 0.05  # messages a second, of which each comes twice; and s of that, which may come at once
 _TOGETHER = 0.05  # s within which the same message again is a copy
 _LOOKING, _LOOKING_AGAIN = 0.1, 1.0  # s between looks for a latched publisher; and while there are as many as before
 
@@ -44,7 +45,8 @@ class AnyPublisher:
         depth: int = _DEPTH,
         sideline: Sideline | None = None,
     ) -> None:
-        self._create = sideline.subscribe if sideline else partial(subscribe_promptly, node)
+        self._sideline, self._served = sideline, list[Subscription]()
+        self._is_flooded, self._owed = False, 0  # ns: until when the messages so far would last, at the rate of a flood
         self._node, self._kind, self._topic, self._take, self._depth = node, kind, topic, take, depth
         self._name, self._hears_latched = node.resolve_topic_name(topic), False
         self._last, self._last_heard, self._publishers = b"", 0, 0
@@ -53,6 +55,7 @@ class AnyPublisher:
 
     def look(self) -> None:
         node = self._node
+        self.fetch()
         if self._hears_latched or not node.due(self._name, _LOOKING):
             return
         before, self._publishers = self._publishers, node.count_publishers(self._name)
@@ -63,11 +66,34 @@ class AnyPublisher:
                 self._subscribe(reliability=peer.qos_profile.reliability, durability=DurabilityPolicy.TRANSIENT_LOCAL)
                 self._hears_latched = True
 
+    def fetch(self) -> None:
+        """After a flood, the executor no longer serves it."""
+        if self._is_flooded:
+            for callback, letter in in_order_of_arrival([(each, self._pass_on) for each in self._served], take):
+                callback(letter)
+
     def _subscribe(self, **policies: Any) -> None:
         quiet, qos = SubscriptionEventCallbacks(use_default_callbacks=False), QoSProfile(depth=self._depth, **policies)
-        self._create(self._kind, self._topic, self._on_message, qos, event_callbacks=quiet)
+        if self._sideline:
+            return self._sideline.subscribe(self._kind, self._topic, self._pass_on, qos, event_callbacks=quiet)
+        self._served.append(
+            subscribe_promptly(self._node, self._kind, self._topic, self._hear, qos, event_callbacks=quiet)
+        )
+        return None
 
-    def _on_message(self, letter: Letter) -> None:
+    def _hear(self, letter: Letter) -> None:
+        self._pass_on(letter)
+        node, self._owed = self._node, max(self._owed, letter.received) + NANOSECONDS // _FLOOD
+        if self._owed - letter.received > _BURST * NANOSECONDS and node.executor and not node.settings.lockstep:
+            for subscription in self._served:
+                subscription.callback_group = node.unserved
+            self._is_flooded, self._owed = True, 0
+            node.executor.wake()
+            node.warn(
+                self._name, f"{self._name} comes too often to be heard at once. Send it at {_FLOOD // 2} Hz at most."
+            )
+
+    def _pass_on(self, letter: Letter) -> None:
         if letter.raw != self._last or abs(letter.received - self._last_heard) > _TOGETHER * NANOSECONDS:
             self._last, self._last_heard = letter.raw, letter.received
             self._take(letter.raw)
@@ -97,6 +123,10 @@ class Signals:
     def look(self) -> None:
         for topic in self._topics:
             topic.look()
+
+    def fetch(self) -> None:
+        for topic in self._topics:
+            topic.fetch()
 
     def are_in(self, stamp: int) -> bool:
         """Whether all that goes with this state has been passed on."""

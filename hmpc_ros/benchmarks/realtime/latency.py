@@ -41,8 +41,8 @@ class LatencyRow(NamedTuple):
     states: int
     median_ms: float
     p99_ms: float
-    missed: int  # that took longer than a period, or got no command
-    worst_ms: float  # of those that got one
+    missed: int  # that took longer than a period
+    worst_ms: float
 
 
 class CpuRow(NamedTuple):
@@ -123,8 +123,7 @@ def _rows(name: str, outcome: Outcome, start: int, end: int, period: float) -> l
 
 def _row(name: str, seconds: Array, period: float) -> LatencyRow:
     median, p99 = (1e3 * np.percentile(seconds, [50, 99], method="higher")).tolist()
-    worst = 1e3 * float(seconds.max(where=np.isfinite(seconds), initial=0.0))
-    return LatencyRow(name, len(seconds), median, p99, int((seconds > period).sum()), worst)
+    return LatencyRow(name, len(seconds), median, p99, int((seconds > period).sum()), 1e3 * float(seconds.max()))
 
 
 def _cpu_row(name: str, outcome: Outcome) -> CpuRow:

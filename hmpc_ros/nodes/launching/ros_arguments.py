@@ -45,6 +45,14 @@ class RosArguments:
                 found.for_rcl.append(word)
         return found
 
+    def full_names(self, node: str, topic: str) -> list[str]:
+        """Those that a relative `topic` may come to have, before rcl is there to say."""
+        full_name = self._full_name(node)
+        rules = (rule.partition(":=") for rule in self.remaps)
+        names = [topic, *(new for old, _, new in rules if old.replace(":", "/").endswith(f"/{topic}") or old == topic)]
+        namespace = full_name.rpartition("/")[0]
+        return [name if name.startswith("/") else f"{namespace}/{name}" for name in names]
+
     def layers(self, node: str, shared: bool = False) -> list[Layer]:
         """Later wins. With `shared`, even -p may hold what a parent launch file sets for all its nodes."""
         full_name, layers = self._full_name(node), []
