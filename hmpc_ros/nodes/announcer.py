@@ -18,6 +18,7 @@ from hmpc_ros.nodes.messages import goals as messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, restamped
 
 _PERIOD = 0.05  # s between announcements, at least
+_MANY, _EACH = 2000, 4e-5  # points; and s for each, between announcements of so many. Every listener must read them.
 _SHORT = 10_000  # bytes
 _BELOW = 0.1  # m under safety.ground, from which the real ground is evidently lower
 _LABELS = {Source.FIRST_HOLD: [messages.FIRST_HOLD], Source.PROGRAMME: [messages.DEFAULT]}
@@ -43,9 +44,12 @@ class Announcer:
         announcement = reference, source, bottom
         if announcement == self._announced or not self._is_free() or not self._node.due("announce", _PERIOD):
             return
+        points = 0 if reference is None else len(reference.points)
+        if points > _MANY and not self._node.due("announce many", points * _EACH):
+            return
         self._announced, labels = announcement, _LABELS.get(source, [])
         write = partial(restamped, *as_sent) if as_sent else partial(self._message, reference, bottom, stamp, labels)
-        is_long = reference is not None and (len(reference.points) > 1 or bool(as_sent and len(as_sent[0]) > _SHORT))
+        is_long = points > 1 or bool(as_sent and len(as_sent[0]) > _SHORT)
         if is_long and not self._node.settings.lockstep:
             self._sending = self._thread.submit(lambda: bulk.publish(self._publisher, write()))
         else:

@@ -13,7 +13,7 @@ from hmpc_ros.nodes import bridges, dds
 from hmpc_ros.threads import ONE_THREAD
 
 # Nodes whose lateness harms nothing give way to the controller and the plant. With more, a busy core starves them.
-_NICENESS = {"learner": 2, "target": 0, "ghost": 2}
+_NICENESS = {"learner": 2, "target": 1, "ghost": 2}
 _MODULES = {
     **{name: name for name in ("controller", "learner", "target", "ghost")},
     **{bridge.name: f"bridges.{bridge.name}" for bridge in iter_modules(bridges.__path__)},
