@@ -3,7 +3,7 @@
 from hmpc_ros.sensing.punctuality import Backoff, Punctuality
 
 _LATE, _LATE_PERIODS = 0.008, 1.5  # s, and periods: the less of these is a wait after which more states may have come
-_LEVELS, _RECOVERY = 4, 4.0  # one more than the learner has; s
+_RECOVERY, _DIRE, _PATIENCE = 4.0, 0.3, 6  # as a `Backoff` takes them. The learner has less patience.
 
 
 class Haste:
@@ -11,7 +11,7 @@ class Haste:
 
     def __init__(self, period: float) -> None:
         self._late = min(_LATE, _LATE_PERIODS * period)
-        self._punctuality, self._backoff = Punctuality(), Backoff(_LEVELS, _RECOVERY)
+        self._punctuality, self._backoff = Punctuality(), Backoff(2, _RECOVERY, _DIRE, _PATIENCE)
         self.is_hurried, self.stride = False, 1  # states for each plan
 
     def is_late(self, now: float, stamp: float) -> bool:
@@ -23,4 +23,4 @@ class Haste:
         backoff = self._backoff
         backoff.note(1 + passed_over, passed_over)
         backoff.review(now)
-        self.is_hurried, self.stride = backoff.level > 0, 1 + (backoff.level == _LEVELS)
+        self.is_hurried, self.stride = backoff.level > 0, max(backoff.level, 1)

@@ -1,7 +1,7 @@
 """The largest and the most frequent messages that the controller may be sent, one kind after another.
 
-`python -m hmpc_ros.nodes.flood_probe NAMESPACE SECONDS` sends each kind for so long, as fast as it can. It then
-prints a line of JSON: the kind, its start and end in ns on the system clock, and its messages' count and size.
+`python -m hmpc_ros.nodes.flood_probe NAMESPACE SECONDS` waits for the end of its input, and sends each kind for so long.
+After each it prints a line of JSON: the kind, its start and end in ns, and its messages' count and size.
 """
 
 import json
@@ -101,7 +101,11 @@ def _floods(node: Node) -> Iterator[tuple[str, Flood]]:
 
 def _flood(namespace: str, seconds: str) -> None:
     rclpy.init()
-    for name, (send, size) in _floods(rclpy.create_node("flood_probe", namespace=namespace)):
+    node = rclpy.create_node(
+        "flood_probe", namespace=namespace
+    )  # early, since that may stall a shared-memory publisher
+    sys.stdin.read()
+    for name, (send, size) in _floods(node):
         time.sleep(_PAUSE)
         start, count = time.time_ns(), 0
         while time.time_ns() < start + 1e9 * float(seconds):

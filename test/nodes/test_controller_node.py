@@ -1,15 +1,17 @@
 """The controller's process, against a vehicle and a user that the test plays."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import rclpy
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseStamped, Transform, Twist, Vector3
-from nav_msgs.msg import Path
+from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.srv import GetParameters
 from rclpy.serialization import serialize_message
 from ros_rig import LATCHED, PATIENCE, Vehicle, nanoseconds, pose
-from std_msgs.msg import UInt8MultiArray, UInt32
+from std_msgs.msg import Bool, UInt8MultiArray, UInt32
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
 from hmpc_ros import Model, Waypoints
@@ -41,7 +43,7 @@ def line(speed, seconds):
 
 
 def test_it_names_the_awaited_topic_then_holds_the_first_state_and_publishes_its_plan(rig, vehicle):
-    plans = rig.listen(Path, "plan")
+    plans = rig.listen(PathMessage, "plan")
     rig.wait_for(lambda: f"Waiting for {rig.namespace}/state (nav_msgs/Odometry)" in rig.output)
     rig.wait_for(lambda: rig.reports["controller"])
     assert rig.reports["controller"]["state"] == "waiting"
@@ -125,6 +127,24 @@ def test_a_model_that_comes_unasked_needs_no_service_and_a_damaged_one_is_refuse
     send_until(serialize_message(UInt8MultiArray(data=b"nonsense, and more of it")), "refused_models", "1")
     assert rig.reports["controller"]["model_version"] == "3"
     assert vehicle.position == pytest.approx([0, 0, 1], abs=1e-3)
+
+
+def test_the_states_have_a_socket_of_their_own_also_under_another_name(rig):
+    rig.start_alone("controller", "-r", "state:=/odometry" + rig.namespace, "-p", "plant:=external")
+    rig.wait_for(lambda: rig.reports["controller"])
+    threads = Path(f"/proc/{rig.processes['controller'].pid}/task").glob("*/comm")
+    ports = [int(name[8:]) for name in (path.read_text() for path in threads) if name.startswith("dds.udp.")]
+    assert sum((port - 7400) % 250 >= 200 for port in ports) == 1
+
+
+def test_a_flood_of_engaged_is_still_heard(rig, vehicle):
+    publisher = rig.publisher(Bool, "engaged")
+    vehicle.fly_until(publisher.get_subscription_count)
+    rig.wait_for(
+        lambda: "comes too often" in rig.output, lambda: [publisher.publish(Bool(data=True)) for _ in range(500)]
+    )
+    rig.publish("engaged", Bool(data=False))
+    vehicle.fly_until(lambda: rig.reports["controller"]["engaged"] == "False")
 
 
 def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, vehicle):

@@ -94,20 +94,20 @@ def fly_case(case: Case, seconds: float) -> Outcome:
 
 
 def fly_floods(seconds: float) -> list[LatencyRow]:
-    settings, senders = trial_settings(**ROUGH), list[subprocess.Popen[bytes]]()
+    settings = trial_settings(**ROUGH)
     command = [sys.executable, "-m", "hmpc_ros.nodes.flood_probe", settings.namespace, str(seconds)]
-    with ExitStack() as running:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sender, ExitStack() as running:
+        assert sender.stdin and sender.stdout
+        running.callback(sender.kill)
+        os.setpriority(os.PRIO_PROCESS, sender.pid, 19)  # as if it were on another computer
 
         def goes_on(flown: float) -> bool:
-            if flown > SETTLING and not senders:
-                senders.append(running.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE)))
-                running.callback(senders[0].kill)
-                os.setpriority(os.PRIO_PROCESS, senders[0].pid, 19)  # as if it were on another computer
-            return not senders or senders[0].poll() is None
+            if flown > SETTLING and sender.stdin:
+                sender.stdin.close()
+            return sender.poll() is None
 
-        outcome = fly_trial(settings, goes_on)
-        lines = senders[0].communicate()[0].splitlines()
-    if senders[0].returncode:
+        outcome, lines = fly_trial(settings, goes_on), sender.stdout.readlines()
+    if sender.returncode:
         raise HmpcError("The floods could not be sent. Their error is above.")
     rows = []
     for name, start, end, count, size in map(json.loads, lines):

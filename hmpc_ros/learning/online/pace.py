@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hmpc_ros.sensing.punctuality import DIRE_SHARE, Backoff, Punctuality
+from hmpc_ros.sensing.punctuality import Backoff, Punctuality
 
 
 class Effort(NamedTuple):
@@ -16,6 +16,7 @@ _LATE = 0.005  # s beyond the quickest recent answer
 _LEAST, _CUT, _REGROWTH = 0.055, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
 _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an allowance that is as good as none
 _BURST = 0.003  # s of work that need no rest
+_DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
 
 
@@ -23,7 +24,7 @@ class Pace:
     """It goes by how long the controller takes to answer, so a slow core, a quota and another program all count."""
 
     def __init__(self) -> None:
-        self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY)
+        self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY, _DIRE)
         self.allowance = 1.0  # the share of a core that the learner may use
         self._rested, self._worked = -math.inf, 0.0  # s: until when its work so far is paid for; its CPU time by then
 
@@ -44,7 +45,7 @@ class Pace:
         was_least = self.effort == _EFFORTS[-1]
         if (late := self._backoff.review(now, is_behind)) is None:
             return
-        if late > DIRE_SHARE:
+        if late > _DIRE:
             self.allowance = _LEAST
         elif late and was_least:
             self.allowance = max(_CUT * min(self.allowance, _USUAL), _LEAST)
