@@ -1,7 +1,7 @@
 """The largest and the most frequent messages that the controller may be sent, one kind after another.
 
-`python -m hmpc_ros.nodes.flood_probe NAMESPACE SECONDS` waits for the end of its input, and sends each kind for so long.
-After each it prints a line of JSON: the kind, its start and end in ns, and its messages' count and size.
+`python -m hmpc_ros.nodes.flood_probe NAMESPACE SECONDS` waits for the end of its input, then sends each kind for so
+long. After each it prints a line of JSON: the kind, its start and end in ns, and its messages' count and size.
 """
 
 import json

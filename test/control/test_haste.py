@@ -6,7 +6,7 @@ from hmpc_ros.control.haste import Haste
 
 
 def strides(passed_over, seconds):
-    """At 100 Hz; 0 where it is not even hurried. `passed_over` goes from the step and the stride to a stall's length."""
+    """At 100 Hz; 0 where it is not even hurried. `passed_over` takes the step and the stride to a stall's length."""
     haste, found, step = Haste(0.01), [], 0
     while step < 100 * seconds:
         stall = passed_over(step, haste.stride)

@@ -148,7 +148,8 @@ class TimedFlight:
             failures += plan.outcome is Outcome.FAILED
             watch(plan)
             if feedforward:
-                feedforward.review(step * problem.period, (step + 1) * problem.period, model)
+                feedforward.renew(step * problem.period, model)
+                feedforward.fill((step + 1) * problem.period)
             state = self._advanced(state, control)
         return Timing(np.array(seconds), np.array(controls), np.array(errors), failures, np.array(own_seconds))
 
