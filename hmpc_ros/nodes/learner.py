@@ -1,6 +1,5 @@
 """The learner node: watches `state` and `command`, and serves the model that it has admitted."""
 
-import math
 import threading
 import time
 from collections import deque
@@ -15,7 +14,7 @@ from std_msgs.msg import Int64MultiArray, UInt8MultiArray, UInt32
 from hmpc_ros.arrays import Array
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.files import unused_name
-from hmpc_ros.learning.online.pace import Pace
+from hmpc_ros.learning.online.pace import Pace, Unanswered
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.nodes.autopilot import await_tuning
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
@@ -47,10 +46,9 @@ class LearnerNode(FlightNode):
         self._states, self._commands = state_messages(system), CommandMessages(system)
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
         self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
-        self._sent: dict[int, int] = {}  # ns: when each unanswered state was sent, by its stamp
         self._learner.between_replays = self._give_way
-        self._pace, self._answered = Pace(), 0  # ns on the system clock, when the last command came
-        self._last_answered = math.inf  # its stamp. Before the first, nothing is passed over.
+        self._pace, self._unanswered = Pace(), Unanswered()
+        self._answered = 0  # ns on the system clock, when the last command came
         self._paced = self._fetched = 0.0  # s: when the pace was last reviewed; and the states that wait were fetched
         self._has_skipped = False
         self._engaged: bool | None = None
@@ -83,9 +81,8 @@ class LearnerNode(FlightNode):
         except HmpcError:
             return  # the controller says what is wrong with it
         self._pairing.add_state(stamp, state)
-        self._sent[stamp] = letter.sent
-        if len(self._sent) > _QUEUE:
-            del self._sent[next(iter(self._sent))]
+        if letter.sent:  # not every middleware stamps its messages
+            self._unanswered.add(stamp, letter.sent / NANOSECONDS)
         if self._progress:
             self._learn()
 
@@ -96,11 +93,8 @@ class LearnerNode(FlightNode):
             return self.warn("command", f"Dropped a command. {error}")
         self._pairing.add_command(stamp, command)
         self._answered = letter.received
-        if sent := self._sent.pop(stamp, 0):
-            passed_over = len(self._sent) and sum(self._last_answered < each < stamp for each in self._sent)
-            self._pace.note_answer(letter.received / NANOSECONDS, (letter.sent - sent) / NANOSECONDS, passed_over)
-            self._sent = {each: sent for each, sent in self._sent.items() if each > stamp}
-            self._last_answered = stamp
+        if answer := self._unanswered.answer(stamp, letter.sent / NANOSECONDS):
+            self._pace.note_answer(letter.received / NANOSECONDS, *answer)
         return self._learn() if self._progress else None
 
     def _tell_engaged(self, engaged: bool) -> None:

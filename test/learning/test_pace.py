@@ -5,7 +5,7 @@ import pytest
 
 from hmpc_ros import ClosedLoop, make_settings
 from hmpc_ros.benchmarks.accuracy.scenarios import ROUGH
-from hmpc_ros.learning.online.pace import Pace
+from hmpc_ros.learning.online.pace import Pace, Unanswered
 
 GUSTY = ROUGH | {"mismatch": "gusty", "reference": "figure8"}
 
@@ -38,6 +38,14 @@ def test_states_that_are_passed_over_in_runs_slow_it_at_once_and_single_losses_d
             pace.note_answer(step / 100, 0.001, passed_over * (step % 5 == 4))
             pace.review(step / 100, is_behind=False)
         assert pace.effort.slowdown == slowdown
+
+
+def test_commands_find_their_states_also_after_the_clock_goes_back():
+    waiting = Unanswered()
+    for sent, stamp in enumerate([7, 8, 9, 10, 11, 12, 1, 2]):
+        waiting.add(stamp, sent)
+    answers = [waiting.answer(stamp, 10) for stamp in (8, 8, 11, 1, 12, 2)]
+    assert answers == [(9, 0), None, (6, 2), (4, 1), None, (3, 0)]
 
 
 def test_it_settles_on_the_most_that_the_computer_bears():

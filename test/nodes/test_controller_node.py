@@ -98,7 +98,7 @@ def test_waypoints_without_times_are_flown_once_and_a_hasty_trajectory_is_told_o
     rig.wait_for(lambda: "The trajectory needs 7.0 m/s, where cost.max_speed is 6" in rig.output)
 
 
-def test_the_longest_trajectory_is_read_while_states_are_answered_and_is_announced_whole(rig, vehicle):
+def test_the_longest_trajectory_starts_once_it_is_read_and_is_announced_whole(rig, vehicle):
     heard, times = [], 0.02 * np.arange(MAX_POINTS)
     rig.node.create_subscription(MultiDOFJointTrajectory, "reference", heard.append, LATCHED, raw=True)
     sent = Waypoints(times, np.column_stack([0.5 - 0.5 * np.cos(times), 0 * times, 1 + 0 * times]))

@@ -18,6 +18,32 @@ _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an all
 _BURST = 0.003  # s of work that need no rest
 _DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
+_WAITING = 400  # states whose commands may still come
+
+
+class Unanswered:
+    """The states that wait for their commands, in the order in which they came: stamps may go back."""
+
+    def __init__(self) -> None:
+        self._sent: dict[int, float] = {}  # s, by stamp
+        self._has_begun = False
+
+    def add(self, stamp: int, sent: float) -> None:
+        self._sent.pop(stamp, None)
+        self._sent[stamp] = sent
+        if len(self._sent) > _WAITING:
+            del self._sent[next(iter(self._sent))]
+
+    def answer(self, stamp: int, sent: float) -> tuple[float, int] | None:
+        """The s that a command took, and how many states it passed over. None if its state has not come."""
+        if stamp not in self._sent:
+            return None
+        passed_over = 0
+        while (oldest := next(iter(self._sent))) != stamp:
+            del self._sent[oldest]
+            passed_over += self._has_begun  # before its first command, the controller was still starting
+        self._has_begun = True
+        return sent - self._sent.pop(stamp), passed_over
 
 
 class Pace:
