@@ -50,7 +50,6 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _BATCHING = 1200.0  # states that are sensed at once for each second of the period, which they then take a fifth of
-_GAP, _SHAKEN = 1.75, 0.2  # periods between two states, in haste; and s in which a jolt is put down to such a stall
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
@@ -67,6 +66,7 @@ class Controller:
         system = self.system
         self.screen, self.freedom = StateScreen(system, settings.max_jump), Freedom(system)
         self.mission = Mission(system, settings, start, planner.surroundings)
+        self.mission.look_again = self._situation
         self.supervisor = self.mission  # its name in release 0.1
         self.obstacles = KnownObstacles(planner.surroundings)
         self._contact = Contact(system.airframe) if system.airframe else None
@@ -99,7 +99,7 @@ class Controller:
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
         self._cruise = Cruise(self.mission, self.freedom, planner.problem)
         self.is_hurried = False  # set it while the states are answered late, and the duties take longer turns
-        self._observed = self._stalled = -math.inf  # s
+        self._observed = -math.inf  # s
         self._rota = Rota(
             [
                 Duty(self._sense, cruising=min(max(_BATCHING * self._period**2, ALERT), 0.12)),
@@ -189,9 +189,9 @@ class Controller:
         if not (is_even and is_open and self._cruise.survives(self.error)):
             self._cruise.end()
         is_hurried = self.is_hurried and is_open and self.mission.in_flight and self.mission.is_clear_of_ground
-        if is_hurried and screen.elapsed > _GAP * self._period and not (self._rotors and self._rotors.is_on_trial):
-            self._stalled = time
-        if is_jolted and (self._cruise.is_on or is_hurried) and not 0 <= time - self._stalled < _SHAKEN:
+        if self._failures == _FAILURES_BEFORE_NOMINAL and not self.mission.is_idle:
+            self.guard.distrust()
+        if is_jolted and (self._cruise.is_on or is_hurried):
             self._sense(time)
         if self._cruise.is_on or is_hurried or (is_even and self._period < 0.75 * ALERT):
             self._rota.take_turns(time, self._period, self._cruise.is_on or is_hurried)
@@ -294,13 +294,14 @@ class Controller:
         )
         if contact is None:
             return now
+        crash, rebound = contact.take_crash()
         return now._replace(
             velocity=tuple(contact.velocity),
             tilt=contact.tilt,
             resting=contact.resting,
             is_falling=contact.is_falling,
-            crash=contact.crash,
-            rebound=contact.rebound,
+            crash=crash,
+            rebound=rebound,
         )
 
     def _feel(self, time: float, state: Array) -> None:
@@ -342,8 +343,6 @@ class Controller:
         if self.rotor_loss and mission.mode is Mode.FLYING:
             mission.fault(str(self.rotor_loss))
         self._review_ramp()
-        if self._failures == _FAILURES_BEFORE_NOMINAL and not mission.is_idle:
-            self.guard.distrust()
         if not mission.is_touching_down or (self.rotor_loss and self.rotor_loss.spins):  # no level attitude holds then
             self._touchdown = None
         elif self._touchdown is None:
@@ -358,7 +357,7 @@ class Controller:
         if (rotors := self._rotors) is None:
             return
         screen, mission = self.screen, self.mission
-        is_sound = mission.is_clear_of_ground and not (screen.miswiring or 0 <= time - self._stalled < _SHAKEN)
+        is_sound = mission.is_clear_of_ground and not screen.miswiring
         died = rotors.review(
             time, state, self.guard.model, max(self.freedom.since, screen.seamless_since) if is_sound else time
         )

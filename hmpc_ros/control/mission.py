@@ -1,7 +1,7 @@
 """The one state machine of a flight: its mode, its goal, and the path that the planner is given."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Literal, NamedTuple
 
@@ -80,6 +80,7 @@ class Mission:
         self.is_aloft = False  # an autopilot says that the vehicle is in the air, and not under our control
         self.damage = ""  # that forbids another take-off
         self._now = Situation()
+        self.look_again: Callable[[], Situation] = lambda: self._now  # in a cruise, the last review is some states old
         self._approach, self._ground, self._sinking = Approach(), Ground(settings.ground), Sinking()
         self._has_flown = self._starts_idle = self._is_adopted = False
         self._last_fault = self._lifted = self._clear_height = -math.inf
@@ -206,6 +207,8 @@ class Mission:
         if not is_taken_up and (has_stood or self.mode is Mode.WAITING or not self._flies or self._is_about_to_ramp()):
             self.stop(reason)
             return
+        if self.in_flight:
+            self._now = self.look_again()
         self._enter(Mode.LANDING, reason)
         self._descend()
         if is_taken_up and not now.is_disengaged:  # only the estimate may have risen, so the rotors wait for a fall

@@ -39,8 +39,6 @@ _MOVED = 0.25  # m; a state this far from the first is no repeat of it, whatever
 
 
 class ControllerNode(FlightNode):
-    idle_period = 0.015
-
     def __init__(self) -> None:
         super().__init__("controller")
         self._autopilot = AutopilotOrders(self) if self.settings.plant == "mavlink" else None
@@ -79,6 +77,7 @@ class ControllerNode(FlightNode):
             self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True
         )
         self._haste, self._rested = Haste(1 / settings.rate), 0  # the stamp of the last state that was left unanswered
+        self.idle_period = self._haste.longest_sleep
         parameters, orders = Sideline(self, "parameters"), Sideline(self, "orders")
         for service in list(self.services):
             is_order = service.srv_type is Trigger
@@ -96,6 +95,7 @@ class ControllerNode(FlightNode):
 
     def _on_state(self, raw: bytes) -> None:
         self._arrived = began = time.perf_counter()
+        self._haste.note_awake(began, for_state=True)
         try:
             stamp, state = self._states.read(raw)
             if not self._barrier and (newer := self._newer(stamp, began)):
@@ -130,7 +130,9 @@ class ControllerNode(FlightNode):
     def _may_rest(self, stamp: int) -> bool:
         """In haste, the last command stays in force for every second state, unless that comes again."""
         is_next = 0 < stamp - self._stamp < _NEXT * NANOSECONDS / self.settings.rate
-        return is_next and stamp != self._rested and self._mission.in_flight and not self._mission.awaits_state
+        is_flying = self._mission.in_flight and not self._mission.awaits_state
+        is_brief = not self._controller.is_stale((_NEXT + 1) / self.settings.rate)
+        return is_next and stamp != self._rested and is_flying and is_brief
 
     def _answer(self, stamp: int, state: Array, began: float) -> Array | None:
         controller, before = self._controller, self._controller.screen.stamp
@@ -182,6 +184,7 @@ class ControllerNode(FlightNode):
         if self._barrier:
             self._step_in_turn(self._barrier)
         now = time.perf_counter()
+        self._haste.note_awake(now, for_state=False)
         age, stale = now - self._heard, self._controller.is_stale(now - self._heard)
         if not stale and age < _QUIET:
             return

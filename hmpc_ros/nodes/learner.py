@@ -18,6 +18,7 @@ from hmpc_ros.learning.online.pace import Pace, Unanswered
 from hmpc_ros.learning.online.pairing import Pairing
 from hmpc_ros.nodes.autopilot import await_tuning
 from hmpc_ros.nodes.base import LATCHED, OK, WARN, FlightNode
+from hmpc_ros.nodes.hosts import is_remote
 from hmpc_ros.nodes.inbox import Inbox, Letter
 from hmpc_ros.nodes.lockstep import PROGRESS_TOPIC
 from hmpc_ros.nodes.messages.states import WORLD, CommandMessages, state_messages, vector
@@ -30,7 +31,7 @@ from hmpc_ros.residuals.wording import describe
 from hmpc_ros.settings.assembly.learner import make_learner
 
 _CHORES, _REPORTING, _AUTOSAVE, _TELLING = 0.1, 0.25, 2.0, 10.0  # s between two of each
-_DISK_WARNING = 30.0  # s before it is repeated
+_DISK_WARNING, _HOSTS = 30.0, 2.0  # s before it is repeated; between looks at where the publishers run
 _QUEUE = 400  # messages that wait out a stall
 _SLACK, _SHORTEST_SLEEP = 0.002, 0.004  # s: by which a command may come later than expected; between two looks
 _BEHIND, _HOPELESS = 0.15, 1.0  # s of work on one batch of states: it cannot keep up; it drops the rest
@@ -48,6 +49,7 @@ class LearnerNode(FlightNode):
         self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
         self._learner.between_replays = self._give_way
         self._pace, self._unanswered = Pace(), Unanswered()
+        self._remote = {"state": False, "command": False}  # a network's delays say nothing of this computer
         self._answered = 0  # ns on the system clock, when the last command came
         self._paced = self._fetched = 0.0  # s: when the pace was last reviewed; and the states that wait were fetched
         self._has_skipped = False
@@ -82,7 +84,7 @@ class LearnerNode(FlightNode):
             return  # the controller says what is wrong with it
         self._pairing.add_state(stamp, state)
         if letter.sent:  # not every middleware stamps its messages
-            self._unanswered.add(stamp, letter.sent / NANOSECONDS)
+            self._unanswered.add(stamp, (letter.received if self._remote["state"] else letter.sent) / NANOSECONDS)
         if self._progress:
             self._learn()
 
@@ -93,7 +95,7 @@ class LearnerNode(FlightNode):
             return self.warn("command", f"Dropped a command. {error}")
         self._pairing.add_command(stamp, command)
         self._answered = letter.received
-        if answer := self._unanswered.answer(stamp, letter.sent / NANOSECONDS):
+        if not self._remote["command"] and (answer := self._unanswered.answer(stamp, letter.sent / NANOSECONDS)):
             self._pace.note_answer(letter.received / NANOSECONDS, *answer)
         return self._learn() if self._progress else None
 
@@ -193,6 +195,8 @@ class LearnerNode(FlightNode):
         if not self.due("idle", _CHORES):
             return
         self._signals.look()
+        if self.due("hosts", _HOSTS):
+            self._remote = {topic: is_remote(self, topic, own="model_version") for topic in self._remote}
         if self._path and (self._saving is None or self._saving.done()) and self.due("autosave", _AUTOSAVE):
             self._saving = self._background.submit(self._save_quietly)
         if self._trouble and self.due("trouble", _DISK_WARNING):

@@ -1,5 +1,6 @@
 """`engaged` and `estimator_reset`: what a vehicle may say besides its state."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -83,8 +84,9 @@ class AnyPublisher:
 
     def _hear(self, letter: Letter) -> None:
         self._pass_on(letter)
-        node, self._owed = self._node, max(self._owed, letter.received) + NANOSECONDS // _FLOOD
-        if self._owed - letter.received > _BURST * NANOSECONDS and node.executor and not node.settings.lockstep:
+        node, now = self._node, time.monotonic_ns()
+        self._owed = max(self._owed, now) + NANOSECONDS // _FLOOD
+        if self._owed - now > _BURST * NANOSECONDS and node.executor and not node.settings.lockstep:
             for subscription in self._served:
                 subscription.callback_group = node.unserved
             self._is_flooded, self._owed = True, 0

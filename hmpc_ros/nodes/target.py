@@ -84,8 +84,8 @@ class TargetNode(FlightNode):
                 (OBSTACLES_TOPIC, MarkerArray),
             ):
                 self._archive.add_topic(self.resolve_topic_name(topic), kind, latched=False)
-        # Without a recording, the newest state is all that counts.
-        self._backlog = self.stream_qos(round(_BACKLOG * settings.rate) + 10 if self._archive else 1)
+        needs_all = self._archive or settings.duration  # otherwise the newest state is all that counts
+        self._backlog = self.stream_qos(round(_BACKLOG * settings.rate) + 10 if needs_all else 1)
         self._watch("state", self._states.message_type, self._backlog, self._on_state)
         self._watch("/diagnostics", DiagnosticArray, 50, self._on_diagnostics)
         self.create_subscription(MultiDOFJointTrajectory, "reference", self._on_reference, LATCHED, raw=True)

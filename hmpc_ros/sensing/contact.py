@@ -31,7 +31,8 @@ class Contact:
         self.resting: float | None = None  # s for which it has been at rest
         self.is_falling = False
         self.crash = ""  # how it has crashed, while the motion shows that
-        self.rebound = 0.0  # m that it has risen again by then
+        self._untaken: tuple[str, float] | None = None  # the last crash, and the height of its ground in m
+        self._height = self._bottom = 0.0  # m: now, and the least of late
         self._moving = self._turning = self.velocity  # that and the body rates, through a slower low pass
         self._lying = 0.0  # s
         self._recent: deque[tuple[float, float, float]] = deque()  # time, height and climb, over 3 × _LOOK_BACK
@@ -39,6 +40,12 @@ class Contact:
     def clear(self) -> None:
         """The next state does not continue the last."""
         self._recent.clear()
+        self._untaken = None
+
+    def take_crash(self) -> tuple[str, float]:
+        """How it has crashed, now or since the last call; and the m that it has risen again. It shows only briefly."""
+        (crash, bottom), self._untaken = self._untaken or (self.crash, self._bottom), None
+        return crash, self._height - bottom if crash else 0.0
 
     def add(self, time: float, state: Array) -> None:
         _, _, height, w, x, y, z, forward, left, upward, *rates = self._airframe.to_rigid_body(state).tolist()
@@ -59,7 +66,10 @@ class Contact:
         self.crash = self._impact() or (
             f"it lies tilted by {math.degrees(self.tilt):.0f}°" if self._lying > _LYING else ""
         )
-        self.rebound = height - min(row[1] for row in self._recent) if self.crash else 0.0
+        self._height = height
+        if self.crash:
+            self._bottom = min(row[1] for row in self._recent)
+            self._untaken = self.crash, self._bottom
 
     def _before(self, time: float) -> tuple[float, float, float]:
         return next((row for row in reversed(self._recent) if row[0] <= time + 1e-6), self._recent[0])

@@ -12,6 +12,7 @@ from hmpc_ros.control import cruise
 from hmpc_ros.control.lookahead import Lookahead
 from hmpc_ros.control.patterns import Pattern, PatternSettings
 from hmpc_ros.control.rota import ALERT, Duty, Rota
+from hmpc_ros.planning.interface import Outcome
 
 GUSTY = ROUGH | {"mismatch": "gusty", "reference": "figure8", "residual": "sparse"}
 
@@ -112,3 +113,45 @@ def test_at_500_hz_it_tracks_no_worse_than_at_100():
     flights = (ClosedLoop(make_settings(GUSTY, residual="mlp", rate=rate)).run(25) for rate in (100, 500))
     slow, fast = (flight.rms(after=5) for flight in flights)
     assert fast < slow
+
+
+def hurried(**values):
+    loop = ClosedLoop(make_settings({"residual": "none", "reference": "hold"} | values))
+    loop.warn = lambda _: None
+    loop.run(0.3)
+    loop.controller.is_hurried = True
+    return loop
+
+
+@pytest.mark.parametrize("is_lost", [lambda step: step == 70, lambda step: step % 10 < 2], ids=["one", "a fifth"])
+def test_a_rotor_that_dies_just_after_a_stall_is_found(is_lost):
+    loop = hurried(**{"sim.start": [0, 0, 8.0], "sim.events": [{"at": 1.03, "actuator": 2, "strength": 0}]})
+    for step in range(130):
+        loop.plant.step(loop.controller.last_command, loop.period) if is_lost(step) else loop.step()
+    assert loop.controller.rotor_loss and loop.plant.state[2] > 7.5
+
+
+@pytest.mark.parametrize("floor", [2.06, 2.12, 2.18, 2.24])
+def test_a_crash_between_two_turns_of_the_mission_stops_the_rotors(floor):
+    loop = hurried(**{"sim.start": [0, 0, 4.0], "sim.floor": floor})
+    loop.controller.mission.follow(Target([0, 0, 0.3]))
+    loop.run(1.5)
+    assert loop.controller.mission.mode.value == "crashed" and not loop.controller.last_command.any()
+
+
+@pytest.mark.parametrize("start", [0.3, 0.33, 0.36])
+def test_failed_plans_between_two_turns_drop_the_learned_model(start, monkeypatch):
+    loop, calls = hurried(residual="bias"), []
+    loop.run(start)
+    monkeypatch.setattr(loop.controller.guard, "distrust", lambda: calls.append(True))
+    monkeypatch.setattr(loop.controller.planner, "_improve", lambda *_: Outcome.FAILED)
+    loop.run(0.05)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("start", [1.6, 1.65])
+def test_a_landing_begins_at_the_last_state_of_a_cruise(start):
+    controller = cruising(start).controller
+    controller.mission.land("asked")
+    begins = controller.mission.reference.at(np.array([controller.screen.time]))[0, :3]
+    assert begins == pytest.approx(controller.screen.position, abs=1e-3)

@@ -1,6 +1,7 @@
 """The controller on a computer that is too slow for it."""
 
 import numpy as np
+import pytest
 
 from hmpc_ros.control.haste import Haste
 
@@ -11,7 +12,9 @@ def strides(passed_over, seconds):
     while step < 100 * seconds:
         stall = passed_over(step, haste.stride)
         step += 1 + stall
+        haste.note_awake(step / 100, for_state=True)
         haste.note_state(step / 100, stall)
+        haste.note_awake(step / 100 + 0.001, for_state=False)
         found += [haste.stride * haste.is_hurried] * (1 + stall)
     return np.array(found)
 
@@ -33,6 +36,17 @@ def test_it_tries_its_full_rate_ever_more_seldom_and_gives_up_at_the_first_stall
     found = strides(lambda step, stride: 2 * (stride == 1 and step % 10 == 0), 200)
     tries = np.flatnonzero((found[1:] == 1) & (found[:-1] == 2))
     assert 3 < len(tries) < 8 and (np.diff(tries, 2) > -50).all() and (found[300:] == 1).sum() < 12 * len(tries)
+
+
+@pytest.mark.parametrize(("work", "stride"), [(0.001, 1), (0.029, 2)])
+def test_states_in_threes_halve_its_rate_if_its_work_piles_them_up_and_not_if_the_link_does(work, stride):
+    haste = Haste(0.01)
+    for arrival in np.arange(0, 3, 0.03):
+        haste.note_awake(arrival, for_state=True)
+        haste.note_state(arrival, 2)
+        for woken in np.arange(work, 0.03, haste.longest_sleep):
+            haste.note_awake(arrival + woken, for_state=False)
+    assert (haste.stride, haste.is_hurried) == (stride, stride > 1)
 
 
 def test_only_a_state_that_has_waited_is_late_whatever_the_clocks():

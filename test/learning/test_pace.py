@@ -20,9 +20,16 @@ def slowdowns(took, seconds, is_behind=False):
     return np.array(efforts)
 
 
-@pytest.mark.parametrize("offset", [0.0, -37.0, 1e6])
-def test_neither_clocks_that_differ_and_drift_nor_a_rare_hiccup_slow_it(offset):
-    assert not slowdowns(lambda now, _: offset + 1e-4 * now + 0.001 + 0.03 * (round(100 * now) % 70 == 0), 120).any()
+def test_a_rare_hiccup_does_not_slow_it():
+    assert not slowdowns(lambda now, _: 0.001 + 0.03 * (round(100 * now) % 70 == 0), 120).any()
+
+
+def test_nor_does_a_planner_that_is_slow_by_itself():
+    pace, random = Pace(), np.random.default_rng(0)
+    for now in np.arange(0, 20, 0.03):
+        pace.note_answer(now, random.uniform(0.03, 0.045), passed_over=2)
+        pace.review(now, is_behind=False)
+        assert pace.effort.may_train
 
 
 def test_late_commands_slow_it_step_by_step_and_it_recovers():
@@ -46,6 +53,9 @@ def test_commands_find_their_states_also_after_the_clock_goes_back():
         waiting.add(stamp, sent)
     answers = [waiting.answer(stamp, 10) for stamp in (8, 8, 11, 1, 12, 2)]
     assert answers == [(9, 0), None, (6, 2), (4, 1), None, (3, 0)]
+    for stamp in (3, 4, 5):
+        waiting.add(stamp, 11)
+    assert waiting.answer(5, 12) == (1, 0)  # a bunch
 
 
 def test_it_settles_on_the_most_that_the_computer_bears():

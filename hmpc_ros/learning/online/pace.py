@@ -18,6 +18,8 @@ _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an all
 _BURST = 0.003  # s of work that need no rest
 _DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
+_TOGETHER = 0.0015  # s: of states that are sent in such a bunch, only the last needs an answer
+_SLOW = 2.0  # times the quickest answer, which is not late either
 _WAITING = 400  # states whose commands may still come
 
 
@@ -38,12 +40,12 @@ class Unanswered:
         """The s that a command took, and how many states it passed over. None if its state has not come."""
         if stamp not in self._sent:
             return None
-        passed_over = 0
+        passed_over, asked = 0, self._sent[stamp]
         while (oldest := next(iter(self._sent))) != stamp:
-            del self._sent[oldest]
-            passed_over += self._has_begun  # before its first command, the controller was still starting
-        self._has_begun = True
-        return sent - self._sent.pop(stamp), passed_over
+            passed_over += asked - self._sent.pop(oldest) > _TOGETHER
+        del self._sent[stamp]
+        had_begun, self._has_begun = self._has_begun, True  # before its first command, the controller was starting
+        return sent - asked, passed_over * had_begun
 
 
 class Pace:
@@ -59,12 +61,14 @@ class Pace:
         return _EFFORTS[self._backoff.level]
 
     def note_answer(self, now: float, took: float, passed_over: int = 0) -> None:
-        """`took` is the seconds from a state's being sent until its command was, on any two clocks.
+        """`took` is the seconds from a state's being sent until its command was.
 
         The controller has `passed_over` so many states before it. A single one may just have been lost.
         """
-        skipped = passed_over if passed_over > 1 else 0
-        self._backoff.note(1 + skipped, skipped + (self._punctuality.lateness(now, took) > _LATE))
+        lateness = self._punctuality.lateness(now, took)
+        usual = _SLOW * (took - lateness)  # a slow planner passes states over and varies, however idle the computer
+        skipped = passed_over if passed_over > 1 and usual < _LATE else 0
+        self._backoff.note(1 + skipped, skipped + (lateness > max(_LATE, usual)))
 
     def review(self, now: float, is_behind: bool) -> None:
         """`is_behind` is whether the learner cannot keep up with the states. Only late commands cut its allowance."""
