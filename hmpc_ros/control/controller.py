@@ -50,6 +50,7 @@ _NUDGE_PERIOD, _MAX_NUDGES = 0.2, 10  # s; and for each reference, since a goal 
 _HISTORY = 1200  # states: over a second at the highest rate
 _PERIOD_GAIN, _MAX_PERIODS = 0.1, 5  # of the filter on the measured period; a gap of more periods is a dropout
 _BATCHING = 1200.0  # states that are sensed at once for each second of the period, which they then take a fifth of
+_MARGIN_TURNS = 0.24, 0.06  # s between them in a cruise; and while the margin widens steeply
 _MODEL_SPACING = 0.25  # s between the earlier models that are kept
 _BEFORE_CONTACT = 0.5  # s before its first sign, when a model had learned nothing from the ground
 
@@ -100,6 +101,7 @@ class Controller:
         self._cruise = Cruise(self.mission, self.freedom, planner.problem)
         self.is_hurried = False  # set it while the states are answered late, and the duties take longer turns
         self._observed = -math.inf  # s
+        self._margin_duty = Duty(self._review_margin, cruising=_MARGIN_TURNS[0])
         self._rota = Rota(
             [
                 Duty(self._sense, cruising=min(max(_BATCHING * self._period**2, ALERT), 0.12)),
@@ -108,7 +110,7 @@ class Controller:
                 Duty(self._review_air, cruising=0.04),
                 Duty(self._review_gentleness, cruising=0.24),
                 Duty(self._renew_feedforward, cruising=0.12),
-                Duty(self._review_margin, cruising=0.24),
+                self._margin_duty,
                 Duty(self._look_out, cruising=0.24),
             ]
         )
@@ -439,6 +441,7 @@ class Controller:
         if not mission.is_idle:
             lead = 0.0 if mission.ramp else model.delay + self.gentleness.further_delay + model.lag
             self.margin.review(time, lead, mission.is_airborne and self.freedom.is_free)
+        self._margin_duty.cruising = _MARGIN_TURNS[self.margin.is_widening]
         self._pacer.review(time)
 
     def _look_out(self, time: float) -> None:

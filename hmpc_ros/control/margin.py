@@ -17,6 +17,7 @@ from hmpc_ros.systems.numeric import Numeric
 
 _PERIOD, _MAX_GAP = 0.05, 0.4  # s between updates: at least; and at most, but for the first
 _WIDENING, _NARROWING = 0.15, 0.6  # s, the time constants. A step in a hard constraint would jolt the vehicle.
+_STEEP = 0.02  # m still to widen by, which is not done in one long step
 _UNKNOWN = 2.0  # in units of the acceleration scale: the most that is allowed for an error which has not been seen
 _ABSURD = 20.0  # in the same units: a larger error is an impact, and would take long to fade
 _ACQUAINTANCE = 1.0  # s of flight for each factor of e by which the record replaces that, if the model has no band
@@ -59,7 +60,7 @@ class Margin:
         self._updated, self._watched = -math.inf, 0.0  # s; and s of flight that the record has seen
         self._planner.surroundings.margins[:] = 0.0
         self._whole = self._planner.surroundings.margins.copy()
-        self.covered, self.is_cramped = 1.0, False
+        self.covered, self.is_cramped, self.is_widening = 1.0, False, False
 
     @property
     def size(self) -> float:
@@ -87,7 +88,9 @@ class Margin:
             return
         whole, around = self._whole, planner.surroundings
         change = self._factor * np.minimum(np.maximum.accumulate(wanted), _WIDEST) - whole
-        whole -= change * np.where(change > 0, math.expm1(-elapsed / _WIDENING), math.expm1(-elapsed / _NARROWING))
+        self.is_widening = bool(change[-1, PLACE].max() > _STEEP)
+        step = _PERIOD if self.is_widening and elapsed > 2 * _PERIOD else elapsed
+        whole -= change * np.where(change > 0, math.expm1(-step / _WIDENING), math.expm1(-elapsed / _NARROWING))
         around.margins[:] = np.minimum(whole, self._most)
         is_unlearned, self.covered = self._guard.model.residual == "none", 1.0
         if is_unlearned and lead < _LONGEST_LEAD:
