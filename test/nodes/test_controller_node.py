@@ -16,6 +16,7 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 
 from hmpc_ros import Model, Waypoints
 from hmpc_ros.control.references import MAX_POINTS
+from hmpc_ros.nodes import hosts
 from hmpc_ros.nodes.messages.goals import read_trajectory, trajectory_message
 from hmpc_ros.nodes.messages.states import vector
 from hmpc_ros.nodes.messages.weights import WEIGHTS_TOPIC, weights_message, weights_reply
@@ -290,3 +291,9 @@ def test_settings_are_read_only_parameters_and_torch_stays_out(rig):
         libraries = maps.read()
     assert "casadi" in libraries
     assert "libtorch" not in libraries
+
+
+def test_a_publisher_in_another_process_of_this_computer_is_not_remote(rig, vehicle):
+    rig.publisher(Bool, "own")
+    vehicle.fly_until(lambda: hosts._hosts(rig.node, "command"))
+    assert not hosts.is_remote(rig.node, "command", own="own") and hosts.is_remote(rig.node, "command", own="none")
