@@ -48,7 +48,7 @@ class LearnerNode(FlightNode):
         self._latest: tuple[int, Array, Array] | None = None  # stamp, state, command
         self._paired: deque[tuple[int, Array, Array | None]] = deque(maxlen=_QUEUE)
         self._learner.between_replays = self._give_way
-        self._pace, self._unanswered = Pace(), Unanswered()
+        self._pace, self._unanswered = Pace(settings.rate), Unanswered()
         self._remote = {"state": False, "command": False}  # a network's delays say nothing of this computer
         self._answered = 0  # ns on the system clock, when the last command came
         self._paced = self._fetched = 0.0  # s: when the pace was last reviewed; and the states that wait were fetched

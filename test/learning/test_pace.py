@@ -58,6 +58,17 @@ def test_commands_find_their_states_also_after_the_clock_goes_back():
     assert waiting.answer(5, 12) == (1, 0)  # a bunch
 
 
+@pytest.mark.parametrize(("stall", "allowance"), [(3, 1.0), (12, 0.275)])
+def test_at_500_hz_hiccups_cost_it_nothing_and_stalls_leave_it_enough_to_read_the_states(stall, allowance):
+    pace, waiting = Pace(500), Unanswered()
+    for step in range(1000):
+        waiting.add(step, now := step / 500)
+        if step % 25 >= stall:
+            pace.note_answer(now, *waiting.answer(step, now + 0.0005))
+            pace.review(now, is_behind=False)
+    assert pace.allowance == pytest.approx(allowance) and pace.effort.may_train == (stall == 3)
+
+
 def test_it_settles_on_the_most_that_the_computer_bears():
     found = slowdowns(lambda now, effort: 0.001 + 0.02 * (effort.slowdown < 2 and round(100 * now) % 10 == 0), 300)
     assert (found[10_000:] == 2).mean() > 0.97

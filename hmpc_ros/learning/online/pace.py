@@ -15,10 +15,11 @@ _EFFORTS = Effort(True, 1), Effort(False, 1), Effort(False, 2), Effort(False, 4)
 _LATE = 0.005  # s beyond the quickest recent answer
 _LEAST, _CUT, _REGROWTH = 0.055, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
 _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an allowance that is as good as none
+_RATE = 100.0  # Hz, up to which the least allowance is enough
 _BURST = 0.003  # s of work that need no rest
 _DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
-_TOGETHER = 0.0015  # s: of states that are sent in such a bunch, only the last needs an answer
+_STALL = 0.015  # s of states that are passed over. Fewer are a bunch, or a hiccup at a high rate.
 _SLOW = 2.0  # times the quickest answer, which is not late either
 _WAITING = 400  # states whose commands may still come
 
@@ -37,21 +38,23 @@ class Unanswered:
             del self._sent[next(iter(self._sent))]
 
     def answer(self, stamp: int, sent: float) -> tuple[float, int] | None:
-        """The s that a command took, and how many states it passed over. None if its state has not come."""
+        """The s that a command took, and how many states a stall passed over. None if its state has not come."""
         if stamp not in self._sent:
             return None
-        passed_over, asked = 0, self._sent[stamp]
+        passed_over, first = 0, next(iter(self._sent.values()))
         while (oldest := next(iter(self._sent))) != stamp:
-            passed_over += asked - self._sent.pop(oldest) > _TOGETHER
-        del self._sent[stamp]
+            del self._sent[oldest]
+            passed_over += 1
+        asked = self._sent.pop(stamp)
         had_begun, self._has_begun = self._has_begun, True  # before its first command, the controller was starting
-        return sent - asked, passed_over * had_begun
+        return sent - asked, passed_over if had_begun and asked - first > _STALL else 0
 
 
 class Pace:
     """It goes by how long the controller takes to answer, so a slow core, a quota and another program all count."""
 
-    def __init__(self) -> None:
+    def __init__(self, rate: float = _RATE) -> None:
+        self._least = min(_LEAST * max(rate / _RATE, 1.0), _AMPLE)  # with less, it could not even read the states
         self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY, _DIRE)
         self.allowance = 1.0  # the share of a core that the learner may use
         self._rested, self._worked = -math.inf, 0.0  # s: until when its work so far is paid for; its CPU time by then
@@ -76,9 +79,9 @@ class Pace:
         if (late := self._backoff.review(now, is_behind)) is None:
             return
         if late > _DIRE:
-            self.allowance = _LEAST
+            self.allowance = self._least
         elif late and was_least:
-            self.allowance = max(_CUT * min(self.allowance, _USUAL), _LEAST)
+            self.allowance = max(_CUT * min(self.allowance, _USUAL), self._least)
         elif not late:
             self.allowance = _REGROWTH * self.allowance if self.allowance < _AMPLE else 1.0
 
