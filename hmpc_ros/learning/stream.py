@@ -109,8 +109,7 @@ class SampleStream:
     def _append(self, time: float, state: Array, command: Array, is_commanded: bool, is_break: bool) -> bool:
         elapsed, self._now = time - self._now, time
         self.freedom.add(time, state, command if is_commanded else None)
-        is_complete = time - self._taken > self.period - min(elapsed, self.period) / 2
-        if is_complete or is_break or self._is_blind or not (is_commanded and self.freedom.seems_free):
+        if self._is_complete(elapsed) or is_break or self._is_blind or not (is_commanded and self.freedom.seems_free):
             self.screen.catch_up()
         if not is_commanded or is_break or elapsed > max(_MAX_GAP, 3 * self._interval):
             self._history.clear()
@@ -125,7 +124,11 @@ class SampleStream:
             self._history.append(time - 1e-6, state, self._rest_control)  # the best guess at what went before
         self._history.append(time, state, command)
         self._watch_rotors(time, state, command)
-        return time - self._taken > self.period - min(elapsed, self.period) / 2
+        return self._is_complete(elapsed)
+
+    def _is_complete(self, elapsed: float) -> bool:
+        """Whether the last state, `elapsed` s after the one before, is the nearest to the stretch's end."""
+        return self._now - self._taken > self.period - min(elapsed, self.period) / 2
 
     @property
     def until_complete(self) -> float:

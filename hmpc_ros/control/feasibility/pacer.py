@@ -57,15 +57,14 @@ class Pacer:
         self._has_margins = False
         self._renew(-_RENEWAL)
 
-    def review(self, time: float) -> bool:
-        """After the margins are written. Returns whether the goal has changed."""
+    def review(self, time: float) -> None:
+        """After the margins are written."""
         self._renew(time)
         if self._has_margins:
-            return False
+            return
         self._has_margins, goal = True, self._mission.goal
-        if is_course := isinstance(goal.reference, Course):
+        if isinstance(goal.reference, Course):
             goal.renew(time)
-        return is_course
 
     def _renew(self, time: float) -> None:
         if abs(time - self._renewed) >= _RENEWAL and (model := self._guard.model) is not self._model:

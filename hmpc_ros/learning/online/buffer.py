@@ -37,9 +37,8 @@ class DiverseBuffer:
             self.moves, self._last_move = self.moves + 1, entries
         slot, square = self._count, float(place.dot(place))
         if self._count:
-            distances = self._squares[: self._count] - self._places[: self._count].dot(
-                2 * place
-            )  # squared, less `square`
+            # Squared, less `square`.
+            distances = self._squares[: self._count] - self._places[: self._count].dot(2 * place)
             nearest = int(distances.argmin())
             slot = slot if distances[nearest] + square > _NEAR**2 and self._count < self._capacity else nearest
         self._places[slot], self._rows[slot], self._count = place, row, max(self._count, slot + 1)
