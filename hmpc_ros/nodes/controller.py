@@ -242,6 +242,7 @@ class ControllerNode(FlightNode):
         self._tidied = time.perf_counter()
         self._recovery.keep()
         self._task.update()
+        self._goals.update()
         self._signals.look()
         self._mind_obstacles()
         if self._believed:

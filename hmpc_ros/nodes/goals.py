@@ -1,7 +1,6 @@
 """The controller's side of `target`, `trajectory` and `goal_pose`, and of the target node's programme."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from hmpc_ros.control.course import Course, reference_through
 from hmpc_ros.control.goal import Programme, Source, refusal
 from hmpc_ros.control.manoeuvres import Hold
 from hmpc_ros.control.references import Reference, Target, Trajectory, Waypoints
-from hmpc_ros.control.streaming import PointStream
+from hmpc_ros.control.streaming import MovingPoint, PointStream
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.base import LATCHED, FlightNode
 from hmpc_ros.nodes.inbox import Letter
@@ -27,12 +26,11 @@ from hmpc_ros.nodes.sideline import Sideline
 
 _REPEAT = 3.0  # s; the same trajectory again this soon, even once it is over, is `ros2 topic pub` repeating itself
 _ON_TRACK = 0.5  # m; within this, the present height is the reference's, so that clicks do not add up its errors
-_STAMPS = 100
 _OTHER_CLOCK = 86_400  # s; a start this far from the states' stamps was read off another clock
 
 
 class _Heard(NamedTuple):
-    letter: Letter
+    raw: bytes
     message: messages.TrajectoryMessage
     reference: Reference | None  # of several points, inside the fence, and starting at 0
     is_default: bool
@@ -50,7 +48,6 @@ class GoalInbox:
         self._has_own_programme = has_own_programme
         self.offered: Programme | None = None  # by the target node
         self._stamp: int | None = None  # of the latest state
-        self._stamps: deque[tuple[int, int]] = deque(maxlen=_STAMPS)  # ns: the system's time, and the stamp of then
         self._accepted: Reference | None = None
         self._count = -1  # of the goal that it became
         self._is_default = False  # whether that was marked so
@@ -58,13 +55,13 @@ class GoalInbox:
         self._early: _Heard | None = None  # before the first state
         self._last_trajectory, self._last_trajectory_time = b"", 0.0
         self._stream = PointStream(node.settings.safety)
-        sideline = Sideline(node, "goals")
+        self._sideline = Sideline(node, "goals")
         for topic, kind, hear in (
             ("target", PoseStamped, self._hear_target),
             ("goal_pose", PoseStamped, partial(self._hear_target, from_rviz=True)),
             ("trajectory", MultiDOFJointTrajectory, self._hear_trajectory),
         ):
-            sideline.subscribe(kind, topic, partial(self._guarded, topic, hear), 5)
+            self._sideline.subscribe(kind, topic, partial(self._guarded, topic, hear), 5)
         node.create_subscription(ParameterEvent, PROGRAMME_TOPIC, self._take_programme, LATCHED)
 
     @property
@@ -80,11 +77,15 @@ class GoalInbox:
 
     def note_state(self, stamp: int) -> None:
         """Before each usable state is answered."""
+        self.update()
         self._stamp = stamp
-        self._stamps.append((time.time_ns(), stamp))
         if self._early:
             early, self._early = self._early, None
             self._guarded("trajectory", self._take_trajectory, early)
+
+    def update(self) -> None:
+        """A streamed point belongs to the moment at which it came, so it does not go by way of the sideline."""
+        self._sideline.relieve(isinstance(self._mission.reference, MovingPoint))
 
     def _take_programme(self, message: ParameterEvent) -> None:
         try:
@@ -146,7 +147,7 @@ class GoalInbox:
         message, reference = messages.read_trajectory(raw), None
         if len(message.waypoints.times) > 1:
             self._mission.goal.check(reference := reference_through(message.waypoints))
-        self._node.on_main_thread(partial(self._take_trajectory, _Heard(letter, message, reference, is_default)))
+        self._node.on_main_thread(partial(self._take_trajectory, _Heard(raw, message, reference, is_default)))
 
     def _wants_default(self) -> bool:
         return not self._early and self._takes_default()
@@ -161,7 +162,7 @@ class GoalInbox:
         return is_repeat
 
     def _take_trajectory(self, heard: _Heard) -> None:
-        (raw, _, received), (start, _, waypoints), reference, is_default = heard
+        raw, (start, _, waypoints), reference, is_default = heard
         if is_default and not self._wants_default():
             return
         if self._stamp is None:
@@ -169,17 +170,14 @@ class GoalInbox:
                 reference_through(waypoints)  # so that a bad one is refused now
             self._early = heard
             return
-        # A streamed point belongs to the moment at which it came. A path begins once it has been read.
-        earlier = (stamp for noted, stamp in reversed(self._stamps) if noted <= received and reference is None)
-        now = next(earlier, self._stamp)
-        if start == 0:
-            start = now
+        if start == 0:  # a path begins once it has been read
+            start = self._stamp
         elif abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
             start += self._stamp - self._node.get_clock().now().nanoseconds
             if abs(start - self._stamp) > _OTHER_CLOCK * NANOSECONDS:
                 raise HmpcError("Its stamp is over a day from the states' stamps. Use their clock, or 0 for now.")
         if reference is None:
-            self._follow(self._point(waypoints, start / NANOSECONDS, now / NANOSECONDS), is_default)
+            self._follow(self._point(waypoints, start / NANOSECONDS, self._stamp / NANOSECONDS), is_default)
         else:
             timed = reference.starting_at(start / NANOSECONDS) if isinstance(reference, Trajectory) else reference
             self._follow(timed, is_default, is_checked=True)

@@ -18,6 +18,7 @@ class Letter(NamedTuple):
 
 
 Topic = tuple[Subscription, Callable[[Letter], None]]
+Delivery = tuple[Callable[[Letter], None], Letter]
 
 
 def letter_of(raw: bytes, sent: int = 0, received: int = 0) -> Letter:
@@ -44,7 +45,7 @@ def subscribe_promptly(
 
 def in_order_of_arrival(
     topics: Sequence[Topic], take: Callable[[Subscription], Letter | None], most: int = sys.maxsize
-) -> list[tuple[Callable[[Letter], None], Letter]]:
+) -> list[Delivery]:
     """What waits, each with its callback. Even in a flood, no topic gives more than its depth, or `most`."""
     waiting = []
     for subscription, callback in topics:

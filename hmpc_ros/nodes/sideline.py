@@ -5,20 +5,23 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.qos import QoSProfile
 from rclpy.service import Service
+from rclpy.subscription import Subscription
 
 from hmpc_ros.nodes import bulk
 from hmpc_ros.nodes.base import FlightNode, Interrupted
-from hmpc_ros.nodes.inbox import Letter, Topic, in_order_of_arrival, subscribe_promptly
+from hmpc_ros.nodes.inbox import Delivery, Letter, Topic, in_order_of_arrival, subscribe_promptly
 
 _SHARE = 0.25  # of a core, that a flood gets
 _BURST, _LONGEST_REST = 0.02, 0.5  # s: of work that needs no rest; and of one rest
 _AT_ONCE = 50  # messages of one topic
+_SMALL = 1000  # bytes
 _CLOSING = 1.0  # s that the end of the process waits for a callback
 
 
@@ -34,6 +37,8 @@ class Sideline:
         self._topics: list[Topic] = []
         self._services: list[tuple[Service, bool]] = []
         self._changed = GuardCondition(None, None, node.context)
+        self._is_relieved = self._is_parked = False
+        self._returned = SimpleQueue[list[Delivery]]()  # by the main thread, which wakes this one
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         node.sidelines.append(self)
 
@@ -57,8 +62,32 @@ class Sideline:
         if not self._node.settings.lockstep:
             self._thread.start()
 
+    def relieve(self, is_wanted: bool) -> None:
+        """Call it often. While it `is_wanted`, each topic's newest message is dealt with in this call, if it is small.
+
+        Then none waits for the thread to get its turn. A large one ends that.
+        """
+        self._is_relieved = is_wanted
+        if not self._is_parked:
+            return
+
+        def take(subscription: Subscription) -> Letter | None:
+            letter = bulk.take(subscription) if self._is_relieved else None
+            if letter and len(letter.raw) > _SMALL:
+                self._is_relieved = False
+            return letter
+
+        waiting = in_order_of_arrival(self._topics, take)
+        if self._is_relieved:
+            for callback, letter in sorted(dict(waiting).items(), key=lambda pair: pair[1].received):
+                callback(letter)
+        else:
+            self._is_parked = False
+            self._returned.put(waiting)
+
     def close(self) -> None:
         self._is_closed = True
+        self._returned.put([])
         self._changed.trigger()
         if self._thread.is_alive():
             self._thread.join(_CLOSING)
@@ -85,7 +114,12 @@ class Sideline:
                 wait_set.add_service(service.handle)
             wait_set.wait(-1)
             called = wait_set.get_ready_entities("service")
-            self._deliver(topics, wait_set.get_ready_entities("subscription"))
+            ready = wait_set.get_ready_entities("subscription")
+            heard = [topic for topic in topics if topic[0].handle.pointer in ready]
+            self._deliver(in_order_of_arrival(heard, bulk.take, _AT_ONCE))
+            if self._is_relieved:
+                self._is_parked = True
+                self._deliver(self._returned.get())
             for service, on_main_thread in self._services:
                 if service.handle.pointer in called:
                     answer = partial(_answer, service)
@@ -95,9 +129,8 @@ class Sideline:
             if rested > now:
                 time.sleep(rested - now + _BURST / 4)  # or it would wake for each message
 
-    def _deliver(self, topics: list[Topic], ready: list[int]) -> None:
-        topics = [topic for topic in topics if topic[0].handle.pointer in ready]
-        for callback, letter in in_order_of_arrival(topics, bulk.take, _AT_ONCE):
+    def _deliver(self, waiting: list[Delivery]) -> None:
+        for callback, letter in waiting:
             if not self._is_closed:
                 callback(letter)
 

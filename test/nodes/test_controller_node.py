@@ -148,10 +148,14 @@ def test_a_flood_of_engaged_is_still_heard(rig, vehicle):
     vehicle.fly_until(lambda: rig.reports["controller"]["engaged"] == "False")
 
 
-def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, vehicle):
+def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, monkeypatch):
     def circle(time):
         return np.array([np.sin(1.5 * time), 1 - np.cos(1.5 * time), 1])
 
+    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")  # one queue, so that no state overtakes a point
+    rig.configure(**PATIENT)
+    rig.start("controller")
+    vehicle = Vehicle(rig)
     vehicle.fly(0.1)
     publisher, errors = rig.publisher(MultiDOFJointTrajectory, "trajectory"), []
     rig.wait_for(publisher.get_subscription_count)
@@ -172,6 +176,29 @@ def test_a_stream_of_single_points_is_followed_and_its_last_point_is_held(rig, v
         vehicle.step()
     rig.call("stop")
     assert not vehicle.fly(0.5).any()  # and the stream's end, which comes meanwhile, changes nothing
+
+
+@pytest.mark.parametrize("topic", ["target", "trajectory"])
+def test_a_goal_that_comes_in_the_middle_of_a_stream_ends_it(rig, vehicle, topic):
+    announced = rig.listen(MultiDOFJointTrajectory, "reference", LATCHED)
+    points, goals = rig.publisher(MultiDOFJointTrajectory, "trajectory"), rig.publisher(PoseStamped, "target")
+    vehicle.fly_until(lambda: points.get_subscription_count() and goals.get_subscription_count())
+    start = vehicle.stamp
+
+    def stream():
+        place, velocity = vector([1e-11 * (vehicle.stamp - start), 0, 1]), Twist(linear=vector([0.01, 0, 0]))
+        point = MultiDOFJointTrajectoryPoint(transforms=[Transform(translation=place)], velocities=[velocity])
+        points.publish(MultiDOFJointTrajectory(points=[point]))
+        vehicle.step()
+
+    def is_moving():
+        return announced and any(each.linear.x for each in announced[-1].points[0].velocities)
+
+    rig.wait_for(is_moving, stream)
+    for _ in range(20):
+        stream()
+    rig.publish(topic, pose(2, 0, 1) if topic == "target" else line(speed=1.0, seconds=2))
+    vehicle.fly_to([2, 0, 1])
 
 
 def test_it_flies_on_through_bad_states_a_gap_a_flood_and_a_clock_that_goes_back(rig, vehicle):
