@@ -16,6 +16,7 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
 _FEW_ROWS = 48  # that a low pass takes by one product
+_FIRST_MOMENTS = 0.039  # s
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class CausalLowPass:
 
     def __call__(self, rows: Array, spans: Array) -> Array:
         flat = rows.reshape(len(rows), -1)
-        stages = flat[:1].repeat(len(self._time_constants), axis=0) if self._stages is None else self._stages
+        stages = self._first_stages(flat, spans) if self._stages is None else self._stages
         both = np.concatenate([stages, flat])
         if len(rows) > _FEW_ROWS:
             _low_pass(both, self._time_constants, spans.tolist())
@@ -125,6 +126,11 @@ class CausalLowPass:
             both = _low_pass_matrix(self._time_constants, tuple(round(span, 5) for span in spans.tolist())).dot(both)
         self._stages = both[: len(stages)].copy()
         return both[len(stages) :].reshape(rows.shape)
+
+    def _first_stages(self, rows: Array, spans: Array) -> Array:
+        """A mean over the first moments. One row's differenced noise grows with the rate, and would ring on."""
+        weights = spans * (spans.cumsum() - spans < _FIRST_MOMENTS)
+        return np.tile(weights.dot(rows) / weights.sum(), (len(self._time_constants), 1))
 
 
 def _low_pass(both: Array, time_constants: Sequence[float], spans: Sequence[float]) -> None:
