@@ -2,9 +2,11 @@
 
 import casadi as ca
 import numpy as np
+import pytest
 
+from hmpc_ros import System, fly, make_settings
 from hmpc_ros.planning.native import codegen
-from hmpc_ros.planning.rti.batched import Batched
+from hmpc_ros.planning.rti.batched import Batched, at_nodes
 
 BINARY = "ADD SUB MUL DIV FMAX FMIN AND OR IF_ELSE_ZERO CONSTPOW LT LE EQ NE POW ATAN2 FMOD COPYSIGN HYPOT REMAINDER"
 X, Y = ca.SX.sym("x", 3), ca.SX.sym("y")
@@ -33,3 +35,36 @@ def test_shared_sums_constants_zeros_and_bare_inputs_keep_their_places():
     matrix[0, 1], matrix[1, 0], matrix[1, 2] = shared + X[2] + ca.sin(shared) + shared, 2.5, X[1]
     random = np.random.default_rng(0)
     assert_as_casadi([matrix, shared, ca.cumsum(X * Y)], random.normal(size=(5, 3)), random.normal(size=5))
+
+
+TABLE = ca.interpolant("drag", "linear", [[-10, -1, 0, 1, 10]], [-8, -0.5, 0, 0.5, 8])
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_batched"),
+    [(TABLE(Y), False), (1 / (1 + ca.exp(-100 * Y)), False), (ca.tanh(50 * Y) * ca.exp(X[0]), True)],
+)
+def test_a_lookup_table_and_a_steep_logistic_are_left_to_casadi(expression, is_batched):
+    outputs, states = [expression, ca.jacobian(expression, Y)], [-3.0, -0.01, 0.5, 3.0]
+    nodes = at_nodes({"given": X, "state": Y}, outputs, len(states))
+    nodes.given["state"][:, 0] = states
+    nodes.run()
+    assert isinstance(nodes, Batched) == is_batched
+    for found, output in zip(nodes.found, outputs, strict=True):
+        function = ca.Function("reference", [X, Y], [output])
+        np.testing.assert_allclose(found, [function(0, state).full() for state in states], 1e-5, 1e-5)
+
+
+class TabledCart(System):
+    coordinates, velocities, controls = ("x",), ("v",), ("f",)
+
+    def control_limits(self):
+        return [-5.0], [5.0]
+
+    def acceleration(self, state, control):
+        return control[0] - TABLE(state[1])
+
+
+def test_a_system_with_a_lookup_table_flies():
+    settings = make_settings(system=TabledCart.name, goal=[3, 0, 0], duration=4, residual="none", mismatch="none")
+    assert fly(settings).errors[-1] < 0.001

@@ -14,6 +14,7 @@ import casadi as ca
 import numpy as np
 
 from hmpc_ros.arrays import Array
+from hmpc_ros.planning.rti.mapped import Mapped
 from hmpc_ros.systems.numeric import Numeric
 
 _UFUNCS: dict[int, Callable[..., object]] = {
@@ -30,6 +31,24 @@ _UFUNCS: dict[int, Callable[..., object]] = {
         for name in ["sqrt", "sin", "cos", "tan", "tanh", "exp", "fabs", "sign", "fmin", "fmax"]
     },
 }
+
+
+_OVERFLOWING = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_SINH, ca.OP_COSH, ca.OP_POW}
+
+
+def at_nodes(inputs: Mapping[str, ca.SX], outputs: Sequence[ca.SX], nodes: int) -> "Batched | Mapped":
+    """`Batched` cannot make a call, as of a lookup table. And in single precision, a steep logistic overflows."""
+    function, varies = ca.Function("node", [*inputs.values()], [*outputs]), dict[int, bool]()  # by work register
+    is_unknown = [name in ("state", "control") for name in inputs]
+    for step in range(function.n_instructions()):
+        if (op := function.instruction_id(step)) == ca.OP_OUTPUT:
+            continue
+        sources = function.instruction_input(step)
+        is_varying = is_unknown[sources[0]] if op == ca.OP_INPUT else any(varies[each] for each in sources)
+        if op == ca.OP_CALL or (is_varying and op in _OVERFLOWING):
+            return Mapped(inputs, outputs, nodes)
+        varies[function.instruction_output(step)[0]] = is_varying
+    return Batched(inputs, outputs, nodes)
 
 
 class _Value(NamedTuple):

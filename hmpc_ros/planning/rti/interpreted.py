@@ -12,7 +12,7 @@ from hmpc_ros.planning.interface import Outcome, Planner, shift_rows
 from hmpc_ros.planning.limits.walls import Walls
 from hmpc_ros.planning.problem import Problem
 from hmpc_ros.planning.rti import expressions
-from hmpc_ros.planning.rti.batched import Batched
+from hmpc_ros.planning.rti.batched import at_nodes
 from hmpc_ros.planning.rti.condensed_qp import CondensedQp
 from hmpc_ros.planning.rti.cuts import Cutter
 from hmpc_ros.residuals.model import Model
@@ -31,8 +31,8 @@ class NumpyRti(Planner):
         nodes, size = self.states.shape
         self._every_stage = problem.settings.network_at_every_stage
         features = expressions.features_part(problem)
-        self._features = Batched(features.inputs, [*features.outputs.values()], nodes)
-        self._node = Batched(*_node_expressions(problem), nodes)
+        self._features = at_nodes(features.inputs, [*features.outputs.values()], nodes)
+        self._node = at_nodes(*_node_expressions(problem), nodes)
         self._node.given["duration"][:-1, 0] = problem.intervals
         self._node.given["weights"][:] = np.sqrt(np.column_stack([problem.state_weights, problem.effort_weights]))
         self._damping = problem.state_weights[:, None, None] * np.diag(np.append(expressions.damping(problem), 0.0))
