@@ -106,10 +106,11 @@ def summary_line(status: dict[str, Any]) -> str:
     if not controller:
         return ""
     missed, steps = int(controller["missed_deadlines"]), int(controller["steps"])
-    ending = ""
+    passed_over = int(controller.get("passed_over", 0))
+    ending = f" {passed_over} more states got no answer." if passed_over else ""
     if has_crashed(status):
-        ending = " The vehicle crashed."
-        if missed > _BUSY * steps:
+        ending += " The vehicle crashed."
+        if missed + passed_over > _BUSY * steps:
             ending += " The computer may be too busy for the rate: free a core, or simulate with lockstep:=true."
     return (
         f"Last error {100 * float(controller['tracking_error_m']):.1f} cm, with model {controller['model_version']}. "
