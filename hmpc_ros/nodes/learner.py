@@ -111,7 +111,7 @@ class LearnerNode(FlightNode):
             return
         now = time.monotonic()
         if rest := self._pace.rest(now, time.thread_time()):
-            time.sleep(min(rest + _SHORTEST_SLEEP, _CHORES))
+            time.sleep(min(rest, 2 * _CHORES))
         if now - self._paced > _CHORES / 2:
             self._inbox.deliver()
             self._review_pace()
@@ -135,6 +135,7 @@ class LearnerNode(FlightNode):
         while self._paired and self._signals.are_in(self._paired[0][0]):
             if self._backlog() > _HOPELESS and not self._progress:  # a model of what is long past would mislead
                 self._paired.clear()
+                self._pace.note_loss()
                 break
             stamp, state, command = self._paired.popleft()
             if self._adds_nothing(command):

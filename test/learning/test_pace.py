@@ -85,6 +85,29 @@ def test_while_commands_stay_late_it_keeps_to_a_sliver_of_a_core_and_afterwards_
     assert 0.05 < (spent[9] - spent[0]) / 9 < 0.06 and spent[39] - spent[38] > 0.99
 
 
+@pytest.mark.parametrize("need", [0.1, 0.3, 0.8])
+def test_on_a_slow_core_late_commands_do_not_starve_it(need):
+    """To keep up at its least effort, it needs this share of the core."""
+    pace, behind, losses = Pace(), 0.0, []
+    for step in range(6000):
+        pace.note_answer(step / 100, 0.001 + 0.03 * (step % 10 < 3))
+        pace.review(step / 100, is_behind=False)
+        behind = max(behind + 0.01 * (1 - pace.allowance / need), 0.0)
+        if behind > 1:
+            pace.note_loss()
+            behind, losses = 0.0, [*losses, step]
+    assert losses and sum(step > 2000 for step in losses) <= 2
+
+
+def test_it_rests_seldom_and_long():
+    pace = Pace()
+    pace.allowance, now, rests = 0.06, 0.0, []
+    for step in range(600):
+        rests.append(pace.rest(now, step * 1e-4))
+        now += 1e-4 + rests[-1]
+    assert np.count_nonzero(rests) <= 10 and now == pytest.approx(1.0, abs=0.1)
+
+
 def test_it_slows_when_it_cannot_keep_up_itself():
     assert slowdowns(lambda *_: 0.001, 3, is_behind=True)[-1] == 4
 
@@ -96,6 +119,13 @@ def test_at_its_least_effort_the_gusty_figure_eight_is_still_tracked_to_a_centim
     before = loop.learner.version + loop.learner.refusals
     assert loop.run(6).rms() < 0.01
     assert loop.learner.version + loop.learner.refusals - before < 2 * 6 / 0.16  # a refusal may bring a new band too
+
+
+def test_at_500_hz_the_timing_is_found_within_a_second_and_its_checks_keep_it():
+    loop = ClosedLoop(make_settings(GUSTY, rate=500, seed=1, residual="sparse"))
+    for seconds in (1, 8):
+        model = loop.run(seconds).model
+        assert model.delay + model.lag == pytest.approx(0.04, abs=0.011) and model.lag > 0
 
 
 def test_a_timing_that_is_only_checked_now_and_then_still_follows_a_new_delay():

@@ -16,7 +16,8 @@ _LATE = 0.005  # s beyond the quickest recent answer
 _LEAST, _CUT, _REGROWTH = 0.055, 0.6, 1.05  # of a core; factors on the allowance, for a window with trouble and without
 _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an allowance that is as good as none
 _RATE = 100.0  # Hz, up to which the least allowance is enough
-_BURST = 0.003  # s of work that need no rest
+_BURST = 0.006  # s of work between two rests. After each the caches are cold, so shorter ones get less done.
+_RELIEF, _FADING = 1.6, 0.995  # factors on the least allowance: when states are dropped, and for each window
 _DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
 _STALL = 0.015  # s of states that are passed over. Fewer are a bunch, or a hiccup at a high rate.
@@ -54,7 +55,8 @@ class Pace:
     """It goes by how long the controller takes to answer, so a slow core, a quota and another program all count."""
 
     def __init__(self, rate: float = _RATE) -> None:
-        self._least = min(_LEAST * max(rate / _RATE, 1.0), _AMPLE)  # with less, it could not even read the states
+        # With less, it could not even read the states.
+        self._least = self._usual_least = min(_LEAST * max(rate / _RATE, 1.0), _AMPLE)
         self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY, _DIRE)
         self.allowance = 1.0  # the share of a core that the learner may use
         self._rested, self._worked = -math.inf, 0.0  # s: until when its work so far is paid for; its CPU time by then
@@ -73,11 +75,17 @@ class Pace:
         skipped = passed_over if passed_over > 1 and usual < _LATE else 0
         self._backoff.note(1 + skipped, skipped + (lateness > max(_LATE, usual)))
 
+    def note_loss(self) -> None:
+        """The learner has dropped states. One that only sees scraps learns nothing, so it needs more than it gets."""
+        self._least = min(_RELIEF * max(self._least, self.allowance), 1.0)
+        self.allowance = self._least
+
     def review(self, now: float, is_behind: bool) -> None:
         """`is_behind` is whether the learner cannot keep up with the states. Only late commands cut its allowance."""
         was_least = self.effort == _EFFORTS[-1]
         if (late := self._backoff.review(now, is_behind)) is None:
             return
+        self._least = max(_FADING * self._least, self._usual_least)
         if late > _DIRE:
             self.allowance = self._least
         elif late and was_least:
@@ -90,5 +98,6 @@ class Pace:
         spent, self._worked = worked - self._worked, worked
         if self.allowance == 1:
             return 0.0
-        self._rested = max(self._rested, now - _BURST / self.allowance) + spent / self.allowance
-        return max(self._rested - now, 0.0)
+        saving = _BURST / self.allowance  # s that pay for a burst
+        self._rested = max(self._rested, now - saving) + spent / self.allowance
+        return self._rested - now + saving if self._rested > now else 0.0
