@@ -100,6 +100,7 @@ class Controller:
         self._unsensed: list[tuple[float, Array, Array]] = []  # times, states and commands
         self._cruise = Cruise(self.mission, self.freedom, planner.problem)
         self.is_hurried = False  # set it while the states are answered late, and the duties take longer turns
+        self._is_thrifty = False  # for that reason, or in a cruise
         self._observed = -math.inf  # s
         self._margin_duty = Duty(self._review_margin, cruising=_MARGIN_TURNS[0])
         self._rota = Rota(
@@ -199,8 +200,9 @@ class Controller:
             self._rota.take_turns(time, self._period, self._cruise.is_on or is_hurried)
         else:
             self._rota.do_all(time)
+        self._is_thrifty = self._cruise.is_on or is_hurried
         if not self.mission.is_off and (path := self.mission.path) is not None:
-            self._prepare(time, path, self._cruise.is_on or is_hurried)
+            self._prepare(time, path)
 
     def offer(self, model: Model) -> str | None:
         """Plan with `model` from the next state on, or say why not."""
@@ -214,7 +216,7 @@ class Controller:
             return "it may have learned from a rotor that has just died"
         if self.guard.restate(model):
             return None
-        if refusal := self.guard.offer(model, self._cruise.is_on or self.is_hurried):
+        if refusal := self.guard.offer(model, self._is_thrifty):
             self.mission.fault(f"a model was refused: {refusal}")
             return refusal
         self.mission.note_new_model()
@@ -449,7 +451,7 @@ class Controller:
             self._lookout.review(time, self.screen.position, self._contact.tilt if self._contact else 0.0, self.error)
             self.warner.review(time, self.screen.position, self.guard.model, self._cruise.is_on)
 
-    def _prepare(self, time: float, path: Path, is_thrifty: bool) -> None:
+    def _prepare(self, time: float, path: Path) -> None:
         """All of the next plan that does not depend on its state."""
         mission, compensator, trend = self.mission, self._compensator, None
         if self._feedforward:
@@ -460,9 +462,9 @@ class Controller:
             model, further = self._planning_model(), self.gentleness.further_delay
             if self._feedforward and model.delay + model.lag + further:
                 trend = self._feedforward.trend()
-            compensator.prepare_for(self._history, time + self._period, model, further, trend, is_thrifty)
+            compensator.prepare_for(self._history, time + self._period, model, further, trend, self._is_thrifty)
         start = time + self._period + compensator.lead
-        wanted = self._setpoints.prepare(path, start, self._period if is_thrifty else None)
+        wanted = self._setpoints.prepare(path, start, self._period if self._is_thrifty else None)
         self._wanted, self.error = wanted, math.dist(self.screen.position, wanted)
         if self._may_stall:
             self._nudge(path)

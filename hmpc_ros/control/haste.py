@@ -21,7 +21,8 @@ class Haste:
         self._punctuality, self._backoff = Punctuality(), Backoff(2, _RECOVERY, _DIRE, _PATIENCE)
         self.is_hurried, self.stride = False, 1  # states for each plan
         self._period, self.longest_sleep = period, min(max(_SLEEP * period, _SHORTEST), _LONGEST)  # s
-        self._awake, self._held_up, self._is_working = math.inf, -math.inf, False  # s: when it was last seen to be each
+        self._awake, self._held_up = math.inf, -math.inf  # s: when it was last seen to be each
+        self._is_working = False
 
     def note_awake(self, now: float, for_state: bool) -> None:
         """Call it on waking for a state, and after that state or `longest_sleep`."""

@@ -92,6 +92,8 @@ class FlightNode(Node):
         self._declare_settings({"model": last_value(layers, "model", "")} if kept else {})
         self.model = first_model(self.settings)
         self.finished = self.is_closing = False
+        self.is_busy = False  # with a state. The sidelines wait for that.
+        self.priority = 0  # real-time
         self.sidelines: list[Sideline] = []
         self.failure: Exception | None = None  # in one of those
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -148,6 +150,9 @@ class FlightNode(Node):
                 if taken:
                     subscription.callback(taken[0])
         return super().get_clock()
+
+    def begin(self) -> None:
+        """Called once, when all is set up."""
 
     def idle(self) -> None:
         """Called between callbacks."""
@@ -256,6 +261,7 @@ def spin(make_node: Callable[[], FlightNode], should_stop: Callable[[], bool]) -
         try:
             for sideline in node.sidelines:
                 sideline.start()
+            node.begin()
             while not (should_stop() or node.finished):
                 executor.spin_once(node.idle_period)
                 node.idle()

@@ -24,6 +24,7 @@ from hmpc_ros.nodes.messages.states import CommandMessages, path_template, state
 from hmpc_ros.nodes.messages.wire import NANOSECONDS, Reader
 from hmpc_ros.nodes.obstacles import ObstacleInbox
 from hmpc_ros.nodes.outlook_publisher import OutlookPublisher
+from hmpc_ros.nodes.priority import claim_priority
 from hmpc_ros.nodes.recovery import Recovery
 from hmpc_ros.nodes.sideline import Sideline
 from hmpc_ros.nodes.signals import Signals
@@ -71,8 +72,8 @@ class ControllerNode(FlightNode):
         self._signals = Signals(self, controller.freedom.tell, controller.screen.announce_reset)
         self._barrier = Barrier(self, self._recovery.has_resumed) if settings.lockstep else None
         # A planner that may be slower than the states must answer the newest, not work through a queue.
-        depth = 5 if settings.controller == "casadi" and not slow_path else 1
-        dds.release_port()
+        self._is_quick = settings.controller == "casadi" and not slow_path
+        depth, self._receiver = 5 if self._is_quick else 1, dds.release_port()
         self._state_topic = self.create_subscription(
             self._states.message_type, "state", self._on_state, self.stream_qos(depth), raw=True
         )
@@ -93,7 +94,16 @@ class ControllerNode(FlightNode):
         ):
             orders.adopt(self.offer_trigger(name, partial(self._obey, order)), on_main_thread=True)
 
+    def begin(self) -> None:
+        if self._is_quick and not self.settings.lockstep:  # a slow planner would take a core from all else
+            self.priority = claim_priority(self.settings.priority, self._receiver)
+
     def _on_state(self, raw: bytes) -> None:
+        self.is_busy = True
+        self._take_state(raw)
+        self.is_busy = False
+
+    def _take_state(self, raw: bytes) -> None:
         self._arrived = began = time.perf_counter()
         self._haste.note_awake(began, for_state=True)
         try:

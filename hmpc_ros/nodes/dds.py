@@ -27,6 +27,7 @@ _OWN_SOCKET = """<data_reader profile_name={name}><unicastLocatorList>
     <locator><udpv4><port>{port}</port></udpv4></locator>
   </unicastLocatorList></data_reader>"""
 _FIRST_PORT, _DOMAIN_PORTS, _SPARE_PORTS = 7400, 250, 50  # a domain's last are those of its 96th participant and later
+RECEIVERS = "dds.udp."  # begins the name of each socket's thread, and its port ends it
 _reserved: list[socket.socket] = []
 
 
@@ -63,9 +64,12 @@ def configure(is_in_the_loop: bool, own_socket: Sequence[str] = ()) -> ExitStack
     return files
 
 
-def release_port() -> None:
-    while _reserved:
-        _reserved.pop().close()
+def release_port() -> str | None:
+    """Returns the name of the thread that will listen on it."""
+    if not _reserved:
+        return None
+    with _reserved.pop() as holder:
+        return f"{RECEIVERS}{holder.getsockname()[1]}"
 
 
 def _reserve_port() -> int | None:

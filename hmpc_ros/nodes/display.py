@@ -23,7 +23,7 @@ from hmpc_ros.nodes.onlooker import Onlooker
 from hmpc_ros.nodes.weights_clients import MapClient
 
 FRAME_PERIOD = 0.028  # s, at least, which is just over rviz2's 30 frames a second
-_RECORDED_PERIOD = 0.5  # s
+_RECORDED_PERIOD = 0.39  # s, which is two of the node's looks while nobody watches
 _WIPING = 1.0  # s for which each frame deletes all, once somebody new looks. Any one frame may be lost.
 _SILENT = 2.0  # s without word from a node, after which its last is no longer shown
 

@@ -67,6 +67,7 @@ class Health:
             "steps": self.steps,
             "missed_deadlines": self._missed,
             "passed_over": self.passed_over,
+            "priority": self._node.priority,
             "tracking_error_m": controller.error,
             "model_version": self.model_version,
             "refused_models": self.refused_models,

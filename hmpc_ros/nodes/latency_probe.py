@@ -5,6 +5,7 @@ The echo uses ordinary rclpy messages, as a user's own node would. `python -m hm
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -19,15 +20,18 @@ from visualization_msgs.msg import MarkerArray
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference
+from hmpc_ros.nodes import dds
 from hmpc_ros.nodes.base import LATCHED, Executor
 from hmpc_ros.nodes.inbox import take
 from hmpc_ros.nodes.messages.goals import read_trajectory
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.priority import claim_priority
 from hmpc_ros.plants.plant import Plant
 from hmpc_ros.settings import Settings
 
 ECHO_RATE = 100.0  # Hz, whatever the vehicle's
+_LISTENERS = 3  # to the states: the controller, the learner and the target node
 _NEVER = 2**62  # ns
 _STREAM = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -63,6 +67,10 @@ class _Peer:
         self._states = node.create_publisher(Odometry, f"{prefix}state", qos_profile_sensor_data)
         self._commands = node.create_subscription(JointState, f"{prefix}command", print, _STREAM)
 
+    @property
+    def listeners(self) -> int:
+        return int(self._states.get_subscription_count())
+
     def send(self, stamp: int, raw: bytes) -> None:
         self._trips.sent[stamp] = time.time_ns()
         self._states.publish(raw)
@@ -93,7 +101,10 @@ def measure(
         if "markers" in watches:
             node.create_subscription(MarkerArray, "markers", print, 1)
         write, period = state_messages(plant.system).write, round(NANOSECONDS / settings.rate)
-        while between() and not is_ready():
+        # A vehicle has a processor of its own, so its stopwatch need not wait for the nodes' cores.
+        with ThreadPoolExecutor(1) as passing:
+            passing.submit(claim_priority, settings.priority and settings.priority + 1, dds.RECEIVERS)
+        while between() and not (is_ready() and ours.listeners >= _LISTENERS):
             time.sleep(1 / settings.rate)
         stamp = echoed = time.time_ns()
         while between():

@@ -21,6 +21,7 @@ from hmpc_ros.nodes.inbox import Delivery, Letter, Topic, in_order_of_arrival, s
 _SHARE = 0.25  # of a core, that a flood gets
 _BURST, _LONGEST_REST = 0.02, 0.5  # s: of work that needs no rest; and of one rest
 _AT_ONCE = 50  # messages of one topic
+_PAUSE = 0.001  # s
 _SMALL = 1000  # bytes
 _CLOSING = 1.0  # s that the end of the process waits for a callback
 
@@ -116,7 +117,7 @@ class Sideline:
             called = wait_set.get_ready_entities("service")
             ready = wait_set.get_ready_entities("subscription")
             heard = [topic for topic in topics if topic[0].handle.pointer in ready]
-            self._deliver(in_order_of_arrival(heard, bulk.take, _AT_ONCE))
+            self._deliver(in_order_of_arrival(heard, self._take, _AT_ONCE))
             if self._is_relieved:
                 self._is_parked = True
                 self._deliver(self._returned.get())
@@ -131,8 +132,18 @@ class Sideline:
 
     def _deliver(self, waiting: list[Delivery]) -> None:
         for callback, letter in waiting:
+            self._give_way()
             if not self._is_closed:
                 callback(letter)
+
+    def _take(self, subscription: Subscription) -> Letter | None:
+        self._give_way()
+        return bulk.take(subscription)
+
+    def _give_way(self) -> None:
+        """Or the main thread would wait for the interpreter's lock after each of its many calls into C."""
+        while self._node.is_busy and not self._is_closed:
+            time.sleep(_PAUSE)
 
 
 def _answer(service: Any) -> None:

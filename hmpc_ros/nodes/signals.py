@@ -21,7 +21,10 @@ ENGAGED_TOPIC, RESET_TOPIC = "engaged", "estimator_reset"
 CUE_TOPIC, UNSAID = "_cue", -1
 _DEPTH, _CUES = 10, 1000  # messages
 _BOOL = 4  # its byte in a serialized message
-_FLOOD, _BURST = 2400, 0.05  # messages a second, of which each comes twice; and s of that, which may come at once
+_FLOOD, _BURST = (
+    1200,
+    0.05,
+)  # messages a second, of which each subscription gets a copy; and s of that, which may come at once
 _TOGETHER = 0.05  # s within which the same message again is a copy
 _LOOKING, _LOOKING_AGAIN = 0.1, 1.0  # s between looks for a latched publisher; and while there are as many as before
 
@@ -85,15 +88,13 @@ class AnyPublisher:
     def _hear(self, letter: Letter) -> None:
         self._pass_on(letter)
         node, now = self._node, time.monotonic_ns()
-        self._owed = max(self._owed, now) + NANOSECONDS // _FLOOD
+        self._owed = max(self._owed, now) + NANOSECONDS // (_FLOOD * len(self._served))
         if self._owed - now > _BURST * NANOSECONDS and node.executor and not node.settings.lockstep:
             for subscription in self._served:
                 subscription.callback_group = node.unserved
             self._is_flooded, self._owed = True, 0
             node.executor.wake()
-            node.warn(
-                self._name, f"{self._name} comes too often to be heard at once. Send it at {_FLOOD // 2} Hz at most."
-            )
+            node.warn(self._name, f"{self._name} comes too often to be heard at once. Send it at {_FLOOD} Hz at most.")
 
     def _pass_on(self, letter: Letter) -> None:
         if letter.raw != self._last or abs(letter.received - self._last_heard) > _TOGETHER * NANOSECONDS:

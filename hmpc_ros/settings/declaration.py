@@ -67,6 +67,9 @@ class Settings(Section):
     output: Literal["forces", "rates"] = setting("forces", "A multirotor's command: rotor forces, or thrust and rates.")
     rate: float = setting(100.0, "How often states come.", "Hz", ge=5, le=1000)
     lockstep: bool = setting(False, "Run on simulated time, with each node waiting for the others. Repeatable.")
+    priority: int = setting(
+        10, "The controller's real-time priority, if the system allows it. With 0 it asks for none.", ge=0, le=98
+    )
     use_sim_time: bool = setting(
         False, "As in any node: take the time from /clock. Control runs on the states' stamps."
     )

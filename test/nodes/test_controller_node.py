@@ -1,5 +1,8 @@
 """The controller's process, against a vehicle and a user that the test plays."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +139,25 @@ def test_the_states_have_a_socket_of_their_own_also_under_another_name(rig):
     threads = Path(f"/proc/{rig.processes['controller'].pid}/task").glob("*/comm")
     ports = [int(name[8:]) for name in (path.read_text() for path in threads) if name.startswith("dds.udp.")]
     assert sum((port - 7400) % 250 >= 200 for port in ports) == 1
+
+
+def may_be_real_time():
+    asking = "import os; os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(7))"
+    return subprocess.run([sys.executable, "-c", asking], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("priority", [0, 7])
+def test_only_the_threads_between_a_state_and_its_command_get_a_priority_and_only_if_that_is_allowed(rig, priority):
+    rig.configure(**PATIENT, priority=priority)
+    rig.start("controller")
+    rig.wait_for(lambda: rig.reports["controller"])
+    pid, granted = rig.processes["controller"].pid, priority if may_be_real_time() else 0
+    names = {int(path.parent.name): path.read_text()[:8] for path in Path(f"/proc/{pid}/task").glob("*/comm")}
+    raised = [thread for thread in names if os.sched_getparam(thread).sched_priority]
+    assert rig.reports["controller"]["priority"] == str(granted)
+    assert sorted(names[thread] if thread != pid else "main" for thread in raised) == ["dds.udp.", "main"] * bool(
+        granted
+    )
 
 
 def test_a_flood_of_engaged_is_still_heard(rig, vehicle):

@@ -20,11 +20,13 @@ from hmpc_ros.autopilot.phase import Order, Phase
 from hmpc_ros.autopilot.telemetry import Battery
 from hmpc_ros.autopilot.tuning import Tuning, collective, hover_mismatch
 from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes import dds
 from hmpc_ros.nodes.base import ERROR, LATCHED, OK, WARN, FlightNode
 from hmpc_ros.nodes.launching.runtime import graph_file
 from hmpc_ros.nodes.messages.autopilot import BATTERY_TOPIC, LANDED_TOPIC, STANDING_TOPIC, Standing, order_service
 from hmpc_ros.nodes.messages.states import BODY, WORLD, CommandMessages, state_messages
 from hmpc_ros.nodes.messages.wire import NANOSECONDS
+from hmpc_ros.nodes.priority import claim_priority
 from hmpc_ros.nodes.replies import Reply, offer_slow_trigger
 from hmpc_ros.nodes.signals import ENGAGED_TOPIC, RESET_TOPIC
 from hmpc_ros.settings.vehicle import first_model, tuned
@@ -71,7 +73,12 @@ class MavlinkNode(FlightNode):
         self._is_open, self._thread = True, ThreadPoolExecutor(max_workers=1)
         self._listening: Any = None
 
+    def begin(self) -> None:
+        """Above the controller's, so that a command is passed on while that still prepares the next."""
+        self.priority = claim_priority(self.settings.priority and self.settings.priority + 1, dds.RECEIVERS)
+
     def _listen(self) -> None:
+        claim_priority(self.priority)
         while self._is_open:
             self._bridge.poll()
 
