@@ -165,10 +165,10 @@ class LeanAcadosPeer(LinearisedAcadosPeer):
             self._solver.cost_set(node, "yref", reference)
 
 
-class AvoidingAcadosPeer(LinearisedAcadosPeer):
+class AvoidingAcadosPeer(LeanAcadosPeer):
     """Takes the obstacles as the planes that our own code places, so acados spends none of its time on their shapes."""
 
-    _name, _options = "among_obstacles", SOLVER_OPTIONS | _AMONG_OBSTACLES
+    _name, _options = "among_obstacles", LeanAcadosPeer._options | _AMONG_OBSTACLES
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
         super().__init__(problem, sizes)

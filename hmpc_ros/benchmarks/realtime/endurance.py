@@ -1,5 +1,6 @@
 """`hmpc bench endurance`: the nodes' memory through an hour of recorded flight, in lock-step."""
 
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -26,7 +27,7 @@ class MemoryRow(NamedTuple):
     target_mb: float
     plant_mb: float
     folder_mb: float  # on disk
-    error_cm: float  # at that moment
+    error_cm: float  # RMS of the controller's reports since the last row
 
 
 def run(out: Path, quick: bool) -> None:
@@ -40,13 +41,16 @@ def run(out: Path, quick: bool) -> None:
         ):
             pids = [running.children[name].pid for name in _PROCESSES]
             for minute in _QUICK_MINUTES if quick else _MINUTES:
-                while status.get("time", 0.0) < 60 * minute or "controller" not in status:
+                errors = list[float]()
+                while status.get("time", 0.0) < 60 * minute or not errors:
                     running.poll(0.2)
+                    if report := status.pop("controller", None):
+                        errors.append(float(report["tracking_error_m"]))
                     shown.update(f"Flying minute {status.get('time', 0.0) / 60:.0f}")
                     if set(pids) != {child.pid for child in running.children.values()}:
                         raise HmpcError("\n".join(["A node ended during the flight. The nodes said:", *lines[-20:]]))
                 stored = sum(path.stat().st_size for path in Path(folder).rglob("[!.]*.*")) / 1e6
-                error = 100 * float(status["controller"]["tracking_error_m"])
+                error = 100 * math.hypot(*errors) / math.sqrt(len(errors))
                 controller, learner, target, plant = map(resident_megabytes, pids)
                 rows.append(MemoryRow(float(minute), controller, learner, target, plant, stored, error))
     write_table(out / "memory.csv", rows)

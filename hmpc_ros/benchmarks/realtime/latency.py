@@ -32,7 +32,8 @@ CASES = {
     "delay and noise": Case(ROUGH),
     "recorded and drawn": Case(ROUGH, is_watched=True),
     "500 Hz": Case(ROUGH | {"rate": 500}),
-    "a quarter core": Case(ROUGH, share=0.25),
+    "500 Hz, no priority": Case(ROUGH | {"rate": 500, "priority": 0}),
+    "a quarter core": Case(ROUGH | {"priority": 0}, share=0.25),
 }
 
 

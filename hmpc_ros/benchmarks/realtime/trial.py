@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 NODES = "controller", "learner", "target"
 SETTLING = 5.0  # s of flight that are not scored: the figure-eight gathers speed, and learning begins
+_SEED = 40  # nothing was developed on it
 _MAX_START = 60.0  # s
 _LAST = 0.1  # s at the end, whose commands may not have been fetched
 
@@ -48,7 +49,7 @@ class Outcome(NamedTuple):
 
 
 def trial_settings(**values: Any) -> Settings:
-    usual = {"plant": "external", "mismatch": "gusty", "reference": "figure8", "rviz": False}
+    usual = {"plant": "external", "mismatch": "gusty", "reference": "figure8", "rviz": False, "seed": _SEED}
     return make_settings(usual | values, namespace=f"/latency_{os.getpid()}_{time.monotonic_ns()}")
 
 

@@ -84,7 +84,7 @@ def plot(rows: Sequence[ScalingRow], sampled: Sequence[CemRow]) -> Figure:
         own = [row for row in sampled if row.solver == solver]
         by_samples.loglog([row.samples for row in own], [row.median_ms for row in own], "o-", label=solver)
     by_samples.set(title="CEM, 2×32 network, 20 intervals", xlabel="samples")
-    by_samples.legend()
+    by_samples.legend(loc="lower right", fontsize=8)
 
     for axes in figure.axes:
         axes.set(ylabel="median step, ms", axisbelow=True)
