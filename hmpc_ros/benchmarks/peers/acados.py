@@ -36,8 +36,6 @@ SOLVER_OPTIONS = {
     "qp_solver_warm_start": 2,
     "nlp_solver_warm_start_first_qp": True,
 }
-# The fastest of those tried there: hard or soft, one plane or two, each condensing, and a cold start in SPEED mode.
-_AMONG_OBSTACLES = {"qp_solver_cond_N": 4}
 _PLANES = 1  # for each node: the nearest obstacle's, which is enough on this course
 
 
@@ -168,7 +166,7 @@ class LeanAcadosPeer(LinearisedAcadosPeer):
 class AvoidingAcadosPeer(LeanAcadosPeer):
     """Takes the obstacles as the planes that our own code places, so acados spends none of its time on their shapes."""
 
-    _name, _options = "among_obstacles", LeanAcadosPeer._options | _AMONG_OBSTACLES
+    _name = "among_obstacles"
 
     def __init__(self, problem: Problem, sizes: Sequence[int]) -> None:
         super().__init__(problem, sizes)

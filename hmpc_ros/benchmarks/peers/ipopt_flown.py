@@ -1,12 +1,12 @@
 """The flown problem for IPOPT: the program of `controller:=ipopt`, with all of its functions compiled."""
 
-import copy
 from collections.abc import Sequence
 
 import casadi as ca
 
 from hmpc_ros.benchmarks.peers.base import compiled
 from hmpc_ros.benchmarks.peers.nlp import WARM_IPOPT
+from hmpc_ros.learning.online.checkpoints import copied
 from hmpc_ros.planning.ipopt.planner import Ipopt, solver_options
 from hmpc_ros.planning.ipopt.program import Nlp, Solvers
 from hmpc_ros.planning.problem import Problem
@@ -22,8 +22,8 @@ class FlownIpoptPeer(Ipopt):
         self._choose_options()
 
     def with_options(self, **changes: object) -> "FlownIpoptPeer":
-        """The same compiled functions, under other options of IPOPT. The two must not fly at once."""
-        other = copy.copy(self)
+        """The same compiled functions, under other options of IPOPT."""
+        other = copied(self)
         other._choose_options(**changes)
         return other
 

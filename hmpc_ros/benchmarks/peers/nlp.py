@@ -1,6 +1,5 @@
 """The benchmark problem as a nonlinear program, for the IPOPT and the fatrop that CasADi bundles."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from hmpc_ros.arrays import Array
 from hmpc_ros.benchmarks.peers.base import TOLERANCE, Peer, compiled, shifted
+from hmpc_ros.learning.online.checkpoints import copied
 from hmpc_ros.planning.interface import Outcome
 from hmpc_ros.planning.ipopt.planner import BANDED
 from hmpc_ros.planning.problem import Problem
@@ -54,8 +54,8 @@ class NlpPeer(Peer):
         self._multipliers: dict[str, Array] = {}
 
     def with_options(self, **changes: object) -> "NlpPeer":
-        """The same compiled functions, under other options of the solver. The two must not fly at once."""
-        other = copy.copy(self)
+        """The same compiled functions, under other options of the solver."""
+        other = copied(self)
         other._solver = self._make_solver(**changes)
         return other
 

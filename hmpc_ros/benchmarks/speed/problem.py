@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, islice, pairwise, repeat
 from typing import NamedTuple, TypeVar
 
 import casadi as ca
@@ -34,7 +34,7 @@ LAP = math.tau * float(np.linalg.norm(_REACH * _CYCLES)) / SPEED  # s
 _KICK = np.array([1.5, -1.5, -2.0, 6.0, -6.0, 2.0])  # m/s and rad/s, body frame: enough to saturate the rotors
 _WOBBLE = 0.01  # each weight moves by up to this share of itself from step to step
 _HEIGHT = 2.0  # m
-_ROUNDS = 10  # of turns
+_TURNS = 40  # that each planner gets
 Key = TypeVar("Key")
 
 
@@ -79,12 +79,28 @@ def figure_eight(times: Array) -> Array:
     return setpoints
 
 
+class Step(NamedTuple):
+    seconds: float
+    own_seconds: float | None  # by the planner's own clock, if it has one
+    error: float  # m
+    control: Array
+    has_failed: bool
+
+
 class Timing(NamedTuple):
     seconds: Array  # that each call of the planner took, the first and the kick included
     controls: Array  # (steps, controls)
     errors: Array  # (steps,) m from the reference
     failures: int
     own_seconds: Array = np.zeros(0)  # of each call, by the planner's own clock, if it has one
+
+    @staticmethod
+    def of(steps: Sequence[Step], count: int) -> "Timing":
+        """The seconds are of all `steps`, and the rest of the first `count`, which are one flight."""
+        seconds, own, errors, controls, failed = zip(*steps, strict=True)
+        own_seconds = np.array([each for each in own if each is not None])
+        flight = np.array(controls[:count]), np.array(errors[:count]), sum(failed[:count])
+        return Timing(np.array(seconds), *flight, own_seconds)
 
     @property
     def rms(self) -> float:
@@ -123,11 +139,13 @@ class TimedFlight:
         self._phases = np.random.default_rng(0).uniform(0, math.tau, self.network.parameters.size)
 
     def fly(self, planner: Planner, watch: Callable[[Plan], None] = lambda plan: None) -> Timing:
+        return Timing.of(list(self.stepwise(planner, watch)), self.steps)
+
+    def stepwise(self, planner: Planner, watch: Callable[[Plan], None] = lambda plan: None) -> Iterator[Step]:
         problem, system = self.problem, self.problem.system
         start = figure_eight(np.zeros(1))[0]
         state = system.rest_state(start[POSITION])
         state[BODY_VELOCITY] = start[VELOCITY]
-        seconds, own_seconds, errors, controls, failures = [], [], [], [], 0
         own_clock = getattr(planner, "solver_seconds", None)
         planner.reset()
         feedforward = Feedforward(planner) if problem.is_usual_cost else None
@@ -140,18 +158,14 @@ class TimedFlight:
             started = time.perf_counter()
             plan = planner.plan(state, setpoints, model)
             control = plan.first_control
-            seconds.append(time.perf_counter() - started)
-            if own_clock:
-                own_seconds.append(own_clock())
-            errors.append(math.dist(state[:3], setpoints[0, POSITION]))
-            controls.append(control.copy())
-            failures += plan.outcome is Outcome.FAILED
+            seconds, error = time.perf_counter() - started, math.dist(state[:3], setpoints[0, POSITION])
+            taken = Step(seconds, own_clock and own_clock(), error, control.copy(), plan.outcome is Outcome.FAILED)
             watch(plan)
             if feedforward:
                 feedforward.renew(step * problem.period, model)
                 feedforward.fill((step + 1) * problem.period)
             state = self._advanced(state, control)
-        return Timing(np.array(seconds), np.array(controls), np.array(errors), failures, np.array(own_seconds))
+            yield taken
 
     def _model(self, step: int) -> Model:
         network = self.network
@@ -166,19 +180,17 @@ class TimedFlight:
 
 
 def fly_in_turns(entries: Mapping[Key, tuple[TimedFlight, Planner]], seconds_each: float) -> dict[Key, Timing]:
-    """Each planner flies once in every round, unless it is ahead of its share of `seconds_each`.
+    """In each turn, a planner flies on for its share of `seconds_each`: at most a flight, and at least a share of one.
 
-    So a slow spell of the machine falls on all of them. The seconds are of every flight, and the rest of the first.
+    So a slow spell of the machine falls on all of them.
     """
-    flown: dict[Key, list[Timing]] = {key: [] for key in entries}
-    for turn in range(1, _ROUNDS + 1):
-        for key, (flight, planner) in entries.items():
-            if sum(past.seconds.sum() for past in flown[key]) <= seconds_each * turn / _ROUNDS:
-                flown[key].append(flight.fly(planner))
-    return {
-        key: own[0]._replace(
-            seconds=np.concatenate([each.seconds for each in own]),
-            own_seconds=np.concatenate([each.own_seconds for each in own]),
-        )
-        for key, own in flown.items()
-    }
+    flying = {key: chain.from_iterable(map(each.stepwise, repeat(planner))) for key, (each, planner) in entries.items()}
+    flown: dict[Key, list[Step]] = {key: [] for key in entries}
+    for _ in range(_TURNS):
+        for key, (flight, _) in entries.items():
+            left = seconds_each / _TURNS
+            for count, step in enumerate(islice(flying[key], flight.steps), 1):
+                flown[key].append(step)
+                if (left := left - step.seconds) < 0 and count * _TURNS >= flight.steps:
+                    break
+    return {key: Timing.of(steps, entries[key][0].steps) for key, steps in flown.items()}
