@@ -16,7 +16,6 @@ from hmpc_ros.systems.base import System
 from hmpc_ros.systems.numeric import Numeric
 
 _FEW_ROWS = 48  # that a low pass takes by one product
-_FIRST_MOMENTS = 0.039  # s
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,9 @@ sampler_of = lru_cache(maxsize=16)(Sampler)
 class CausalLowPass:
     """First-order stages in series, on rows that need not be evenly spaced."""
 
-    def __init__(self, *time_constants: float) -> None:
+    def __init__(self, *time_constants: float, settling: float = 0.01) -> None:
+        """It starts from the mean of its first `settling` seconds. One row's differenced noise grows with the rate."""
+        self._settling = settling
         self._time_constants = tuple(max(each, 1e-9) for each in time_constants)
         self._stages: Array | None = None
 
@@ -128,8 +129,7 @@ class CausalLowPass:
         return both[len(stages) :].reshape(rows.shape)
 
     def _first_stages(self, rows: Array, spans: Array) -> Array:
-        """A mean over the first moments. One row's differenced noise grows with the rate, and would ring on."""
-        weights = spans * (spans.cumsum() - spans < _FIRST_MOMENTS)
+        weights = spans * (spans.cumsum() - spans < 0.95 * self._settling)
         return np.tile(weights.dot(rows) / weights.sum(), (len(self._time_constants), 1))
 
 

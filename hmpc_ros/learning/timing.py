@@ -20,6 +20,7 @@ USUAL_INTERVAL = 0.01  # s between states, for which the filters' effect on nois
 _DELAYS = np.array([0, 5, 10, 15, 20, 30, 40, 50, 65, 80, 100, 125, 150, 200]) / 1000
 _LAGS = np.array([0, 10, 20, 30, 40, 55, 75, 100]) / 1000
 _SMOOTH, _SLOW = 0.015, 0.15  # s: the band runs from about 1 Hz to 8 Hz
+_SETTLING = 0.04  # s. The band would ring with the noise of a shorter start, and that passes for excitation.
 _INTEGRAL = 1.0  # s; in that band, a low pass this slow is an integral
 _MEMORY = 4.0  # s of excited flight
 _LISTENING, _RESTING = 0.6, 1.8  # s
@@ -104,8 +105,8 @@ class TimingEstimator:
         self._shift = 0.0  # s into the present turn of listening and resting
 
     def reset_filters(self) -> None:
-        self._smooth, self._slow = CausalLowPass(_SMOOTH, _SMOOTH), CausalLowPass(_SLOW)
-        self._integral = CausalLowPass(_INTEGRAL)
+        stages = (_SMOOTH, _SMOOTH), (_SLOW,), (_INTEGRAL,)
+        self._smooth, self._slow, self._integral = (CausalLowPass(*each, settling=_SETTLING) for each in stages)
 
     def update(self, past: Past, times: Array, states: Array, noise: Array) -> bool:
         """Score the intervals between `times`, and return whether the estimate changed.

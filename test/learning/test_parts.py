@@ -83,7 +83,7 @@ def test_commands_that_act_the_wrong_way_explain_nothing_in_flight():
 
 @pytest.mark.parametrize("piece", [1, 4, 30, 120])
 def test_the_low_pass_is_scipys_in_whatever_pieces_it_gets_the_rows(piece):
-    rows, low_pass = np.random.default_rng(piece).normal(size=(120, 2, 3)), CausalLowPass(0.015, 0.2)
+    rows, low_pass = np.random.default_rng(piece).normal(size=(120, 2, 3)), CausalLowPass(0.015, 0.2, settling=0.04)
     start = rows[: min(piece, 4)].mean(axis=0)
     expected = rows - start
     for kept in np.exp(-0.01 / np.array([0.015, 0.2])):
