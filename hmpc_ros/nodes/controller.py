@@ -208,6 +208,7 @@ class ControllerNode(FlightNode):
         if stale and may_coast and self.due("coast", 0.01):
             self._send(self._stamp, self._controller.coast(age))
         self._take_weights()
+        self._goals.update()
         self._do_chores()
 
     def _step_in_turn(self, barrier: Barrier) -> None:
@@ -252,7 +253,6 @@ class ControllerNode(FlightNode):
         self._tidied = time.perf_counter()
         self._recovery.keep()
         self._task.update()
-        self._goals.update()
         self._signals.look()
         self._mind_obstacles()
         if self._believed:

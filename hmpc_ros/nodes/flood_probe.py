@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -32,6 +33,7 @@ from hmpc_ros.settings import Settings
 _HOME = np.array([0.0, 0.0, 1.0])  # m, where the vehicle starts
 _PAUSE, _DISCOVERY = 1.0, 20.0  # s between two kinds; and for the controller to be found
 _LARGE, _LARGE_PERIOD = 1_000_000, 0.25  # bytes; and s between such messages, which otherwise never arrive whole
+_STREAMED = 15  # pairs of points before a long trajectory
 _CALLS = 10  # that are open at once, which is a service's queue
 Flood = tuple[Callable[[], None], int]  # sends one message; and its size in bytes
 
@@ -59,7 +61,7 @@ def _publishing(node: Node, kind: type, topic: str, messages: list[bytes]) -> Fl
     """They take turns, since a repeat would be passed over."""
     publisher, turns = node.create_publisher(kind, topic, 1), cycle(messages)
     _await(publisher.get_subscription_count)
-    return lambda: publisher.publish(next(turns)), len(messages[0])
+    return lambda: publisher.publish(next(turns)), max(map(len, messages))
 
 
 def _calling(node: Node, calls: list[tuple[type, str, Any]]) -> Flood:
@@ -76,6 +78,12 @@ def _calling(node: Node, calls: list[tuple[type, str, Any]]) -> Flood:
     return call, len(serialize_message(calls[0][2]))
 
 
+def _repeatedly(send: Callable[[], None], count: int) -> None:
+    for _ in range(count):
+        time.sleep(0.01)
+        send()
+
+
 def _floods(node: Node) -> Iterator[tuple[str, Flood]]:
     def trajectories(*given: Waypoints) -> Flood:
         return _publishing(node, MultiDOFJointTrajectory, "trajectory", [trajectory_message(each, 0) for each in given])
@@ -84,6 +92,8 @@ def _floods(node: Node) -> Iterator[tuple[str, Flood]]:
     lines = (np.linspace(_HOME, np.add(_HOME, (x, 0, 0)), MAX_POINTS) for x in (0.5, -0.5))
     yield "50,000 points without times", trajectories(*(Waypoints(np.zeros(MAX_POINTS), line) for line in lines))
     yield "streamed points", trajectories(_circle(0.01, 1), _circle(0.02, 1))
+    send, size = trajectories(*[_circle(0.01, 1), _circle(0.02, 1)] * _STREAMED, _circle(0.5))
+    yield "a stream, then 50,000 points", (partial(_repeatedly, send, 2 * _STREAMED + 1), size)
     targets = [target_message(np.add(_HOME, (x, 0, 0)), 0.0, 0) for x in (0.0, 0.01)]
     yield "targets", _publishing(node, PoseStamped, "target", targets)
     yield "engaged", _publishing(node, Bool, "engaged", [serialize_message(Bool(data=True))])

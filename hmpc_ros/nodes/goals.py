@@ -84,7 +84,7 @@ class GoalInbox:
             self._guarded("trajectory", self._take_trajectory, early)
 
     def update(self) -> None:
-        """A streamed point belongs to the moment at which it came, so it does not go by way of the sideline."""
+        """A streamed point belongs to the moment at which it came, so it must not wait for the sideline's turn."""
         self._sideline.relieve(isinstance(self._mission.reference, MovingPoint))
 
     def _take_programme(self, message: ParameterEvent) -> None:

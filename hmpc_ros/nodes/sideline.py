@@ -4,8 +4,9 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from rclpy.guard_condition import GuardCondition
@@ -22,6 +23,7 @@ _SHARE = 0.25  # of a core, that a flood gets
 _BURST, _LONGEST_REST = 0.02, 0.5  # s: of work that needs no rest; and of one rest
 _AT_ONCE = 50  # messages of one topic
 _PAUSE = 0.001  # s
+_PATIENCE = 0.2  # of a period, that the main thread waits for what it has asked for
 _SMALL = 1000  # bytes
 _CLOSING = 1.0  # s that the end of the process waits for a callback
 
@@ -38,8 +40,8 @@ class Sideline:
         self._topics: list[Topic] = []
         self._services: list[tuple[Service, bool]] = []
         self._changed = GuardCondition(None, None, node.context)
-        self._is_relieved = self._is_parked = False
-        self._returned = SimpleQueue[list[Delivery]]()  # by the main thread, which wakes this one
+        self._is_relieved = self._may_ask = False
+        self._asked, self._fetched = SimpleQueue[bool](), SimpleQueue[list[Delivery]]()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         node.sidelines.append(self)
 
@@ -64,31 +66,23 @@ class Sideline:
             self._thread.start()
 
     def relieve(self, is_wanted: bool) -> None:
-        """Call it often. While it `is_wanted`, each topic's newest message is dealt with in this call, if it is small.
+        """Call it often. While it `is_wanted`, small messages are dealt with in this call, and so none lags behind.
 
-        Then none waits for the thread to get its turn. A large one ends that.
+        The thread still takes them, since one may prove large.
         """
-        self._is_relieved = is_wanted
-        if not self._is_parked:
-            return
-
-        def take(subscription: Subscription) -> Letter | None:
-            letter = bulk.take(subscription) if self._is_relieved else None
-            if letter and len(letter.raw) > _SMALL:
-                self._is_relieved = False
-            return letter
-
-        waiting = in_order_of_arrival(self._topics, take)
-        if self._is_relieved:
-            for callback, letter in sorted(dict(waiting).items(), key=lambda pair: pair[1].received):
-                callback(letter)
-        else:
-            self._is_parked = False
-            self._returned.put(waiting)
+        self._is_relieved, awaits_answer = is_wanted, is_wanted and self._may_ask
+        if self._may_ask:
+            self._may_ask = False
+            self._asked.put(is_wanted)
+        if awaits_answer or not self._fetched.empty():
+            with suppress(Empty):
+                waiting, self._may_ask = self._fetched.get(timeout=_PATIENCE / self._node.settings.rate), True
+                for callback, letter in waiting:
+                    callback(letter)
 
     def close(self) -> None:
         self._is_closed = True
-        self._returned.put([])
+        self._asked.put(False)
         self._changed.trigger()
         if self._thread.is_alive():
             self._thread.join(_CLOSING)
@@ -119,8 +113,8 @@ class Sideline:
             heard = [topic for topic in topics if topic[0].handle.pointer in ready]
             self._deliver(in_order_of_arrival(heard, self._take, _AT_ONCE))
             if self._is_relieved:
-                self._is_parked = True
-                self._deliver(self._returned.get())
+                waiting, worked = self._fetch_when_asked(), time.thread_time()
+                self._deliver(waiting)
             for service, on_main_thread in self._services:
                 if service.handle.pointer in called:
                     answer = partial(_answer, service)
@@ -129,6 +123,16 @@ class Sideline:
             rested = min(max(rested, now - _BURST / _SHARE) + (worked - before) / _SHARE, now + _LONGEST_REST)
             if rested > now:
                 time.sleep(rested - now + _BURST / 4)  # or it would wake for each message
+
+    def _fetch_when_asked(self) -> list[Delivery]:
+        """Until it is no longer relieved, or a large message has come. Returns what is left to deliver."""
+        self._fetched.put([])
+        while self._asked.get():
+            waiting = in_order_of_arrival(self._topics, bulk.take)
+            if any(len(letter.raw) > _SMALL for _, letter in waiting):
+                return waiting
+            self._fetched.put(waiting)
+        return []
 
     def _deliver(self, waiting: list[Delivery]) -> None:
         for callback, letter in waiting:

@@ -97,6 +97,16 @@ def test_on_a_slow_core_late_commands_do_not_starve_it(need):
             pace.note_loss()
             behind, losses = 0.0, [*losses, step]
     assert losses and sum(step > 2000 for step in losses) <= 2
+    assert pace.allowance < 1.6 * need
+
+
+def test_a_stall_that_its_allowance_did_not_cause_earns_it_nothing():
+    pace = Pace()
+    pace.note_loss()
+    for step in range(100):
+        pace.note_answer(step / 100, 0.001 + 0.03 * (step % 10 < 3))
+        pace.review(step / 100, is_behind=False)
+    assert pace.allowance < 0.06
 
 
 def test_it_rests_seldom_and_long():

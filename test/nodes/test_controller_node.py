@@ -219,7 +219,11 @@ def test_a_goal_that_comes_in_the_middle_of_a_stream_ends_it(rig, vehicle, topic
     rig.wait_for(is_moving, stream)
     for _ in range(20):
         stream()
-    rig.publish(topic, pose(2, 0, 1) if topic == "target" else line(speed=1.0, seconds=2))
+    if topic == "target":  # and one that is refused does not displace it
+        goals.publish(pose(2, 0, 1))
+        rig.publish(topic, pose(2, 0, np.nan))
+    else:
+        rig.publish(topic, line(speed=1.0, seconds=2))
     vehicle.fly_to([2, 0, 1])
 
 

@@ -77,8 +77,8 @@ class Pace:
 
     def note_loss(self) -> None:
         """The learner has dropped states. One that only sees scraps learns nothing, so it needs more than it gets."""
-        self._least = min(_RELIEF * max(self._least, self.allowance), 1.0)
-        self.allowance = self._least
+        if self.allowance < 1:
+            self.allowance = self._least = min(_RELIEF * self.allowance, 1.0)
 
     def review(self, now: float, is_behind: bool) -> None:
         """`is_behind` is whether the learner cannot keep up with the states. Only late commands cut its allowance."""

@@ -75,7 +75,8 @@ class MavlinkNode(FlightNode):
 
     def begin(self) -> None:
         """Above the controller's, so that a command is passed on while that still prepares the next."""
-        self.priority = claim_priority(self.settings.priority and self.settings.priority + 1, dds.RECEIVERS)
+        if priority := self.settings.priority:
+            self.priority = claim_priority(priority + 1, dds.RECEIVERS) or claim_priority(priority, dds.RECEIVERS)
 
     def _listen(self) -> None:
         claim_priority(self.priority)
