@@ -37,7 +37,7 @@ def test_endurance_gives_each_nodes_memory(tmp_path):
 @pytest.mark.slow
 def test_every_flood_is_sent_and_the_controller_outlives_it():
     rows = latency.fly_floods(0.5)
-    assert len(rows) == 20 and all(row.states > row.missed for row in rows)
+    assert len(rows) == 22 and all(row.states > row.missed for row in rows)
 
 
 def test_a_process_clock_is_that_of_the_process():
