@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hmpc_ros.benchmarks.realtime.usage import Quota, cpu_seconds, resident_megabytes
+from hmpc_ros.benchmarks.realtime.usage import cpu_seconds, quota_for, resident_megabytes
 from hmpc_ros.errors import HmpcError
 from hmpc_ros.nodes.launching.graph import Process, prepare_graph
 from hmpc_ros.nodes.launching.processes import RunningGraph
@@ -63,20 +63,19 @@ def fly_trial(
 
     make_controller(settings, model)  # compiles the kernel, if this is the first run
     plant, born, status = make_plant(settings, model), time.monotonic(), dict[str, Any]()
-    quota: Quota | None = None
     start, before = 0, dict[str, float]()
     with RunningGraph(graph, lambda line: None, status.update) as running, ExitStack() as held:
         pids = {name: child.pid for name, child in running.children.items()}
+        hold = held.enter_context(quota_for([pids[name] for name in NODES], share)) if share else None
 
         def between() -> bool:
-            nonlocal quota, start
+            nonlocal hold, start
             running.poll(0)
             if {name: child.pid for name, child in running.children.items()} != pids:
                 raise HmpcError("A node ended during the measurement. Check that hmpc fly works.")
-            if share and plant.time and quota is None:
-                held.callback((quota := Quota([pids[name] for name in NODES], share)).lift)
-            if quota:
-                quota.enforce()
+            if hold and plant.time:
+                hold()
+                hold = None
             if plant.time >= SETTLING and not start:
                 start = time.time_ns()
                 before.update({name: cpu_seconds(pid) for name, pid in pids.items()})

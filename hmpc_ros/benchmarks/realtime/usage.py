@@ -1,12 +1,17 @@
 """What processes take of the machine, and a quota on that. It needs Linux, and no privileges."""
 
 import os
+import select
 import signal
+import subprocess
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _QUOTA_PERIOD = 0.1  # s, the default of Linux's control groups, and so of Docker's --cpus
+_POLLING = 0.005  # s
 
 
 def cpu_seconds(pid: int) -> float:
@@ -44,4 +49,31 @@ class Quota:
         if is_stopped != self._is_stopped:
             self._is_stopped = is_stopped
             for pid in self._pids:
-                os.kill(pid, signal.SIGSTOP if is_stopped else signal.SIGCONT)
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGSTOP if is_stopped else signal.SIGCONT)
+
+
+@contextmanager
+def quota_for(pids: Sequence[int], share: float) -> Iterator[Callable[[], object]]:
+    """Yields what starts it. It has its own process, since a publisher may wait for a stopped subscriber's lock."""
+    command = [sys.executable, "-m", __name__, *map(str, (share, *pids))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as keeper:
+        pipe = keeper.stdin
+        assert pipe is not None
+        yield lambda: pipe.write(b"!")
+
+
+def _keep(share: float, pids: Sequence[int]) -> None:
+    """From the first byte of its input until that ends."""
+    if os.read(0, 1):
+        quota = Quota(pids, share)
+        try:
+            while not select.select([0], [], [], _POLLING)[0]:
+                quota.enforce()
+        finally:
+            quota.lift()
+
+
+if __name__ == "__main__":
+    with suppress(OSError):  # a node has ended, which the caller reports
+        _keep(float(sys.argv[1]), [*map(int, sys.argv[2:])])
