@@ -27,6 +27,7 @@ INTERNAL = {"System": _SYSTEM, "Quadrotor": _SYSTEM}
 # The planar vehicle turns no faster than its tilt limit allows.
 # With the turning fed forward and slower drift in calm air, a figure-eight errs by up to 2.1 mm less.
 CHANGED = {"mlp": 0.0025, "rough": 0.015, "rates": 0.001, "planar": 0.05}
+LOWERED = {"rough": 0.04}  # m. When the delay is found hangs on the noise, and for this seed that is now sooner.
 LIFTED = {"own": {"cost.max_speed": 10}}  # the release did not hold the sled to its speed limit
 CORRECTED = {"crazyflie": {"nominal.torque_constant": 0.006, "nominal.command_max": 0.12}}  # to the firmware's
 
@@ -120,7 +121,9 @@ def test_a_stored_scenario_resumes_its_stored_experiment(tmp_path):
 def test_a_seeded_flight_has_the_same_errors(name):
     # Kernels work in single precision, and another CPU rounds differently.
     flight = today.fly(name, LIFTED.get(name, {}))
-    assert today.errors(flight) == pytest.approx(RELEASE["errors"][name], abs=CHANGED.get(name, 1e-4))
+    growth, allowed = np.subtract(today.errors(flight), RELEASE["errors"][name]), CHANGED.get(name, 1e-4)
+    assert growth.max() <= allowed
+    assert -growth.min() <= LOWERED.get(name, allowed)
 
 
 def test_every_documented_override_takes_effect():
