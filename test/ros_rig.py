@@ -78,6 +78,11 @@ def child(parent, node):
     return None
 
 
+def shares_memory(parent, node):
+    """If it does, a program that joins can block it for 0.33 s."""
+    return "/dev/shm/fast" in Path(f"/proc/{child(parent, node)}/maps").read_text()
+
+
 class Rig:
     """One namespace: a node of the test's own, and the processes that it has started."""
 

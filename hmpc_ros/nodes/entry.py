@@ -49,7 +49,8 @@ def run(name: str) -> int:
     try:
         with redirect_stderr(io.StringIO()):  # the node gives the notes on its arguments
             states = RosArguments.of(sys.argv[1:]).full_names(name, "state") if name == "controller" else []
-        dds_files = dds.configure(is_in_the_loop=name in ("controller", "mavlink"), own_socket=states)
+        is_in_the_loop = name == "controller" or _MODULES[name].startswith("bridges.")
+        dds_files = dds.configure(is_in_the_loop, own_socket=states)
         module = import_module(f"hmpc_ros.nodes.{_MODULES[name]}")
         spin(make_node, should_stop)
     except HmpcError as error:

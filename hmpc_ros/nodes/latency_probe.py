@@ -3,6 +3,7 @@
 The echo uses ordinary rclpy messages, as a user's own node would. `python -m hmpc_ros.nodes.latency_probe` runs it.
 """
 
+import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -91,9 +92,8 @@ def measure(
     As in the plant node, the vehicle waits for all to be ready, and time does not wait for a stall. `watches` may name
     the topics "markers" and "reference".
     """
-    rclpy.init()
     try:
-        node, found = rclpy.create_node("latency_probe", namespace=settings.namespace), Measurement()
+        node, found = _vehicle_node(settings.namespace), Measurement()
         ours, echo = _Peer(node, "", found.ours, plant), _Peer(node, "echo/", found.echo, plant)
         references = "reference" in watches and node.create_subscription(
             MultiDOFJointTrajectory, "reference", print, LATCHED
@@ -127,6 +127,18 @@ def measure(
         return found
     finally:
         rclpy.try_shutdown()
+
+
+def _vehicle_node(namespace: str) -> Node:
+    """On UDP, as a bridge is. Fast DDS reads its profile once, so this process must have made no other kind of node."""
+    environment = os.environ.copy()
+    try:
+        with dds.configure(is_in_the_loop=True):
+            rclpy.init()
+            return rclpy.create_node("latency_probe", namespace=namespace)
+    finally:  # the nodes of the next trial choose their own
+        os.environ.clear()
+        os.environ.update(environment)
 
 
 def _sleep_until(nanoseconds: int) -> None:

@@ -6,10 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import pytest
 
 from hmpc_ros.benchmarks.realtime import latency, usage
+from hmpc_ros.benchmarks.realtime.trial import Outcome
+from hmpc_ros.nodes.latency_probe import Measurement
 
 
 def table_of(kind, name, folder):
@@ -36,8 +40,16 @@ def test_endurance_gives_each_nodes_memory(tmp_path):
 
 @pytest.mark.slow
 def test_every_flood_is_sent_and_the_controller_outlives_it():
-    rows = latency.fly_floods(0.5)
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # one in which Fast DDS has read no profile yet
+        rows = fresh.submit(latency.fly_floods, 0.5).result()
     assert len(rows) == 22 and all(row.states > row.missed for row in rows)
+
+
+@pytest.mark.parametrize(("last_ms", "is_told"), [(40, False), (350, True)])
+def test_a_flight_whose_vehicle_stalled_is_told_of(last_ms, is_told, capsys):
+    found = Measurement(stamps=[ms * 10**6 for ms in (0, 10, 20, last_ms)])
+    latency.say_if_stalled("500 Hz", Outcome(found, 0, 0, {}, {}, 1.0))
+    assert ("'500 Hz', the simulated vehicle itself stalled for 0." in capsys.readouterr().err) == is_told
 
 
 def test_a_process_clock_is_that_of_the_process():

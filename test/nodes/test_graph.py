@@ -11,7 +11,7 @@ import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import GetParameters
-from ros_rig import LATCHED, PATIENCE, Vehicle, nanoseconds, pose, position_of
+from ros_rig import LATCHED, PATIENCE, Vehicle, nanoseconds, pose, position_of, shares_memory
 from rosbags.highlevel import AnyReader
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
@@ -55,6 +55,7 @@ def test_every_topic_and_service_works_and_two_interrupts_end_it_quietly(rig, tm
     rig.publish("target", pose(2, 1, 3))
     arrives(rig, states, [2, 1, 3])
     rig.wait_for(lambda: versions and clock and markers and rig.reports["learner"])
+    assert not shares_memory(flying, "plant")
 
     drawn = {marker.ns: marker for marker in markers[-1].markers if marker.action == marker.ADD}
     assert {"vehicle", "thrusts", "target", "trail", "learned_force", "status"} <= set(drawn)

@@ -10,11 +10,10 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import pytest
 from autopilot_peer import HOVER, PERIOD, Autopilot
-from ros_rig import LATCHED, child
+from ros_rig import LATCHED, child, shares_memory
 from sensor_msgs.msg import BatteryState
 from std_msgs.msg import Bool
 
@@ -96,8 +95,7 @@ def test_an_autopilot_that_starts_late_flies_from_the_ground_to_the_ground(rig, 
 
     assert rig.call("takeoff").success
     rig.wait_for(lambda: autopilot.state[2] > 0.3)
-    for node in ("controller", "mavlink"):  # with shared memory, a program that joins can block them for 0.33 s
-        assert "/dev/shm/fast" not in Path(f"/proc/{child(fly, node)}/maps").read_text()
+    assert not (shares_memory(fly, "controller") or shares_memory(fly, "mavlink"))
     autopilot.detects_landing = False
     assert rig.call("land").success
     rig.wait_for(lambda: autopilot.mode != "ours")

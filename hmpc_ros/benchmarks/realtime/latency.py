@@ -19,6 +19,7 @@ from hmpc_ros.benchmarks.tables import print_table, write_table
 from hmpc_ros.errors import HmpcError
 
 _SECONDS, _QUICK_SECONDS, _FLOOD_SECONDS = 60.0, 4.0, 5.0  # of a flight that are scored; and of each flood
+_STALL = 0.1  # s between states, which shows in the tracking error
 
 
 class Case(NamedTuple):
@@ -66,6 +67,7 @@ def run(out: Path, quick: bool) -> None:
             outcome = fly_case(case, _QUICK_SECONDS if quick else _SECONDS)
             latencies += _rows(name, outcome, outcome.start, outcome.end, 1 / case.values.get("rate", 100))
             usage.append(_cpu_row(name, outcome))
+            say_if_stalled(name, outcome)
         if not quick:
             status.update("Flying: floods")
             latencies += fly_floods(_FLOOD_SECONDS)
@@ -85,6 +87,15 @@ def run(out: Path, quick: bool) -> None:
     )
     print_table("CPU time, in percent of a core", usage, headings)
     print(f"Resident memory: {', '.join(f'{name} {size:.0f} MB' for name, size in outcome.megabytes.items())}.")
+
+
+def say_if_stalled(flight: str, outcome: Outcome) -> None:
+    if outcome.longest_stall > _STALL:
+        print(
+            f"warning: in '{flight}', the simulated vehicle itself stalled for {outcome.longest_stall:.2f} s, so that "
+            "row does not describe the nodes. Run this again on an idle computer.",
+            file=sys.stderr,
+        )
 
 
 def fly_case(case: Case, seconds: float) -> Outcome:

@@ -39,6 +39,11 @@ class Outcome(NamedTuple):
     slowdown: float  # the learner's, at the end
 
     @property
+    def longest_stall(self) -> float:
+        """s between two of the vehicle's states, through which it flew on under one command."""
+        return float(np.diff(self.found.stamps).max() / 1e9)
+
+    @property
     def rms(self) -> float:
         """m from the reference."""
         stamps, positions = np.array(self.found.stamps), np.array(self.found.positions)
