@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     out = claim_folder(arguments.out or dated_folder("bench"), arguments.overwrite)
     for kind in dict.fromkeys(arguments.kinds or _DEFAULT_KINDS):
         benchmark = plan if kind == "autopilot" else import_module(f"hmpc_ros.benchmarks.{KINDS[kind]}")
-        benchmark.run(out, arguments.quick)
+        benchmark.run(out.resolve(), arguments.quick)  # it may change the working directory
     print(f"The results are in {out}")
     return 0
 

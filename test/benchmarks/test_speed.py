@@ -118,7 +118,8 @@ def test_bench_speed_writes_the_agreed_table_and_the_scaling_plots(tmp_path, mon
     monkeypatch.setattr(speed, "CONTENDERS", speed.CONTENDERS[:2])
     monkeypatch.setattr(scaling, "NETWORKS", scaling.NETWORKS[:2])
     monkeypatch.setattr(scaling, "SAMPLES", (100,))
-    assert main(["bench", "speed", "--quick", "--out", str(tmp_path)]) == 0
+    monkeypatch.chdir(tmp_path.parent)  # the default folder is a relative one too
+    assert main(["bench", "speed", "--quick", "--out", tmp_path.name]) == 0
     header, *rows = csv.reader((tmp_path / "speed.csv").read_text().splitlines())
     assert header == ["solver", "median_ms", "p99_ms", "setup_s", "rms_m"]
     assert [row[0] for row in rows] == ["hmpc", "hmpc-no-compiler"]
