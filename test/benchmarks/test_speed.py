@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -137,8 +138,13 @@ def test_bench_speed_writes_the_agreed_table_and_the_scaling_plots(tmp_path, mon
 
 def test_bench_runs_speed_and_accuracy_into_a_new_folder_by_default(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+    def run(kind, out, quick):
+        with speed._scratch_folder():
+            (out / kind).touch()
+
     for kind in ("speed", "accuracy"):
-        module = SimpleNamespace(run=lambda out, quick, kind=kind: (out / kind).touch())
+        module = SimpleNamespace(run=partial(run, kind))
         monkeypatch.setitem(sys.modules, f"hmpc_ros.benchmarks.{KINDS[kind]}", module)
     assert main(["bench"]) == 0
     assert sorted(path.name for path in tmp_path.glob("runs/bench-*/*")) == ["accuracy", "speed"]
