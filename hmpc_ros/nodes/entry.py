@@ -23,6 +23,10 @@ NAMES = tuple(_MODULES)
 SUPERVISOR_VARIABLE = "HMPC_SUPERVISOR_PID"  # a node that is given this ends when that process does
 
 
+def is_orphaned(supervisor: str | None) -> bool:
+    return supervisor is not None and os.getppid() != int(supervisor)
+
+
 def run(name: str) -> int:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -36,7 +40,7 @@ def run(name: str) -> int:
     supervisor = os.environ.get(SUPERVISOR_VARIABLE)
 
     def should_stop() -> bool:
-        return bool(signals) or (supervisor is not None and os.getppid() != int(supervisor))
+        return bool(signals) or is_orphaned(supervisor)
 
     from hmpc_ros.errors import HmpcError
     from hmpc_ros.nodes.base import FlightNode, spin

@@ -38,8 +38,14 @@ _CALLS = 10  # that are open at once, which is a service's queue
 Flood = tuple[Callable[[], None], int]  # sends one message; and its size in bytes
 
 
-def _circle(radius: float, count: int = MAX_POINTS) -> Waypoints:
-    times = 0.02 * np.arange(count)
+def streamed_points() -> list[Waypoints]:
+    """Two that make a stream when they take turns. For that, their positions must differ."""
+    velocity = np.array([[0.0, 0.01, 0.0]])
+    return [Waypoints(np.zeros(1), _HOME + seconds * velocity, velocity) for seconds in (0.0, 1.0)]
+
+
+def _circle(radius: float) -> Waypoints:
+    times = 0.02 * np.arange(MAX_POINTS)
     ring = radius * np.column_stack([np.cos(times), np.sin(times), 0 * times])
     return Waypoints(times, _HOME + ring - ring[0], np.cross([0, 0, 1], ring), -ring)
 
@@ -91,8 +97,8 @@ def _floods(node: Node) -> Iterator[tuple[str, Flood]]:
     yield "50,000 timed points", trajectories(_circle(0.5), _circle(0.51))
     lines = (np.linspace(_HOME, np.add(_HOME, (x, 0, 0)), MAX_POINTS) for x in (0.5, -0.5))
     yield "50,000 points without times", trajectories(*(Waypoints(np.zeros(MAX_POINTS), line) for line in lines))
-    yield "streamed points", trajectories(_circle(0.01, 1), _circle(0.02, 1))
-    send, size = trajectories(*[_circle(0.01, 1), _circle(0.02, 1)] * _STREAMED, _circle(0.5))
+    yield "streamed points", trajectories(*streamed_points())
+    send, size = trajectories(*streamed_points() * _STREAMED, _circle(0.5))
     yield "a stream, then 50,000 points", (partial(_repeatedly, send, 2 * _STREAMED + 1), size)
     targets = [target_message(np.add(_HOME, (x, 0, 0)), 0.0, 0) for x in (0.0, 0.01)]
     yield "targets", _publishing(node, PoseStamped, "target", targets)
@@ -111,9 +117,7 @@ def _floods(node: Node) -> Iterator[tuple[str, Flood]]:
 
 def _flood(namespace: str, seconds: str) -> None:
     rclpy.init()
-    node = rclpy.create_node(
-        "flood_probe", namespace=namespace
-    )  # early, since that may stall a shared-memory publisher
+    node = rclpy.create_node("flood_probe", namespace=namespace)  # early, since joining may stall the echo
     sys.stdin.read()
     for name, (send, size) in _floods(node):
         time.sleep(_PAUSE)

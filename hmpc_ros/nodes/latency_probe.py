@@ -15,6 +15,7 @@ import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import JointState
 from trajectory_msgs.msg import MultiDOFJointTrajectory
 from visualization_msgs.msg import MarkerArray
@@ -23,6 +24,7 @@ from hmpc_ros.arrays import Array
 from hmpc_ros.control.references import Reference
 from hmpc_ros.nodes import dds
 from hmpc_ros.nodes.base import LATCHED, Executor
+from hmpc_ros.nodes.entry import SUPERVISOR_VARIABLE, is_orphaned
 from hmpc_ros.nodes.inbox import take
 from hmpc_ros.nodes.messages.goals import read_trajectory
 from hmpc_ros.nodes.messages.states import CommandMessages, state_messages
@@ -134,7 +136,7 @@ def _vehicle_node(namespace: str) -> Node:
     environment = os.environ.copy()
     try:
         with dds.configure(is_in_the_loop=True):
-            rclpy.init()
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
             return rclpy.create_node("latency_probe", namespace=namespace)
     finally:  # the nodes of the next trial choose their own
         os.environ.clear()
@@ -155,8 +157,9 @@ def _echo() -> None:
 
     node.create_subscription(Odometry, "echo/state", answer, qos_profile_sensor_data)
     executor.add_node(node)
+    supervisor = os.environ.get(SUPERVISOR_VARIABLE)
     with suppress(KeyboardInterrupt, rclpy.executors.ExternalShutdownException):
-        while rclpy.ok():
+        while not is_orphaned(supervisor) and rclpy.ok():
             executor.spin_once(0.1)
 
 

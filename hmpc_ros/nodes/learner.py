@@ -135,7 +135,7 @@ class LearnerNode(FlightNode):
         while self._paired and self._signals.are_in(self._paired[0][0]):
             if self._backlog() > _HOPELESS and not self._progress:  # a model of what is long past would mislead
                 self._paired.clear()
-                self._pace.note_loss()
+                self._pace.note_loss(time.monotonic())
                 break
             stamp, state, command = self._paired.popleft()
             if self._adds_nothing(command):

@@ -7,12 +7,20 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from multiprocessing import get_context
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from ros_rig import child
 
 from hmpc_ros.benchmarks.realtime import latency, usage
 from hmpc_ros.benchmarks.realtime.trial import Outcome
+from hmpc_ros.control.safety import SafetySettings
+from hmpc_ros.control.streaming import MovingPoint, PointStream
+from hmpc_ros.errors import HmpcError
+from hmpc_ros.nodes.flood_probe import streamed_points
 from hmpc_ros.nodes.latency_probe import Measurement
 
 
@@ -50,6 +58,39 @@ def test_a_flight_whose_vehicle_stalled_is_told_of(last_ms, is_told, capsys):
     found = Measurement(stamps=[ms * 10**6 for ms in (0, 10, 20, last_ms)])
     latency.say_if_stalled("500 Hz", Outcome(found, 0, 0, {}, {}, 1.0))
     assert ("'500 Hz', the simulated vehicle itself stalled for 0." in capsys.readouterr().err) == is_told
+
+
+def test_the_streamed_flood_is_a_stream():
+    stream = PointStream(SafetySettings())
+    moving = [stream.add(point, 0.01 * turn, 0.01 * turn) for turn, point in enumerate(3 * streamed_points())]
+    assert all(isinstance(point, MovingPoint) for point in moving[1:])
+
+
+def test_the_vehicle_is_off_shared_memory_and_leaves_the_environment_as_it_was():
+    program = """
+import os
+from hmpc_ros.nodes.latency_probe import _vehicle_node
+before, node = dict(os.environ), _vehicle_node("/alone")
+print(before == os.environ, "/dev/shm/fast" in open("/proc/self/maps").read())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["True", "False"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_quota_stops_a_real_process_and_lets_it_go_whatever_ends_it(rig, is_killed):
+    greedy = rig.spawn("greedy", [sys.executable, "-c", "while True: pass"])
+
+    def is_stopped():
+        return "(stopped)" in Path(f"/proc/{greedy.pid}/status").read_text()
+
+    ending = pytest.raises(HmpcError, match="ended early") if is_killed else nullcontext()
+    with ending, usage.quota_for([greedy.pid], 0.001) as hold:
+        hold()
+        rig.wait_for(is_stopped)
+        if is_killed:
+            os.kill(child(SimpleNamespace(pid=os.getpid()), usage.__name__), signal.SIGKILL)
+    assert not is_stopped()
+    greedy.kill()
 
 
 def test_a_process_clock_is_that_of_the_process():

@@ -88,21 +88,30 @@ def test_while_commands_stay_late_it_keeps_to_a_sliver_of_a_core_and_afterwards_
 @pytest.mark.parametrize("need", [0.1, 0.3, 0.8])
 def test_on_a_slow_core_late_commands_do_not_starve_it(need):
     """To keep up at its least effort, it needs this share of the core."""
-    pace, behind, losses = Pace(), 0.0, []
-    for step in range(6000):
-        pace.note_answer(step / 100, 0.001 + 0.03 * (step % 10 < 3))
-        pace.review(step / 100, is_behind=False)
-        behind = max(behind + 0.01 * (1 - pace.allowance / need), 0.0)
+    pace, worked, awake, behind, losses = Pace(), 0.0, 0.0, 0.0, []
+    for step in range(60_000):
+        now, behind = step / 1000, behind + 0.001
+        if step % 10 == 0:
+            pace.note_answer(now, 0.001 + 0.03 * (step % 100 < 30))
+            pace.review(now, is_behind=False)
+        if now >= awake and behind > 0:
+            worked, behind = worked + 0.001, behind - 0.001 / need
+            awake = now + pace.rest(now, worked)
         if behind > 1:
-            pace.note_loss()
-            behind, losses = 0.0, [*losses, step]
-    assert losses and sum(step > 2000 for step in losses) <= 2
+            before = pace.allowance
+            pace.note_loss(now)
+            assert before < pace.allowance <= 1.6 * before
+            behind, losses = 0.0, [*losses, now]
+    assert losses and sum(time > 20 for time in losses) <= 2
     assert pace.allowance < 1.6 * need
 
 
-def test_a_stall_that_its_allowance_did_not_cause_earns_it_nothing():
+@pytest.mark.parametrize("allowance", [1.0, 0.4])
+def test_a_stall_that_its_allowance_did_not_cause_earns_it_nothing(allowance):
     pace = Pace()
-    pace.note_loss()
+    pace.allowance = allowance
+    pace.rest(-2.0, 0.1)
+    pace.note_loss(0.0)
     for step in range(100):
         pace.note_answer(step / 100, 0.001 + 0.03 * (step % 10 < 3))
         pace.review(step / 100, is_behind=False)

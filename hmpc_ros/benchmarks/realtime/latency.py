@@ -74,18 +74,9 @@ def run(out: Path, quick: bool) -> None:
     write_table(out / "latency.csv", latencies)
     write_table(out / "cpu.csv", usage)
     print_table("From state to command", latencies)
-    headings = (
-        "flight",
-        "controller",
-        "learner",
-        "target",
-        "echo",
-        "controller / echo",
-        "all / echo",
-        "error, cm",
-        "slowdown",
-    )
-    print_table("CPU time, in percent of a core", usage, headings)
+    print_table("CPU time, in percent of a core", [row[:5] for row in usage], ("flight", *NODES, "echo"))
+    headings = "flight", "controller / echo", "all / echo", "error, cm", "slowdown"
+    print_table("CPU time as ratios, and the tracking", [(row.flight, *row[5:]) for row in usage], headings)
     print(f"Resident memory: {', '.join(f'{name} {size:.0f} MB' for name, size in outcome.megabytes.items())}.")
 
 

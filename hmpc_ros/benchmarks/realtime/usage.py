@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hmpc_ros.errors import HmpcError
+
 _QUOTA_PERIOD = 0.1  # s, the default of Linux's control groups, and so of Docker's --cpus
 _POLLING = 0.005  # s
 
@@ -48,19 +50,28 @@ class Quota:
     def _stop(self, is_stopped: bool) -> None:
         if is_stopped != self._is_stopped:
             self._is_stopped = is_stopped
-            for pid in self._pids:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGSTOP if is_stopped else signal.SIGCONT)
+            _send(self._pids, signal.SIGSTOP if is_stopped else signal.SIGCONT)
+
+
+def _send(pids: Sequence[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 @contextmanager
 def quota_for(pids: Sequence[int], share: float) -> Iterator[Callable[[], object]]:
     """Yields what starts it. It has its own process, since a publisher may wait for a stopped subscriber's lock."""
     command = [sys.executable, "-m", __name__, *map(str, (share, *pids))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as keeper:
-        pipe = keeper.stdin
-        assert pipe is not None
-        yield lambda: pipe.write(b"!")
+    try:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as keeper:
+            pipe = keeper.stdin
+            assert pipe is not None
+            yield lambda: pipe.write(b"!")
+    finally:
+        _send(pids, signal.SIGCONT)
+    if keeper.returncode:
+        raise HmpcError("The process that keeps the nodes to their quota was ended early. Run this again.")
 
 
 def _keep(share: float, pids: Sequence[int]) -> None:
@@ -75,5 +86,6 @@ def _keep(share: float, pids: Sequence[int]) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that it lets the nodes go
     with suppress(OSError):  # a node has ended, which the caller reports
         _keep(float(sys.argv[1]), [*map(int, sys.argv[2:])])

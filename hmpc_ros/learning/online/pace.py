@@ -18,6 +18,7 @@ _USUAL, _AMPLE = 0.1, 0.5  # of a core: what a first cut starts from; and an all
 _RATE = 100.0  # Hz, up to which the least allowance is enough
 _BURST = 0.006  # s of work between two rests. After each the caches are cold, so shorter ones get less done.
 _RELIEF, _FADING = 1.6, 0.995  # factors on the least allowance: when states are dropped, and for each window
+_LATELY = 0.5  # s, which is longer than a rest
 _DIRE = 0.15  # of the commands: if so many are late, it takes all its steps down at once
 _RECOVERY = 6.0  # s, which is longer than the controller's
 _STALL = 0.015  # s of states that are passed over. Fewer are a bunch, or a hiccup at a high rate.
@@ -60,6 +61,7 @@ class Pace:
         self._punctuality, self._backoff = Punctuality(), Backoff(len(_EFFORTS) - 1, _RECOVERY, _DIRE)
         self.allowance = 1.0  # the share of a core that the learner may use
         self._rested, self._worked = -math.inf, 0.0  # s: until when its work so far is paid for; its CPU time by then
+        self._held_back = -math.inf  # s, when it last had to rest
 
     @property
     def effort(self) -> Effort:
@@ -75,9 +77,9 @@ class Pace:
         skipped = passed_over if passed_over > 1 and usual < _LATE else 0
         self._backoff.note(1 + skipped, skipped + (lateness > max(_LATE, usual)))
 
-    def note_loss(self) -> None:
+    def note_loss(self, now: float) -> None:
         """The learner has dropped states. One that only sees scraps learns nothing, so it needs more than it gets."""
-        if self.allowance < 1:
+        if now - self._held_back < _LATELY:  # or else a stall was to blame
             self.allowance = self._least = min(_RELIEF * self.allowance, 1.0)
 
     def review(self, now: float, is_behind: bool) -> None:
@@ -100,4 +102,7 @@ class Pace:
             return 0.0
         saving = _BURST / self.allowance  # s that pay for a burst
         self._rested = max(self._rested, now - saving) + spent / self.allowance
-        return self._rested - now + saving if self._rested > now else 0.0
+        if self._rested <= now:
+            return 0.0
+        self._held_back = now
+        return self._rested - now + saving
