@@ -1,7 +1,7 @@
 """The largest and the most frequent messages that the controller may be sent, one kind after another.
 
 `python -m hmpc_ros.nodes.flood_probe NAMESPACE SECONDS` waits for the end of its input, then sends each kind for so
-long. After each it prints a line of JSON: the kind, its start and end in ns, and its messages' count and size.
+long. After each it prints a line of JSON: the kind, its start and end in ns, and its messages' count.
 """
 
 import json
@@ -128,7 +128,7 @@ def _flood(namespace: str, seconds: str) -> None:
             if size > _LARGE:
                 time.sleep(_LARGE_PERIOD)
         time.sleep(_PAUSE)  # for what is still being dealt with
-        print(json.dumps([name, start, time.time_ns(), count, size]), flush=True)
+        print(json.dumps([name, start, time.time_ns(), count]), flush=True)
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def run(out: Path, quick: bool) -> None:
             latencies += fly_floods(_FLOOD_SECONDS)
     write_table(out / "latency.csv", latencies)
     write_table(out / "cpu.csv", usage)
-    print_table("From state to command", latencies)
+    print_table("From state to command, in ms", latencies, ("round trip", "states", "median", "p99", "late", "worst"))
     print_table("CPU time, in percent of a core", [row[:5] for row in usage], ("flight", *NODES, "echo"))
     headings = "flight", "controller / echo", "all / echo", "error, cm", "slowdown"
     print_table("CPU time as ratios, and the tracking", [(row.flight, *row[5:]) for row in usage], headings)
@@ -113,8 +113,8 @@ def fly_floods(seconds: float) -> list[LatencyRow]:
     if sender.returncode:
         raise HmpcError("The floods could not be sent. Their error is above.")
     rows = []
-    for name, start, end, count, size in map(json.loads, lines):
-        label = f"{name}, {count / seconds:,.0f}/s of {size / 1e3:,.1f} kB"
+    for name, start, end, count in map(json.loads, lines):
+        label = f"{name}, {count / seconds:,.0f}/s"
         rows += _rows(label, outcome, start, min(end, outcome.end), 1 / settings.rate)
     return rows
 
