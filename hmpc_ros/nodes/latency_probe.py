@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from unittest.mock import patch
 
 import numpy as np
 import rclpy
@@ -133,14 +134,9 @@ def measure(
 
 def _vehicle_node(namespace: str) -> Node:
     """On UDP, as a bridge is. Fast DDS reads its profile once, so this process must have made no other kind of node."""
-    environment = os.environ.copy()
-    try:
-        with dds.configure(is_in_the_loop=True):
-            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-            return rclpy.create_node("latency_probe", namespace=namespace)
-    finally:  # the nodes of the next trial choose their own
-        os.environ.clear()
-        os.environ.update(environment)
+    with patch.dict(os.environ), dds.configure(is_in_the_loop=True):  # the nodes of the next trial choose their own
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        return rclpy.create_node("latency_probe", namespace=namespace)
 
 
 def _sleep_until(nanoseconds: int) -> None:
